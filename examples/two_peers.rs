@@ -11,7 +11,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 async fn ask() -> Result<(), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir()?;
     let table = folder.path().join("loans.csv");
-    let rows: String = (1..=200).map(|n| format!("{},{}\n", n * 50, n % 8 == 0)).collect();
+    let rows: String = (1..=200)
+        .map(|n| format!("{},{}\n", n * 50, n % 8 == 0))
+        .collect();
     std::fs::write(&table, format!("amount,late\n{rows}"))?;
 
     let agent = Agent::open(folder.path().join("analyst"))?;
@@ -20,8 +22,15 @@ async fn ask() -> Result<(), Box<dyn std::error::Error>> {
 
     let plan = "return table.where(r => r.amount >= least).aggregate({ n: count(), late: mean(r => r.late ? 1 : 0) })";
     let query = Query::new(Logic::javascript(plan)).input("least", 2050);
-    let answer = agent.peer(node.addresses()[0].clone()).run("loans", &query).await?;
-    println!("{}, signed by {}", answer.result(), answer.receipt().signer());
+    let answer = agent
+        .peer(node.addresses()[0].clone())
+        .run("loans", &query)
+        .await?;
+    println!(
+        "{}, signed by {}",
+        answer.result(),
+        answer.receipt().signer()
+    );
     println!("queries left: {:?}", answer.budget().columns);
     Ok(())
 }

@@ -26,9 +26,19 @@ pub struct Witness {
 }
 
 /// Scenarios take turns, since each fills the machine. `SEED` picks other runs.
-pub async fn begin() -> (tokio::sync::MutexGuard<'static, ()>, World, Witness, ChaCha8Rng) {
+pub async fn begin() -> (
+    tokio::sync::MutexGuard<'static, ()>,
+    World,
+    Witness,
+    ChaCha8Rng,
+) {
     static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-    (TURN.lock().await, World::new(), Witness::default(), ChaCha8Rng::seed_from_u64(setting("SEED", 1)))
+    (
+        TURN.lock().await,
+        World::new(),
+        Witness::default(),
+        ChaCha8Rng::seed_from_u64(setting("SEED", 1)),
+    )
 }
 
 pub fn setting(name: &str, usual: u64) -> u64 {
@@ -43,7 +53,11 @@ impl Witness {
     /// Says whether it was answered. An answer that is not the truth ends the scenario.
     pub async fn ask(&self, asking: impl Future<Output = liop::Result<VerifiedAnswer>>) -> bool {
         let answer = self.watch(asking).await;
-        answer.inspect(|answer| assert_eq!(answer.result()["sum"], TRUTH, "a wrong answer was accepted")).is_some()
+        answer
+            .inspect(|answer| {
+                assert_eq!(answer.result()["sum"], TRUTH, "a wrong answer was accepted")
+            })
+            .is_some()
     }
 
     pub async fn sum_at(&self, site: &Site) -> bool {
@@ -51,17 +65,27 @@ impl Witness {
     }
 
     /// Notes an outcome whose truth the caller checks.
-    pub async fn watch(&self, asking: impl Future<Output = liop::Result<VerifiedAnswer>>) -> Option<VerifiedAnswer> {
-        let outcome = tokio::time::timeout(HANG, asking).await.expect("a query hung");
-        let answer = outcome.map_err(|error| locked(&self.refusals).push(error.code())).ok()?;
+    pub async fn watch(
+        &self,
+        asking: impl Future<Output = liop::Result<VerifiedAnswer>>,
+    ) -> Option<VerifiedAnswer> {
+        let outcome = tokio::time::timeout(HANG, asking)
+            .await
+            .expect("a query hung");
+        let answer = outcome
+            .map_err(|error| locked(&self.refusals).push(error.code()))
+            .ok()?;
         self.note(&serde_json::json!(answer.receipt()));
         Some(answer)
     }
 
     pub fn note(&self, receipt: &serde_json::Value) {
-        let [node, agent, hash] =
-            ["node", "agent", "audit_hash"].map(|key| receipt["journal"][key].as_str().expect(key).to_owned());
-        locked(&self.answers).entry((node, agent)).or_default().push(hash);
+        let [node, agent, hash] = ["node", "agent", "audit_hash"]
+            .map(|key| receipt["journal"][key].as_str().expect(key).to_owned());
+        locked(&self.answers)
+            .entry((node, agent))
+            .or_default()
+            .push(hash);
     }
 
     pub fn refused_only(&self, codes: &[Code]) -> usize {
@@ -77,7 +101,11 @@ impl Witness {
     /// Holds the books in `home` against what agents got from its node. `cap` is each agent's budget, in queries.
     /// Gives the answers and the charges.
     pub fn settle(&self, world: &World, home: &str, cap: f64) -> (usize, f64) {
-        let command = |arguments: &[&str]| world.liop(home, &[arguments, &["--json"]].concat()).answer();
+        let command = |arguments: &[&str]| {
+            world
+                .liop(home, &[arguments, &["--json"]].concat())
+                .answer()
+        };
         let node = command(&["status"])["peer_id"].take();
         command(&["audit", "verify"]);
         let (entries, budgets) = (
@@ -91,10 +119,22 @@ impl Witness {
             .map(|entry| (entry["hash"].as_str(), entry["epsilon"].as_f64()))
             .collect();
         let (mut answers, mut charges) = (0, 0.0);
-        for ((_, agent), hashes) in locked(&self.answers).iter().filter(|((signer, _), _)| node == *signer) {
-            let price =
-                |hash: &String| entries.get(&Some(hash.as_str())).expect("an answer has no audit entry").unwrap_or(1.0);
-            let owed: f64 = hashes.iter().collect::<std::collections::HashSet<_>>().into_iter().map(price).sum();
+        for ((_, agent), hashes) in locked(&self.answers)
+            .iter()
+            .filter(|((signer, _), _)| node == *signer)
+        {
+            let price = |hash: &String| {
+                entries
+                    .get(&Some(hash.as_str()))
+                    .expect("an answer has no audit entry")
+                    .unwrap_or(1.0)
+            };
+            let owed: f64 = hashes
+                .iter()
+                .collect::<std::collections::HashSet<_>>()
+                .into_iter()
+                .map(price)
+                .sum();
             let own = budgets
                 .as_array()
                 .into_iter()

@@ -138,11 +138,21 @@ pub(crate) fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'
 }
 
 /// Like [`suggestion`], with `advice` where no candidate is near.
-pub(crate) fn suggestion_or<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>, advice: &str) -> String {
-    Some(suggestion(word, candidates)).filter(|hint| !hint.is_empty()).unwrap_or_else(|| format!("; {advice}"))
+pub(crate) fn suggestion_or<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    advice: &str,
+) -> String {
+    Some(suggestion(word, candidates))
+        .filter(|hint| !hint.is_empty())
+        .unwrap_or_else(|| format!("; {advice}"))
 }
 
 /// Does work that blocks on a thread of its own.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.context("the work broke off")?
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .context("the work broke off")?
 }

@@ -26,9 +26,13 @@ const TARGETS: [Target; 7] = [
     ("wire", wire, wire_seeds),
     ("receipt", receipt, || RECEIPTS.map(Vec::from).into()),
     ("share", share, share_seeds),
-    ("envelope", envelope, || vec![b"\n@LIOP{wasi_v1,Q}\r\nreturn 1\r\n@END".into()]),
+    ("envelope", envelope, || {
+        vec![b"\n@LIOP{wasi_v1,Q}\r\nreturn 1\r\n@END".into()]
+    }),
     ("plan", plan_source, || PLANS.map(Vec::from).into()),
-    ("tree", plan_tree, || plans().map(|plan| json_text(&plan).into()).collect()),
+    ("tree", plan_tree, || {
+        plans().map(|plan| json_text(&plan).into()).collect()
+    }),
     ("reply", reply, reply_seeds),
 ];
 const RECEIPTS: [&str; 3] = [
@@ -44,15 +48,29 @@ const PLANS: [&str; 4] = [
 ];
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let columns = [("age", "number"), ("sex", "number"), ("ward", "text"), ("ill", "boolean"), ("note", "any")];
-    let mut schema = json!(columns.map(|(name, kind)| json!({ "name": name, "type": kind, "tier": "public" })));
+    let columns = [
+        ("age", "number"),
+        ("sex", "number"),
+        ("ward", "text"),
+        ("ill", "boolean"),
+        ("note", "any"),
+    ];
+    let mut schema =
+        json!(columns.map(|(name, kind)| json!({ "name": name, "type": kind, "tier": "public" })));
     (schema[0]["bounds"], schema[1]["categories"]) = (json!([0, 100]), json!([0, 1]));
-    Table::mock(serde_json::from_value::<Schema>(schema).expect("a schema"), 40)
+    Table::mock(
+        serde_json::from_value::<Schema>(schema).expect("a schema"),
+        40,
+    )
 });
 
 fn wire(bytes: &[u8]) {
     _ = (decode::<Request>(bytes), decode::<Response>(bytes));
-    if let Some(Ask { question: Question::Run(run), .. }) = decode(bytes) {
+    if let Some(Ask {
+        question: Question::Run(run),
+        ..
+    }) = decode(bytes)
+    {
         _ = run.into_call().map(|call| call.query.digest());
     }
     if let Some(Reply::Answer(answer)) = decode(bytes) {
@@ -61,22 +79,36 @@ fn wire(bytes: &[u8]) {
 }
 
 fn receipt(bytes: &[u8]) {
-    _ = (serde_json::from_slice::<Receipt>(bytes), serde_json::from_slice::<PooledReceipt>(bytes));
+    _ = (
+        serde_json::from_slice::<Receipt>(bytes),
+        serde_json::from_slice::<PooledReceipt>(bytes),
+    );
 }
 
 /// What a lying site could sign, which no mutated receipt gets as far as.
 fn share(bytes: &[u8]) {
-    let Ok(shares) = serde_json::from_slice::<Vec<Partial>>(bytes) else { return };
-    let sites: Vec<_> = shares.iter().enumerate().map(|(at, share)| (at.to_string(), share)).collect();
+    let Ok(shares) = serde_json::from_slice::<Vec<Partial>>(bytes) else {
+        return;
+    };
+    let sites: Vec<_> = shares
+        .iter()
+        .enumerate()
+        .map(|(at, share)| (at.to_string(), share))
+        .collect();
     if !sites.is_empty() {
         _ = (plan::finish(&sites), plan::next_round(&sites));
     }
 }
 
 fn envelope(bytes: &[u8]) {
-    let Ok(text) = str::from_utf8(bytes) else { return };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
     assert!(code_in_place(text).lines().count() <= text.lines().count());
-    assert_eq!(Logic::javascript(text).image_id(), Logic::javascript(format!(" {text}\n")).image_id());
+    assert_eq!(
+        Logic::javascript(text).image_id(),
+        Logic::javascript(format!(" {text}\n")).image_id()
+    );
 }
 
 fn plan_source(bytes: &[u8]) {
@@ -88,7 +120,10 @@ fn plan_source(bytes: &[u8]) {
 
 /// A plan as a vetting child that was taken over could send it.
 fn plan_tree(bytes: &[u8]) {
-    if let Some(plan) = serde_json::from_slice::<Plan>(bytes).ok().filter(|plan| plan.check(&TABLE.schema).is_ok()) {
+    if let Some(plan) = serde_json::from_slice::<Plan>(bytes)
+        .ok()
+        .filter(|plan| plan.check(&TABLE.schema).is_ok())
+    {
         run(&plan);
     }
 }
@@ -96,7 +131,9 @@ fn plan_tree(bytes: &[u8]) {
 fn reply(bytes: &[u8]) {
     static EGRESS: LazyLock<Egress> =
         LazyLock::new(|| Egress::new(&Policy::default(), &TABLE.schema, 40, None).expect("rules"));
-    let text = postcard::from_bytes::<ChildReply>(bytes).ok().and_then(|ran| ran.output.ok());
+    let text = postcard::from_bytes::<ChildReply>(bytes)
+        .ok()
+        .and_then(|ran| ran.output.ok());
     if let Some(text) = text.or_else(|| String::from_utf8(bytes.into()).ok()) {
         _ = EGRESS.release(RawOutput::new(text), &Secret::new([0; 32]));
     }
@@ -105,33 +142,54 @@ fn reply(bytes: &[u8]) {
 /// The plan's shares in guarded and in private mode.
 fn run(plan: &Plan) -> Vec<Partial> {
     let deadline = Instant::now() + Duration::from_secs(5);
-    let exact = Program::new(plan, &TABLE).and_then(|program| plan::run(&program, &[], 2, deadline)).ok();
+    let exact = Program::new(plan, &TABLE)
+        .and_then(|program| plan::run(&program, &[], 2, deadline))
+        .ok();
     let private = PrivatePlan::new(plan, &TABLE.schema, &Policy::default(), Some(1.0)).ok();
     let noisy = private.map(|plan| {
-        plan.run(&TABLE, None, &|_| true, &mut ChaCha8Rng::seed_from_u64(0)).expect("nothing fails once it is paid for")
+        plan.run(&TABLE, None, &|_| true, &mut ChaCha8Rng::seed_from_u64(0))
+            .expect("nothing fails once it is paid for")
     });
-    exact.iter().for_each(|share| _ = plan::finish(&[(String::new(), share)]).expect("a node's own share merges"));
+    exact.iter().for_each(|share| {
+        _ = plan::finish(&[(String::new(), share)]).expect("a node's own share merges")
+    });
     exact.into_iter().chain(noisy).collect()
 }
 
 fn plans() -> impl Iterator<Item = Plan> {
-    PLANS.iter().map(|code| plan_of(code, &TABLE.schema).expect(code))
+    PLANS
+        .iter()
+        .map(|code| plan_of(code, &TABLE.schema).expect(code))
 }
 
 fn wire_seeds() -> Vec<Vec<u8>> {
-    let all: Value = serde_json::from_str(include_str!("../tests/fixtures/v1/wire.json")).expect("JSON");
-    let lists = all.as_object().into_iter().flatten().filter_map(|(_, list)| list.as_array());
-    lists.flatten().filter_map(|message| hex::decode(message.as_str()?).ok()).collect()
+    let all: Value =
+        serde_json::from_str(include_str!("../tests/fixtures/v1/wire.json")).expect("JSON");
+    let lists = all
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(_, list)| list.as_array());
+    lists
+        .flatten()
+        .filter_map(|message| hex::decode(message.as_str()?).ok())
+        .collect()
 }
 
 fn share_seeds() -> Vec<Vec<u8>> {
-    let shares = plans().flat_map(|plan| run(&plan)).map(|share| json_text(&[&share, &share]).into_bytes());
+    let shares = plans()
+        .flat_map(|plan| run(&plan))
+        .map(|share| json_text(&[&share, &share]).into_bytes());
     shares.filter(|share| share.len() < 8000).collect()
 }
 
 fn reply_seeds() -> Vec<Vec<u8>> {
     let output = r#"{"n":[1.5,-2e30],"a":"4111 1111 1111 1111, +44 20 7946 0958","b":"{\"c\":\"GB82 WEST 1234 é@x.org 10.0.0.1\"}"}"#;
-    let ran = ChildReply { output: Ok(output.into()), fuel: 1, console: vec!["line".into()] };
+    let ran = ChildReply {
+        output: Ok(output.into()),
+        fuel: 1,
+        console: vec!["line".into()],
+    };
     vec![postcard::to_stdvec(&ran).expect("encodes"), output.into()]
 }
 
@@ -141,16 +199,18 @@ mod entry {
 
     static CHOSEN: LazyLock<Target> = LazyLock::new(|| {
         let name = std::env::var("TARGET").expect("TARGET names a target");
-        TARGETS.into_iter().find(|(known, ..)| *known == name).expect("a known target")
+        TARGETS
+            .into_iter()
+            .find(|(known, ..)| *known == name)
+            .expect("a known target")
     });
 
     #[unsafe(no_mangle)]
     extern "C" fn LLVMFuzzerInitialize() -> i32 {
         let corpus = std::env::var("CORPUS").expect("CORPUS names a folder");
-        CHOSEN.2()
-            .iter()
-            .enumerate()
-            .for_each(|(at, seed)| std::fs::write(format!("{corpus}/seed{at}"), seed).expect("written"));
+        CHOSEN.2().iter().enumerate().for_each(|(at, seed)| {
+            std::fs::write(format!("{corpus}/seed{at}"), seed).expect("written")
+        });
         0
     }
 
@@ -170,8 +230,9 @@ fn no_target_panics_on_its_seeds_with_a_few_bytes_changed() {
         assert!(!seeds().is_empty(), "{name}");
         for seed in seeds().iter().flat_map(|seed| [seed; 20]) {
             let mut changed = seed.clone();
-            (0..rng.random_range(0..3))
-                .for_each(|_| changed[rng.random_range(0..seed.len())] = seed[rng.random_range(0..seed.len())]);
+            (0..rng.random_range(0..3)).for_each(|_| {
+                changed[rng.random_range(0..seed.len())] = seed[rng.random_range(0..seed.len())]
+            });
             target(&changed);
         }
     }

@@ -19,7 +19,15 @@ pub struct Example {
 }
 
 pub fn rules(manifest: &Manifest) -> Vec<String> {
-    let Policy { egress, limits, noise, privacy, budget, person, .. } = &manifest.policy;
+    let Policy {
+        egress,
+        limits,
+        noise,
+        privacy,
+        budget,
+        person,
+        ..
+    } = &manifest.policy;
     let mut rules = Vec::new();
     if manifest.policy.is_private() {
         let unit = if person.is_some() { "person" } else { "row" };
@@ -40,15 +48,20 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
             ),
         ]);
         rules.extend((rows < noise.small_dataset_threshold).then(|| {
-            format!("Its numbers are noisy if the table has fewer than {} rows.", noise.small_dataset_threshold)
+            format!(
+                "Its numbers are noisy if the table has fewer than {} rows.",
+                noise.small_dataset_threshold
+            )
         }));
-        rules.extend(
-            (rows < egress.tiny_table_rows)
-                .then(|| "On a table this small it may return 3 plain keys, with no array and no nesting.".into()),
-        );
+        rules.extend((rows < egress.tiny_table_rows).then(|| {
+            "On a table this small it may return 3 plain keys, with no array and no nesting.".into()
+        }));
     }
     if manifest.policy.require_approval {
-        rules.push("New logic waits for the steward's approval. Its inputs may change without another.".into());
+        rules.push(
+            "New logic waits for the steward's approval. Its inputs may change without another."
+                .into(),
+        );
     }
     if manifest.columns.0.iter().any(Field::is_forbidden) {
         rules.push(
@@ -61,23 +74,42 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
 
 pub fn examples(manifest: &Manifest) -> Vec<Example> {
     let policy = &manifest.policy;
-    let open = || manifest.columns.0.iter().filter(|field| !field.is_forbidden());
-    let number = open().find(|field| field.kind == Kind::Number && (field.bounds.is_some() || !policy.is_private()));
+    let open = || {
+        manifest
+            .columns
+            .0
+            .iter()
+            .filter(|field| !field.is_forbidden())
+    };
+    let number = open().find(|field| {
+        field.kind == Kind::Number && (field.bounds.is_some() || !policy.is_private())
+    });
     // Without declared categories, a column's values may be too many, or unfit to leave.
-    let category =
-        open().find(|field| field.categories.is_some() || field.kind == Kind::Boolean && !policy.is_private());
-    let mean = number.map_or(String::new(), |field| format!(", mean: mean(r => {})", cell(field)));
+    let category = open().find(|field| {
+        field.categories.is_some() || field.kind == Kind::Boolean && !policy.is_private()
+    });
+    let mean = number.map_or(String::new(), |field| {
+        format!(", mean: mean(r => {})", cell(field))
+    });
     let mut plans = vec![format!("return table.aggregate({{ n: count(){mean} }})")];
-    plans.extend(
-        category.map(|field| {
-            format!("return table.groupBy({{ group: r => {} }}).aggregate({{ n: count() }})", cell(field))
-        }),
-    );
-    let epsilon = policy
-        .is_private()
-        .then(|| (policy.budget.epsilon_per_agent.min(policy.budget.epsilon) / 10.0).clamp(0.001, 0.3));
+    plans.extend(category.map(|field| {
+        format!(
+            "return table.groupBy({{ group: r => {} }}).aggregate({{ n: count() }})",
+            cell(field)
+        )
+    }));
+    let epsilon = policy.is_private().then(|| {
+        (policy.budget.epsilon_per_agent.min(policy.budget.epsilon) / 10.0).clamp(0.001, 0.3)
+    });
     let epsilon = epsilon.map(|epsilon| (epsilon * 1000.0).round() / 1000.0);
-    let mut examples: Vec<_> = plans.into_iter().map(|logic| Example { logic, epsilon, bounds: None }).collect();
+    let mut examples: Vec<_> = plans
+        .into_iter()
+        .map(|logic| Example {
+            logic,
+            epsilon,
+            bounds: None,
+        })
+        .collect();
     examples.extend(number.map(|field| Example {
         logic: format!(
             "const v = records.map(r => {}).filter(x => x !== null); return {{ mean: v.reduce((s, x) => s + x, 0) / Math.max(v.length, 1) }}",
@@ -95,5 +127,9 @@ fn cell(field: &Field) -> String {
         .chars()
         .enumerate()
         .all(|(at, c)| c.is_ascii_alphabetic() || c == '_' || (at > 0 && c.is_ascii_digit()));
-    if plain { format!("r.{}", field.name) } else { format!("r[{}]", json_text(&field.name)) }
+    if plain {
+        format!("r.{}", field.name)
+    } else {
+        format!("r[{}]", json_text(&field.name))
+    }
 }

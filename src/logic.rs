@@ -75,8 +75,9 @@ impl Logic {
         if bytes.starts_with(b"\0asm") {
             return Ok(Self::from_source(Source::Module(bytes)));
         }
-        let source = String::from_utf8(bytes)
-            .map_err(|_| Error::invalid("the logic is neither WebAssembly nor UTF-8 text; save it as UTF-8"));
+        let source = String::from_utf8(bytes).map_err(|_| {
+            Error::invalid("the logic is neither WebAssembly nor UTF-8 text; save it as UTF-8")
+        });
         source.map(Self::javascript)
     }
 
@@ -168,16 +169,38 @@ impl Query {
 
     /// A hash of all that decides the answer.
     pub(crate) fn digest(&self) -> String {
-        let Self { logic, inputs, columns, encoding, epsilon, bounds, id: _ } = self;
+        let Self {
+            logic,
+            inputs,
+            columns,
+            encoding,
+            epsilon,
+            bounds,
+            id: _,
+        } = self;
         let kind = match logic.source {
             Source::Script(_) => "script",
             Source::Module(_) => "module",
         };
-        sha256_hex(json_text(&(kind, logic.image_id(), inputs, columns, encoding, epsilon, bounds)))
+        sha256_hex(json_text(&(
+            kind,
+            logic.image_id(),
+            inputs,
+            columns,
+            encoding,
+            epsilon,
+            bounds,
+        )))
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if !self.bounds.values().flatten().chain(&self.epsilon).all(|x| x.is_finite()) {
+        if !self
+            .bounds
+            .values()
+            .flatten()
+            .chain(&self.epsilon)
+            .all(|x| x.is_finite())
+        {
             return Err(Error::invalid("epsilon and bounds must be finite numbers"));
         }
         let logic = match &self.logic.source {
@@ -190,7 +213,11 @@ impl Query {
             ("inputs", self.inputs.len(), MAX_INPUTS),
             ("bytes of inputs", self.inputs_json().len(), MAX_INPUT_BYTES),
             ("bounds", self.bounds.len(), MAX_BOUNDS),
-            ("bytes of names", names.map(|name| name.len() + 1).sum(), MAX_COLUMN_BYTES),
+            (
+                "bytes of names",
+                names.map(|name| name.len() + 1).sum(),
+                MAX_COLUMN_BYTES,
+            ),
         ];
         match sizes.into_iter().find(|(_, size, limit)| size > limit) {
             Some((what, size, limit)) => Err(Error::new(
@@ -205,9 +232,10 @@ impl Query {
 /// Logic for a steward to read. Whatever could hide a part of it, or make code look like a comment, is spelled out.
 pub(crate) fn shown_lines(bytes: &[u8]) -> Vec<String> {
     match str::from_utf8(bytes) {
-        Ok(text) if !bytes.starts_with(b"\0asm") => {
-            text.lines().map(|line| printable(&line.replace('\t', "    "))).collect()
-        }
+        Ok(text) if !bytes.starts_with(b"\0asm") => text
+            .lines()
+            .map(|line| printable(&line.replace('\t', "    ")))
+            .collect(),
         _ => vec![format!(
             "A WebAssembly module of {} bytes. Build its source yourself, and compare the SHA-256.",
             bytes.len()
@@ -224,10 +252,14 @@ pub(crate) fn code_in_place(text: &str) -> String {
 
 fn code_of(text: &str) -> &str {
     static ENVELOPE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\A@LIOP\{[^,}\r\n]+(?:,[^}\r\n]*)?\}\r?\n((?s:.*))\n@END\z").expect("a fixed pattern")
+        Regex::new(r"\A@LIOP\{[^,}\r\n]+(?:,[^}\r\n]*)?\}\r?\n((?s:.*))\n@END\z")
+            .expect("a fixed pattern")
     });
     let text = trim(text);
-    let inner = text.starts_with('@').then(|| ENVELOPE.captures(text)?.get(1)).flatten();
+    let inner = text
+        .starts_with('@')
+        .then(|| ENVELOPE.captures(text)?.get(1))
+        .flatten();
     inner.map_or(text, |code| trim(code.as_str()))
 }
 
@@ -242,7 +274,10 @@ mod tests {
 
     #[test]
     fn an_envelope_is_stripped_only_when_it_spans_the_text() {
-        assert_eq!(code_of("\u{feff}\n@LIOP{wasi_v1,Q}\r\n return 1 \r\n@END\r\n"), "return 1");
+        assert_eq!(
+            code_of("\u{feff}\n@LIOP{wasi_v1,Q}\r\n return 1 \r\n@END\r\n"),
+            "return 1"
+        );
         assert_eq!(code_of("@LIOP{wasi_v1}\nreturn 1\n@END"), "return 1");
         for partial in ["x\n@LIOP{a}\nreturn 1\n@END", "@LIOP{a}\nreturn 1\n@END\nx"] {
             assert_eq!(code_of(partial), partial);

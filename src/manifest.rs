@@ -54,22 +54,33 @@ impl Manifest {
     }
 
     pub fn tool(&self, name: &str) -> Result<&ToolListing> {
-        self.tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
-            let names = self.tools.iter().map(|tool| tool.name.as_str());
-            let hint = suggestion_or(name, names, "`liop describe` lists its tools");
-            Error::new(Code::NotFound, format!("`{}` has no tool `{}`{hint}", self.name, clipped(name, 64)))
-        })
+        self.tools
+            .iter()
+            .find(|tool| tool.name == name)
+            .ok_or_else(|| {
+                let names = self.tools.iter().map(|tool| tool.name.as_str());
+                let hint = suggestion_or(name, names, "`liop describe` lists its tools");
+                Error::new(
+                    Code::NotFound,
+                    format!("`{}` has no tool `{}`{hint}", self.name, clipped(name, 64)),
+                )
+            })
     }
 
     pub fn sign(&self, identity: &Identity) -> Result<SignedManifest> {
         let manifest = json_text(self);
         self.check(manifest.len())?;
-        Ok(SignedManifest { signatures: identity.sign(Purpose::Manifest, manifest.as_bytes()), manifest })
+        Ok(SignedManifest {
+            signatures: identity.sign(Purpose::Manifest, manifest.as_bytes()),
+            manifest,
+        })
     }
 
     fn check(&self, bytes: usize) -> Result<()> {
         if self.description.chars().count() > MAX_DESCRIPTION_CHARS {
-            return Err(Error::local(format!("a `description` has at most {MAX_DESCRIPTION_CHARS} characters")));
+            return Err(Error::local(format!(
+                "a `description` has at most {MAX_DESCRIPTION_CHARS} characters"
+            )));
         }
         if bytes > MAX_MANIFEST_BYTES || self.columns.0.len() > MAX_COLUMNS {
             return Err(Error::local(format!(
@@ -77,12 +88,16 @@ impl Manifest {
             )));
         }
         if !(1..=64).contains(&self.name.chars().count()) || self.name.contains(char::is_control) {
-            return Err(Error::local("a dataset needs a `name` of 1 to 64 printable characters"));
+            return Err(Error::local(
+                "a dataset needs a `name` of 1 to 64 printable characters",
+            ));
         }
         for (at, tool) in self.tools.iter().enumerate() {
             let name = &tool.name;
-            let plain =
-                (1..=48).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            let plain = (1..=48).contains(&name.len())
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             if !plain || self.tools[..at].iter().any(|earlier| earlier.name == *name) {
                 return Err(Error::local(format!(
                     "each tool needs a `name` of its own, of 1 to 48 letters, digits and `_`; {name:?} is not that"
@@ -106,21 +121,30 @@ impl SignedManifest {
     /// The manifest, if `peer` signed it for the dataset `name`.
     pub fn open(&self, peer: PeerId, name: &str) -> Result<Manifest> {
         let refused = |cause: &dyn std::fmt::Display| {
-            Error::bad_receipt(format!("the manifest from {peer} cannot be trusted: {cause}"))
+            Error::bad_receipt(format!(
+                "the manifest from {peer} cannot be trusted: {cause}"
+            ))
         };
         if self.manifest.len() > MAX_MANIFEST_BYTES {
             return Err(refused(&"it is too large"));
         }
-        self.signatures.verify(Purpose::Manifest, self.manifest.as_bytes(), &peer).map_err(|cause| refused(&cause))?;
+        self.signatures
+            .verify(Purpose::Manifest, self.manifest.as_bytes(), &peer)
+            .map_err(|cause| refused(&cause))?;
         let unreadable = |cause: &dyn std::fmt::Display| {
             let cause = clipped(&cause.to_string(), 300);
             Error::new(
                 Code::Unavailable,
-                format!("this liop cannot read the manifest from {peer}: {cause}. Try a later release"),
+                format!(
+                    "this liop cannot read the manifest from {peer}: {cause}. Try a later release"
+                ),
             )
         };
-        let manifest: Manifest = serde_json::from_str(&self.manifest).map_err(|cause| unreadable(&cause))?;
-        manifest.check(self.manifest.len()).map_err(|cause| unreadable(&cause))?;
+        let manifest: Manifest =
+            serde_json::from_str(&self.manifest).map_err(|cause| unreadable(&cause))?;
+        manifest
+            .check(self.manifest.len())
+            .map_err(|cause| unreadable(&cause))?;
         if manifest.peer != peer || manifest.name != name {
             return Err(refused(&"it is for another node or dataset"));
         }
@@ -149,11 +173,20 @@ mod tests {
         assert!(signed.open(node.peer_id(), "heart").is_ok());
         assert!(signed.open(node.peer_id(), "lung").is_err());
         assert!(signed.open(other.peer_id(), "heart").is_err());
-        assert!(manifest.sign(&other).expect("signed").open(node.peer_id(), "heart").is_err());
+        assert!(
+            manifest
+                .sign(&other)
+                .expect("signed")
+                .open(node.peer_id(), "heart")
+                .is_err()
+        );
     }
 
     #[test]
     fn row_counts_are_rounded_down() {
-        assert_eq!([3, 7, 49, 50, 303, 1_999_999].map(Manifest::approximate), [1, 5, 40, 50, 300, 1_000_000]);
+        assert_eq!(
+            [3, 7, 49, 50, 303, 1_999_999].map(Manifest::approximate),
+            [1, 5, 40, 50, 300, 1_000_000]
+        );
     }
 }

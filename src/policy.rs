@@ -174,7 +174,9 @@ impl Egress {
 
     /// The most values that logic other than a plan may return from a table of this size.
     pub fn value_limit(&self, rows: usize) -> usize {
-        self.max_values.min(rows / self.rows_per_value).max(Self::FEWEST_VALUES)
+        self.max_values
+            .min(rows / self.rows_per_value)
+            .max(Self::FEWEST_VALUES)
     }
 }
 
@@ -185,7 +187,11 @@ impl Policy {
 
     /// The most rows of one person that a private plan counts.
     pub fn rows_per_unit(&self) -> u32 {
-        if self.person.is_some() { self.privacy.rows_per_person } else { 1 }
+        if self.person.is_some() {
+            self.privacy.rows_per_person
+        } else {
+            1
+        }
     }
 
     /// The most groups in which a private plan counts one person.
@@ -195,34 +201,83 @@ impl Policy {
 
     /// Checks every number, since policies come from config files and from peers.
     pub fn check(&self) -> Result<()> {
-        let Self { budget, egress, noise, limits, privacy, .. } = self;
+        let Self {
+            budget,
+            egress,
+            noise,
+            limits,
+            privacy,
+            ..
+        } = self;
         let ranges = [
             ("budget.epsilon", budget.epsilon, 0.0, 1e9),
-            ("budget.epsilon_per_agent", budget.epsilon_per_agent, 0.0, 1e9),
+            (
+                "budget.epsilon_per_agent",
+                budget.epsilon_per_agent,
+                0.0,
+                1e9,
+            ),
             ("budget.delta", budget.delta, 0.0, 0.5),
             ("budget.delta_per_agent", budget.delta_per_agent, 0.0, 0.5),
-            ("egress.rows_per_value", egress.rows_per_value as f64, 1.0, 1e9),
-            ("egress.max_output_bytes", egress.max_output_bytes as f64, 1.0, 1048576.0),
+            (
+                "egress.rows_per_value",
+                egress.rows_per_value as f64,
+                1.0,
+                1e9,
+            ),
+            (
+                "egress.max_output_bytes",
+                egress.max_output_bytes as f64,
+                1.0,
+                1048576.0,
+            ),
             ("egress.min_cell", egress.min_cell as f64, 1.0, 1e9),
             ("noise.epsilon", noise.epsilon, 1e-6, 1e6),
             ("noise.sensitivity", noise.sensitivity, 1e-9, 1e18),
             ("limits.time_ms", limits.time_ms as f64, 1.0, 120_000.0),
             ("limits.heap_mb", limits.heap_mb as f64, 1.0, 65_536.0),
-            ("limits.heap_bytes_per_row", limits.heap_bytes_per_row as f64, 0.0, 1e6),
+            (
+                "limits.heap_bytes_per_row",
+                limits.heap_bytes_per_row as f64,
+                0.0,
+                1e6,
+            ),
             ("limits.fuel", limits.fuel as f64, 1.0, 1e15),
             ("limits.fuel_per_row", limits.fuel_per_row as f64, 0.0, 1e7),
-            ("privacy.rows_per_person", privacy.rows_per_person.into(), 1.0, 1000.0),
-            ("privacy.groups_per_person", privacy.groups_per_person.into(), 1.0, 1000.0),
-            ("privacy.delta_per_query", privacy.delta_per_query, 1e-12, 0.1),
+            (
+                "privacy.rows_per_person",
+                privacy.rows_per_person.into(),
+                1.0,
+                1000.0,
+            ),
+            (
+                "privacy.groups_per_person",
+                privacy.groups_per_person.into(),
+                1.0,
+                1000.0,
+            ),
+            (
+                "privacy.delta_per_query",
+                privacy.delta_per_query,
+                1e-12,
+                0.1,
+            ),
             ("privacy.reply_ms", privacy.reply_ms as f64, 1.0, 60_000.0),
             ("privacy.blocks", privacy.blocks.into(), 2.0, 1000.0),
             ("privacy.block_ms", privacy.block_ms as f64, 1.0, 10_000.0),
             ("privacy.block_rows", privacy.block_rows as f64, 1.0, 1e6),
-            ("privacy.blocks times block_ms", f64::from(privacy.blocks) * privacy.block_ms as f64, 0.0, 120_000.0),
+            (
+                "privacy.blocks times block_ms",
+                f64::from(privacy.blocks) * privacy.block_ms as f64,
+                0.0,
+                120_000.0,
+            ),
         ];
         for (key, value, least, most) in ranges {
             if !(least..=most).contains(&value) {
-                return Err(Error::local(format!("`{key}` is {value}; it must be from {least} to {most}")));
+                return Err(Error::local(format!(
+                    "`{key}` is {value}; it must be from {least} to {most}"
+                )));
             }
         }
         Ok(())
@@ -256,7 +311,9 @@ impl Default for Egress {
             max_output_bytes: 8192,
             tiny_table_rows: 10,
             min_cell: 5,
-            forbidden_keys: ["ssn", "email", "password", "phone", "secret"].map(String::from).into(),
+            forbidden_keys: ["ssn", "email", "password", "phone", "secret"]
+                .map(String::from)
+                .into(),
             safe_keys: Vec::new(),
             preset: Preset::All,
             patterns: Vec::new(),
@@ -267,7 +324,12 @@ impl Default for Egress {
 
 impl Default for Noise {
     fn default() -> Self {
-        Self { small_dataset_threshold: 50, epsilon: 1.0, sensitivity: 1.0, deterministic: false }
+        Self {
+            small_dataset_threshold: 50,
+            epsilon: 1.0,
+            sensitivity: 1.0,
+            deterministic: false,
+        }
     }
 }
 

@@ -66,7 +66,10 @@ impl Refusal {
 
     /// Adds to the detail, if there is one.
     pub fn with_detail(mut self, more: &str) -> Self {
-        if let Self::LogicFailed(detail) | Self::LimitExceeded(detail) | Self::EgressViolation(detail) = &mut self {
+        if let Self::LogicFailed(detail)
+        | Self::LimitExceeded(detail)
+        | Self::EgressViolation(detail) = &mut self
+        {
             detail.0.push_str(more);
         }
         self
@@ -79,26 +82,35 @@ impl Refusal {
         };
         match self {
             Self::Public(error) => error,
-            Self::NoDataset => {
-                Error::new(Code::NotFound, "this node has no dataset of that name; `liop discover` lists the datasets")
-            }
+            Self::NoDataset => Error::new(
+                Code::NotFound,
+                "this node has no dataset of that name; `liop discover` lists the datasets",
+            ),
             Self::NotAllowed(agent) => Error::new(
                 Code::NotAllowed,
                 format!(
                     "this dataset answers only agents that its steward allowed. Give the steward your PeerID: {agent}"
                 ),
             ),
-            Self::BadToken(why) => {
-                Error::new(Code::NotAllowed, format!("the token was refused: {why}. Get a new one, or ask the steward"))
-            }
+            Self::BadToken(why) => Error::new(
+                Code::NotAllowed,
+                format!("the token was refused: {why}. Get a new one, or ask the steward"),
+            ),
             Self::RateLimited { per_minute, wait } => Error::new(
                 Code::RateLimited,
-                format!("the limit is {per_minute} requests a minute; try again in {} s", wait.as_secs() + 1),
+                format!(
+                    "the limit is {per_minute} requests a minute; try again in {} s",
+                    wait.as_secs() + 1
+                ),
             ),
-            Self::Busy => {
-                Error::new(Code::Busy, "the node's queue is full, and nothing was charged; try again shortly")
-            }
-            Self::AwaitsApproval { image_id, queued: true } => Error::new(
+            Self::Busy => Error::new(
+                Code::Busy,
+                "the node's queue is full, and nothing was charged; try again shortly",
+            ),
+            Self::AwaitsApproval {
+                image_id,
+                queued: true,
+            } => Error::new(
                 Code::ApprovalRequired,
                 format!(
                     "this logic waits for the steward, and nothing was charged. Send it again once the steward has run: liop approve {image_id}"
@@ -108,8 +120,15 @@ impl Refusal {
                 Code::Busy,
                 "this logic needs approval, and the queue for that is full. Ask the steward to work through it",
             ),
-            Self::Rejected => Error::new(Code::NotAllowed, "the steward has rejected this logic; ask the steward why"),
-            Self::ColumnSpent { column, tier, limit } => Error::new(
+            Self::Rejected => Error::new(
+                Code::NotAllowed,
+                "the steward has rejected this logic; ask the steward why",
+            ),
+            Self::ColumnSpent {
+                column,
+                tier,
+                limit,
+            } => Error::new(
                 Code::BudgetExhausted,
                 format!(
                     "you have used all {limit} queries on the {} column `{column}`. Leave it out, or ask the steward for more",
@@ -156,9 +175,9 @@ impl Refusal {
 impl std::fmt::Debug for Refusal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::LogicFailed(detail) | Self::LimitExceeded(detail) | Self::EgressViolation(detail) => {
-                f.write_str(&detail.0)
-            }
+            Self::LogicFailed(detail)
+            | Self::LimitExceeded(detail)
+            | Self::EgressViolation(detail) => f.write_str(&detail.0),
             Self::Public(error) => error.fmt(f),
             other => std::mem::discriminant(other).fmt(f),
         }

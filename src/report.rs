@@ -7,7 +7,16 @@ use crate::manifest::Manifest;
 use crate::receipt::{AnyReceipt, Hole, PooledReceipt, Receipt};
 
 pub fn listing(site: &Site) -> Value {
-    let Manifest { name, peer, description, approximate_rows, columns, policy, tools, .. } = site.manifest();
+    let Manifest {
+        name,
+        peer,
+        description,
+        approximate_rows,
+        columns,
+        policy,
+        tools,
+        ..
+    } = site.manifest();
     json!({
         "name": name, "peer": peer, "addresses": site.addresses(), "mode": policy.mode, "approximate_rows": approximate_rows,
         "columns": columns.names().collect::<Vec<_>>(), "tools": tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
@@ -27,12 +36,28 @@ pub fn answer(answer: &VerifiedAnswer) -> Value {
 /// An answer from one of `sites`, with the others that were not asked.
 pub fn answer_among(one: &VerifiedAnswer, sites: &Sites) -> Value {
     let mut shown = answer(one);
-    let left_out =
-        sites.missing().iter().map(|hole| format!("Another site of this dataset is left out: {}", hole.error));
-    let chosen =
-        (sites.passed_over > 0).then(|| format!("This is the answer of one of {} sites.", sites.passed_over + 1));
-    shown["notes"] = one.receipt().notes().iter().cloned().chain(left_out).chain(chosen).collect();
-    for (key, others) in [("newcomers", json!(sites.newcomers())), ("missing", json!(sites.missing()))] {
+    let left_out = sites
+        .missing()
+        .iter()
+        .map(|hole| format!("Another site of this dataset is left out: {}", hole.error));
+    let chosen = (sites.passed_over > 0).then(|| {
+        format!(
+            "This is the answer of one of {} sites.",
+            sites.passed_over + 1
+        )
+    });
+    shown["notes"] = one
+        .receipt()
+        .notes()
+        .iter()
+        .cloned()
+        .chain(left_out)
+        .chain(chosen)
+        .collect();
+    for (key, others) in [
+        ("newcomers", json!(sites.newcomers())),
+        ("missing", json!(sites.missing())),
+    ] {
         if others != json!([]) {
             shown[key] = others;
         }
@@ -42,22 +67,40 @@ pub fn answer_among(one: &VerifiedAnswer, sites: &Sites) -> Value {
 
 pub fn pooled(receipt: &PooledReceipt, answers: Vec<Value>) -> Value {
     let mut shown = json!({});
-    receipt.result().into_iter().for_each(|result| shown["result"] = result.clone());
-    receipt.intervals().into_iter().for_each(|intervals| shown["intervals"] = intervals.clone());
-    (shown["partial"], shown["notes"]) = ((!receipt.missing().is_empty()).into(), json!(receipt.notes()));
+    receipt
+        .result()
+        .into_iter()
+        .for_each(|result| shown["result"] = result.clone());
+    receipt
+        .intervals()
+        .into_iter()
+        .for_each(|intervals| shown["intervals"] = intervals.clone());
+    (shown["partial"], shown["notes"]) = (
+        (!receipt.missing().is_empty()).into(),
+        json!(receipt.notes()),
+    );
     shown["newcomers"] = json!(receipt.newcomers());
     shown["sites"] = with_holes(answers, receipt.missing());
     shown
 }
 
 pub fn with_holes(answers: Vec<Value>, missing: &[Hole]) -> Value {
-    answers.into_iter().chain(missing.iter().map(|hole| json!(hole))).collect()
+    answers
+        .into_iter()
+        .chain(missing.iter().map(|hole| json!(hole)))
+        .collect()
 }
 
 pub fn rehearsal(rehearsal: &Rehearsal) -> Value {
-    let cost = rehearsal.privacy_cost().map_or_else(|| json!({ "columns": rehearsal.columns() }), |cost| json!(cost));
+    let cost = rehearsal.privacy_cost().map_or_else(
+        || json!({ "columns": rehearsal.columns() }),
+        |cost| json!(cost),
+    );
     let mut shown = json!({ "dry_run": true, "result": rehearsal.result(), "cost": cost });
-    rehearsal.intervals().into_iter().for_each(|intervals| shown["intervals"] = intervals.clone());
+    rehearsal
+        .intervals()
+        .into_iter()
+        .for_each(|intervals| shown["intervals"] = intervals.clone());
     (shown["notes"], shown["console"]) = (json!(rehearsal.notes()), json!(rehearsal.console()));
     shown
 }
@@ -79,8 +122,15 @@ pub fn verified(receipt: &AnyReceipt) -> Value {
 
 fn reading(receipt: &Receipt) -> Value {
     let mut shown = json!({ "result": receipt.result(), "peer": receipt.signer() });
-    receipt.intervals().into_iter().for_each(|intervals| shown["intervals"] = intervals.clone());
-    receipt.journal().suppressed_groups.into_iter().for_each(|groups| shown["suppressed_groups"] = groups.into());
+    receipt
+        .intervals()
+        .into_iter()
+        .for_each(|intervals| shown["intervals"] = intervals.clone());
+    receipt
+        .journal()
+        .suppressed_groups
+        .into_iter()
+        .for_each(|groups| shown["suppressed_groups"] = groups.into());
     (shown["noisy"], shown["notes"]) = (receipt.is_noisy().into(), json!(receipt.notes()));
     shown
 }

@@ -4,12 +4,19 @@ use proptest::test_runner::{Config, RngSeed};
 
 /// Property tests that try the same cases on every run.
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// A file of cases from `../shared`, a folder that a checkout may lack.
 pub fn shared_cases(name: &str) -> Option<serde_json::Value> {
-    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/cases").join(name);
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../shared/cases")
+        .join(name);
     Some(serde_json::from_slice(&std::fs::read(path).ok()?).expect("JSON"))
 }
 
@@ -20,7 +27,11 @@ pub fn wire_fixture() -> serde_json::Value {
 /// The `liop` program, for sandboxes to start from. `cargo test` builds it; `cargo test --lib` alone does not.
 pub fn worker() -> std::path::PathBuf {
     let tests = std::env::current_exe().expect("this program");
-    let program = tests.ancestors().nth(2).expect("the build folder").join("liop");
+    let program = tests
+        .ancestors()
+        .nth(2)
+        .expect("the build folder")
+        .join("liop");
     assert!(program.exists(), "run `cargo build` first");
     program
 }

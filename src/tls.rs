@@ -38,7 +38,12 @@ impl TlsFiles {
     pub fn under(self, folder: &Path) -> Self {
         let [cert, key, ca, client_ca] =
             [self.cert, self.key, self.ca, self.client_ca].map(|path| Some(folder.join(path?)));
-        Self { cert, key, ca, client_ca }
+        Self {
+            cert,
+            key,
+            ca,
+            client_ca,
+        }
     }
 
     /// These files, and `other`'s where these name none.
@@ -55,11 +60,19 @@ impl TlsFiles {
         if *self == Self::default() {
             return Ok(Tls::default());
         }
-        let server = self.credentials()?.map(|credentials| self.server(credentials)).transpose()?;
+        let server = self
+            .credentials()?
+            .map(|credentials| self.server(credentials))
+            .transpose()?;
         if server.is_none() && self.client_ca.is_some() {
-            return Err(Error::local("client certificates need TLS; name a certificate and a key too"));
+            return Err(Error::local(
+                "client certificates need TLS; name a certificate and a key too",
+            ));
         }
-        Ok(Tls { server, client: Some(self.client()?) })
+        Ok(Tls {
+            server,
+            client: Some(self.client()?),
+        })
     }
 
     /// Like [`load`](Self::load), but in development a failure is a warning and `None`: go on bare, on loopback.
@@ -87,21 +100,34 @@ impl TlsFiles {
 
     fn server(&self, (chain, key): Credentials) -> Result<Arc<ServerConfig>> {
         let verifier = match &self.client_ca {
-            Some(path) => WebPkiClientVerifier::builder_with_provider(roots(path)?.into(), provider())
-                .build()
-                .context("cannot check client certificates")?,
+            Some(path) => {
+                WebPkiClientVerifier::builder_with_provider(roots(path)?.into(), provider())
+                    .build()
+                    .context("cannot check client certificates")?
+            }
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let config =
-            builder.context("cannot set up TLS")?.with_client_cert_verifier(verifier).with_single_cert(chain, key);
-        config.map(Arc::new).context("the TLS certificate and key cannot be used together")
+        let builder =
+            ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let config = builder
+            .context("cannot set up TLS")?
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(chain, key);
+        config
+            .map(Arc::new)
+            .context("the TLS certificate and key cannot be used together")
     }
 
     fn client(&self) -> Result<Arc<ClientConfig>> {
-        let trusted = self.ca.as_deref().map_or_else(|| Ok(system_roots()), roots)?;
-        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let builder = builder.context("cannot set up TLS")?.with_root_certificates(trusted);
+        let trusted = self
+            .ca
+            .as_deref()
+            .map_or_else(|| Ok(system_roots()), roots)?;
+        let builder =
+            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+        let builder = builder
+            .context("cannot set up TLS")?
+            .with_root_certificates(trusted);
         Ok(Arc::new(match self.credentials()? {
             Some((chain, key)) => builder
                 .with_client_auth_cert(chain, key)
@@ -113,7 +139,9 @@ impl TlsFiles {
 
 impl Tls {
     pub fn client(&self) -> Result<Arc<ClientConfig>> {
-        self.client.clone().map_or_else(|| TlsFiles::default().client(), Ok)
+        self.client
+            .clone()
+            .map_or_else(|| TlsFiles::default().client(), Ok)
     }
 }
 
@@ -127,14 +155,24 @@ fn provider() -> Arc<CryptoProvider> {
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let doing = format!("cannot load the TLS certificates {}", path.display());
-    let chain: Vec<_> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect).context(&doing)?;
-    if chain.is_empty() { Err(Error::local(format!("{doing}: the file holds none in PEM"))) } else { Ok(chain) }
+    let chain: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .context(&doing)?;
+    if chain.is_empty() {
+        Err(Error::local(format!("{doing}: the file holds none in PEM")))
+    } else {
+        Ok(chain)
+    }
 }
 
 fn roots(path: &Path) -> Result<RootCertStore> {
     let mut store = RootCertStore::empty();
-    let added = certificates(path)?.into_iter().try_for_each(|root| store.add(root));
-    added.map(|()| store).context(format_args!("cannot load the TLS roots {}", path.display()))
+    let added = certificates(path)?
+        .into_iter()
+        .try_for_each(|root| store.add(root));
+    added
+        .map(|()| store)
+        .context(format_args!("cannot load the TLS roots {}", path.display()))
 }
 
 /// A machine without any trusts nobody.

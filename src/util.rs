@@ -19,7 +19,9 @@ pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
 
 /// Hashes are compared, so that not even a secret's length shows in the time taken.
 pub fn is_same_secret(shown: &str, secret: &str) -> bool {
-    Sha256::digest(shown)[..].ct_eq(&Sha256::digest(secret)).into()
+    Sha256::digest(shown)[..]
+        .ct_eq(&Sha256::digest(secret))
+        .into()
 }
 
 /// Joins `parts` so that no other list of parts gives the same bytes.
@@ -57,7 +59,9 @@ pub fn json_text(value: &impl Serialize) -> String {
     }
     let mut out = Vec::new();
     value
-        .serialize(&mut serde_json::Serializer::with_formatter(&mut out, JsNumbers))
+        .serialize(&mut serde_json::Serializer::with_formatter(
+            &mut out, JsNumbers,
+        ))
         .expect("our types have only string keys");
     String::from_utf8(out).expect("JSON is UTF-8")
 }
@@ -68,7 +72,11 @@ pub fn number_text(x: f64) -> String {
 
 /// A finite number as JSON, whole where it is whole; anything else is null.
 pub fn json_number(x: f64) -> serde_json::Value {
-    if x.fract() == 0.0 && x.abs() <= 2f64.powi(53) { (x as i64).into() } else { x.into() }
+    if x.fract() == 0.0 && x.abs() <= 2f64.powi(53) {
+        (x as i64).into()
+    } else {
+        x.into()
+    }
 }
 
 /// `text` with whatever could steer a terminal or forge a log line spelled out.
@@ -92,7 +100,9 @@ pub fn clipped(text: &str, limit: usize) -> String {
 /// Reads a whole file, unless it is longer than `limit` bytes.
 pub fn read_limited(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() > limit {
         let message = format!("it is over the limit of {limit} bytes");
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
@@ -132,7 +142,9 @@ impl Counter {
 }
 
 pub fn folder_of(path: &Path) -> &Path {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+    let parent = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
     parent.unwrap_or(Path::new("."))
 }
 
@@ -153,7 +165,9 @@ pub mod cbor {
 
     /// The one message in `bytes`, with nothing after it.
     pub fn decode<T: serde::de::DeserializeOwned>(mut bytes: &[u8]) -> Option<T> {
-        ciborium::de::from_reader_with_recursion_limit(&mut bytes, 16).ok().filter(|_| bytes.is_empty())
+        ciborium::de::from_reader_with_recursion_limit(&mut bytes, 16)
+            .ok()
+            .filter(|_| bytes.is_empty())
     }
 }
 
@@ -177,9 +191,15 @@ pub async fn without_stragglers<T, E>(
     tasks: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>,
     least_patience: Duration,
 ) -> Vec<Option<Result<T, E>>> {
-    let mut running: FuturesUnordered<_> =
-        tasks.into_iter().enumerate().map(|(at, task)| task.map(move |outcome| (at, outcome))).collect();
-    let (mut outcomes, start) = (Vec::from_iter((0..running.len()).map(|_| None)), Instant::now());
+    let mut running: FuturesUnordered<_> = tasks
+        .into_iter()
+        .enumerate()
+        .map(|(at, task)| task.map(move |outcome| (at, outcome)))
+        .collect();
+    let (mut outcomes, start) = (
+        Vec::from_iter((0..running.len()).map(|_| None)),
+        Instant::now(),
+    );
     let mut patience = Duration::MAX;
     while let Ok(Some((at, outcome))) = tokio::time::timeout(patience, running.next()).await {
         if outcome.is_ok() {

@@ -123,47 +123,112 @@ struct Terms {
 }
 
 impl Run {
-    pub fn new(dataset: &str, tool: Option<&str>, query: &Query, pooling: Option<Pooling>) -> Result<Self> {
+    pub fn new(
+        dataset: &str,
+        tool: Option<&str>,
+        query: &Query,
+        pooling: Option<Pooling>,
+    ) -> Result<Self> {
         query.check()?;
-        let Query { logic, inputs, columns, encoding, epsilon, bounds, id } = query.clone();
+        let Query {
+            logic,
+            inputs,
+            columns,
+            encoding,
+            epsilon,
+            bounds,
+            id,
+        } = query.clone();
         let id = id.unwrap_or_else(rand::random);
-        let (dataset, logic, tool) =
-            (dataset.into(), tool.is_none().then(|| logic.into_source()), tool.map(String::from));
-        let terms = Terms { id, dataset, tool, inputs, columns, encoding, epsilon, bounds, pooling };
-        let run = Self { logic, terms: json_text(&terms) };
+        let (dataset, logic, tool) = (
+            dataset.into(),
+            tool.is_none().then(|| logic.into_source()),
+            tool.map(String::from),
+        );
+        let terms = Terms {
+            id,
+            dataset,
+            tool,
+            inputs,
+            columns,
+            encoding,
+            epsilon,
+            bounds,
+            pooling,
+        };
+        let run = Self {
+            logic,
+            terms: json_text(&terms),
+        };
         run.check_size().map(|()| run)
     }
 
     /// Binds a receipt to this one request.
     pub fn hash(&self) -> String {
-        sha256_hex(transcript(&[self.logic.as_ref().map_or(&[], Source::bytes), self.terms.as_bytes()]))
+        sha256_hex(transcript(&[
+            self.logic.as_ref().map_or(&[], Source::bytes),
+            self.terms.as_bytes(),
+        ]))
     }
 
     /// A request as the audit log kept it.
     pub fn kept(logic: Option<Logic>, terms: String) -> Self {
-        Self { logic: logic.map(Logic::into_source), terms }
+        Self {
+            logic: logic.map(Logic::into_source),
+            terms,
+        }
     }
 
     pub fn into_call(self) -> Result<Call> {
         self.check_size()?;
         let request_hash = self.hash();
-        let Terms { id: _, dataset, tool, inputs, columns, encoding, epsilon, bounds, pooling } =
-            serde_json::from_str(&self.terms)
-                .map_err(|cause| Error::invalid(format!("this node cannot read the query's terms: {cause}")))?;
+        let Terms {
+            id: _,
+            dataset,
+            tool,
+            inputs,
+            columns,
+            encoding,
+            epsilon,
+            bounds,
+            pooling,
+        } = serde_json::from_str(&self.terms).map_err(|cause| {
+            Error::invalid(format!("this node cannot read the query's terms: {cause}"))
+        })?;
         let bare = columns.is_none() && epsilon.is_none() && bounds.is_empty() && pooling.is_none();
         let logic = match (self.logic, &tool) {
             (Some(source), None) => Logic::from_source(source),
             (None, Some(_)) if bare => Logic::javascript(""),
-            _ => return Err(Error::invalid("a query has either logic, or a tool and its inputs")),
+            _ => {
+                return Err(Error::invalid(
+                    "a query has either logic, or a tool and its inputs",
+                ));
+            }
         };
-        let query = Query { logic, inputs, columns, encoding, epsilon, bounds, id: None };
-        query.check().map(|()| Call { dataset, tool, query, pooling, request_hash, terms: self.terms })
+        let query = Query {
+            logic,
+            inputs,
+            columns,
+            encoding,
+            epsilon,
+            bounds,
+            id: None,
+        };
+        query.check().map(|()| Call {
+            dataset,
+            tool,
+            query,
+            pooling,
+            request_hash,
+            terms: self.terms,
+        })
     }
 
     fn check_size(&self) -> Result<()> {
         if self.terms.len() > MAX_TERMS_BYTES {
-            let message =
-                format!("the query's inputs and coefficients are over {MAX_TERMS_BYTES} bytes; fit fewer groups");
+            let message = format!(
+                "the query's inputs and coefficients are over {MAX_TERMS_BYTES} bytes; fit fewer groups"
+            );
             return Err(Error::new(Code::TooLarge, message));
         }
         Ok(())
@@ -182,54 +247,88 @@ mod tests {
         let read = |message: &Value| {
             let bytes = hex::decode(message.as_str().expect("text")).expect("hex");
             let decoded = decode(&bytes).expect("it decodes");
-            assert_eq!(encode(&decoded), bytes, "an earlier release could not read it");
+            assert_eq!(
+                encode(&decoded),
+                bytes,
+                "an earlier release could not read it"
+            );
             decoded
         };
-        crate::testing::wire_fixture()[kind].as_array().expect("a list").iter().map(read).collect()
+        crate::testing::wire_fixture()[kind]
+            .as_array()
+            .expect("a list")
+            .iter()
+            .map(read)
+            .collect()
     }
 
     #[test]
     fn version_1_messages_read_and_write_as_they_did_and_their_signatures_hold() {
         let fixture = crate::testing::wire_fixture();
-        let [node, agent] =
-            ["node", "agent"].map(|who| serde_json::from_value(fixture[who].clone()).expect("a PeerID"));
-        let (requests, responses) = (fixtures::<Request>("requests"), fixtures::<Response>("responses"));
-        let ([_, _, Request::Hello(nonce), _], [_, Response::Manifest(manifest), Response::Offer(offer), ..]) =
-            (&requests[..], &responses[..])
+        let [node, agent] = ["node", "agent"]
+            .map(|who| serde_json::from_value(fixture[who].clone()).expect("a PeerID"));
+        let (requests, responses) = (
+            fixtures::<Request>("requests"),
+            fixtures::<Response>("responses"),
+        );
+        let (
+            [_, _, Request::Hello(nonce), _],
+            [_, Response::Manifest(manifest), Response::Offer(offer), ..],
+        ) = (&requests[..], &responses[..])
         else {
             panic!("the fixture has changed");
         };
         manifest.open(node, "d").expect("signed");
         crate::session::Session::accept(offer, node, agent, nonce).expect("signed");
-        let (Some(Ask { question: Question::Run(run), .. }), Some(Reply::Answer(answer))) =
-            (fixtures("asks").pop(), fixtures("replies").pop())
+        let (
+            Some(Ask {
+                question: Question::Run(run),
+                ..
+            }),
+            Some(Reply::Answer(answer)),
+        ) = (fixtures("asks").pop(), fixtures("replies").pop())
         else {
             panic!("the fixture has changed");
         };
         let call = run.into_call().expect("a query");
-        let receipt =
-            answer.issued.check(&crate::keys::Secret::new([1; 32]), &call.query.logic.image_id()).expect("it holds");
+        let receipt = answer
+            .issued
+            .check(
+                &crate::keys::Secret::new([1; 32]),
+                &call.query.logic.image_id(),
+            )
+            .expect("it holds");
         assert_eq!(
-            [&receipt.journal().request_hash, &receipt.journal().query_hash],
+            [
+                &receipt.journal().request_hash,
+                &receipt.journal().query_hash
+            ],
             [&call.request_hash, &call.query.digest()]
         );
     }
 
     #[test]
     fn a_changed_or_cut_request_never_panics_and_trailing_bytes_are_refused() {
-        let query = Query::new(Logic::javascript("return 1")).input("x", 2).bounds("n", 0.0, 1.0);
-        let bytes = encode(&Question::Run(Run::new("heart", None, &query, None).expect("small")));
+        let query = Query::new(Logic::javascript("return 1"))
+            .input("x", 2)
+            .bounds("n", 0.0, 1.0);
+        let bytes = encode(&Question::Run(
+            Run::new("heart", None, &query, None).expect("small"),
+        ));
         assert!(decode::<Question>(&[&bytes[..], &[0]].concat()).is_none());
         let changes = (0..bytes.len(), any::<u8>());
-        let holds = proptest::test_runner::TestRunner::new(crate::testing::seeded(2000)).run(&changes, |(at, byte)| {
-            prop_assert!(decode::<Question>(&bytes[..at]).is_none());
-            let mut changed = bytes.clone();
-            changed[at] = byte;
-            if let Some(Question::Run(run)) = decode(&changed) {
-                _ = run.into_call();
-            }
-            Ok(())
-        });
+        let holds = proptest::test_runner::TestRunner::new(crate::testing::seeded(2000)).run(
+            &changes,
+            |(at, byte)| {
+                prop_assert!(decode::<Question>(&bytes[..at]).is_none());
+                let mut changed = bytes.clone();
+                changed[at] = byte;
+                if let Some(Question::Run(run)) = decode(&changed) {
+                    _ = run.into_call();
+                }
+                Ok(())
+            },
+        );
         holds.expect("holds");
     }
 }

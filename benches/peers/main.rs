@@ -13,12 +13,11 @@ use harness::*;
 use liop::{Encoding, Logic, Query};
 use rig::*;
 
-const MEAN: &str =
-    "let sum = 0; for (const r of records) sum += r.chol; return { n: records.length, mean: sum / records.length }";
-const GROUPS: &str =
-    "const sums = {}; for (const r of records) sums[r.ward] = (sums[r.ward] ?? 0) + r.chol; return sums";
+const MEAN: &str = "let sum = 0; for (const r of records) sum += r.chol; return { n: records.length, mean: sum / records.length }";
+const GROUPS: &str = "const sums = {}; for (const r of records) sums[r.ward] = (sums[r.ward] ?? 0) + r.chol; return sums";
 const PLAN: &str = "return table.where(r => r.age >= 50).groupBy({ ward: r => r.ward }).aggregate({ n: count(), chol: mean(r => r.chol) })";
-const SQL: &str = "SELECT ward, count(*), avg(chol) FROM t WHERE age >= 50 GROUP BY ward ORDER BY ward";
+const SQL: &str =
+    "SELECT ward, count(*), avg(chol) FROM t WHERE age >= 50 GROUP BY ward ORDER BY ward";
 const LARGE: usize = 10_000_000;
 
 #[tokio::main(flavor = "current_thread")]
@@ -27,8 +26,14 @@ async fn main() {
     if !std::env::args().any(|word| word == "--bench") {
         return;
     }
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let (wanted, world) = (|part: &str| chosen.is_empty() || chosen.iter().any(|word| word == part), &World::new());
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
+    let (wanted, world) = (
+        |part: &str| chosen.is_empty() || chosen.iter().any(|word| word == part),
+        &World::new(),
+    );
     println!("| Work | liop | Beside | It | Ratio |\n|---|---|---|---|---|");
     macro_rules! parts {
         ($($part:ident)*) => { $(if wanted(stringify!($part)) { $part(world).await })* };
@@ -37,8 +42,14 @@ async fn main() {
 }
 
 async fn query(world: &World) {
-    let (parts, node) = (floor::parts(world), serve(world, &table(world, 100, "csv"), "", &[], false));
-    let named: Vec<_> = parts.iter().map(|(name, ms)| format!("{name} {ms:.2}")).collect();
+    let (parts, node) = (
+        floor::parts(world),
+        serve(world, &table(world, 100, "csv"), "", &[], false),
+    );
+    let named: Vec<_> = parts
+        .iter()
+        .map(|(name, ms)| format!("{name} {ms:.2}"))
+        .collect();
     let site = world.site("agent", &node).await;
     for (kind, code) in [("JavaScript", MEAN), ("plan", PLAN)] {
         let (ours, _) = ask(&site, 500, |_| js(code)).await;
@@ -60,19 +71,40 @@ async fn sandbox(world: &World) {
         site.run(&js("return 1")).await.expect("answered");
     }
     let theirs = peer("v8.mjs", &[]).as_f64().expect("a time");
-    row("Getting a fresh, jailed sandbox", logged_ms(&node, "ready_us"), "a hardened `node:vm` context", theirs, "ms");
-    row("The same, and running `return 1` in it", logged_ms(&node, "done_us"), "the same", theirs, "ms");
+    row(
+        "Getting a fresh, jailed sandbox",
+        logged_ms(&node, "ready_us"),
+        "a hardened `node:vm` context",
+        theirs,
+        "ms",
+    );
+    row(
+        "The same, and running `return 1` in it",
+        logged_ms(&node, "done_us"),
+        "the same",
+        theirs,
+        "ms",
+    );
 }
 
 async fn javascript(world: &World) {
     for rows in [10_000, 100_000, 1_000_000] {
         let node = serve(world, &table(world, rows, "parquet"), "", &[], false);
-        let (site, runs) = (world.site("agent", &node).await, if rows < 1_000_000 { 31 } else { 7 });
+        let (site, runs) = (
+            world.site("agent", &node).await,
+            if rows < 1_000_000 { 31 } else { 7 },
+        );
         let setup = format!(
             "var wards = {WARDS:?}, records = Array.from({{ length: {rows} }}, (_, i) => ({{ chol: 100 + i * 7919 % 3000 / 10, ward: wards[i * i % 1009 % 8] }}))"
         );
-        let mut boa = boa_engine::Context::builder().instructions_remaining(usize::MAX).build().expect("a context");
-        let mut eval = |code: &str| boa.eval(boa_engine::Source::from_bytes(code)).expect("it runs");
+        let mut boa = boa_engine::Context::builder()
+            .instructions_remaining(usize::MAX)
+            .build()
+            .expect("a context");
+        let mut eval = |code: &str| {
+            boa.eval(boa_engine::Source::from_bytes(code))
+                .expect("it runs")
+        };
         eval(&setup);
         for (name, code) in [("mean", MEAN), ("group-by", GROUPS)] {
             let (alone, work) = (
@@ -81,18 +113,30 @@ async fn javascript(world: &World) {
             );
             let (ours, _) = ask(&site, runs, |_| js(code)).await;
             let v8 = peer("v8.mjs", &[&setup, &alone]).as_f64().expect("a time");
-            row(&work, ours, &format!("Boa alone (V8: {v8:.2} ms)"), median_ms(runs, || eval(&alone)), "ms");
+            row(
+                &work,
+                ours,
+                &format!("Boa alone (V8: {v8:.2} ms)"),
+                median_ms(runs, || eval(&alone)),
+                "ms",
+            );
         }
     }
 }
 
 async fn wasm(world: &World) {
     let node = serve(world, &table(world, LARGE, "parquet"), "", &[], false);
-    let module = Logic::from_bytes(wat::parse_str(include_str!("../../examples/guests/mean.wat")).expect("a module"))
-        .expect("logic");
-    let query = Query::new(module).columns(["chol"]).encoding(Encoding::Columns);
-    let ((ours, result), values) =
-        (ask(&world.site("agent", &node).await, 15, |_| query.clone()).await, Vec::from_iter((0..LARGE).map(chol)));
+    let module = Logic::from_bytes(
+        wat::parse_str(include_str!("../../examples/guests/mean.wat")).expect("a module"),
+    )
+    .expect("logic");
+    let query = Query::new(module)
+        .columns(["chol"])
+        .encoding(Encoding::Columns);
+    let ((ours, result), values) = (
+        ask(&world.site("agent", &node).await, 15, |_| query.clone()).await,
+        Vec::from_iter((0..LARGE).map(chol)),
+    );
     let mean = || {
         let (sum, n) = std::hint::black_box(&values)
             .iter()
@@ -101,39 +145,76 @@ async fn wasm(world: &World) {
         sum / n
     };
     assert_eq!(result["thousandths"], (mean() * 1000.0).round());
-    row("WebAssembly sum of 10M values", ours, "the same loop, native", median_ms(15, mean), "ms");
+    row(
+        "WebAssembly sum of 10M values",
+        ours,
+        "the same loop, native",
+        median_ms(15, mean),
+        "ms",
+    );
 }
 
 async fn plan(world: &World) {
-    let (path, threads) = (table(world, LARGE, "parquet"), std::thread::available_parallelism().map_or(1, usize::from));
+    let (path, threads) = (
+        table(world, LARGE, "parquet"),
+        std::thread::available_parallelism().map_or(1, usize::from),
+    );
     let duck = peer("peers.py", &["duckdb", &path, SQL, &threads.to_string()]);
-    let (beside, theirs) = (format!("DuckDB on {threads} threads"), duck["ms"].as_f64().expect("a time"));
+    let (beside, theirs) = (
+        format!("DuckDB on {threads} threads"),
+        duck["ms"].as_f64().expect("a time"),
+    );
     let node = serve(world, &path, "", &[], false);
     let (ours, result) = ask(&world.site("agent", &node).await, 15, |_| js(PLAN)).await;
-    assert!(
-        (0..8)
-            .all(|at| result[at]["n"] == duck["rows"][at][1] && close(&result[at]["chol"], &duck["rows"][at][2], 1e-9))
+    assert!((0..8).all(|at| result[at]["n"] == duck["rows"][at][1]
+        && close(&result[at]["chol"], &duck["rows"][at][2], 1e-9)));
+    row(
+        "A plan that filters and groups 10M rows",
+        ours,
+        &beside,
+        theirs,
+        "ms",
     );
-    row("A plan that filters and groups 10M rows", ours, &beside, theirs, "ms");
     drop(node);
-    let numbers =
-        ["age", "cost", "sex", "pressure", "visits"].map(|name| format!("{name} = {{ type = 'number' }}\n")).concat();
+    let numbers = ["age", "cost", "sex", "pressure", "visits"]
+        .map(|name| format!("{name} = {{ type = 'number' }}\n"))
+        .concat();
     let rules = format!(
         "mode = 'private'\n[dataset.columns]\nchol = {{ bounds = [0, 500] }}\nward = {{ categories = {WARDS:?} }}\n{numbers}"
     );
     let node = serve(world, &path, &rules, &[], true);
-    let (_, noisy) = ask(&world.site("agent", &node).await, 15, |run| js(PLAN).epsilon(1.0).input("run", run)).await;
+    let (_, noisy) = ask(&world.site("agent", &node).await, 15, |run| {
+        js(PLAN).epsilon(1.0).input("run", run)
+    })
+    .await;
     assert!(close(&noisy, &result, 1e-3));
-    row("The same, private, before its reply delay", logged_ms(&node, "private_us"), &beside, theirs, "ms");
+    row(
+        "The same, private, before its reply delay",
+        logged_ms(&node, "private_us"),
+        &beside,
+        theirs,
+        "ms",
+    );
 }
 
 async fn agents(world: &World) {
     const TIME: Duration = Duration::from_secs(5);
     let homes: Vec<_> = (0..8).map(|at| format!("agent{at}")).collect();
-    let allowed: Vec<_> = homes.iter().map(|home| world.liop(home, &["id"]).stdout.trim().to_owned()).collect();
-    let node = serve(world, &table(world, 1000, "csv"), "", &["--allow", &allowed.join(",")], false);
-    let (sites, start) =
-        (futures::future::join_all(homes.iter().map(|home| world.site(home, &node))).await, Instant::now());
+    let allowed: Vec<_> = homes
+        .iter()
+        .map(|home| world.liop(home, &["id"]).stdout.trim().to_owned())
+        .collect();
+    let node = serve(
+        world,
+        &table(world, 1000, "csv"),
+        "",
+        &["--allow", &allowed.join(",")],
+        false,
+    );
+    let (sites, start) = (
+        futures::future::join_all(homes.iter().map(|home| world.site(home, &node))).await,
+        Instant::now(),
+    );
     let press = sites.iter().map(async |site| {
         let mut answers = 0;
         while start.elapsed() < TIME {
@@ -155,7 +236,13 @@ async fn agents(world: &World) {
         56.0,
         "a second",
     );
-    row("Their node's memory, all processes", memory, "the same", 584.0, "MB");
+    row(
+        "Their node's memory, all processes",
+        memory,
+        "the same",
+        584.0,
+        "MB",
+    );
 }
 
 async fn shell(world: &World) {
@@ -163,9 +250,21 @@ async fn shell(world: &World) {
     let entry = ["--bootstrap", bootstrap.address()];
     let node = serve(world, &table(world, 100, "csv"), "", &entry, false);
     let (own, _) = ask(&world.site("agent", &node).await, 100, |_| js(MEAN)).await;
-    let whole =
-        median_ms(51, || world.liop("agent", &[&["run", "d", "--json", "-e", MEAN], &entry[..]].concat()).answer());
-    row("A whole `liop run`, through the DHT", whole, "the query's own time", own, "ms");
+    let whole = median_ms(51, || {
+        world
+            .liop(
+                "agent",
+                &[&["run", "d", "--json", "-e", MEAN], &entry[..]].concat(),
+            )
+            .answer()
+    });
+    row(
+        "A whole `liop run`, through the DHT",
+        whole,
+        "the query's own time",
+        own,
+        "ms",
+    );
 }
 
 async fn privacy(world: &World) {
@@ -173,7 +272,10 @@ async fn privacy(world: &World) {
     let Ok(path) = std::env::var("PUMS") else {
         return println!("| Private errors: set PUMS to a CSV file with an `age` column | | | | |");
     };
-    let path = std::path::absolute(path).expect("a path").display().to_string();
+    let path = std::path::absolute(path)
+        .expect("a path")
+        .display()
+        .to_string();
     let theirs = peer("peers.py", &["opendp", &path, &RUNS.to_string()]);
     let node = serve(
         world,
@@ -183,10 +285,19 @@ async fn privacy(world: &World) {
         false,
     );
     let site = world.site("agent", &node).await;
-    for (name, metric) in [("count", "count()"), ("sum", "sum(r => r.age)"), ("mean", "mean(r => r.age)")] {
+    for (name, metric) in [
+        ("count", "count()"),
+        ("sum", "sum(r => r.age)"),
+        ("mean", "mean(r => r.age)"),
+    ] {
         let query = js(&format!("return table.aggregate({{ x: {metric} }})"));
         let draw = async |epsilon| {
-            site.run(&query.clone().epsilon(epsilon)).await.expect("answered").result()["x"].as_f64().expect("a number")
+            site.run(&query.clone().epsilon(epsilon))
+                .await
+                .expect("answered")
+                .result()["x"]
+                .as_f64()
+                .expect("a number")
         };
         let (truth, mut squares) = (draw(1e6).await, 0.0);
         // The same query would get the stored answer, so each spends a millionth less than the last.
@@ -194,7 +305,13 @@ async fn privacy(world: &World) {
             squares += (draw(1.0 - run as f64 * 1e-6).await - truth).powi(2);
         }
         let work = format!("Error of a private {name} at epsilon 1");
-        row(&work, (squares / RUNS as f64).sqrt(), "OpenDP", theirs[name].as_f64().expect("an error"), "RMS");
+        row(
+            &work,
+            (squares / RUNS as f64).sqrt(),
+            "OpenDP",
+            theirs[name].as_f64().expect("an error"),
+            "RMS",
+        );
     }
 }
 
@@ -202,16 +319,24 @@ async fn scale(world: &World) {
     println!(
         "\n| Rows | Format | Start and load | Table | Peak over an empty node | Plan | JavaScript mean | Memory after it |\n|---|---|---|---|---|---|---|---|"
     );
-    let peak_mb = |node: &Process| status(node.child.id(), "VmHWM").expect("a size") as f64 * 1024.0 / 1e6;
+    let peak_mb =
+        |node: &Process| status(node.child.id(), "VmHWM").expect("a size") as f64 * 1024.0 / 1e6;
     for (format, most) in [("csv", 6), ("parquet", 7)] {
         let empty = peak_mb(&serve(world, &table(world, 10, format), "", &[], false));
         for rows in (3..=most).map(|power| 10usize.pow(power)) {
             let (path, start) = (table(world, rows, format), Instant::now());
             let node = serve(world, &path, "", &[], false);
-            let (load, peak, site) = (ms_since(start), peak_mb(&node) - empty, world.site("agent", &node).await);
+            let (load, peak, site) = (
+                ms_since(start),
+                peak_mb(&node) - empty,
+                world.site("agent", &node).await,
+            );
             let plan = ask(&site, 9, |_| js(PLAN)).await.0;
-            let script =
-                if rows < LARGE { format!("{:.1} ms", ask(&site, 5, |_| js(MEAN)).await.0) } else { "refused".into() };
+            let script = if rows < LARGE {
+                format!("{:.1} ms", ask(&site, 5, |_| js(MEAN)).await.0)
+            } else {
+                "refused".into()
+            };
             let (size, all) = (rows as f64 * ROW_BYTES / 1e6, memory_mb(&node));
             println!(
                 "| {rows} | {format} | {load:.0} ms | {size:.1} MB | {peak:.1} MB | {plan:.1} ms | {script} | {all:.0} MB |"

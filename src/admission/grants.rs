@@ -36,13 +36,19 @@ pub struct Grants {
 
 impl Grants {
     pub fn open(home: &Home) -> Result<Self> {
-        Ok(Self { list: Mutex::new(home.load(&FILE)?.unwrap_or_default()), home: Some(home.clone()) })
+        Ok(Self {
+            list: Mutex::new(home.load(&FILE)?.unwrap_or_default()),
+            home: Some(home.clone()),
+        })
     }
 
     /// The latest word on `agent`, if there is one. An allow that has expired refuses; a revoke that has is gone.
     pub fn verdict(&self, agent: &PeerId, dataset: &str, now: u64) -> Option<bool> {
         let list = lock(&self.list);
-        let mut own = list.iter().rev().filter(|grant| grant.agent == *agent && grant.covers(Some(dataset)));
+        let mut own = list
+            .iter()
+            .rev()
+            .filter(|grant| grant.agent == *agent && grant.covers(Some(dataset)));
         own.find_map(|grant| match grant.expires.is_some_and(|end| now >= end) {
             true => grant.allowed.then_some(false),
             false => Some(grant.allowed),
@@ -60,19 +66,33 @@ impl Grants {
     /// A revoke holds from now on even if it cannot be saved. An allow does not.
     pub fn add(&self, mut grant: Grant) -> Result<()> {
         let mut list = lock(&self.list);
-        let mut own = list.iter().rev().filter(|earlier| earlier.agent == grant.agent);
-        grant.label = grant.label.take().or_else(|| own.find_map(|earlier| earlier.label.clone()));
+        let mut own = list
+            .iter()
+            .rev()
+            .filter(|earlier| earlier.agent == grant.agent);
+        grant.label = grant
+            .label
+            .take()
+            .or_else(|| own.find_map(|earlier| earlier.label.clone()));
         let lasting = grant.allowed || grant.expires.is_none();
-        let outdated =
-            |earlier: &Grant| lasting && earlier.agent == grant.agent && grant.covers(earlier.dataset.as_deref());
-        let mut next: Vec<_> = list.iter().filter(|earlier| !outdated(earlier)).cloned().collect();
+        let outdated = |earlier: &Grant| {
+            lasting && earlier.agent == grant.agent && grant.covers(earlier.dataset.as_deref())
+        };
+        let mut next: Vec<_> = list
+            .iter()
+            .filter(|earlier| !outdated(earlier))
+            .cloned()
+            .collect();
         if next.len() >= MAX_GRANTS && grant.allowed {
             return Err(Error::local(format!(
                 "a node keeps at most {MAX_GRANTS} grants; admit so many agents through an issuer"
             )));
         }
         next.push(grant.clone());
-        let saved = self.home.iter().try_for_each(|home| home.save(&FILE, &next));
+        let saved = self
+            .home
+            .iter()
+            .try_for_each(|home| home.save(&FILE, &next));
         if saved.is_ok() || !grant.allowed {
             *list = next;
         }
@@ -82,11 +102,17 @@ impl Grants {
 
 impl Grant {
     pub fn words(&self) -> String {
-        let (verb, place) =
-            (if self.allowed { "allowed" } else { "revoked" }, self.dataset.as_deref().unwrap_or("every dataset"));
+        let (verb, place) = (
+            if self.allowed { "allowed" } else { "revoked" },
+            self.dataset.as_deref().unwrap_or("every dataset"),
+        );
         format!(
             "{verb} on {place}{}",
-            self.expires.map_or(", with no expiry".into(), |end| format!(" until {}", time_text(end)))
+            self.expires
+                .map_or(", with no expiry".into(), |end| format!(
+                    " until {}",
+                    time_text(end)
+                ))
         )
     }
 
@@ -104,16 +130,28 @@ mod tests {
         let (grants, agent) = (Grants::default(), PeerId::random());
         let add = |dataset: Option<&str>, allowed, expires| {
             grants
-                .add(Grant { agent, dataset: dataset.map(String::from), allowed, label: None, expires })
+                .add(Grant {
+                    agent,
+                    dataset: dataset.map(String::from),
+                    allowed,
+                    label: None,
+                    expires,
+                })
                 .expect("added");
         };
         let verdicts = |now| ["a", "b"].map(|dataset| grants.verdict(&agent, dataset, now));
         assert_eq!(verdicts(0), [None, None]);
         add(None, false, None);
         add(Some("a"), true, Some(10));
-        assert_eq!((verdicts(9), verdicts(10)), ([Some(true), Some(false)], [Some(false); 2]));
+        assert_eq!(
+            (verdicts(9), verdicts(10)),
+            ([Some(true), Some(false)], [Some(false); 2])
+        );
         add(None, true, None);
         add(Some("b"), false, Some(20));
-        assert_eq!((verdicts(19), verdicts(20)), ([Some(true), Some(false)], [Some(true); 2]));
+        assert_eq!(
+            (verdicts(19), verdicts(20)),
+            ([Some(true), Some(false)], [Some(true); 2])
+        );
     }
 }

@@ -76,7 +76,11 @@ impl IssuerSettings {
 impl Client {
     /// The name under which the client is budgeted. No key has this PeerID: what is hashed is not a key's encoding.
     pub fn account(&self) -> PeerId {
-        let digest = Sha256::digest(transcript(&[b"liop/1 client", self.issuer.as_bytes(), self.client_id.as_bytes()]));
+        let digest = Sha256::digest(transcript(&[
+            b"liop/1 client",
+            self.issuer.as_bytes(),
+            self.client_id.as_bytes(),
+        ]));
         Multihash::wrap(SHA2_256, &digest)
             .ok()
             .and_then(|hash| PeerId::from_multihash(hash).ok())
@@ -86,18 +90,38 @@ impl Client {
 
 impl Issuer {
     pub fn new(settings: IssuerSettings) -> Result<Self> {
-        if [&settings.issuer, &settings.jwks, &settings.audience].iter().any(|setting| setting.is_empty()) {
-            return Err(Error::local("each [[node.issuer]] needs an `issuer`, a `jwks` and an `audience`"));
+        if [&settings.issuer, &settings.jwks, &settings.audience]
+            .iter()
+            .any(|setting| setting.is_empty())
+        {
+            return Err(Error::local(
+                "each [[node.issuer]] needs an `issuer`, a `jwks` and an `audience`",
+            ));
         }
         if settings.is_url() {
-            let url = ureq::get(&settings.jwks).request_url().context("`jwks` is no URL")?;
-            if url.scheme() != "https" && !["localhost", "127.0.0.1", "[::1]"].contains(&url.host()) {
-                return Err(Error::local("a `jwks` URL must be https, unless it is on loopback"));
+            let url = ureq::get(&settings.jwks)
+                .request_url()
+                .context("`jwks` is no URL")?;
+            if url.scheme() != "https" && !["localhost", "127.0.0.1", "[::1]"].contains(&url.host())
+            {
+                return Err(Error::local(
+                    "a `jwks` URL must be https, unless it is on loopback",
+                ));
             }
         }
-        let issuer = Self { settings, keys: Mutex::default(), fetching: Mutex::default() };
+        let issuer = Self {
+            settings,
+            keys: Mutex::default(),
+            fetching: Mutex::default(),
+        };
         match issuer.fetch() {
-            Ok(list) => *lock(&issuer.keys) = Keys { list, fetched: Some(Instant::now()), tried: None },
+            Ok(list) => {
+                *lock(&issuer.keys) = Keys {
+                    list,
+                    fetched: Some(Instant::now()),
+                    tried: None,
+                }
+            }
             Err(error) if issuer.settings.is_url() => {
                 tracing::warn!("{error}. Its tokens are refused until that works")
             }
@@ -107,39 +131,71 @@ impl Issuer {
     }
 
     /// The client that `token` names, if one of `issuers` admits it to `dataset`; or else why not.
-    pub fn check(issuers: &[Self], token: &str, dataset: &str, now: Instant) -> Result<Client, String> {
-        let unchecked =
-            (token.len() <= MAX_TOKEN_BYTES).then(|| jsonwebtoken::dangerous::insecure_decode::<Claims>(token).ok());
-        let unchecked = unchecked.flatten().ok_or("it is not a signed JWT with an `iss`")?;
+    pub fn check(
+        issuers: &[Self],
+        token: &str,
+        dataset: &str,
+        now: Instant,
+    ) -> Result<Client, String> {
+        let unchecked = (token.len() <= MAX_TOKEN_BYTES)
+            .then(|| jsonwebtoken::dangerous::insecure_decode::<Claims>(token).ok());
+        let unchecked = unchecked
+            .flatten()
+            .ok_or("it is not a signed JWT with an `iss`")?;
         let mut verdict = Err("this node does not trust its issuer".into());
-        for issuer in issuers.iter().filter(|issuer| issuer.settings.issuer == unchecked.claims.iss) {
+        for issuer in issuers
+            .iter()
+            .filter(|issuer| issuer.settings.issuer == unchecked.claims.iss)
+        {
             verdict = verdict.or_else(|_| issuer.verify(token, &unchecked.header, dataset, now));
         }
         verdict
     }
 
-    fn verify(&self, token: &str, header: &Header, dataset: &str, now: Instant) -> Result<Client, String> {
-        let IssuerSettings { issuer, audience, clients, datasets, .. } = &self.settings;
+    fn verify(
+        &self,
+        token: &str,
+        header: &Header,
+        dataset: &str,
+        now: Instant,
+    ) -> Result<Client, String> {
+        let IssuerSettings {
+            issuer,
+            audience,
+            clients,
+            datasets,
+            ..
+        } = &self.settings;
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[issuer]);
         validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         (validation.leeway, validation.validate_nbf) = (LEEWAY_SECONDS, true);
         let mut verified = Err("its issuer publishes no key with that id and algorithm".to_owned());
-        for key in self.keys_for(header, now).ok_or("this node cannot fetch its issuer's keys; tell its steward")? {
-            let decoded =
-                DecodingKey::from_jwk(&key).and_then(|key| jsonwebtoken::decode::<Claims>(token, &key, &validation));
+        for key in self
+            .keys_for(header, now)
+            .ok_or("this node cannot fetch its issuer's keys; tell its steward")?
+        {
+            let decoded = DecodingKey::from_jwk(&key)
+                .and_then(|key| jsonwebtoken::decode::<Claims>(token, &key, &validation));
             verified = verified.or(decoded.map_err(|cause| cause.to_string()));
         }
-        let client_id =
-            verified?.claims.client_id.filter(|id| (1..=256).contains(&id.len())).ok_or("it has no `client_id`")?;
+        let client_id = verified?
+            .claims
+            .client_id
+            .filter(|id| (1..=256).contains(&id.len()))
+            .ok_or("it has no `client_id`")?;
         let admits = |list: &Option<Vec<String>>, name: &str| {
-            list.as_ref().is_none_or(|list| list.iter().any(|entry| entry == name))
+            list.as_ref()
+                .is_none_or(|list| list.iter().any(|entry| entry == name))
         };
         if !admits(clients, &client_id) || !admits(datasets, dataset) {
             return Err("the steward has not admitted its client to this dataset".into());
         }
-        Ok(Client { issuer: issuer.clone(), client_id })
+        Ok(Client {
+            issuer: issuer.clone(),
+            client_id,
+        })
     }
 
     /// The keys that may have signed. They are fetched again if they are old, or if none fits.
@@ -147,10 +203,16 @@ impl Issuer {
         let fits = |key: &&Jwk| {
             let common = &key.common;
             (header.kid.is_none() || common.key_id == header.kid)
-                && common.key_algorithm.is_none_or(|named| serde_json::json!(named) == serde_json::json!(header.alg))
+                && common
+                    .key_algorithm
+                    .is_none_or(|named| serde_json::json!(named) == serde_json::json!(header.alg))
         };
-        let within = |time: Option<Instant>, span| time.is_some_and(|time| now.saturating_duration_since(time) < span);
-        let is_current = |keys: &Keys| within(keys.fetched, REFRESH_AFTER) && keys.list.iter().any(|key| fits(&key));
+        let within = |time: Option<Instant>, span| {
+            time.is_some_and(|time| now.saturating_duration_since(time) < span)
+        };
+        let is_current = |keys: &Keys| {
+            within(keys.fetched, REFRESH_AFTER) && keys.list.iter().any(|key| fits(&key))
+        };
         if !is_current(&lock(&self.keys)) {
             let (_fetching, start) = (lock(&self.fetching), Instant::now());
             if !within(lock(&self.keys).tried, FETCH_PAUSE) {
@@ -174,9 +236,14 @@ impl Issuer {
         let (jwks, mut bytes) = (&self.settings.jwks, Vec::new());
         let doing = format!("cannot read the issuer's keys at {jwks}");
         if self.settings.is_url() {
-            let client = ureq::builder().timeout(Duration::from_secs(5)).redirects(0).build();
+            let client = ureq::builder()
+                .timeout(Duration::from_secs(5))
+                .redirects(0)
+                .build();
             let body = client.get(jwks).call().context(&doing)?.into_reader();
-            body.take(MAX_JWKS_BYTES as u64).read_to_end(&mut bytes).context(&doing)?;
+            body.take(MAX_JWKS_BYTES as u64)
+                .read_to_end(&mut bytes)
+                .context(&doing)?;
         } else {
             bytes = read_limited(Path::new(jwks), MAX_JWKS_BYTES).context(&doing)?;
         }
@@ -186,7 +253,12 @@ impl Issuer {
                 && key.common.public_key_use != Some(PublicKeyUse::Encryption)
         };
         let set: Set = serde_json::from_slice(&bytes).context(&doing)?;
-        Ok(set.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok()).filter(signs).collect())
+        Ok(set
+            .keys
+            .into_iter()
+            .filter_map(|key| serde_json::from_value(key).ok())
+            .filter(signs)
+            .collect())
     }
 }
 
@@ -201,16 +273,31 @@ mod tests {
     use crate::keys::Secret;
 
     fn unsigned(header: Value, change: Value) -> String {
-        let mut claims =
-            json!({ "iss": "https://id.test", "aud": "liop", "exp": 99_999_999_999u64, "client_id": "lab" });
-        change.as_object().into_iter().flatten().for_each(|(key, value)| claims[key] = value.clone());
-        claims.as_object_mut().expect("an object").retain(|_, value| !value.is_null());
-        [header, claims].map(|part| URL_SAFE.encode(part.to_string())).join(".")
+        let mut claims = json!({ "iss": "https://id.test", "aud": "liop", "exp": 99_999_999_999u64, "client_id": "lab" });
+        change
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(key, value)| claims[key] = value.clone());
+        claims
+            .as_object_mut()
+            .expect("an object")
+            .retain(|_, value| !value.is_null());
+        [header, claims]
+            .map(|part| URL_SAFE.encode(part.to_string()))
+            .join(".")
     }
 
     fn token(key: u8, kid: u8, change: Value) -> String {
         let text = unsigned(json!({ "alg": "EdDSA", "kid": kid.to_string() }), change);
-        format!("{text}.{}", URL_SAFE.encode(SigningKey::from_bytes(&[key; 32]).sign(text.as_bytes()).to_bytes()))
+        format!(
+            "{text}.{}",
+            URL_SAFE.encode(
+                SigningKey::from_bytes(&[key; 32])
+                    .sign(text.as_bytes())
+                    .to_bytes()
+            )
+        )
     }
 
     fn publish(file: &Path, key: u8) {
@@ -222,7 +309,11 @@ mod tests {
 
     fn issuer(file: &Path) -> [Issuer; 1] {
         publish(file, 1);
-        let (issuer, jwks, audience) = ("https://id.test".into(), file.display().to_string(), "liop".into());
+        let (issuer, jwks, audience) = (
+            "https://id.test".into(),
+            file.display().to_string(),
+            "liop".into(),
+        );
         let settings = IssuerSettings {
             issuer,
             jwks,
@@ -254,7 +345,15 @@ mod tests {
         ];
         let with_secret = |kid: &str, secret: [u8; 32]| {
             let text = unsigned(json!({ "alg": "HS256", "kid": kid }), json!({}));
-            format!("{text}.{}", URL_SAFE.encode(Secret::new(secret).mac(text.as_bytes()).finalize().into_bytes()))
+            format!(
+                "{text}.{}",
+                URL_SAFE.encode(
+                    Secret::new(secret)
+                        .mac(text.as_bytes())
+                        .finalize()
+                        .into_bytes()
+                )
+            )
         };
         let public = SigningKey::from_bytes(&[1; 32]).verifying_key().to_bytes();
         let forged = [
@@ -263,7 +362,11 @@ mod tests {
             with_secret("1", public),
             with_secret("shared", [7; 32]),
         ];
-        for token in changes.map(|change| token(1, 1, change)).into_iter().chain(forged) {
+        for token in changes
+            .map(|change| token(1, 1, change))
+            .into_iter()
+            .chain(forged)
+        {
             assert!(check(&token, "d").is_err(), "{token}");
         }
     }
@@ -273,18 +376,37 @@ mod tests {
         let file = tempfile::NamedTempFile::new().expect("a file");
         let [first] = issuer(file.path());
         let (clients, datasets) = (Some(vec!["other".into()]), Some(vec!["e".into()]));
-        let issuers =
-            [Issuer::new(IssuerSettings { clients, datasets, ..first.settings.clone() }).expect("valid"), first];
+        let issuers = [
+            Issuer::new(IssuerSettings {
+                clients,
+                datasets,
+                ..first.settings.clone()
+            })
+            .expect("valid"),
+            first,
+        ];
         let holds = |client: &str, dataset| {
-            Issuer::check(&issuers, &token(1, 1, json!({ "client_id": client })), dataset, Instant::now()).is_ok()
+            Issuer::check(
+                &issuers,
+                &token(1, 1, json!({ "client_id": client })),
+                dataset,
+                Instant::now(),
+            )
+            .is_ok()
         };
-        assert!(holds("lab", "d") && holds("other", "e") && !holds("lab", "e") && !holds("other", "d"));
+        assert!(
+            holds("lab", "d") && holds("other", "e") && !holds("lab", "e") && !holds("other", "d")
+        );
     }
 
     #[test]
     fn tokens_that_come_together_after_a_rotation_all_wait_for_the_new_keys() {
         let file = tempfile::NamedTempFile::new().expect("a file");
-        let (issuers, token, together) = (issuer(file.path()), token(2, 2, json!({})), std::sync::Barrier::new(16));
+        let (issuers, token, together) = (
+            issuer(file.path()),
+            token(2, 2, json!({})),
+            std::sync::Barrier::new(16),
+        );
         // A pipe holds the fetch up until its keys are written.
         std::fs::remove_file(file.path()).expect("removed");
         nix::unistd::mkfifo(file.path(), nix::sys::stat::Mode::S_IRWXU).expect("a pipe");
@@ -304,7 +426,13 @@ mod tests {
         let file = tempfile::NamedTempFile::new().expect("a file");
         let (issuers, start) = (issuer(file.path()), Instant::now());
         let holds = |key, seconds| {
-            Issuer::check(&issuers, &token(key, key, json!({})), "d", start + Duration::from_secs(seconds)).is_ok()
+            Issuer::check(
+                &issuers,
+                &token(key, key, json!({})),
+                "d",
+                start + Duration::from_secs(seconds),
+            )
+            .is_ok()
         };
         publish(file.path(), 2);
         assert!(holds(1, 0) && holds(2, 0) && !holds(1, 3));

@@ -62,8 +62,14 @@ impl AllowList {
                 "only a dataset with `mode = \"private\"` may allow \"*\", since PeerIDs cost nothing to make. List the agents' PeerIDs",
             ));
         }
-        let named = entries.iter().filter(|entry| *entry != "*").map(|entry| parse_peer(entry));
-        Ok(Self { named: named.collect::<Result<_>>()?, anyone })
+        let named = entries
+            .iter()
+            .filter(|entry| *entry != "*")
+            .map(|entry| parse_peer(entry));
+        Ok(Self {
+            named: named.collect::<Result<_>>()?,
+            anyone,
+        })
     }
 
     /// Whether the steward named `agent` or opened the dataset; `None` if it may not ask.
@@ -96,8 +102,14 @@ impl Caller {
 
     /// The same caller, bringing the request with this hash.
     pub fn asking(self, request_hash: &str) -> Self {
-        let name = sha256_hex(transcript(&[&self.account.to_bytes(), request_hash.as_bytes()]));
-        Self { request: Some(name[..32].into()), ..self }
+        let name = sha256_hex(transcript(&[
+            &self.account.to_bytes(),
+            request_hash.as_bytes(),
+        ]));
+        Self {
+            request: Some(name[..32].into()),
+            ..self
+        }
     }
 
     /// A name that a retry shares with its first try, and with nothing else.
@@ -108,7 +120,11 @@ impl Caller {
 
 impl Admission {
     pub fn new(per_minute: usize, issuers: Vec<Issuer>) -> Self {
-        Self { per_minute, issuers, recent: Mutex::default() }
+        Self {
+            per_minute,
+            issuers,
+            recent: Mutex::default(),
+        }
     }
 
     pub fn takes_tokens(&self) -> bool {
@@ -116,14 +132,33 @@ impl Admission {
     }
 
     /// A token that does not hold is a refusal, even from a peer that needs none.
-    pub fn admit(&self, asker: Asker, dataset: &str, list: &AllowList, grants: &Grants) -> Result<Caller, Refusal> {
+    pub fn admit(
+        &self,
+        asker: Asker,
+        dataset: &str,
+        list: &AllowList,
+        grants: &Grants,
+    ) -> Result<Caller, Refusal> {
         let Asker { peer, token } = asker;
         let Some(token) = token else {
-            let welcome = list.standing(&peer, dataset, grants).ok_or(Refusal::NotAllowed(peer))?;
-            return Ok(Caller { account: peer, client: None, named: welcome == Welcome::Named, request: None });
+            let welcome = list
+                .standing(&peer, dataset, grants)
+                .ok_or(Refusal::NotAllowed(peer))?;
+            return Ok(Caller {
+                account: peer,
+                client: None,
+                named: welcome == Welcome::Named,
+                request: None,
+            });
         };
-        let client = Issuer::check(&self.issuers, token, dataset, Instant::now()).map_err(Refusal::BadToken)?;
-        let caller = Caller { account: client.account(), client: Some(client), named: true, request: None };
+        let client = Issuer::check(&self.issuers, token, dataset, Instant::now())
+            .map_err(Refusal::BadToken)?;
+        let caller = Caller {
+            account: client.account(),
+            client: Some(client),
+            named: true,
+            request: None,
+        };
         still_allowed(&caller, peer, dataset, grants).map(|()| caller)
     }
 
@@ -142,7 +177,10 @@ impl Admission {
         while times.pop_front_if(|time| !fresh(time)).is_some() {}
         if times.len() >= self.per_minute {
             let wait = WINDOW.saturating_sub(now.saturating_duration_since(times[0]));
-            return Err(Refusal::RateLimited { per_minute: self.per_minute, wait });
+            return Err(Refusal::RateLimited {
+                per_minute: self.per_minute,
+                wait,
+            });
         }
         times.push_back(now);
         Ok(())
@@ -150,22 +188,34 @@ impl Admission {
 }
 
 /// A revoke holds against a token too, and against a run that is already in hand.
-pub fn still_allowed(caller: &Caller, peer: PeerId, dataset: &str, grants: &Grants) -> Result<(), Refusal> {
-    let revoked =
-        [peer, caller.account].into_iter().find(|agent| grants.verdict(agent, dataset, unix_millis()) == Some(false));
+pub fn still_allowed(
+    caller: &Caller,
+    peer: PeerId,
+    dataset: &str,
+    grants: &Grants,
+) -> Result<(), Refusal> {
+    let revoked = [peer, caller.account]
+        .into_iter()
+        .find(|agent| grants.verdict(agent, dataset, unix_millis()) == Some(false));
     revoked.map_or(Ok(()), |agent| Err(Refusal::NotAllowed(agent)))
 }
 
 /// A PeerID, bare or as `did:liop:<PeerID>`.
 pub fn parse_peer(text: &str) -> Result<PeerId> {
     let bare = text.trim().trim_start_matches("did:liop:");
-    bare.parse().map_err(|_| Error::local(format!("{text:?} is not a PeerID; `liop id` prints one")))
+    bare.parse()
+        .map_err(|_| Error::local(format!("{text:?} is not a PeerID; `liop id` prints one")))
 }
 
 #[cfg(test)]
 impl Caller {
     pub fn assumed(agent: PeerId) -> Self {
-        Self { account: agent, client: None, named: true, request: None }
+        Self {
+            account: agent,
+            client: None,
+            named: true,
+            request: None,
+        }
     }
 }
 
@@ -177,8 +227,11 @@ mod tests {
     fn each_agent_has_its_own_sliding_minute() {
         let (admission, start) = (Admission::new(2, Vec::new()), Instant::now());
         let (ana, bo) = (PeerId::random(), PeerId::random());
-        let admitted =
-            |agent, second| admission.count(&Caller::assumed(agent), start + Duration::from_secs(second)).is_ok();
+        let admitted = |agent, second| {
+            admission
+                .count(&Caller::assumed(agent), start + Duration::from_secs(second))
+                .is_ok()
+        };
         assert!(admitted(ana, 0) && admitted(ana, 30));
         assert!(!admitted(ana, 59) && admitted(bo, 59));
         assert!(admitted(ana, 60) && !admitted(ana, 61));

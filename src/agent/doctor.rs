@@ -30,19 +30,40 @@ pub struct Step {
 }
 
 impl Step {
-    fn new(step: &'static str, subject: impl ToString, start: Instant, outcome: Result<String>, advice: &str) -> Self {
-        let (ok, fatal, ms) =
-            (outcome.is_ok(), outcome.as_ref().err().map(Error::code), start.elapsed().as_micros() as f64 / 1e3);
-        let detail = outcome
-            .unwrap_or_else(|error| [error.to_string(), advice.into()].join(if advice.is_empty() { "" } else { ". " }));
-        Self { step, subject: subject.to_string(), ok, detail, ms, messages: None, fatal }
+    fn new(
+        step: &'static str,
+        subject: impl ToString,
+        start: Instant,
+        outcome: Result<String>,
+        advice: &str,
+    ) -> Self {
+        let (ok, fatal, ms) = (
+            outcome.is_ok(),
+            outcome.as_ref().err().map(Error::code),
+            start.elapsed().as_micros() as f64 / 1e3,
+        );
+        let detail = outcome.unwrap_or_else(|error| {
+            [error.to_string(), advice.into()].join(if advice.is_empty() { "" } else { ". " })
+        });
+        Self {
+            step,
+            subject: subject.to_string(),
+            ok,
+            detail,
+            ms,
+            messages: None,
+            fatal,
+        }
     }
 }
 
 /// Forgives the failures among `steps` if one of them passed.
 fn any_will_do(steps: &mut [Step]) -> bool {
     let passed = steps.iter().any(|step| step.ok);
-    steps.iter_mut().filter(|_| passed).for_each(|step| step.fatal = None);
+    steps
+        .iter_mut()
+        .filter(|_| passed)
+        .for_each(|step| step.fatal = None);
     passed
 }
 
@@ -51,11 +72,21 @@ impl Agent {
         let (start, worker) = (Instant::now(), self.habits.worker.clone());
         let jail = Sandbox::start(worker, true)
             .map(|_| "a sandbox starts, and cannot open a file, a socket or a process".into());
-        let mut steps = vec![Step::new("jail", "this machine", start, jail, "Only serving needs this")];
+        let mut steps = vec![Step::new(
+            "jail",
+            "this machine",
+            start,
+            jail,
+            "Only serving needs this",
+        )];
         if self.bootstrap.is_empty() && self.peers.is_empty() {
-            let none =
-                Err(Error::usage("no address is known. Pass --bootstrap ADDR or --peer ADDR to check the network"));
-            steps.push(Step { fatal: None, ..Step::new("bootstrap", "", Instant::now(), none, "") });
+            let none = Err(Error::usage(
+                "no address is known. Pass --bootstrap ADDR or --peer ADDR to check the network",
+            ));
+            steps.push(Step {
+                fatal: None,
+                ..Step::new("bootstrap", "", Instant::now(), none, "")
+            });
             return Ok(steps);
         }
         steps[0].fatal = None;
@@ -67,7 +98,10 @@ impl Agent {
                 Err(error) => steps.push(Step::new("dial", address, start, Err(error), "")),
             }
         }
-        let each = sites.iter().take(MAX_SITES).map(|(peer, addresses)| self.examine(*peer, addresses, dataset));
+        let each = sites
+            .iter()
+            .take(MAX_SITES)
+            .map(|(peer, addresses)| self.examine(*peer, addresses, dataset));
         for more in join_all(each).await {
             steps.extend(more?);
         }
@@ -77,40 +111,90 @@ impl Agent {
     async fn look_up(&self, dataset: Option<&str>, steps: &mut Vec<Step>) -> Result<Providers> {
         let (scout, start) = (self.scout()?, Instant::now());
         let join = async |address: &Multiaddr| {
-            let joined = scout.join(address).await.map(|(_, contact)| format!("{} answers", contact.peer));
-            Step::new("bootstrap", address, start, joined, "A firewall must let this machine call that port")
+            let joined = scout
+                .join(address)
+                .await
+                .map(|(_, contact)| format!("{} answers", contact.peer));
+            Step::new(
+                "bootstrap",
+                address,
+                start,
+                joined,
+                "A firewall must let this machine call that port",
+            )
         };
         let mut joins = join_all(self.bootstrap.iter().map(join)).await;
-        let joined =
-            any_will_do(&mut joins) || self.enter(&scout, &SavedPeers::new(&self.home, &self.bootstrap)).await.is_ok();
+        let joined = any_will_do(&mut joins)
+            || self
+                .enter(&scout, &SavedPeers::new(&self.home, &self.bootstrap))
+                .await
+                .is_ok();
         steps.extend(joins);
         if !joined || self.bootstrap.is_empty() {
             return Ok(Providers::new());
         }
         let start = Instant::now();
-        let found = scout.providers(dataset.map_or(Topic::Catalog, Topic::Dataset)).await;
-        let outcome = found.as_ref().map_err(Clone::clone).and_then(|found| match found.providers.len() {
-            0 => Err(Error::new(Code::NotFound, "no node announces it")),
-            sites => Ok(format!("{sites} site(s), after asking {} node(s)", found.messages)),
-        });
+        let found = scout
+            .providers(dataset.map_or(Topic::Catalog, Topic::Dataset))
+            .await;
+        let outcome =
+            found
+                .as_ref()
+                .map_err(Clone::clone)
+                .and_then(|found| match found.providers.len() {
+                    0 => Err(Error::new(Code::NotFound, "no node announces it")),
+                    sites => Ok(format!(
+                        "{sites} site(s), after asking {} node(s)",
+                        found.messages
+                    )),
+                });
         let advice = "Check the name with `liop discover`, and that the steward's node has the same --bootstrap";
-        let step = Step::new("look-up", dataset.unwrap_or("any dataset"), start, outcome, advice);
-        steps.push(Step { messages: found.as_ref().ok().map(|found| found.messages), ..step });
+        let step = Step::new(
+            "look-up",
+            dataset.unwrap_or("any dataset"),
+            start,
+            outcome,
+            advice,
+        );
+        steps.push(Step {
+            messages: found.as_ref().ok().map(|found| found.messages),
+            ..step
+        });
         Ok(found.unwrap_or_default().providers)
     }
 
-    async fn examine(&self, peer: PeerId, addresses: &[Multiaddr], dataset: Option<&str>) -> Result<Vec<Step>> {
+    async fn examine(
+        &self,
+        peer: PeerId,
+        addresses: &[Multiaddr],
+        dataset: Option<&str>,
+    ) -> Result<Vec<Step>> {
         let (relayed, direct): (Vec<_>, Vec<_>) = addresses.iter().cloned().partition(is_relayed);
         let way = async |step, addresses: &[Multiaddr], advice| {
             // A mesh of its own, so that one way's connection does not answer for the other.
-            let (mesh, start) =
-                (Mesh::dial_only(&self.identity.stand_in(step).keypair(), &self.tls, Role::Member)?, Instant::now());
+            let (mesh, start) = (
+                Mesh::dial_only(
+                    &self.identity.stand_in(step).keypair(),
+                    &self.tls,
+                    Role::Member,
+                )?,
+                Instant::now(),
+            );
             let reached = match addresses {
-                [] => Err(Error::new(Code::Unreachable, "it announces no such address")),
+                [] => Err(Error::new(
+                    Code::Unreachable,
+                    "it announces no such address",
+                )),
                 _ => mesh.connect(peer, addresses).await,
             };
             let Ok(mut contact) = reached else {
-                return Ok(Step::new(step, peer, start, reached.map(|_| String::new()), advice));
+                return Ok(Step::new(
+                    step,
+                    peer,
+                    start,
+                    reached.map(|_| String::new()),
+                    advice,
+                ));
             };
             let step = Step::new(step, peer, start, Ok(String::new()), "");
             if !addresses.iter().all(is_loopback) {
@@ -118,10 +202,15 @@ impl Agent {
             }
             let how = match (step.step, contact.relayed) {
                 ("relay", true) => "connected through the relay",
-                ("relay", false) => "connected through the relay, and then directly by hole punching",
+                ("relay", false) => {
+                    "connected through the relay, and then directly by hole punching"
+                }
                 _ => "connected directly",
             };
-            Ok::<_, Error>(Step { detail: how.into(), ..step })
+            Ok::<_, Error>(Step {
+                detail: how.into(),
+                ..step
+            })
         };
         let (dial, relay) = futures::join!(
             way(
@@ -146,7 +235,13 @@ impl Agent {
         };
         for name in names {
             let start = Instant::now();
-            let admitted = async { Site::describe(&link, &name, &self.habits).await?.budget().await }.await;
+            let admitted = async {
+                Site::describe(&link, &name, &self.habits)
+                    .await?
+                    .budget()
+                    .await
+            }
+            .await;
             steps.push(Step::new(
                 "admission",
                 format!("{name} at {peer}"),

@@ -35,8 +35,22 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(mesh: Mesh, agent: PeerId, peer: PeerId, addresses: Vec<Multiaddr>, token: Option<PathBuf>) -> Self {
-        Self { peer, addresses, agent, lattice_key: OnceLock::new(), token, mesh, session: Mutex::default() }
+    pub fn new(
+        mesh: Mesh,
+        agent: PeerId,
+        peer: PeerId,
+        addresses: Vec<Multiaddr>,
+        token: Option<PathBuf>,
+    ) -> Self {
+        Self {
+            peer,
+            addresses,
+            agent,
+            lattice_key: OnceLock::new(),
+            token,
+            mesh,
+            session: Mutex::default(),
+        }
     }
 
     pub async fn catalog(&self) -> Result<Vec<String>> {
@@ -48,25 +62,42 @@ impl Link {
 
     pub async fn manifest(&self, name: &str) -> Result<Manifest> {
         match self.enquire(&Request::Describe(clipped(name, 256))).await? {
-            Response::Manifest(signed) if self.has_key(signed.lattice_fingerprint()) => signed.open(self.peer, name),
+            Response::Manifest(signed) if self.has_key(signed.lattice_fingerprint()) => {
+                signed.open(self.peer, name)
+            }
             _ => Err(self.out_of_turn()),
         }
     }
 
     /// Sends `question` in a session, and gives the reply with the session that it came in.
-    pub async fn ask(&self, question: Question, patience: Duration) -> Result<(Reply, Arc<Session>)> {
+    pub async fn ask(
+        &self,
+        question: Question,
+        patience: Duration,
+    ) -> Result<(Reply, Arc<Session>)> {
         // The file is read each time, so that another program can renew the token.
         let read = |path: &PathBuf| {
-            read_limited(path, 16 << 10).context(format_args!("cannot read the token {}", path.display()))
+            read_limited(path, 16 << 10)
+                .context(format_args!("cannot read the token {}", path.display()))
         };
-        let token =
-            self.token.as_ref().map(read).transpose()?.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+        let token = self
+            .token
+            .as_ref()
+            .map(read)
+            .transpose()?
+            .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
         let ask = encode(&Ask { question, token });
         let (mut sent, mut pause, mut since) = (false, FIRST_PAUSE, None);
         loop {
             match self.ask_once(&ask, patience, &mut sent).await {
                 // The node keeps a request's outcome under its id, so sending it again costs nothing.
-                Err(error) if sent && matches!(error.code(), Code::Unreachable | Code::Busy | Code::RateLimited) => {
+                Err(error)
+                    if sent
+                        && matches!(
+                            error.code(),
+                            Code::Unreachable | Code::Busy | Code::RateLimited
+                        ) =>
+                {
                     if since.get_or_insert_with(Instant::now).elapsed() > RETRY_FOR.min(patience) {
                         return Err(Error::new(
                             error.code(),
@@ -90,7 +121,12 @@ impl Link {
     }
 
     /// `sent` is set if the request may have reached the node, and its answer was lost.
-    async fn ask_once(&self, ask: &[u8], patience: Duration, sent: &mut bool) -> Result<(Reply, Arc<Session>)> {
+    async fn ask_once(
+        &self,
+        ask: &[u8],
+        patience: Duration,
+        sent: &mut bool,
+    ) -> Result<(Reply, Arc<Session>)> {
         let mut lost = None;
         for _ in 0..3 {
             let session = self.session(lost).await?;
@@ -98,13 +134,20 @@ impl Link {
             let sequence = sealed.sequence;
             self.connect().await?;
             let start = Instant::now();
-            let response = self.exchange(session.id(), &Request::Sealed(sealed), patience).await;
+            let response = self
+                .exchange(session.id(), &Request::Sealed(sealed), patience)
+                .await;
             *sent = start.elapsed() < patience
-                && (*sent || response.as_ref().is_err_and(|error| error.code() == Code::Unreachable));
+                && (*sent
+                    || response
+                        .as_ref()
+                        .is_err_and(|error| error.code() == Code::Unreachable));
             match response? {
                 Response::NoSession => lost = Some(session.id()),
                 Response::Sealed(message) => {
-                    return match decode(&session.open_reply(sequence, &message)?).ok_or_else(|| self.out_of_turn())? {
+                    return match decode(&session.open_reply(sequence, &message)?)
+                        .ok_or_else(|| self.out_of_turn())?
+                    {
                         Reply::Refused(error) => Err(as_remote(&error)),
                         reply => Ok((reply, session)),
                     };
@@ -112,7 +155,10 @@ impl Link {
                 _ => return Err(self.out_of_turn()),
             }
         }
-        Err(Error::new(Code::Busy, "the node keeps dropping this agent's session; try again shortly"))
+        Err(Error::new(
+            Code::Busy,
+            "the node keeps dropping this agent's session; try again shortly",
+        ))
     }
 
     pub async fn connect(&self) -> Result<Contact> {
@@ -134,7 +180,10 @@ impl Link {
 
     pub async fn session(&self, lost: Option<SessionId>) -> Result<Arc<Session>> {
         let mut current = self.session.lock().await;
-        if let Some(session) = current.as_ref().filter(|session| session.is_fresh() && Some(session.id()) != lost) {
+        if let Some(session) = current
+            .as_ref()
+            .filter(|session| session.is_fresh() && Some(session.id()) != lost)
+        {
             return Ok(Arc::clone(session));
         }
         let nonce = rand::random();
@@ -142,15 +191,30 @@ impl Link {
             return Err(self.out_of_turn());
         };
         if !self.has_key(offer.signatures.lattice_fingerprint()) {
-            return Err(Error::bad_receipt(format!("{} signed its session key with another ML-DSA key", self.peer)));
+            return Err(Error::bad_receipt(format!(
+                "{} signed its session key with another ML-DSA key",
+                self.peer
+            )));
         }
-        Ok(Arc::clone(current.insert(Arc::new(Session::accept(&offer, self.peer, self.agent, &nonce)?))))
+        Ok(Arc::clone(current.insert(Arc::new(Session::accept(
+            &offer, self.peer, self.agent, &nonce,
+        )?))))
     }
 
-    pub async fn exchange(&self, session: SessionId, request: &Request, patience: Duration) -> Result<Response> {
+    pub async fn exchange(
+        &self,
+        session: SessionId,
+        request: &Request,
+        patience: Duration,
+    ) -> Result<Response> {
         let frame = Frame::new(session, encode(request));
         let response = tokio::time::timeout(patience, self.mesh.request(self.peer, frame)).await;
-        let late = |_| Error::new(Code::Unreachable, format!("{} timed out after {patience:?}", self.peer));
+        let late = |_| {
+            Error::new(
+                Code::Unreachable,
+                format!("{} timed out after {patience:?}", self.peer),
+            )
+        };
         match decode(&response.map_err(late)??).ok_or_else(|| self.out_of_turn())? {
             Response::Refused(error) => Err(as_remote(&error)),
             response => Ok(response),
@@ -164,7 +228,10 @@ impl Link {
     pub fn out_of_turn(&self) -> Error {
         Error::new(
             Code::Unavailable,
-            format!("{} sent a message that this liop cannot read; tell its steward", self.peer),
+            format!(
+                "{} sent a message that this liop cannot read; tell its steward",
+                self.peer
+            ),
         )
     }
 }

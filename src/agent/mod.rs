@@ -89,7 +89,10 @@ impl Agent {
             peers: Vec::new(),
             tokens: BTreeMap::new(),
             tls: Tls::default(),
-            habits: Habits { worker: None, patience: Duration::from_secs(300) },
+            habits: Habits {
+                worker: None,
+                patience: Duration::from_secs(300),
+            },
             mesh: OnceLock::new(),
             scout: OnceLock::new(),
         })
@@ -133,7 +136,11 @@ impl Agent {
     /// Runs `query` on the one site that serves `dataset`.
     pub async fn run(&self, dataset: &str, query: &Query) -> Result<VerifiedAnswer> {
         query.check()?;
-        self.find_sites(dataset, &[], false).await?.only()?.run(query).await
+        self.find_sites(dataset, &[], false)
+            .await?
+            .only()?
+            .run(query)
+            .await
     }
 
     /// Every dataset in reach, at each of its sites, trusted or not.
@@ -145,15 +152,33 @@ impl Agent {
         let each = candidates.addresses.iter().map(async |(&peer, addresses)| {
             let link = self.link(peer, addresses)?;
             let names = link.catalog().await?;
-            Ok(join_all(names.iter().map(|name| Site::describe(&link, name, &self.habits))).await)
+            Ok(join_all(
+                names
+                    .iter()
+                    .map(|name| Site::describe(&link, name, &self.habits)),
+            )
+            .await)
         });
         let mut sites = Vec::new();
-        let lag = if candidates.named.is_empty() { SITE_LAG * 4 } else { Duration::MAX };
-        for (peer, listed) in candidates.addresses.keys().zip(without_stragglers(each, lag).await) {
-            for described in listed.unwrap_or_else(|| Err(straggler(peer))).unwrap_or_else(|error| vec![Err(error)]) {
+        let lag = if candidates.named.is_empty() {
+            SITE_LAG * 4
+        } else {
+            Duration::MAX
+        };
+        for (peer, listed) in candidates
+            .addresses
+            .keys()
+            .zip(without_stragglers(each, lag).await)
+        {
+            for described in listed
+                .unwrap_or_else(|| Err(straggler(peer)))
+                .unwrap_or_else(|error| vec![Err(error)])
+            {
                 match described {
                     Ok(site) => sites.push(site),
-                    Err(error) if candidates.named.contains(peer) && error.code() != Code::Unavailable => {
+                    Err(error)
+                        if candidates.named.contains(peer) && error.code() != Code::Unavailable =>
+                    {
                         return Err(error);
                     }
                     Err(error) => tracing::warn!("left out: {}", printable(&error.to_string())),
@@ -172,14 +197,22 @@ impl Agent {
     /// Like [`find`](Self::find), but only the sites in `chosen`, trusted before or not. It must name one.
     pub async fn find_at(&self, dataset: &str, chosen: &[PeerId]) -> Result<Sites> {
         if chosen.is_empty() {
-            return Err(Error::usage("name at least one site, or call `find` for all that are trusted"));
+            return Err(Error::usage(
+                "name at least one site, or call `find` for all that are trusted",
+            ));
         }
         self.find_sites(dataset, chosen, true).await
     }
 
     /// Unless it must have `every` site, it does not wait for one that lags far behind, and names it as missing.
-    pub(crate) async fn find_sites(&self, dataset: &str, chosen: &[PeerId], every: bool) -> Result<Sites> {
-        self.reach(dataset, self.seek(dataset, chosen).await?, every).await
+    pub(crate) async fn find_sites(
+        &self,
+        dataset: &str,
+        chosen: &[PeerId],
+        every: bool,
+    ) -> Result<Sites> {
+        self.reach(dataset, self.seek(dataset, chosen).await?, every)
+            .await
     }
 
     /// Only `site`, which must be among the trusted.
@@ -187,20 +220,32 @@ impl Agent {
         let mut sought = self.seek(dataset, &[]).await?;
         let mut others = std::mem::replace(&mut sought.expected, [site].into());
         if !others.remove(&site) {
-            return Err(Error::new(Code::NotFound, format!("{site} is no trusted site of `{dataset}`")));
+            return Err(Error::new(
+                Code::NotFound,
+                format!("{site} is no trusted site of `{dataset}`"),
+            ));
         }
-        Ok(Sites { passed_over: others.len(), ..self.reach(dataset, sought, true).await? })
+        Ok(Sites {
+            passed_over: others.len(),
+            ..self.reach(dataset, sought, true).await?
+        })
     }
 
     async fn seek(&self, dataset: &str, chosen: &[PeerId]) -> Result<Sought> {
-        let Candidates { addresses, announced, mut named, partial } = self.candidates(Topic::Dataset(dataset)).await?;
+        let Candidates {
+            addresses,
+            announced,
+            mut named,
+            partial,
+        } = self.candidates(Topic::Dataset(dataset)).await?;
         let mut expected: BTreeSet<_> = chosen.iter().copied().collect();
         let (mut newcomers, mut first_sight) = (Vec::new(), false);
         if !chosen.is_empty() {
             named.clear();
         } else if !self.bootstrap.is_empty() {
             expected = known::update(&self.home, |known| {
-                first_sight = !known.datasets.contains_key(dataset) && !announced.is_empty() && !partial;
+                first_sight =
+                    !known.datasets.contains_key(dataset) && !announced.is_empty() && !partial;
                 if first_sight {
                     known.datasets.insert(dataset.into(), announced);
                 }
@@ -214,26 +259,49 @@ impl Agent {
                     ),
                 ));
             }
-            newcomers.extend(addresses.keys().filter(|peer| !expected.contains(peer) && !named.contains(peer)));
+            newcomers.extend(
+                addresses
+                    .keys()
+                    .filter(|peer| !expected.contains(peer) && !named.contains(peer)),
+            );
         }
         expected.extend(&named);
-        Ok(Sought { addresses, expected, newcomers, first_sight })
+        Ok(Sought {
+            addresses,
+            expected,
+            newcomers,
+            first_sight,
+        })
     }
 
     async fn reach(&self, dataset: &str, sought: Sought, every: bool) -> Result<Sites> {
-        let Sought { addresses, expected, newcomers, first_sight } = sought;
+        let Sought {
+            addresses,
+            expected,
+            newcomers,
+            first_sight,
+        } = sought;
         let describe = async |peer: &PeerId| {
             let addresses = addresses.get(peer).ok_or_else(|| {
-                Error::new(Code::NotFound, format!("{peer} does not announce `{dataset}` now; its node may be down"))
+                Error::new(
+                    Code::NotFound,
+                    format!("{peer} does not announce `{dataset}` now; its node may be down"),
+                )
             })?;
             Site::describe(&self.link(*peer, addresses)?, dataset, &self.habits).await
         };
         let (mut sites, mut missing) = (Vec::new(), Vec::new());
-        let described =
-            without_stragglers(expected.iter().map(describe), if every { Duration::MAX } else { SITE_LAG }).await;
+        let described = without_stragglers(
+            expected.iter().map(describe),
+            if every { Duration::MAX } else { SITE_LAG },
+        )
+        .await;
         known::update(&self.home, |known| {
             for (&peer, described) in expected.iter().zip(described) {
-                match described.unwrap_or_else(|| Err(straggler(&peer))).and_then(|site| pinned(site, known)) {
+                match described
+                    .unwrap_or_else(|| Err(straggler(&peer)))
+                    .and_then(|site| pinned(site, known))
+                {
                     Ok(site) => sites.push(site),
                     Err(error) => missing.push(Hole { peer, error }),
                 }
@@ -242,30 +310,64 @@ impl Agent {
         if sites.is_empty() {
             return Err(self.nowhere(dataset, missing, &newcomers).await);
         }
-        Ok(Sites { sites, missing, newcomers, first_sight, passed_over: 0, agent: Arc::clone(&self.identity) })
+        Ok(Sites {
+            sites,
+            missing,
+            newcomers,
+            first_sight,
+            passed_over: 0,
+            agent: Arc::clone(&self.identity),
+        })
     }
 
     /// The sites of `dataset` that this agent asks.
     pub fn trusted(&self, dataset: &str) -> Result<Vec<PeerId>> {
-        known::update(&self.home, |known| known.datasets.get(dataset).into_iter().flatten().copied().collect())
+        known::update(&self.home, |known| {
+            known
+                .datasets
+                .get(dataset)
+                .into_iter()
+                .flatten()
+                .copied()
+                .collect()
+        })
     }
 
     /// Adds `site` to those. Once a dataset has any, no other is trusted on first sight.
     pub fn trust(&self, dataset: &str, site: PeerId) -> Result<()> {
-        known::update(&self.home, |known| _ = known.datasets.entry(dataset.into()).or_default().insert(site))
+        known::update(&self.home, |known| {
+            _ = known
+                .datasets
+                .entry(dataset.into())
+                .or_default()
+                .insert(site)
+        })
     }
 
     /// Takes `site` from those.
     pub fn distrust(&self, dataset: &str, site: PeerId) -> Result<()> {
-        known::update(&self.home, |known| _ = known.datasets.entry(dataset.into()).or_default().remove(&site))
+        known::update(&self.home, |known| {
+            _ = known
+                .datasets
+                .entry(dataset.into())
+                .or_default()
+                .remove(&site)
+        })
     }
 
     /// `sites`, without those that announce a dataset whose trusted sites are others. Those never seen before come last.
     pub(crate) fn without_newcomers(&self, mut sites: Vec<Site>) -> Result<Vec<Site>> {
         known::update(&self.home, |known| {
-            let trust = |site: &Site| match self.peers.iter().any(|address| site.addresses().contains(address)) {
+            let trust = |site: &Site| match self
+                .peers
+                .iter()
+                .any(|address| site.addresses().contains(address))
+            {
                 true => Some(true),
-                false => known.datasets.get(site.dataset()).map(|peers| peers.contains(&site.peer_id())),
+                false => known
+                    .datasets
+                    .get(site.dataset())
+                    .map(|peers| peers.contains(&site.peer_id())),
             };
             sites.retain(|site| trust(site) != Some(false));
             sites.sort_by_key(|site| trust(site).is_none());
@@ -286,28 +388,51 @@ impl Agent {
             found = scout.providers(topic).await?;
             saved.refresh(&scout).await?;
         }
-        let Found { providers: mut addresses, partial, .. } = found;
+        let Found {
+            providers: mut addresses,
+            partial,
+            ..
+        } = found;
         let (announced, mut named) = (addresses.keys().copied().collect(), BTreeSet::new());
         for address in &self.peers {
             let peer = self.scout()?.identify(address).await?;
             named.insert(peer);
             addresses.entry(peer).or_default().push(address.clone());
         }
-        Ok(Candidates { addresses, announced, named, partial })
+        Ok(Candidates {
+            addresses,
+            announced,
+            named,
+            partial,
+        })
     }
 
     /// Joins the mesh through a bootstrap node, or if none answers, through a node that was seen on it before.
     async fn enter(&self, scout: &Mesh, saved: &SavedPeers) -> Result<()> {
-        let joined = without_stragglers(self.bootstrap.iter().map(|address| scout.join(address)), BOOTSTRAP_LAG).await;
-        let mut failures: Vec<_> = joined.into_iter().flatten().filter_map(Result::err).collect();
+        let joined = without_stragglers(
+            self.bootstrap.iter().map(|address| scout.join(address)),
+            BOOTSTRAP_LAG,
+        )
+        .await;
+        let mut failures: Vec<_> = joined
+            .into_iter()
+            .flatten()
+            .filter_map(Result::err)
+            .collect();
         if failures.len() == self.bootstrap.len() {
             let peers = saved.load()?;
-            let joined = without_stragglers(peers.iter().map(|address| scout.join(address)), BOOTSTRAP_LAG).await;
+            let joined = without_stragglers(
+                peers.iter().map(|address| scout.join(address)),
+                BOOTSTRAP_LAG,
+            )
+            .await;
             if !joined.iter().flatten().any(Result::is_ok) {
                 return Err(failures.swap_remove(0));
             }
         }
-        failures.iter().for_each(|error| tracing::warn!("{error}. Going on through other nodes"));
+        failures
+            .iter()
+            .for_each(|error| tracing::warn!("{error}. Going on through other nodes"));
         Ok(())
     }
 
@@ -322,44 +447,75 @@ impl Agent {
             );
         }
         let unheard_of = self.bootstrap.is_empty() || missing.is_empty();
-        if let Some(hole) = missing.into_iter().find(|hole| !unheard_of || hole.error.code() != Code::NotFound) {
+        if let Some(hole) = missing
+            .into_iter()
+            .find(|hole| !unheard_of || hole.error.code() != Code::NotFound)
+        {
             return hole.error;
         }
         let listed = self.discover().await.unwrap_or_default();
-        let hint = suggestion_or(dataset, listed.iter().map(Site::dataset), "`liop discover` lists the datasets");
-        Error::new(Code::NotFound, format!("no dataset `{dataset}` is in reach{hint}"))
+        let hint = suggestion_or(
+            dataset,
+            listed.iter().map(Site::dataset),
+            "`liop discover` lists the datasets",
+        );
+        Error::new(
+            Code::NotFound,
+            format!("no dataset `{dataset}` is in reach{hint}"),
+        )
     }
 
     fn link(&self, peer: PeerId, addresses: &[Multiaddr]) -> Result<Arc<Link>> {
         let mesh = match peer == self.peer_id() {
             true => self.scout()?,
-            false => {
-                self.mesh.get_or_init(|| Mesh::dial_only(&self.identity.keypair(), &self.tls, Role::Member)).clone()?
-            }
+            false => self
+                .mesh
+                .get_or_init(|| Mesh::dial_only(&self.identity.keypair(), &self.tls, Role::Member))
+                .clone()?,
         };
-        Ok(Arc::new(Link::new(mesh, self.peer_id(), peer, addresses.to_vec(), self.tokens.get(&peer).cloned())))
+        Ok(Arc::new(Link::new(
+            mesh,
+            self.peer_id(),
+            peer,
+            addresses.to_vec(),
+            self.tokens.get(&peer).cloned(),
+        )))
     }
 
     fn scout(&self) -> Result<Mesh> {
-        self.scout.get_or_init(|| Mesh::dial_only(&self.identity.scout().keypair(), &self.tls, Role::Direct)).clone()
+        self.scout
+            .get_or_init(|| {
+                Mesh::dial_only(&self.identity.scout().keypair(), &self.tls, Role::Direct)
+            })
+            .clone()
     }
 }
 
 impl fmt::Debug for Agent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Agent").field("peer_id", &self.peer_id()).finish_non_exhaustive()
+        f.debug_struct("Agent")
+            .field("peer_id", &self.peer_id())
+            .finish_non_exhaustive()
     }
 }
 
 fn straggler(peer: &PeerId) -> Error {
-    Error::new(Code::Unreachable, format!("{peer} timed out while other sites answered; its node may be down"))
+    Error::new(
+        Code::Unreachable,
+        format!("{peer} timed out while other sites answered; its node may be down"),
+    )
 }
 
 /// The site, unless it once signed with another ML-DSA key. Both its keys follow from one seed, and never change.
 fn pinned(site: Site, known: &mut known::Known) -> Result<Site> {
-    let (peer, key) = (site.peer_id(), site.link.lattice_key.get().cloned().unwrap_or_default());
+    let (peer, key) = (
+        site.peer_id(),
+        site.link.lattice_key.get().cloned().unwrap_or_default(),
+    );
     if *known.keys.entry(peer).or_insert_with(|| key.clone()) != key {
-        return Err(Error::bad_receipt(format!("{peer} signs with another ML-DSA key than before; tell its steward")));
+        return Err(Error::bad_receipt(format!(
+            "{peer} signs with another ML-DSA key than before; tell its steward"
+        )));
     }
     Ok(site)
 }

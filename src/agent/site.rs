@@ -58,7 +58,11 @@ impl Site {
 
     /// What this agent has left here.
     pub async fn budget(&self) -> Result<Budget> {
-        match self.link.ask(Question::Budget(self.dataset().into()), BRIEF).await? {
+        match self
+            .link
+            .ask(Question::Budget(self.dataset().into()), BRIEF)
+            .await?
+        {
             (Reply::Budget(budget), _) => Ok(budget),
             _ => Err(self.link.out_of_turn()),
         }
@@ -70,7 +74,11 @@ impl Site {
     }
 
     /// Calls a tool that the steward has published, and checks the answer's receipt.
-    pub async fn call(&self, tool: &str, inputs: BTreeMap<String, Value>) -> Result<VerifiedAnswer> {
+    pub async fn call(
+        &self,
+        tool: &str,
+        inputs: BTreeMap<String, Value>,
+    ) -> Result<VerifiedAnswer> {
         self.call_as(None, tool, inputs).await
     }
 
@@ -80,12 +88,33 @@ impl Site {
         tool: &str,
         inputs: BTreeMap<String, Value>,
     ) -> Result<VerifiedAnswer> {
-        let (listing, query) = (self.manifest.tool(tool)?, Query { inputs, id, ..Query::new(Logic::javascript("")) });
-        let answer = self.exchange(Run::new(self.dataset(), Some(tool), &query, None)?, &listing.image_id).await?;
+        let (listing, query) = (
+            self.manifest.tool(tool)?,
+            Query {
+                inputs,
+                id,
+                ..Query::new(Logic::javascript(""))
+            },
+        );
+        let answer = self
+            .exchange(
+                Run::new(self.dataset(), Some(tool), &query, None)?,
+                &listing.image_id,
+            )
+            .await?;
         let (journal, used) = (answer.receipt.journal(), answer.receipt.inputs());
-        let kept = query.inputs.iter().all(|(name, value)| json_text(&used[name]) == json_text(value));
-        self.check([("tool", journal.tool.as_deref() == Some(tool) && journal.form != Form::Partial), ("input", kept)])
-            .map(|()| answer)
+        let kept = query
+            .inputs
+            .iter()
+            .all(|(name, value)| json_text(&used[name]) == json_text(value));
+        self.check([
+            (
+                "tool",
+                journal.tool.as_deref() == Some(tool) && journal.form != Form::Partial,
+            ),
+            ("input", kept),
+        ])
+        .map(|()| answer)
     }
 
     /// Runs `query` on this machine, free, on rows made from the public schema. Errors are told in full.
@@ -96,8 +125,12 @@ impl Site {
         let (manifest, worker) = (Manifest::clone(&self.manifest), self.habits.worker.clone());
         let rehearse = move || {
             let key = Secret::new(rand::random());
-            VerifiedAnswer::new(Origin::rehearse(manifest, &call, worker, &key)?, &key, &call.query.logic.image_id())
-                .map(Rehearsal)
+            VerifiedAnswer::new(
+                Origin::rehearse(manifest, &call, worker, &key)?,
+                &key,
+                &call.query.logic.image_id(),
+            )
+            .map(Rehearsal)
         };
         blocking(rehearse).await
     }
@@ -132,28 +165,52 @@ impl Site {
     }
 
     pub(super) async fn describe(link: &Arc<Link>, name: &str, habits: &Habits) -> Result<Self> {
-        Ok(Self { manifest: Arc::new(link.manifest(name).await?), link: Arc::clone(link), habits: habits.clone() })
+        Ok(Self {
+            manifest: Arc::new(link.manifest(name).await?),
+            link: Arc::clone(link),
+            habits: habits.clone(),
+        })
     }
 
-    pub(super) async fn send(&self, query: &Query, pooling: Option<Pooling>) -> Result<VerifiedAnswer> {
+    pub(super) async fn send(
+        &self,
+        query: &Query,
+        pooling: Option<Pooling>,
+    ) -> Result<VerifiedAnswer> {
         let pooled = pooling.is_some();
-        let answer = self.exchange(Run::new(self.dataset(), None, query, pooling)?, &query.logic.image_id()).await?;
+        let answer = self
+            .exchange(
+                Run::new(self.dataset(), None, query, pooling)?,
+                &query.logic.image_id(),
+            )
+            .await?;
         let journal = answer.receipt.journal();
-        let asked = journal.query_hash == query.digest() && answer.receipt.inputs_json() == query.inputs_json();
-        self.check([("query", asked && journal.tool.is_none()), ("form", pooled || journal.form != Form::Partial)])
-            .map(|()| answer)
+        let asked = journal.query_hash == query.digest()
+            && answer.receipt.inputs_json() == query.inputs_json();
+        self.check([
+            ("query", asked && journal.tool.is_none()),
+            ("form", pooled || journal.form != Form::Partial),
+        ])
+        .map(|()| answer)
     }
 
     async fn exchange(&self, run: Run, image_id: &str) -> Result<VerifiedAnswer> {
         let request_hash = run.hash();
-        let (Reply::Answer(answer), session) = self.link.ask(Question::Run(run), self.habits.patience).await? else {
+        let (Reply::Answer(answer), session) = self
+            .link
+            .ask(Question::Run(run), self.habits.patience)
+            .await?
+        else {
             return Err(self.link.out_of_turn());
         };
         let answer = VerifiedAnswer::new(*answer, &session.keys.receipt, image_id)?;
         let journal = answer.receipt.journal();
         let bindings = [
             ("node", journal.node == self.link.peer),
-            ("ML-DSA key", self.link.has_key(answer.receipt.lattice_fingerprint())),
+            (
+                "ML-DSA key",
+                self.link.has_key(answer.receipt.lattice_fingerprint()),
+            ),
             ("agent", journal.agent == self.link.agent),
             ("dataset", journal.dataset == self.dataset()),
             ("request", journal.request_hash == request_hash),
@@ -164,7 +221,10 @@ impl Site {
     fn check<const N: usize>(&self, bindings: [(&str, bool); N]) -> Result<()> {
         let broken = bindings.into_iter().find(|(_, holds)| !holds);
         broken.map_or(Ok(()), |(what, _)| {
-            Err(Error::bad_receipt(format!("the receipt from {} is for another {what}", self.link.peer)))
+            Err(Error::bad_receipt(format!(
+                "the receipt from {} is for another {what}",
+                self.link.peer
+            )))
         })
     }
 }
@@ -200,8 +260,16 @@ impl VerifiedAnswer {
     }
 
     fn new(answer: Answer, key: &Secret, image_id: &str) -> Result<Self> {
-        let Answer { issued, budget, console } = answer;
-        Ok(Self { receipt: issued.check(key, image_id)?, budget, console })
+        let Answer {
+            issued,
+            budget,
+            console,
+        } = answer;
+        Ok(Self {
+            receipt: issued.check(key, image_id)?,
+            budget,
+            console,
+        })
     }
 }
 

@@ -61,14 +61,20 @@ impl Sites {
         match &self.sites[..] {
             [site] => {
                 for hole in &self.missing {
-                    tracing::warn!("another site of this dataset is left out: {}", printable(&hole.error.to_string()));
+                    tracing::warn!(
+                        "another site of this dataset is left out: {}",
+                        printable(&hole.error.to_string())
+                    );
                 }
                 Ok(site)
             }
             _ => Err(Error::usage(format!(
                 "`{}` has several sites: {}. Ask them all with --all, or one with --site PEERID",
                 self.sites[0].dataset(),
-                peers.map(|peer| peer.to_string()).collect::<Vec<_>>().join(", ")
+                peers
+                    .map(|peer| peer.to_string())
+                    .collect::<Vec<_>>()
+                    .join(", ")
             ))),
         }
     }
@@ -87,7 +93,11 @@ impl Sites {
 
     pub(crate) async fn ask(&self, query: &Query, allow_partial: bool) -> Result<Pooled> {
         query.check()?;
-        let (missing, newcomers, agent) = (self.missing.clone(), self.newcomers.clone(), Arc::clone(&self.agent));
+        let (missing, newcomers, agent) = (
+            self.missing.clone(),
+            self.newcomers.clone(),
+            Arc::clone(&self.agent),
+        );
         let mut pooled = Pooled {
             dataset: self.sites[0].dataset().into(),
             answers: Vec::new(),
@@ -98,25 +108,46 @@ impl Sites {
         };
         // Asking for a budget is free, and finds a site that would refuse this agent before the others charge it.
         if !allow_partial && pooled.missing.is_empty() && self.sites.len() > 1 {
-            let admitted = join_all(self.sites.iter().map(Site::budget)).await.into_iter().zip(&self.sites);
-            pooled.missing.extend(
-                admitted.filter_map(|(budget, site)| Some(Hole { peer: site.peer_id(), error: budget.err()? })),
-            );
+            let admitted = join_all(self.sites.iter().map(Site::budget))
+                .await
+                .into_iter()
+                .zip(&self.sites);
+            pooled.missing.extend(admitted.filter_map(|(budget, site)| {
+                Some(Hole {
+                    peer: site.peer_id(),
+                    error: budget.err()?,
+                })
+            }));
         }
-        let mut pooling = Pooling { id: query.id.unwrap_or_else(rand::random), guesses: None };
+        let mut pooling = Pooling {
+            id: query.id.unwrap_or_else(rand::random),
+            guesses: None,
+        };
         for _ in 0..FIT_ROUNDS {
             if !allow_partial && !pooled.missing.is_empty() {
                 break;
             }
-            let is_in = |site: &&Site| pooled.missing.iter().all(|hole| hole.peer != site.peer_id());
+            let is_in = |site: &&Site| {
+                pooled
+                    .missing
+                    .iter()
+                    .all(|hole| hole.peer != site.peer_id())
+            };
             let asked: Vec<_> = self.sites.iter().filter(is_in).collect();
-            let answers =
-                join_all(asked.iter().map(|site| site.send(query, Some(pooled.for_site(&pooling, site))))).await;
+            let answers = join_all(
+                asked
+                    .iter()
+                    .map(|site| site.send(query, Some(pooled.for_site(&pooling, site)))),
+            )
+            .await;
             pooled.answers.clear();
             for (site, answer) in asked.iter().zip(answers) {
                 match answer {
                     Ok(answer) => pooled.answers.push(answer),
-                    Err(error) => pooled.missing.push(Hole { peer: site.peer_id(), error }),
+                    Err(error) => pooled.missing.push(Hole {
+                        peer: site.peer_id(),
+                        error,
+                    }),
                 }
             }
             pooling.guesses = pooled.next_guesses()?;
@@ -127,7 +158,11 @@ impl Sites {
         Ok(pooled)
     }
 
-    pub(crate) async fn merge_explained(&self, pooled: &Pooled, query: &Query) -> Result<PooledReceipt> {
+    pub(crate) async fn merge_explained(
+        &self,
+        pooled: &Pooled,
+        query: &Query,
+    ) -> Result<PooledReceipt> {
         match pooled.merge() {
             Err(error) => Err(self.sites[0].explain(query, error).await),
             receipt => receipt,
@@ -148,15 +183,35 @@ impl Pooled {
 
     /// Merges the answers. It fails if a site is missing and that was not allowed, or if the sites disagree.
     pub fn merge(&self) -> Result<PooledReceipt> {
-        let Some(first) = self.missing.first().filter(|_| !self.allow_partial || self.answers.is_empty()) else {
-            let receipts = self.answers.iter().map(|answer| answer.receipt().clone()).collect();
-            return PooledReceipt::new(receipts, self.missing.clone(), self.newcomers.clone(), &self.agent);
+        let Some(first) = self
+            .missing
+            .first()
+            .filter(|_| !self.allow_partial || self.answers.is_empty())
+        else {
+            let receipts = self
+                .answers
+                .iter()
+                .map(|answer| answer.receipt().clone())
+                .collect();
+            return PooledReceipt::new(
+                receipts,
+                self.missing.clone(),
+                self.newcomers.clone(),
+                &self.agent,
+            );
         };
         let alike = self.missing.iter().all(|hole| hole.error == first.error);
         if alike && self.answers.is_empty() && self.missing.len() > 1 {
-            return Err(first.error.clone().about(format_args!("all {} sites", self.missing.len())));
+            return Err(first
+                .error
+                .clone()
+                .about(format_args!("all {} sites", self.missing.len())));
         }
-        let holes: String = self.missing.iter().map(|hole| format!("\n  {}: {}", hole.peer, hole.error)).collect();
+        let holes: String = self
+            .missing
+            .iter()
+            .map(|hole| format!("\n  {}: {}", hole.peer, hole.error))
+            .collect();
         let next = match (self.allow_partial, self.answers.len()) {
             (true, _) => String::new(),
             (false, 0) => format!(
@@ -167,25 +222,56 @@ impl Pooled {
                 "\nThe other {others} answered, and charged for it. Pass --allow-partial to pool without the missing"
             ),
         };
-        Err(Error::new(first.error.code(), format!("{} site(s) gave no answer:{holes}{next}", self.missing.len())))
+        Err(Error::new(
+            first.error.code(),
+            format!(
+                "{} site(s) gave no answer:{holes}{next}",
+                self.missing.len()
+            ),
+        ))
     }
 
     /// The next round's request. A site is told only of the groups that it has shown itself.
     fn for_site(&self, pooling: &Pooling, site: &Site) -> Pooling {
-        let own = self.answers.iter().map(VerifiedAnswer::receipt).find(|receipt| receipt.signer() == site.peer_id());
-        let groups = own.and_then(Receipt::partial).map(|partial| partial.groups).unwrap_or_default();
-        let has = |guess: &&Guess| groups.binary_search_by(|group| group.key.cmp(&guess.key)).is_ok();
+        let own = self
+            .answers
+            .iter()
+            .map(VerifiedAnswer::receipt)
+            .find(|receipt| receipt.signer() == site.peer_id());
+        let groups = own
+            .and_then(Receipt::partial)
+            .map(|partial| partial.groups)
+            .unwrap_or_default();
+        let has = |guess: &&Guess| {
+            groups
+                .binary_search_by(|group| group.key.cmp(&guess.key))
+                .is_ok()
+        };
         Pooling {
             id: pooling.id,
-            guesses: pooling.guesses.as_ref().map(|all| all.iter().filter(has).cloned().collect()),
+            guesses: pooling
+                .guesses
+                .as_ref()
+                .map(|all| all.iter().filter(has).cloned().collect()),
         }
     }
 
     fn next_guesses(&self) -> Result<Option<Vec<Guess>>> {
-        let share =
-            |answer: &VerifiedAnswer| Some((answer.receipt().signer().to_string(), answer.receipt().partial()?));
+        let share = |answer: &VerifiedAnswer| {
+            Some((
+                answer.receipt().signer().to_string(),
+                answer.receipt().partial()?,
+            ))
+        };
         let shares: Vec<_> = self.answers.iter().filter_map(share).collect();
-        let sites: Vec<_> = shares.iter().map(|(name, partial)| (name.clone(), partial)).collect();
-        if sites.is_empty() { Ok(None) } else { plan::next_round(&sites) }
+        let sites: Vec<_> = shares
+            .iter()
+            .map(|(name, partial)| (name.clone(), partial))
+            .collect();
+        if sites.is_empty() {
+            Ok(None)
+        } else {
+            plan::next_round(&sites)
+        }
     }
 }

@@ -40,14 +40,28 @@ impl Service for Tap {
         if let Some(Request::Sealed(sealed)) = body.as_deref().and_then(decode)
             && let Some(lie) = lock(&self.lie).take()
         {
-            let (keys, ask) =
-                self.desk.sessions.open(peer, &session, &sealed, std::time::Instant::now()).expect("opened");
-            let Some(Ask { question: Question::Run(run), .. }) = decode(&ask) else { panic!("no query") };
+            let (keys, ask) = self
+                .desk
+                .sessions
+                .open(peer, &session, &sealed, std::time::Instant::now())
+                .expect("opened");
+            let Some(Ask {
+                question: Question::Run(run),
+                ..
+            }) = decode(&ask)
+            else {
+                panic!("no query")
+            };
             let origin = self.desk.origin.as_ref().expect("an origin");
-            let answer =
-                |call: &Call| origin.answer(Asker { peer, token: None }, call, &keys.receipt).expect("answered");
+            let answer = |call: &Call| {
+                origin
+                    .answer(Asker { peer, token: None }, call, &keys.receipt)
+                    .expect("answered")
+            };
             let reply = Reply::Answer(lie(&answer, run.into_call().expect("a query")).into());
-            return encode(&Response::Sealed(keys.seal_reply(sealed.sequence, &encode(&reply))));
+            return encode(&Response::Sealed(
+                keys.seal_reply(sealed.sequence, &encode(&reply)),
+            ));
         }
         let response = self.desk.reply(peer, &session, body.as_deref());
         lock(&self.seen).push((session, body.unwrap_or_default(), response.clone()));
@@ -61,11 +75,21 @@ impl Service for Tap {
 
 async fn tapped() -> (tempfile::TempDir, Mesh, Arc<Tap>, Agent) {
     let folder = tempfile::tempdir().expect("a folder");
-    let (agent, table) = (Agent::open(folder.path().join("agent")).expect("a home"), folder.path().join("t.csv"));
+    let (agent, table) = (
+        Agent::open(folder.path().join("agent")).expect("a home"),
+        folder.path().join("t.csv"),
+    );
     std::fs::write(&table, format!("x,ward\n{}", "1,cardiology\n".repeat(60))).expect("written");
-    let config = Config::default().dataset("d", table, &[agent.peer_id()]).worker(crate::testing::worker());
+    let config = Config::default()
+        .dataset("d", table, &[agent.peer_id()])
+        .worker(crate::testing::worker());
     let node = Arc::new(Identity::ephemeral());
-    let origin = Origin::open(&config, &Home::open(folder.path()).expect("a home"), Arc::clone(&node)).expect("opens");
+    let origin = Origin::open(
+        &config,
+        &Home::open(folder.path()).expect("a home"),
+        Arc::clone(&node),
+    )
+    .expect("opens");
     let tap = Arc::new(Tap {
         desk: Desk::new(Some(origin), [node.peer_id(); 2]),
         seen: Mutex::default(),
@@ -73,25 +97,46 @@ async fn tapped() -> (tempfile::TempDir, Mesh, Arc<Tap>, Agent) {
         lie: Mutex::default(),
     });
     let listen = ["/ip4/127.0.0.1/tcp/0".parse().expect("an address")];
-    let (mesh, addresses) = Mesh::serve(&node.keypair(), [&listen, &[]], &Tls::default(), Role::Member, tap.clone())
-        .await
-        .expect("listens");
+    let (mesh, addresses) = Mesh::serve(
+        &node.keypair(),
+        [&listen, &[]],
+        &Tls::default(),
+        Role::Member,
+        tap.clone(),
+    )
+    .await
+    .expect("listens");
     (folder, mesh, tap, agent.peer(addresses[0].clone()))
 }
 
 fn query() -> Query {
-    Query::new(Logic::javascript("return { usual: records[0].ward, echo: word }")).input("word", "marmalade")
+    Query::new(Logic::javascript(
+        "return { usual: records[0].ward, echo: word }",
+    ))
+    .input("word", "marmalade")
 }
 
 #[tokio::test]
 async fn logic_inputs_and_answer_are_unreadable_beneath_noise() {
     let (_folder, _mesh, tap, agent) = tapped().await;
-    assert_eq!(agent.run("d", &query()).await.expect("answered").result()["usual"], "cardiology");
-    let bytes: Vec<_> =
-        lock(&tap.seen).iter().flat_map(|(_, request, response)| [&request[..], response].concat()).collect();
+    assert_eq!(
+        agent.run("d", &query()).await.expect("answered").result()["usual"],
+        "cardiology"
+    );
+    let bytes: Vec<_> = lock(&tap.seen)
+        .iter()
+        .flat_map(|(_, request, response)| [&request[..], response].concat())
+        .collect();
     let text = String::from_utf8_lossy(&bytes);
-    assert!(text.contains("min_cell"), "the tap sees the manifest, which is public");
-    assert!(["records[0]", "marmalade", "cardiology", "image_id"].iter().all(|secret| !text.contains(secret)));
+    assert!(
+        text.contains("min_cell"),
+        "the tap sees the manifest, which is public"
+    );
+    assert!(
+        ["records[0]", "marmalade", "cardiology", "image_id"]
+            .iter()
+            .all(|secret| !text.contains(secret))
+    );
 }
 
 #[tokio::test]
@@ -100,12 +145,24 @@ async fn a_replayed_or_altered_request_never_runs() {
     let site = agent.find("d").await.expect("found").sites.remove(0);
     site.run(&query()).await.expect("answered");
     let (session, request, _) = lock(&tap.seen).pop().expect("a request");
-    let Some(Request::Sealed(sealed)) = decode(&request) else { panic!("not sealed") };
+    let Some(Request::Sealed(sealed)) = decode(&request) else {
+        panic!("not sealed")
+    };
     let (mut renumbered, mut flipped) = (sealed.clone(), sealed.clone());
     (renumbered.sequence, flipped.sequence, flipped.message[40]) = (7, 8, !sealed.message[40]);
-    for (sealed, told) in [(sealed, "replay"), (renumbered, "altered"), (flipped, "altered")] {
-        let outcome = site.link.exchange(session, &Request::Sealed(sealed), link::BRIEF).await;
-        assert!(outcome.is_err_and(|error| error.to_string().contains(told)), "{told}");
+    for (sealed, told) in [
+        (sealed, "replay"),
+        (renumbered, "altered"),
+        (flipped, "altered"),
+    ] {
+        let outcome = site
+            .link
+            .exchange(session, &Request::Sealed(sealed), link::BRIEF)
+            .await;
+        assert!(
+            outcome.is_err_and(|error| error.to_string().contains(told)),
+            "{told}"
+        );
     }
     assert_eq!(site.budget().await.expect("a budget").columns["ward"], 24);
 }
@@ -118,18 +175,34 @@ async fn an_old_or_altered_answer_is_never_accepted_and_a_lost_session_is_renewe
     let (.., old) = lock(&tap.seen).pop().expect("a response");
     for response in [old, encode(&Response::Sealed(vec![0; 64]))] {
         *lock(&tap.swap) = Some(response);
-        assert_eq!(site.run(&query()).await.expect_err("refused").code(), Code::BadReceipt);
+        assert_eq!(
+            site.run(&query()).await.expect_err("refused").code(),
+            Code::BadReceipt
+        );
     }
-    tap.desk.sessions.sweep(std::time::Instant::now() + Duration::from_secs(3600));
+    tap.desk
+        .sessions
+        .sweep(std::time::Instant::now() + Duration::from_secs(3600));
     let large = query().input("padding", "x".repeat(100_000));
-    assert_eq!(site.run(&large).await.expect("answered").budget().columns["ward"], 21);
+    assert_eq!(
+        site.run(&large).await.expect("answered").budget().columns["ward"],
+        21
+    );
 }
 
 #[tokio::test]
 async fn an_agent_cannot_sign_a_pooled_result_that_the_sites_did_not_give() {
     let (_folder, _mesh, _tap, agent) = tapped().await;
     let plan = Query::new(Logic::javascript("return table.aggregate({ n: count() })"));
-    let receipt = agent.find("d").await.expect("found").run(&plan).await.expect("asked").merge().expect("merged");
+    let receipt = agent
+        .find("d")
+        .await
+        .expect("found")
+        .run(&plan)
+        .await
+        .expect("asked")
+        .merge()
+        .expect("merged");
     let holds = |n| {
         let output = format!(r#"{{"result":{{"n":{n}}},"intervals":null}}"#);
         serde_json::from_str::<PooledReceipt>(&receipt.forged(&output, &agent.identity)).is_ok()
@@ -141,15 +214,30 @@ async fn an_agent_cannot_sign_a_pooled_result_that_the_sites_did_not_give() {
 async fn a_node_whose_ml_dsa_key_has_changed_is_refused() {
     let (_folder, _mesh, _tap, agent) = tapped().await;
     agent.find("d").await.expect("found");
-    known::update(&agent.home, |known| known.keys.values_mut().for_each(|key| key.push('0'))).expect("changed");
-    assert!(agent.find("d").await.is_err_and(|error| error.code() == Code::BadReceipt));
+    known::update(&agent.home, |known| {
+        known.keys.values_mut().for_each(|key| key.push('0'))
+    })
+    .expect("changed");
+    assert!(
+        agent
+            .find("d")
+            .await
+            .is_err_and(|error| error.code() == Code::BadReceipt)
+    );
 }
 
 #[tokio::test]
 async fn a_node_that_forges_swaps_or_replays_an_answer_is_caught() {
     let (_folder, _mesh, tap, agent) = tapped().await;
     let site = agent.find("d").await.expect("found").sites.remove(0);
-    let earlier = site.run(&query()).await.expect("answered").receipt().journal().request_hash.clone();
+    let earlier = site
+        .run(&query())
+        .await
+        .expect("answered")
+        .receipt()
+        .journal()
+        .request_hash
+        .clone();
     let changed = |change: fn(&mut Answer)| -> Lie {
         Box::new(move |answer, call| {
             let mut answer = answer(&call);
@@ -159,7 +247,10 @@ async fn a_node_that_forges_swaps_or_replays_an_answer_is_caught() {
     };
     let lies: [(Lie, &str); 6] = [
         (changed(|_| {}), ""),
-        (changed(|answer| answer.issued.output = "1".into()), "another output"),
+        (
+            changed(|answer| answer.issued.output = "1".into()),
+            "another output",
+        ),
         (
             changed(|answer| {
                 answer.issued.signatures =
@@ -168,18 +259,41 @@ async fn a_node_that_forges_swaps_or_replays_an_answer_is_caught() {
             "the key is not",
         ),
         (
-            Box::new(|answer, call| answer(&Call { query: Query::new(Logic::javascript("return 1")), ..call })),
+            Box::new(|answer, call| {
+                answer(&Call {
+                    query: Query::new(Logic::javascript("return 1")),
+                    ..call
+                })
+            }),
             "other logic",
         ),
-        (Box::new(|answer, call| answer(&Call { query: query().input("word", "jam"), ..call })), "another query"),
-        (Box::new(|answer, call| answer(&Call { request_hash: earlier, ..call })), "another request"),
+        (
+            Box::new(|answer, call| {
+                answer(&Call {
+                    query: query().input("word", "jam"),
+                    ..call
+                })
+            }),
+            "another query",
+        ),
+        (
+            Box::new(|answer, call| {
+                answer(&Call {
+                    request_hash: earlier,
+                    ..call
+                })
+            }),
+            "another request",
+        ),
     ];
     for (lie, told) in lies {
         *lock(&tap.lie) = Some(lie);
         match site.run(&query()).await {
             Ok(_) => assert_eq!(told, "", "a wrong answer was accepted"),
             Err(error) => assert!(
-                error.code() == Code::BadReceipt && error.to_string().contains(told) && !told.is_empty(),
+                error.code() == Code::BadReceipt
+                    && error.to_string().contains(told)
+                    && !told.is_empty(),
                 "{error}"
             ),
         }

@@ -109,22 +109,34 @@ impl Entry {
         let entry = json_text(self);
         let hash = sha256_hex(&entry);
         let signature = hex::encode(signer.sign_audit(&hash));
-        let line = format!("{{\"entry\":{entry},\"hash\":\"{hash}\",\"signature\":\"{signature}\"}}\n");
+        let line =
+            format!("{{\"entry\":{entry},\"hash\":\"{hash}\",\"signature\":\"{signature}\"}}\n");
         (hash, line)
     }
 }
 
 impl Hashed {
     pub fn parse(line: &[u8]) -> Result<Self, &'static str> {
-        let Line { entry, hash, signature } = serde_json::from_slice(line).map_err(|_| "is not an entry")?;
+        let Line {
+            entry,
+            hash,
+            signature,
+        } = serde_json::from_slice(line).map_err(|_| "is not an entry")?;
         if sha256_hex(entry.get()) != hash {
             return Err("was edited");
         }
-        let entry = serde_json::from_str(entry.get()).ok().filter(|entry: &Entry| entry.version == VERSION);
-        Ok(Self { entry: entry.ok_or("is from a later release")?, hash, signature })
+        let entry = serde_json::from_str(entry.get())
+            .ok()
+            .filter(|entry: &Entry| entry.version == VERSION);
+        Ok(Self {
+            entry: entry.ok_or("is from a later release")?,
+            hash,
+            signature,
+        })
     }
 
     pub fn is_signed(&self) -> bool {
-        hex::decode(&self.signature).is_ok_and(|signature| verify_audit(&self.entry.signer, &self.hash, &signature))
+        hex::decode(&self.signature)
+            .is_ok_and(|signature| verify_audit(&self.entry.signer, &self.hash, &signature))
     }
 }

@@ -71,12 +71,28 @@ impl Audit {
             ))
         })?;
         tip.bytes = end.bytes;
-        (tip.seq, tip.hash) = end.last.map(|last| (last.entry.seq, last.hash)).unwrap_or_default();
-        let [log, head] = [folder.log(), folder.head()].map(|path| OpenOptions::new().write(true).open(path));
-        let (log, head) = log.and_then(|log| Ok((log, head?))).context("cannot open the audit log")?;
-        log.set_len(end.bytes).context("cannot open the audit log")?;
+        (tip.seq, tip.hash) = end
+            .last
+            .map(|last| (last.entry.seq, last.hash))
+            .unwrap_or_default();
+        let [log, head] =
+            [folder.log(), folder.head()].map(|path| OpenOptions::new().write(true).open(path));
+        let (log, head) = log
+            .and_then(|log| Ok((log, head?)))
+            .context("cannot open the audit log")?;
+        log.set_len(end.bytes)
+            .context("cannot open the audit log")?;
         let (tip, rations) = (Mutex::new(tip), Mutex::new(Rations::new()));
-        Ok(Self { folder, signer, log, head, tip, synced: Mutex::new(0), broken: AtomicBool::new(false), rations })
+        Ok(Self {
+            folder,
+            signer,
+            log,
+            head,
+            tip,
+            synced: Mutex::new(0),
+            broken: AtomicBool::new(false),
+            rations,
+        })
     }
 
     /// Adds an entry, and gives its hash once it is on disk.
@@ -86,12 +102,20 @@ impl Audit {
     }
 
     /// Adds an entry, and works on its hash while the disk is busy. The outcome is given once the entry is on disk.
-    pub fn record_while<T>(&self, event: Event, ration: Option<Ration>, work: impl FnOnce(String) -> T) -> Result<T> {
+    pub fn record_while<T>(
+        &self,
+        event: Event,
+        ration: Option<Ration>,
+        work: impl FnOnce(String) -> T,
+    ) -> Result<T> {
         let (seq, hash) = self.append(event, ration)?;
         let outcome = std::thread::scope(|threads| {
             // If another request is syncing, the next sync serves several, and a thread would only cost time.
             if self.synced.try_lock().is_ok() {
-                let sync = || self.sync(seq).unwrap_or_else(|error| tracing::error!("{error}"));
+                let sync = || {
+                    self.sync(seq)
+                        .unwrap_or_else(|error| tracing::error!("{error}"))
+                };
                 _ = std::thread::Builder::new().spawn_scoped(threads, sync);
             }
             work(hash)
@@ -119,7 +143,15 @@ impl Audit {
         }
         let detail = Some(serde_json::json!(counts));
         if self
-            .record(Event { kind: Kind::Unrecorded, outcome: "counted".into(), detail, ..Event::default() }, None)
+            .record(
+                Event {
+                    kind: Kind::Unrecorded,
+                    outcome: "counted".into(),
+                    detail,
+                    ..Event::default()
+                },
+                None,
+            )
             .is_ok()
         {
             lock(&self.rations).unrecorded.retain(|outcome, count| {
@@ -144,7 +176,9 @@ impl Audit {
     /// The entry of `request`, if it has run lately.
     pub fn earlier(&self, request: &str) -> Result<Option<Hashed>> {
         let offset = run_key(request).and_then(|key| lock(&self.tip).runs.get(&key).copied());
-        offset.map(|offset| self.check().and_then(|()| self.folder.at(offset))).transpose()
+        offset
+            .map(|offset| self.check().and_then(|()| self.folder.at(offset)))
+            .transpose()
     }
 
     pub fn entries(&self) -> u64 {
@@ -158,7 +192,9 @@ impl Audit {
 
     pub fn check(&self) -> Result<()> {
         match self.broken.load(Ordering::SeqCst) {
-            true => Err(Error::local("the audit log failed earlier; mend the disk and restart the node")),
+            true => Err(Error::local(
+                "the audit log failed earlier; mend the disk and restart the node",
+            )),
             false => Ok(()),
         }
     }
@@ -169,10 +205,15 @@ impl Audit {
         if *synced < seq {
             let written = lock(&self.tip).seq;
             self.check()?;
-            self.log.sync_data().inspect_err(|_| self.give_up()).context("cannot sync the audit log")?;
+            self.log
+                .sync_data()
+                .inspect_err(|_| self.give_up())
+                .context("cannot sync the audit log")?;
             *synced = written;
             // A head that lags is still a true lower bound, so it needs no sync.
-            _ = self.head.write_all_at(folder::HEAD.text(written.into()).as_bytes(), 0);
+            _ = self
+                .head
+                .write_all_at(folder::HEAD.text(written.into()).as_bytes(), 0);
         }
         Ok(())
     }
@@ -181,7 +222,14 @@ impl Audit {
         self.check()?;
         let mut tip = lock(&self.tip);
         let (seq, previous, signer) = (tip.seq + 1, tip.hash.clone(), self.signer.peer_id());
-        let entry = Entry { version: entry::VERSION, seq, ts: unix_millis(), previous, signer, event };
+        let entry = Entry {
+            version: entry::VERSION,
+            seq,
+            ts: unix_millis(),
+            previous,
+            signer,
+            event,
+        };
         let (hash, line) = entry.signed(&self.signer);
         let offset = tip.bytes;
         if let Err(cause) = self.log.write_all_at(line.as_bytes(), offset) {
@@ -193,16 +241,27 @@ impl Audit {
         tip.note(&entry.event, offset);
         (tip.seq, tip.hash, tip.bytes) = (seq, hash.clone(), offset + line.len() as u64);
         drop(tip);
-        ration.into_iter().for_each(|ration| lock(&self.rations).take(ration, line.len()));
+        ration
+            .into_iter()
+            .for_each(|ration| lock(&self.rations).take(ration, line.len()));
         Ok((seq, hash))
     }
 }
 
 impl Tip {
     fn note(&mut self, event: &Event, offset: u64) {
-        let Some(key) = event.request.as_deref().filter(|_| event.ran).and_then(run_key) else { return };
+        let Some(key) = event
+            .request
+            .as_deref()
+            .filter(|_| event.ran)
+            .and_then(run_key)
+        else {
+            return;
+        };
         if self.order.len() == MAX_RUNS {
-            self.order.pop_front().map(|oldest| self.runs.remove(&oldest));
+            self.order
+                .pop_front()
+                .map(|oldest| self.runs.remove(&oldest));
         }
         self.order.push_back(key);
         self.runs.insert(key, offset);

@@ -36,7 +36,11 @@ impl Ration {
 
 impl Rations {
     pub fn new() -> Self {
-        Self { since: Instant::now(), used: [0; 3], unrecorded: BTreeMap::new() }
+        Self {
+            since: Instant::now(),
+            used: [0; 3],
+            unrecorded: BTreeMap::new(),
+        }
     }
 
     pub fn has_room(&mut self, ration: Ration, folder: &Path, now: Instant) -> bool {
@@ -52,5 +56,6 @@ impl Rations {
 }
 
 pub fn disk_has_room(folder: &Path) -> bool {
-    nix::sys::statvfs::statvfs(folder).is_ok_and(|disk| disk.blocks_available() * disk.fragment_size() > RESERVE_BYTES)
+    nix::sys::statvfs::statvfs(folder)
+        .is_ok_and(|disk| disk.blocks_available() * disk.fragment_size() > RESERVE_BYTES)
 }

@@ -53,7 +53,11 @@ pub fn audit(shell: &Shell, command: Audit) -> Result<()> {
             )?;
             shell.print(&json!(opening), || format!("{:#}", json!(opening)))
         }
-        Audit::Check { opening, table, receipt } => check(shell, &opening, table, receipt.as_deref()),
+        Audit::Check {
+            opening,
+            table,
+            receipt,
+        } => check(shell, &opening, table, receipt.as_deref()),
     }
 }
 
@@ -78,23 +82,34 @@ fn list(shell: &Shell, folder: &Folder, filter: &Filter) -> Result<()> {
     let cell = |entry: &Value, key: &str| match &entry[key] {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
-        Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
+        Value::Array(names) => names
+            .iter()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(" "),
         other => json_text(other),
     };
     if filter.csv {
         return super::write_out(&render::csv_lines(
             &COLUMNS,
-            entries.iter().map(|entry| COLUMNS.map(|key| cell(entry, key).into()).into()),
+            entries
+                .iter()
+                .map(|entry| COLUMNS.map(|key| cell(entry, key).into()).into()),
         ));
     }
     shell.print(&json!({ "entries": entries }), || {
         let line = |entry: &Value| {
-            let mut cells = ["seq", "time", "outcome", "agent", "dataset", "tool", "image_id", "columns", "epsilon"]
-                .map(|key| cell(entry, key));
+            let mut cells = [
+                "seq", "time", "outcome", "agent", "dataset", "tool", "image_id", "columns",
+                "epsilon",
+            ]
+            .map(|key| cell(entry, key));
             cells[6] = clipped(&cells[6], 12);
             cells.into()
         };
-        let header = ["seq", "time", "outcome", "agent", "dataset", "tool", "logic", "columns", "epsilon"];
+        let header = [
+            "seq", "time", "outcome", "agent", "dataset", "tool", "logic", "columns", "epsilon",
+        ];
         if entries.is_empty() {
             "No entry matches.".into()
         } else {
@@ -121,7 +136,8 @@ fn listed(Hashed { entry, hash, .. }: &Hashed) -> Value {
 
 impl Filter {
     fn passes(&self, Entry { ts, event, .. }: &Entry) -> bool {
-        let refused = event.kind == Kind::Request && ![ANSWERED, "retried"].contains(&event.outcome.as_str());
+        let refused =
+            event.kind == Kind::Request && ![ANSWERED, "retried"].contains(&event.outcome.as_str());
         self.agent.is_none_or(|agent| [event.agent, event.account()].contains(&Some(agent)))
             // An agent that is allowed, revoked or turned away on no dataset in particular is so on this one too.
             && self.dataset.as_ref().is_none_or(|name| event.dataset.as_ref().map_or(event.agent.is_some(), |own| own == name))
@@ -137,7 +153,10 @@ impl Filter {
 
 fn verify(shell: &Shell, home: &Path, receipts: &[PathBuf], signer: Option<PeerId>) -> Result<()> {
     let (folder, keys) = (Folder::of(home), Home::at(home));
-    let own = (signer.is_none() && keys.has_identity()).then(|| keys.identity()).transpose()?.map(|own| own.peer_id());
+    let own = (signer.is_none() && keys.has_identity())
+        .then(|| keys.identity())
+        .transpose()?
+        .map(|own| own.peer_id());
     // A pooled receipt has an entry at each of its sites, and this log must hold one of them.
     let (mut wanted, mut found) = (HashMap::new(), vec![None; receipts.len()]);
     for (at, path) in receipts.iter().enumerate() {
@@ -149,7 +168,11 @@ fn verify(shell: &Shell, home: &Path, receipts: &[PathBuf], signer: Option<PeerI
         }
     }
     let note = |hashed: &Hashed| {
-        wanted.get(&hashed.hash).into_iter().flatten().for_each(|&at| found[at] = Some(hashed.entry.seq))
+        wanted
+            .get(&hashed.hash)
+            .into_iter()
+            .flatten()
+            .for_each(|&at| found[at] = Some(hashed.entry.seq))
     };
     let last = folder.verify(signer.or(own), note)?.last;
     if let Some(at) = found.iter().position(Option::is_none) {
@@ -185,18 +208,27 @@ fn replay(shell: &Shell, home: &Path, seq: u64, data: Option<PathBuf>) -> Result
         let (then, now) = (&replayed.logged, &replayed.outcome);
         return Err(Error::bad_receipt(format!(
             "the replay of entry {seq} differs: it was {then}, and is {now}{}. A run near a time or memory limit, or a tool whose file has changed, can cause that",
-            if then == now { " with another output" } else { "" }
+            if then == now {
+                " with another output"
+            } else {
+                ""
+            }
         )));
     }
     shell.print(&json!(replayed), || {
         let output = replayed.output.as_ref().unwrap_or(&replayed.outcome);
-        format!("{}\nThe replay of entry {seq} matches the log.", printable(output))
+        format!(
+            "{}\nThe replay of entry {seq} matches the log.",
+            printable(output)
+        )
     })
 }
 
 fn check(shell: &Shell, opening: &Path, table: PathBuf, receipt: Option<&Path>) -> Result<()> {
     let doing = format!("cannot read the opening {}", opening.display());
-    let opening: Opening = serde_json::from_slice(&read_limited(opening, 16 << 20).context(&doing)?).context(&doing)?;
+    let opening: Opening =
+        serde_json::from_slice(&read_limited(opening, 16 << 20).context(&doing)?)
+            .context(&doing)?;
     if receipt.is_some() && opening.is_private() {
         return Err(Error::usage(
             "a private dataset's receipts name no rows. Leave out --receipt, and compare the hash with `rows_hash` in the answer's audit entry",
@@ -209,17 +241,32 @@ fn check(shell: &Shell, opening: &Path, table: PathBuf, receipt: Option<&Path>) 
         .transpose()?
         .is_some_and(|receipt| !receipt.sites().iter().any(|site| from_it(site.journal())))
     {
-        return Err(Error::bad_receipt("the receipt is for another table, or another version of this one"));
+        return Err(Error::bad_receipt(
+            "the receipt is for another table, or another version of this one",
+        ));
     }
-    shell.print(&json!({ "valid": true, "dataset": opening.dataset, "dataset_hash": hash, "rows": rows }), || {
-        printable(&format!("These {rows} rows are the table `{}` with the hash {hash}.", opening.dataset))
-    })
+    shell.print(
+        &json!({ "valid": true, "dataset": opening.dataset, "dataset_hash": hash, "rows": rows }),
+        || {
+            printable(&format!(
+                "These {rows} rows are the table `{}` with the hash {hash}.",
+                opening.dataset
+            ))
+        },
+    )
 }
 
 /// What the home's node last served, and the identity under which it did.
 fn served(home: &Path) -> Result<(Register, Identity)> {
     let home = Home::at(home);
-    let (register, owner) = (Register::load(&home)?.ok_or_else(never_served)?, home.identity()?);
-    let node = if owner.peer_id() == register.node { owner } else { owner.beside_bootstrap() };
+    let (register, owner) = (
+        Register::load(&home)?.ok_or_else(never_served)?,
+        home.identity()?,
+    );
+    let node = if owner.peer_id() == register.node {
+        owner
+    } else {
+        owner.beside_bootstrap()
+    };
     Ok((register, node))
 }

@@ -31,9 +31,14 @@ pub async fn demo(shell: &Shell) -> Result<()> {
     for (seed, patients) in CLINICS.into_iter().enumerate() {
         let table = folder.path().join(format!("clinic-{seed}.csv"));
         write_patients(&table, seed as u64, patients)?;
-        let config = Config::default().dataset("clinic", table, &[agent.peer_id()]).bootstrap(entry.clone());
+        let config = Config::default()
+            .dataset("clinic", table, &[agent.peer_id()])
+            .bootstrap(entry.clone());
         clinics.push(Node::start(folder.path().join(format!("clinic-{seed}")), config).await?);
-        say(format!("A clinic serves {patients} made-up patients as {}", clinics[seed].peer_id()))?;
+        say(format!(
+            "A clinic serves {patients} made-up patients as {}",
+            clinics[seed].peer_id()
+        ))?;
     }
 
     let first = agent.find_at("clinic", &[clinics[0].peer_id()]).await?;
@@ -46,14 +51,27 @@ pub async fn demo(shell: &Shell) -> Result<()> {
 
     let refusal = match first.only()?.run(&query(GRAB)).await {
         Err(refusal) if refusal.code() == Code::EgressViolation => refusal,
-        other => return Err(other.err().unwrap_or_else(|| Error::local("the clinic gave up its rows"))),
+        other => {
+            return Err(other
+                .err()
+                .unwrap_or_else(|| Error::local("the clinic gave up its rows")));
+        }
     };
-    say(format!("\n2. It asks for the rows themselves:\n\n{GRAB}\n\nRefused ({}): {refusal}", refusal.code()))?;
+    say(format!(
+        "\n2. It asks for the rows themselves:\n\n{GRAB}\n\nRefused ({}): {refusal}",
+        refusal.code()
+    ))?;
 
     let budget = first.only()?.budget().await?;
-    let left = budget.columns.iter().map(|(name, left)| vec![name.clone(), left.to_string()]).collect();
+    let left = budget
+        .columns
+        .iter()
+        .map(|(name, left)| vec![name.clone(), left.to_string()])
+        .collect();
     let left = render::aligned(&["column", "queries left"], left);
-    say(format!("\n3. Both runs were charged. The agent's budget at that clinic:\n\n{left}"))?;
+    say(format!(
+        "\n3. Both runs were charged. The agent's budget at that clinic:\n\n{left}"
+    ))?;
 
     let pooled = agent.find("clinic").await?.run(&query(POOL)).await?;
     let receipt = pooled.merge()?;
@@ -72,8 +90,12 @@ fn write_patients(path: &Path, seed: u64, patients: usize) -> Result<()> {
     let mut patient = |_| {
         let (age, smoker) = (rng.random_range(18..90), rng.random_bool(0.25));
         let systolic = 100 + age / 2 + 8 * i32::from(smoker) + rng.random_range(-12..=12);
-        format!("{age},{smoker},{systolic},{}\n", rng.random_bool(f64::from(age) / 400.0))
+        format!(
+            "{age},{smoker},{systolic},{}\n",
+            rng.random_bool(f64::from(age) / 400.0)
+        )
     };
     let rows: String = (0..patients).map(&mut patient).collect();
-    std::fs::write(path, format!("age,smoker,systolic,diabetic\n{rows}")).context("cannot write the sample table")
+    std::fs::write(path, format!("age,smoker,systolic,diabetic\n{rows}"))
+        .context("cannot write the sample table")
 }

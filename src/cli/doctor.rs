@@ -8,7 +8,11 @@ use crate::agent::Step;
 use crate::error::Error;
 use crate::util::printable;
 
-pub(super) async fn doctor(shell: &Shell, dataset: Option<&str>, route: &Route) -> Result<(), Failure> {
+pub(super) async fn doctor(
+    shell: &Shell,
+    dataset: Option<&str>,
+    route: &Route,
+) -> Result<(), Failure> {
     let steps = route.agent(shell)?.doctor(dataset).await?;
     let lines = |step: &Step| {
         let mark = match (step.ok, step.fatal) {
@@ -16,7 +20,13 @@ pub(super) async fn doctor(shell: &Shell, dataset: Option<&str>, route: &Route) 
             (false, None) => "note",
             (false, Some(_)) => "FAIL",
         };
-        format!("{mark:<5}{:<10} {}\n{:16}{}\n", step.step, printable(&step.subject), "", printable(&step.detail))
+        format!(
+            "{mark:<5}{:<10} {}\n{:16}{}\n",
+            step.step,
+            printable(&step.subject),
+            "",
+            printable(&step.detail)
+        )
     };
     let text: String = steps.iter().map(lines).collect();
     let Some((step, code)) = steps.iter().find_map(|step| Some((step, step.fatal?))) else {
@@ -25,6 +35,12 @@ pub(super) async fn doctor(shell: &Shell, dataset: Option<&str>, route: &Route) 
     if !shell.json {
         write_out(&text)?;
     }
-    let error = Error::new(code, format!("the step `{}` fails: {}", step.step, step.detail));
-    Err(Failure { error, parts: Some(("steps", json!(steps))) })
+    let error = Error::new(
+        code,
+        format!("the step `{}` fails: {}", step.step, step.detail),
+    );
+    Err(Failure {
+        error,
+        parts: Some(("steps", json!(steps))),
+    })
 }

@@ -22,18 +22,47 @@ private: noisy answers, with a proven bound on what all agents together learn ab
   person. Choose it for agents that you do not trust. It needs bounds on the columns.";
 
 pub fn init(shell: &Shell, init: Init) -> Result<()> {
-    let Init { file, query, name, mode, allow, output, force, reading } = init;
-    let exists = || Error::local(format!("{} exists; pass --force to replace it, or --output FILE", output.display()));
+    let Init {
+        file,
+        query,
+        name,
+        mode,
+        allow,
+        output,
+        force,
+        reading,
+    } = init;
+    let exists = || {
+        Error::local(format!(
+            "{} exists; pass --force to replace it, or --output FILE",
+            output.display()
+        ))
+    };
     if output.exists() && !force {
         return Err(exists());
     }
     let path = file.unwrap_or_default();
-    let name = name.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
-    let mut dataset = reading.apply(DatasetSettings { name, path, query, ..DatasetSettings::default() });
-    let (rows, columns) = propose(&dataset.source(), &dataset.reading()).map_err(super::with_flag_hint)?;
+    let name = name.unwrap_or_else(|| {
+        path.file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
+    });
+    let mut dataset = reading.apply(DatasetSettings {
+        name,
+        path,
+        query,
+        ..DatasetSettings::default()
+    });
+    let (rows, columns) =
+        propose(&dataset.source(), &dataset.reading()).map_err(super::with_flag_hint)?;
     (dataset.mode, dataset.allow) = (mode, allow.iter().map(ToString::to_string).collect());
     let text = config_text(&dataset, &columns, folder_of(&output))?;
-    match if force { replace_file(&output, text.as_bytes()) } else { create_file(&output, text.as_bytes()) } {
+    match if force {
+        replace_file(&output, text.as_bytes())
+    } else {
+        create_file(&output, text.as_bytes())
+    } {
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Err(exists()),
         written => written.context(format_args!("cannot write {}", output.display()))?,
     }
@@ -53,18 +82,29 @@ pub fn init(shell: &Shell, init: Init) -> Result<()> {
 }
 
 fn config_text(dataset: &DatasetSettings, columns: &[Proposal], folder: &Path) -> Result<String> {
-    let Caps { forbidden, sensitive, public, epsilon, epsilon_per_agent, .. } = Caps::default();
+    let Caps {
+        forbidden,
+        sensitive,
+        public,
+        epsilon,
+        epsilon_per_agent,
+        ..
+    } = Caps::default();
     let source = match &dataset.query {
         Some(sql) => format!("query = {}  # the server is at $DATABASE_URL", toml(sql)?),
         None => format!("path = {}", toml(&seen_from(folder, &dataset.path)?)?),
     };
     let mut reading = String::new();
     for key in READING_KEYS {
-        if let Some(value) = Some(&json!(dataset)[key]).filter(|value| !value.is_null() && **value != json!([])) {
+        if let Some(value) =
+            Some(&json!(dataset)[key]).filter(|value| !value.is_null() && **value != json!([]))
+        {
             _ = writeln!(
                 reading,
                 "{key} = {}",
-                value.as_u64().map_or_else(|| toml(value), |number| Ok(number.to_string()))?
+                value
+                    .as_u64()
+                    .map_or_else(|| toml(value), |number| Ok(number.to_string()))?
             );
         }
     }
@@ -72,8 +112,15 @@ fn config_text(dataset: &DatasetSettings, columns: &[Proposal], folder: &Path) -
         Some(column) => format!("person = {}", toml(&column.name)?),
         None => "# person = \"patient_id\"".into(),
     };
-    let (name, mode, allow) = (toml(&dataset.name)?, toml(&dataset.mode)?, toml(&dataset.allow)?);
-    let rules = columns.iter().map(|column| column_text(column, dataset.mode)).collect::<Result<String>>()?;
+    let (name, mode, allow) = (
+        toml(&dataset.name)?,
+        toml(&dataset.mode)?,
+        toml(&dataset.allow)?,
+    );
+    let rules = columns
+        .iter()
+        .map(|column| column_text(column, dataset.mode))
+        .collect::<Result<String>>()?;
     let modes = MODES.replace('\n', "\n# ");
     Ok(format!(
         r#"[node]
@@ -113,21 +160,37 @@ fn column_text(column: &Proposal, mode: Mode) -> Result<String> {
     let key = toml::to_string(&toml::Table::from_iter([(column.name.clone(), 0.into())]))
         .context("cannot write the config")?;
     let key = key.trim_end().trim_end_matches('0');
-    let kind = if column.kind == Kind::Any { String::new() } else { format!("type = \"{}\", ", column.kind.name()) };
+    let kind = if column.kind == Kind::Any {
+        String::new()
+    } else {
+        format!("type = \"{}\", ", column.kind.name())
+    };
     let rule = format!("{key}{{ {kind}tier = \"{}\"", column.tier.name());
-    let why = if column.tier == Tier::Public { String::new() } else { format!("  # {}", column.reason) };
+    let why = if column.tier == Tier::Public {
+        String::new()
+    } else {
+        format!("  # {}", column.reason)
+    };
     let proposed = match (&column.bounds, &column.categories) {
         (Some(bounds), _) => Some(format!("bounds = {}", json_text(bounds))),
         (_, Some(categories)) => Some(format!("categories = {}", json_text(categories))),
         _ => None,
     };
-    let lead = if mode == Mode::Private { "to use it, add" } else { "for private mode" };
-    let proposed = proposed.map_or(String::new(), |proposed| format!("#   {lead}: {}\n", printable(&proposed)));
+    let lead = if mode == Mode::Private {
+        "to use it, add"
+    } else {
+        "for private mode"
+    };
+    let proposed = proposed.map_or(String::new(), |proposed| {
+        format!("#   {lead}: {}\n", printable(&proposed))
+    });
     Ok(format!("{rule} }}{why}\n{proposed}"))
 }
 
 fn toml(value: &impl Serialize) -> Result<String> {
-    toml::Value::try_from(value).map(|value| value.to_string()).context("cannot write the config")
+    toml::Value::try_from(value)
+        .map(|value| value.to_string())
+        .context("cannot write the config")
 }
 
 /// A path as a config in `folder` names it.

@@ -28,7 +28,15 @@ use crate::util::{json_text, printable};
 use args::{Cli, Command};
 
 /// The config keys that say how to read a file. Each is a flag too.
-const READING_KEYS: [&str; 7] = ["missing", "delimiter", "encoding", "decimal", "date_order", "header_line", "sheet"];
+const READING_KEYS: [&str; 7] = [
+    "missing",
+    "delimiter",
+    "encoding",
+    "decimal",
+    "date_order",
+    "header_line",
+    "sheet",
+];
 
 /// The flags that every command has.
 #[derive(Clone)]
@@ -47,33 +55,55 @@ struct Failure {
 pub fn command_line() -> ExitCode {
     let (json, outcome) = match Cli::try_parse() {
         Ok(cli) => (cli.json, start(cli)),
-        Err(usage) if usage.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
-            (true, Err(Error::usage(usage.to_string().trim_start_matches("error: ").trim_end()).into()))
-        }
+        Err(usage) if usage.use_stderr() && std::env::args_os().any(|word| word == "--json") => (
+            true,
+            Err(Error::usage(usage.to_string().trim_start_matches("error: ").trim_end()).into()),
+        ),
         Err(usage) => usage.exit(),
     };
-    let Err(Failure { error, parts }) = outcome else { return ExitCode::SUCCESS };
+    let Err(Failure { error, parts }) = outcome else {
+        return ExitCode::SUCCESS;
+    };
     if json {
         let mut failure = json!({ "error": error });
-        parts.into_iter().for_each(|(key, parts)| failure[key] = parts);
+        parts
+            .into_iter()
+            .for_each(|(key, parts)| failure[key] = parts);
         _ = write_out(&json_text(&failure));
     } else {
         // Later lines are indented, so that a peer's text cannot pass for a line of ours.
         let lines: Vec<_> = error.to_string().lines().map(printable).collect();
-        _ = writeln!(io::stderr(), "error ({}): {}", error.code(), lines.join("\n  "));
+        _ = writeln!(
+            io::stderr(),
+            "error ({}): {}",
+            error.code(),
+            lines.join("\n  ")
+        );
     }
     ExitCode::from(error.code().exit_status())
 }
 
 fn start(cli: Cli) -> Result<(), Failure> {
-    let serves = matches!(cli.command, Command::Serve(_) | Command::Bootstrap { .. } | Command::Mcp(_));
-    let level = if serves || matches!(cli.command, Command::Steward(_)) { "liop=info" } else { "liop=warn" };
+    let serves = matches!(
+        cli.command,
+        Command::Serve(_) | Command::Bootstrap { .. } | Command::Mcp(_)
+    );
+    let level = if serves || matches!(cli.command, Command::Steward(_)) {
+        "liop=info"
+    } else {
+        "liop=warn"
+    };
     let filter = EnvFilter::try_from_env("LIOP_LOG").unwrap_or_else(|_| level.into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_target(false);
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_target(false);
     let log = log.log_internal_errors(false);
     match &cli.command {
         Command::Serve(serve) if serve.network.log_json => log.json().flatten_event(true).init(),
-        Command::Bootstrap { network, .. } if network.log_json => log.json().flatten_event(true).init(),
+        Command::Bootstrap { network, .. } if network.log_json => {
+            log.json().flatten_event(true).init()
+        }
         _ if serves => log.init(),
         _ => log.without_time().init(),
     }
@@ -82,9 +112,20 @@ fn start(cli: Cli) -> Result<(), Failure> {
         false => tokio::runtime::Builder::new_current_thread(),
     };
     // These threads only move bytes, and each hand-over between two of them costs a wake-up.
-    runtime.worker_threads(std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4)));
-    let runtime = runtime.enable_all().build().context("cannot start the runtime")?;
-    let outcome = runtime.block_on(dispatch(cli.command, &Shell { home: cli.home, json: cli.json }));
+    runtime.worker_threads(
+        std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4)),
+    );
+    let runtime = runtime
+        .enable_all()
+        .build()
+        .context("cannot start the runtime")?;
+    let outcome = runtime.block_on(dispatch(
+        cli.command,
+        &Shell {
+            home: cli.home,
+            json: cli.json,
+        },
+    ));
     runtime.shutdown_background();
     outcome
 }
@@ -92,7 +133,9 @@ fn start(cli: Cli) -> Result<(), Failure> {
 async fn dispatch(command: Command, shell: &Shell) -> Result<(), Failure> {
     let done = match command {
         Command::Run(run) => return run::run(shell, &run).await,
-        Command::Doctor { dataset, route } => return doctor::doctor(shell, dataset.as_deref(), &route).await,
+        Command::Doctor { dataset, route } => {
+            return doctor::doctor(shell, dataset.as_deref(), &route).await;
+        }
         Command::Steward(command) => {
             let shell = shell.clone();
             blocking(move || steward::steward(&shell, command)).await
@@ -123,7 +166,10 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<(), Failure> {
 
 impl Shell {
     fn home(&self) -> Result<PathBuf> {
-        let home = self.home.clone().or_else(|| Some(dirs::data_dir()?.join("liop")));
+        let home = self
+            .home
+            .clone()
+            .or_else(|| Some(dirs::data_dir()?.join("liop")));
         home.ok_or_else(|| Error::local("this user has no data folder; pass --home DIR"))
     }
 
@@ -155,19 +201,34 @@ fn tell(line: &str) {
 
 /// `text` as one word of a command that the user may paste.
 fn shell_word(text: &str) -> String {
-    let plain = text.chars().all(|c| c.is_alphanumeric() || "_.-/".contains(c));
-    if plain { text.into() } else { format!("'{}'", printable(text).replace('\'', r"'\''")) }
+    let plain = text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_.-/".contains(c));
+    if plain {
+        text.into()
+    } else {
+        format!("'{}'", printable(text).replace('\'', r"'\''"))
+    }
 }
 
 /// A reader's error names config keys. Without a config, they are flags.
 fn with_flag_hint(error: Error) -> Error {
-    let is_named = |key: &&str| ["`", " ="].iter().any(|end| error.to_string().contains(&format!("`{key}{end}")));
+    let is_named = |key: &&str| {
+        ["`", " ="]
+            .iter()
+            .any(|end| error.to_string().contains(&format!("`{key}{end}")))
+    };
     let named = READING_KEYS.into_iter().chain(["type"]).filter(is_named);
-    let flags: Vec<_> = named.map(|key| format!("--{}", key.replace('_', "-"))).collect();
+    let flags: Vec<_> = named
+        .map(|key| format!("--{}", key.replace('_', "-")))
+        .collect();
     if flags.is_empty() {
         error
     } else {
-        Error::new(error.code(), format!("{error}\nOn this command, use {}", flags.join(" or ")))
+        Error::new(
+            error.code(),
+            format!("{error}\nOn this command, use {}", flags.join(" or ")),
+        )
     }
 }
 
@@ -176,11 +237,21 @@ fn read_logic(path: &Path) -> Result<crate::Logic> {
     // Far above what a node takes, so that the refusal can state the real limit.
     const LIMIT: usize = 64 << 20;
     if path.extension().is_some_and(|extension| extension == "wat") {
-        return Err(Error::usage("that is WebAssembly as text; compile it with wat2wasm, and pass the .wasm file"));
+        return Err(Error::usage(
+            "that is WebAssembly as text; compile it with wat2wasm, and pass the .wasm file",
+        ));
     }
-    let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+    let source = if path == Path::new("-") {
+        Path::new("/dev/stdin")
+    } else {
+        path
+    };
     crate::Logic::from_bytes(crate::util::read_limited(source, LIMIT).map_err(|cause| {
-        let code = if cause.kind() == ErrorKind::FileTooLarge { crate::Code::TooLarge } else { crate::Code::Local };
+        let code = if cause.kind() == ErrorKind::FileTooLarge {
+            crate::Code::TooLarge
+        } else {
+            crate::Code::Local
+        };
         Error::new(code, format!("cannot read {}: {cause}", path.display()))
     })?)
 }

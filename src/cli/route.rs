@@ -36,21 +36,31 @@ impl Route {
             version: Some(VERSION),
             bootstrap: self.bootstrap.clone(),
             peer: self.peer.clone(),
-            token: self.token.iter().map(|(node, file)| (*node, here.join(file))).collect(),
+            token: self
+                .token
+                .iter()
+                .map(|(node, file)| (*node, here.join(file)))
+                .collect(),
             tls: self.tls.files(None).under(&here),
         };
         let given = !(route.bootstrap.is_empty() && route.peer.is_empty());
         match (given, self.remember) {
             (true, true) => {
                 let text = toml::to_string(&route).context("cannot write the addresses")?;
-                replace_file(&path, text.as_bytes()).context(format_args!("cannot write {}", path.display()))?;
+                replace_file(&path, text.as_bytes())
+                    .context(format_args!("cannot write {}", path.display()))?;
             }
             (true, false) => {}
-            (false, true) => return Err(Error::usage("--remember needs a --bootstrap or --peer address to keep")),
+            (false, true) => {
+                return Err(Error::usage(
+                    "--remember needs a --bootstrap or --peer address to keep",
+                ));
+            }
             (false, false) => match read_limited(&path, 1 << 20) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 read => {
-                    let kept: Defaults = toml::from_slice(&read.context(path.display())?).context(path.display())?;
+                    let kept: Defaults =
+                        toml::from_slice(&read.context(path.display())?).context(path.display())?;
                     if kept.version > Some(VERSION) {
                         return Err(Error::local(format!(
                             "{} is from a later release; write it anew with --remember",
@@ -66,14 +76,23 @@ impl Route {
             },
         }
         agent.tls = route.tls.load()?;
-        let agent = route.token.into_iter().fold(agent, |agent, (node, file)| agent.token(node, file));
-        Ok(route.peer.into_iter().fold(route.bootstrap.into_iter().fold(agent, Agent::bootstrap), Agent::peer))
+        let agent = route
+            .token
+            .into_iter()
+            .fold(agent, |agent, (node, file)| agent.token(node, file));
+        Ok(route.peer.into_iter().fold(
+            route.bootstrap.into_iter().fold(agent, Agent::bootstrap),
+            Agent::peer,
+        ))
     }
 }
 
 impl Target {
     pub async fn find(&self, agent: &Agent, every: bool) -> Result<Sites> {
-        let (name, sites) = (&self.dataset, agent.find_sites(&self.dataset, &self.site, every).await?);
+        let (name, sites) = (
+            &self.dataset,
+            agent.find_sites(&self.dataset, &self.site, every).await?,
+        );
         for peer in sites.newcomers() {
             tell(&format!(
                 "warning: a newcomer announces `{name}`, and is left out. If you know it, run: liop trust {name} {peer}"

@@ -20,7 +20,10 @@ use crate::util::{number_text, printable, time_text};
 pub async fn console(shell: &Shell, listen: SocketAddr) -> Result<()> {
     let console = Console::bind(shell.home()?, listen).await?;
     shell.print(&json!({ "url": console.url }), || {
-        format!("The console is at {}\nWhoever has that address can act as the steward.", console.url)
+        format!(
+            "The console is at {}\nWhoever has that address can act as the steward.",
+            console.url
+        )
     })?;
     console.serve().await
 }
@@ -63,13 +66,38 @@ fn status(shell: &Shell, action: Action) -> Result<()> {
     })
 }
 
-fn grant(shell: &Shell, args::Grant { agent, dataset, label, expires }: args::Grant, allowed: bool) -> Result<()> {
-    let grant: Grant = act(&shell.home()?, Action::Grant(Grant { agent, dataset, allowed, label, expires }))?;
-    shell.print(&json!(grant), || printable(&format!("{agent} is {}.", grant.words())))
+fn grant(
+    shell: &Shell,
+    args::Grant {
+        agent,
+        dataset,
+        label,
+        expires,
+    }: args::Grant,
+    allowed: bool,
+) -> Result<()> {
+    let grant: Grant = act(
+        &shell.home()?,
+        Action::Grant(Grant {
+            agent,
+            dataset,
+            allowed,
+            label,
+            expires,
+        }),
+    )?;
+    shell.print(&json!(grant), || {
+        printable(&format!("{agent} is {}.", grant.words()))
+    })
 }
 
 fn budget(shell: &Shell, command: Budget) -> Result<()> {
-    let gift = |Whose { agent, dataset, column, tool }| Gift {
+    let gift = |Whose {
+                    agent,
+                    dataset,
+                    column,
+                    tool,
+                }| Gift {
         agent: agent.0,
         dataset,
         tool,
@@ -78,40 +106,93 @@ fn budget(shell: &Shell, command: Budget) -> Result<()> {
     };
     let action = match command {
         Budget::Show { agent, dataset } => Action::Budgets { agent, dataset },
-        Budget::Grant { whose, queries, epsilon, delta } => {
-            Action::Give(Gift { queries, epsilon, delta, ..gift(whose) })
-        }
+        Budget::Grant {
+            whose,
+            queries,
+            epsilon,
+            delta,
+        } => Action::Give(Gift {
+            queries,
+            epsilon,
+            delta,
+            ..gift(whose)
+        }),
         Budget::Reset(whose) => Action::Give(gift(whose)),
     };
     let every_column = !matches!(action, Action::Budgets { agent: None, .. });
     let budgets: Vec<Spending> = act(&shell.home()?, action)?;
     shell.print(&json!({ "budgets": budgets }), || {
         let rows = budgets.iter().flat_map(|spending| {
-            let agent = spending.agent.as_ref().map_or("everyone".into(), PeerId::to_string);
-            let shown =
-                spending.uses.iter().filter(|used| every_column || used.spent > 0.0 || spending.agent.is_none());
+            let agent = spending
+                .agent
+                .as_ref()
+                .map_or("everyone".into(), PeerId::to_string);
+            let shown = spending
+                .uses
+                .iter()
+                .filter(|used| every_column || used.spent > 0.0 || spending.agent.is_none());
             shown.map(move |used| {
-                let (dataset, tool) = (spending.dataset.clone(), spending.tool.clone().unwrap_or_default());
-                vec![dataset, tool, agent.clone(), used.name.clone(), number_text(used.spent), number_text(used.left)]
+                let (dataset, tool) = (
+                    spending.dataset.clone(),
+                    spending.tool.clone().unwrap_or_default(),
+                );
+                vec![
+                    dataset,
+                    tool,
+                    agent.clone(),
+                    used.name.clone(),
+                    number_text(used.spent),
+                    number_text(used.left),
+                ]
             })
         });
-        let table = render::aligned(&["dataset", "tool", "agent", "budget", "spent", "left"], rows.collect());
-        if table.trim().is_empty() { "Nothing has been spent.".into() } else { table }
+        let table = render::aligned(
+            &["dataset", "tool", "agent", "budget", "spent", "left"],
+            rows.collect(),
+        );
+        if table.trim().is_empty() {
+            "Nothing has been spent.".into()
+        } else {
+            table
+        }
     })
 }
 
-fn approve(shell: &Shell, Approve { image_id, reject, save, dataset }: Approve) -> Result<()> {
+fn approve(
+    shell: &Shell,
+    Approve {
+        image_id,
+        reject,
+        save,
+        dataset,
+    }: Approve,
+) -> Result<()> {
     let home = shell.home()?;
     if let (Some(image_id), None) = (&image_id, &save) {
-        let decided: Value =
-            act(&home, Action::Decide { image_id: image_id.clone(), dataset, accepted: !reject, seen: None })?;
-        let [logic, dataset] = ["image_id", "dataset"].map(|key| decided[key].as_str().unwrap_or_default());
-        let words = if reject { "is rejected on" } else { "may run, for any allowed agent and with any inputs, on" };
-        return shell.print(&decided, || printable(&format!("{logic} {words} {dataset}.")));
+        let decided: Value = act(
+            &home,
+            Action::Decide {
+                image_id: image_id.clone(),
+                dataset,
+                accepted: !reject,
+                seen: None,
+            },
+        )?;
+        let [logic, dataset] =
+            ["image_id", "dataset"].map(|key| decided[key].as_str().unwrap_or_default());
+        let words = if reject {
+            "is rejected on"
+        } else {
+            "may run, for any allowed agent and with any inputs, on"
+        };
+        return shell.print(&decided, || {
+            printable(&format!("{logic} {words} {dataset}."))
+        });
     }
     let mut waiting = act::<Status>(&home, Action::Status)?.waiting;
     waiting.retain(|logic| {
-        dataset.iter().all(|name| *name == logic.dataset) && image_id.iter().all(|id| logic.image_id.starts_with(id))
+        dataset.iter().all(|name| *name == logic.dataset)
+            && image_id.iter().all(|id| logic.image_id.starts_with(id))
     });
     if let Some(path) = save {
         return save_logic(shell, &waiting, &path);
@@ -119,7 +200,15 @@ fn approve(shell: &Shell, Approve { image_id, reject, save, dataset }: Approve) 
     let (mut listed, mut text) = (Vec::new(), String::new());
     for logic in &waiting {
         let bytes = Folder::of(&home).fetch(&logic.logic)?;
-        let Waiting { image_id, dataset, agent, since, columns, inputs, .. } = logic;
+        let Waiting {
+            image_id,
+            dataset,
+            agent,
+            since,
+            columns,
+            inputs,
+            ..
+        } = logic;
         let head = [
             image_id.clone(),
             format!("  on {dataset}, from {agent}, since {}", time_text(*since)),
@@ -127,18 +216,27 @@ fn approve(shell: &Shell, Approve { image_id, reject, save, dataset }: Approve) 
             format!("  inputs:  {inputs}"),
         ];
         // The bar keeps the logic from passing for a line of ours.
-        let lines = head
-            .iter()
-            .map(|line| printable(line))
-            .chain(shown_lines(&bytes).into_iter().map(|line| format!("  | {line}")));
+        let lines = head.iter().map(|line| printable(line)).chain(
+            shown_lines(&bytes)
+                .into_iter()
+                .map(|line| format!("  | {line}")),
+        );
         text.extend(lines.chain([String::new()]).map(|line| line + "\n"));
         listed.push(json!(logic));
         listed.last_mut().into_iter().for_each(|entry| {
-            entry["logic"] = json!(str::from_utf8(&bytes).ok().filter(|text| !text.starts_with('\0')))
+            entry["logic"] = json!(
+                str::from_utf8(&bytes)
+                    .ok()
+                    .filter(|text| !text.starts_with('\0'))
+            )
         });
     }
     shell.print(&json!({ "waiting": listed }), || {
-        if text.is_empty() { "No logic waits for approval.".into() } else { text }
+        if text.is_empty() {
+            "No logic waits for approval.".into()
+        } else {
+            text
+        }
     })?;
     if !shell.json && !waiting.is_empty() {
         tell("Accept with `liop approve IMAGE_ID`, or add --reject.");
@@ -147,10 +245,18 @@ fn approve(shell: &Shell, Approve { image_id, reject, save, dataset }: Approve) 
 }
 
 fn save_logic(shell: &Shell, matching: &[Waiting], path: &Path) -> Result<()> {
-    let logic = matching.first().filter(|first| matching.iter().all(|other| other.image_id == first.image_id));
-    let logic = logic
-        .ok_or_else(|| Error::usage("that is not the image id of one logic that waits; `liop approve` lists them"))?;
+    let logic = matching.first().filter(|first| {
+        matching
+            .iter()
+            .all(|other| other.image_id == first.image_id)
+    });
+    let logic = logic.ok_or_else(|| {
+        Error::usage("that is not the image id of one logic that waits; `liop approve` lists them")
+    })?;
     std::fs::write(path, Folder::of(&shell.home()?).fetch(&logic.logic)?)
         .context(format_args!("cannot write {}", path.display()))?;
-    shell.print(&json!({ "image_id": logic.image_id, "saved": path }), || format!("Wrote {}.", path.display()))
+    shell.print(
+        &json!({ "image_id": logic.image_id, "saved": path }),
+        || format!("Wrote {}.", path.display()),
+    )
 }

@@ -23,15 +23,25 @@ pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
     let signers: BTreeSet<_> = sites.iter().map(Receipt::signer).collect();
     if !verify.signer.is_empty() && signers != verify.signer.iter().copied().collect() {
         let signers: Vec<_> = signers.iter().map(ToString::to_string).collect();
-        return Err(Error::bad_receipt(format!("the receipt is sound, but it is signed by {}", signers.join(" and "))));
+        return Err(Error::bad_receipt(format!(
+            "the receipt is sound, but it is signed by {}",
+            signers.join(" and ")
+        )));
     }
     shell.print(&report::verified(&receipt), || {
         let shown = match &receipt {
             AnyReceipt::One(receipt) => render::result(receipt.result(), receipt.intervals()),
             AnyReceipt::Pooled(pooled) => run::pooled_text(pooled),
         };
-        let notes: String = receipt.notes().iter().map(|note| format!("note: {}\n", printable(note))).collect();
-        format!("{shown}\n{notes}The receipt is valid.\n{}", sites.iter().map(vouched).collect::<String>())
+        let notes: String = receipt
+            .notes()
+            .iter()
+            .map(|note| format!("note: {}\n", printable(note)))
+            .collect();
+        format!(
+            "{shown}\n{notes}The receipt is valid.\n{}",
+            sites.iter().map(vouched).collect::<String>()
+        )
     })
 }
 
@@ -46,11 +56,25 @@ fn vouched(receipt: &Receipt) -> String {
         format!("  ML-DSA   {}", receipt.lattice_fingerprint()),
         format!("  time     {}", time_text(journal.ts)),
     ];
-    let privacy = journal
-        .privacy
+    let privacy = journal.privacy.as_ref().map(|spent| {
+        format!(
+            "  privacy  epsilon {}, delta {}, {}",
+            spent.epsilon, spent.delta, spent.mechanism
+        )
+    });
+    let client = journal
+        .client
         .as_ref()
-        .map(|spent| format!("  privacy  epsilon {}, delta {}, {}", spent.epsilon, spent.delta, spent.mechanism));
-    let client = journal.client.as_ref().map(|client| format!("  client   {} of {}", client.client_id, client.issuer));
-    let tool = journal.tool.as_ref().map(|tool| format!("  tool     {tool}"));
-    lines.iter().chain(&client).chain(&tool).chain(&privacy).map(|line| printable(line) + "\n").collect()
+        .map(|client| format!("  client   {} of {}", client.client_id, client.issuer));
+    let tool = journal
+        .tool
+        .as_ref()
+        .map(|tool| format!("  tool     {tool}"));
+    lines
+        .iter()
+        .chain(&client)
+        .chain(&tool)
+        .chain(&privacy)
+        .map(|line| printable(line) + "\n")
+        .collect()
 }

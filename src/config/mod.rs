@@ -119,7 +119,10 @@ impl Config {
             let bytes = read_limited(path, MAX_CONFIG_BYTES).context("cannot read the config")?;
             let text = String::from_utf8(bytes).context("the config must be saved as UTF-8")?;
             let file = std::path::absolute(path).context("cannot read the config")?;
-            Self::parse(&text, folder_of(&file)).map(|config| Self { file: Some(file), ..config })
+            Self::parse(&text, folder_of(&file)).map(|config| Self {
+                file: Some(file),
+                ..config
+            })
         };
         read().map_err(|error| error.about(path.display()))
     }
@@ -160,10 +163,17 @@ impl Config {
 
     /// The same node, with its datasets as the config file has them now.
     pub(crate) fn reread(&self) -> Result<Self> {
-        let Some(file) = &self.file else { return Ok(self.clone()) };
-        let config = Self { datasets: Self::load(file)?.datasets, ..self.clone() };
+        let Some(file) = &self.file else {
+            return Ok(self.clone());
+        };
+        let config = Self {
+            datasets: Self::load(file)?.datasets,
+            ..self.clone()
+        };
         if config.datasets.is_empty() {
-            return Err(Error::local("the config has no [[dataset]]; stop the node to serve nothing"));
+            return Err(Error::local(
+                "the config has no [[dataset]]; stop the node to serve nothing",
+            ));
         }
         config.check().map(|()| config)
     }
@@ -186,12 +196,19 @@ impl Config {
             ));
         }
         if self.datasets.len() > MAX_DATASETS {
-            return Err(Error::local(format!("a node serves at most {MAX_DATASETS} datasets; run another node")));
+            return Err(Error::local(format!(
+                "a node serves at most {MAX_DATASETS} datasets; run another node"
+            )));
         }
         for (index, dataset) in self.datasets.iter().enumerate() {
             let name = &dataset.name;
-            if self.datasets[..index].iter().any(|earlier| earlier.name == *name) {
-                return Err(Error::local(format!("two datasets are called `{name}`; rename one")));
+            if self.datasets[..index]
+                .iter()
+                .any(|earlier| earlier.name == *name)
+            {
+                return Err(Error::local(format!(
+                    "two datasets are called `{name}`; rename one"
+                )));
             }
         }
         Ok(())
@@ -202,7 +219,9 @@ impl DatasetSettings {
     pub fn policy(&self) -> Result<Policy> {
         let mut limits = self.limits.clone();
         if let Ok(megabytes) = std::env::var("LIOP_WORKER_MAX_HEAP_MB") {
-            limits.heap_mb = megabytes.parse().context("LIOP_WORKER_MAX_HEAP_MB must be a whole number")?;
+            limits.heap_mb = megabytes
+                .parse()
+                .context("LIOP_WORKER_MAX_HEAP_MB must be a whole number")?;
         }
         let policy = Policy {
             mode: self.mode,
@@ -222,16 +241,36 @@ impl DatasetSettings {
     pub fn for_tool(&self, tool: &ToolSettings) -> Self {
         let mut budget = tool.budget.clone();
         // Privacy is spent from the dataset's one ledger, whatever spends it.
-        let Caps { epsilon, epsilon_per_agent, delta, delta_per_agent, .. } = self.budget;
-        (budget.epsilon, budget.epsilon_per_agent, budget.delta, budget.delta_per_agent) =
-            (epsilon, epsilon_per_agent, delta, delta_per_agent);
+        let Caps {
+            epsilon,
+            epsilon_per_agent,
+            delta,
+            delta_per_agent,
+            ..
+        } = self.budget;
+        (
+            budget.epsilon,
+            budget.epsilon_per_agent,
+            budget.delta,
+            budget.delta_per_agent,
+        ) = (epsilon, epsilon_per_agent, delta, delta_per_agent);
         let (egress, limits) = (tool.egress.clone(), tool.limits.clone());
-        Self { budget, egress, limits, tool: Vec::new(), require_approval: false, ..self.clone() }
+        Self {
+            budget,
+            egress,
+            limits,
+            tool: Vec::new(),
+            require_approval: false,
+            ..self.clone()
+        }
     }
 
     pub fn source(&self) -> Source {
         match &self.query {
-            Some(sql) => Source::Query { sql: sql.clone(), url_env: self.url_env.clone() },
+            Some(sql) => Source::Query {
+                sql: sql.clone(),
+                url_env: self.url_env.clone(),
+            },
             None => Source::File(self.path.clone()),
         }
     }

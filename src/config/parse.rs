@@ -26,22 +26,36 @@ pub fn config(text: &str, folder: &Path) -> Result<Config> {
         Ok(issuer)
     };
     let mut node = NodeSettings {
-        tls: section::<TlsFiles>(table(node.remove("tls"), "[node.tls]")?, "[node.tls]")?.under(folder),
-        issuer: tables(node.remove("issuer"), "node.issuer")?.into_iter().map(issuer).collect::<Result<_>>()?,
+        tls: section::<TlsFiles>(table(node.remove("tls"), "[node.tls]")?, "[node.tls]")?
+            .under(folder),
+        issuer: tables(node.remove("issuer"), "node.issuer")?
+            .into_iter()
+            .map(issuer)
+            .collect::<Result<_>>()?,
         ..section(node, "[node]")?
     };
     if folder.join(&node.ner_model).is_dir() {
         node.ner_model = folder.join(&node.ner_model).display().to_string();
     }
-    let datasets =
-        tables(top.remove("dataset"), "dataset")?.into_iter().map(|entry| dataset(entry, &shared_budget, folder));
-    Ok(Config { node, datasets: datasets.collect::<Result<_>>()?, ..Config::default() })
+    let datasets = tables(top.remove("dataset"), "dataset")?
+        .into_iter()
+        .map(|entry| dataset(entry, &shared_budget, folder));
+    Ok(Config {
+        node,
+        datasets: datasets.collect::<Result<_>>()?,
+        ..Config::default()
+    })
 }
 
 fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<DatasetSettings> {
     if entry.contains_key("path") == entry.contains_key("query") {
-        known_keys(&entry, keys_of::<DatasetSettings>().iter().map(String::as_str))?;
-        return Err(Error::local("each [[dataset]] needs either a `path` to its file or a `query` to PostgreSQL"));
+        known_keys(
+            &entry,
+            keys_of::<DatasetSettings>().iter().map(String::as_str),
+        )?;
+        return Err(Error::local(
+            "each [[dataset]] needs either a `path` to its file or a `query` to PostgreSQL",
+        ));
     }
     let tools = tables(entry.remove("tool"), "dataset.tool")?;
     let mut part = |key: &str| table(entry.remove(key), key);
@@ -49,7 +63,11 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
         let place = format!("column `{name}`");
         Ok((name, section(table(Some(rule), &place)?, &place)?))
     });
-    let rules = [over(shared_budget, part("budget")?), part("egress")?, part("limits")?];
+    let rules = [
+        over(shared_budget, part("budget")?),
+        part("egress")?,
+        part("limits")?,
+    ];
     let [budget, egress, limits] = rules.clone();
     let dataset = DatasetSettings {
         columns: columns.collect::<Result<_>>()?,
@@ -58,14 +76,25 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
         noise: section(part("noise")?, "[dataset.noise]")?,
         limits: section(limits, "[dataset.limits]")?,
         privacy: section(part("privacy")?, "[dataset.privacy]")?,
-        tool: tools.into_iter().map(|entry| tool(entry, &rules, folder)).collect::<Result<_>>()?,
+        tool: tools
+            .into_iter()
+            .map(|entry| tool(entry, &rules, folder))
+            .collect::<Result<_>>()?,
         ..section(entry, "[[dataset]]")?
     };
-    Ok(DatasetSettings { path: folder.join(&dataset.path), ..dataset })
+    Ok(DatasetSettings {
+        path: folder.join(&dataset.path),
+        ..dataset
+    })
 }
 
-fn tool(mut entry: Table, [budget, egress, limits]: &[Table; 3], folder: &Path) -> Result<ToolSettings> {
-    let mut part = |key: &str, base: &Table| table(entry.remove(key), key).map(|own| over(base, own));
+fn tool(
+    mut entry: Table,
+    [budget, egress, limits]: &[Table; 3],
+    folder: &Path,
+) -> Result<ToolSettings> {
+    let mut part =
+        |key: &str, base: &Table| table(entry.remove(key), key).map(|own| over(base, own));
     let mut tool = ToolSettings {
         budget: section(part("budget", budget)?, "[dataset.tool.budget]")?,
         egress: section(part("egress", egress)?, "[dataset.tool.egress]")?,
@@ -75,11 +104,14 @@ fn tool(mut entry: Table, [budget, egress, limits]: &[Table; 3], folder: &Path) 
     // A schema is a TOML table, or JSON in a string.
     for schema in [&mut tool.input, &mut tool.output].into_iter().flatten() {
         if let Some(text) = schema.as_str() {
-            *schema =
-                serde_json::from_str(text).context(format_args!("a schema of tool `{}` is not JSON", tool.name))?;
+            *schema = serde_json::from_str(text)
+                .context(format_args!("a schema of tool `{}` is not JSON", tool.name))?;
         }
     }
-    Ok(ToolSettings { path: tool.path.as_ref().map(|path| folder.join(path)), ..tool })
+    Ok(ToolSettings {
+        path: tool.path.as_ref().map(|path| folder.join(path)),
+        ..tool
+    })
 }
 
 fn over(base: &Table, own: Table) -> Table {
@@ -89,8 +121,13 @@ fn over(base: &Table, own: Table) -> Table {
 fn tables(value: Option<toml::Value>, name: &str) -> Result<Vec<Table>> {
     match value {
         None => Ok(Vec::new()),
-        Some(toml::Value::Array(entries)) => entries.into_iter().map(|entry| table(Some(entry), name)).collect(),
-        Some(_) => Err(Error::local(format!("write `[[{name}]]`, with two brackets, above each one"))),
+        Some(toml::Value::Array(entries)) => entries
+            .into_iter()
+            .map(|entry| table(Some(entry), name))
+            .collect(),
+        Some(_) => Err(Error::local(format!(
+            "write `[[{name}]]`, with two brackets, above each one"
+        ))),
     }
 }
 
@@ -98,13 +135,16 @@ fn table(value: Option<toml::Value>, place: &str) -> Result<Table> {
     match value {
         None => Ok(Table::new()),
         Some(toml::Value::Table(table)) => Ok(table),
-        Some(_) => Err(Error::local(format!("{place} must be a table, such as `{{ key = value }}`"))),
+        Some(_) => Err(Error::local(format!(
+            "{place} must be a table, such as `{{ key = value }}`"
+        ))),
     }
 }
 
 /// Unknown keys are refused here and not by serde, because the same types must ignore them in a newer peer's manifest.
 fn section<T: Default + Serialize + DeserializeOwned>(table: Table, place: &str) -> Result<T> {
-    known_keys(&table, keys_of::<T>().iter().map(String::as_str)).map_err(|error| error.about(place))?;
+    known_keys(&table, keys_of::<T>().iter().map(String::as_str))
+        .map_err(|error| error.about(place))?;
     table.try_into().context(place)
 }
 
@@ -120,7 +160,11 @@ fn known_keys<'a>(table: &Table, known: impl IntoIterator<Item = &'a str>) -> Re
     let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) else {
         return Ok(());
     };
-    let hint = suggestion_or(key, known.iter().copied(), &format!("the keys here are {}", known.join(", ")));
+    let hint = suggestion_or(
+        key,
+        known.iter().copied(),
+        &format!("the keys here are {}", known.join(", ")),
+    );
     Err(Error::local(format!("unknown key `{key}`{hint}")))
 }
 
@@ -136,20 +180,37 @@ mod tests {
             ("[nodes]".to_owned(), "`node`"),
             ("[node]\nlistn = []".to_owned(), "`listen`"),
             (format!("{HEART}alow = []"), "`allow`"),
-            (format!("{HEART}[dataset.egress]\nmincell = 3"), "`min_cell`"),
-            (format!("{HEART}[dataset.columns]\nage = {{ teir = 'public' }}"), "`tier`"),
+            (
+                format!("{HEART}[dataset.egress]\nmincell = 3"),
+                "`min_cell`",
+            ),
+            (
+                format!("{HEART}[dataset.columns]\nage = {{ teir = 'public' }}"),
+                "`tier`",
+            ),
         ] {
             let error = Config::parse(&text, ".").expect_err("refused").to_string();
-            assert!(error.contains(&format!("did you mean {nearest}")), "{error}");
+            assert!(
+                error.contains(&format!("did you mean {nearest}")),
+                "{error}"
+            );
         }
     }
 
     #[test]
     fn a_dataset_inherits_the_budget_of_its_node_and_the_folder_of_its_config() {
-        let text =
-            format!("[node.budget]\npublic = 7\nsensitive = 2\n{HEART}[dataset.budget]\nsensitive = 4\nepsilon = 2");
+        let text = format!(
+            "[node.budget]\npublic = 7\nsensitive = 2\n{HEART}[dataset.budget]\nsensitive = 4\nepsilon = 2"
+        );
         let dataset = &Config::parse(&text, "/etc/liop").expect("valid").datasets[0];
-        assert_eq!((dataset.budget.public, dataset.budget.sensitive, dataset.budget.forbidden), (7, 4, 3));
+        assert_eq!(
+            (
+                dataset.budget.public,
+                dataset.budget.sensitive,
+                dataset.budget.forbidden
+            ),
+            (7, 4, 3)
+        );
         assert_eq!(dataset.path, Path::new("/etc/liop/heart.csv"));
     }
 }

@@ -60,25 +60,51 @@ struct Fields {
 impl Console {
     pub async fn bind(home: PathBuf, address: SocketAddr) -> Result<Self> {
         if !address.ip().is_loopback() {
-            return Err(Error::usage("the console listens on loopback only; reach it from elsewhere with `ssh -L`"));
+            return Err(Error::usage(
+                "the console listens on loopback only; reach it from elsewhere with `ssh -L`",
+            ));
         }
-        let desk = Arc::new(Desk { home, token: hex::encode(rand::random::<[u8; 16]>()) });
-        desk.run(|desk| act::<Status>(&desk.home, Action::Status)).await?;
-        let listener = TcpListener::bind(address).await.context(format_args!("cannot listen on {address}"))?;
-        let url = format!("http://{}/{}/", listener.local_addr().context("cannot tell the port")?, desk.token);
-        Ok(Self { url, listener, desk })
+        let desk = Arc::new(Desk {
+            home,
+            token: hex::encode(rand::random::<[u8; 16]>()),
+        });
+        desk.run(|desk| act::<Status>(&desk.home, Action::Status))
+            .await?;
+        let listener = TcpListener::bind(address)
+            .await
+            .context(format_args!("cannot listen on {address}"))?;
+        let url = format!(
+            "http://{}/{}/",
+            listener.local_addr().context("cannot tell the port")?,
+            desk.token
+        );
+        Ok(Self {
+            url,
+            listener,
+            desk,
+        })
     }
 
     pub async fn serve(self) -> Result<()> {
-        let style = async || ([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"));
+        let style = async || {
+            (
+                [(header::CONTENT_TYPE, "text/css")],
+                include_str!("style.css"),
+            )
+        };
         let router = Router::new()
             .route("/{token}/", get(show))
             .route("/{token}/style.css", get(style))
             .route("/{token}/{action}", post(change))
             .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-            .layer(middleware::from_fn_with_state(Arc::clone(&self.desk), guard))
+            .layer(middleware::from_fn_with_state(
+                Arc::clone(&self.desk),
+                guard,
+            ))
             .with_state(self.desk);
-        axum::serve(self.listener, router).await.context("the console stopped")
+        axum::serve(self.listener, router)
+            .await
+            .context("the console stopped")
     }
 }
 
@@ -95,18 +121,35 @@ impl Desk {
 async fn guard(State(desk): State<Arc<Desk>>, request: Request, next: Next) -> Response {
     let shown = request.uri().path().split('/').nth(1).unwrap_or_default();
     if !is_same_secret(shown, &desk.token) {
-        return (StatusCode::UNAUTHORIZED, HEADERS, "open the address that `liop console` printed").into_response();
+        return (
+            StatusCode::UNAUTHORIZED,
+            HEADERS,
+            "open the address that `liop console` printed",
+        )
+            .into_response();
     }
     (HEADERS, next.run(request).await).into_response()
 }
 
 async fn show(State(desk): State<Arc<Desk>>) -> Response {
     let page = desk.run(|desk| {
-        let budgets: Vec<_> = act(&desk.home, Action::Budgets { agent: None, dataset: None })?;
-        page::console(&act(&desk.home, Action::Status)?, &budgets, &Folder::of(&desk.home))
+        let budgets: Vec<_> = act(
+            &desk.home,
+            Action::Budgets {
+                agent: None,
+                dataset: None,
+            },
+        )?;
+        page::console(
+            &act(&desk.home, Action::Status)?,
+            &budgets,
+            &Folder::of(&desk.home),
+        )
     });
-    page.await
-        .map_or_else(|error| failure(StatusCode::INTERNAL_SERVER_ERROR, &error), |page| Html(page).into_response())
+    page.await.map_or_else(
+        |error| failure(StatusCode::INTERNAL_SERVER_ERROR, &error),
+        |page| Html(page).into_response(),
+    )
 }
 
 async fn change(
@@ -114,7 +157,10 @@ async fn change(
     Path((_, action)): Path<(String, String)>,
     Form(fields): Form<Fields>,
 ) -> Response {
-    match desk.run(move |desk| act::<Value>(&desk.home, fields.action(&action)?)).await {
+    match desk
+        .run(move |desk| act::<Value>(&desk.home, fields.action(&action)?))
+        .await
+    {
         Ok(_) => Redirect::to("./").into_response(),
         Err(error) => failure(StatusCode::BAD_REQUEST, &error),
     }
@@ -129,7 +175,10 @@ impl Fields {
         let [dataset, label, days] =
             [self.dataset, self.label, self.days].map(|text| (!text.is_empty()).then_some(text));
         let days = days
-            .map(|days| days.parse::<u16>().map_err(|_| Error::usage("give the days as a whole number")))
+            .map(|days| {
+                days.parse::<u16>()
+                    .map_err(|_| Error::usage("give the days as a whole number"))
+            })
             .transpose()?;
         let expires = days.map(|days| unix_millis() + u64::from(days) * 86_400_000);
         Ok(match name {
@@ -140,8 +189,18 @@ impl Fields {
                 label,
                 expires,
             }),
-            "approve" => Action::Decide { image_id: self.subject, dataset, accepted: true, seen: Some(self.seen) },
-            "reject" => Action::Decide { image_id: self.subject, dataset, accepted: false, seen: None },
+            "approve" => Action::Decide {
+                image_id: self.subject,
+                dataset,
+                accepted: true,
+                seen: Some(self.seen),
+            },
+            "reject" => Action::Decide {
+                image_id: self.subject,
+                dataset,
+                accepted: false,
+                seen: None,
+            },
             _ => return Err(Error::usage("there is no such action")),
         })
     }

@@ -15,7 +15,10 @@ const MOST_BUDGETS: usize = 200;
 
 pub fn console(status: &Status, budgets: &[Spending], log: &Folder) -> Result<String> {
     let latest = log.latest()?;
-    let queries = latest.iter().map(|hashed| &hashed.entry).filter(|entry| entry.event.kind == Kind::Request);
+    let queries = latest
+        .iter()
+        .map(|hashed| &hashed.entry)
+        .filter(|entry| entry.event.kind == Kind::Request);
     Ok(page(html! {
         header {
             h1 { "liop" }
@@ -47,7 +50,9 @@ pub fn console(status: &Status, budgets: &[Spending], log: &Folder) -> Result<St
 }
 
 pub fn failure(error: &Error) -> String {
-    page(html! { h1 { "That did not work" } p role="alert" { (error) } a href="./" { "Back to the console" } })
+    page(
+        html! { h1 { "That did not work" } p role="alert" { (error) } a href="./" { "Back to the console" } },
+    )
 }
 
 fn page(body: Markup) -> String {
@@ -123,7 +128,11 @@ fn chart(spending: &Spending, status: &Status) -> Markup {
 }
 
 fn query(Entry { seq, ts, event, .. }: &Entry, status: &Status, log: &Folder) -> Markup {
-    let name = event.tool.clone().or_else(|| event.image_id.as_ref().map(|id| clipped(id, 12))).unwrap_or_default();
+    let name = event
+        .tool
+        .clone()
+        .or_else(|| event.image_id.as_ref().map(|id| clipped(id, 12)))
+        .unwrap_or_default();
     html! {
         tr {
             td { (seq) } td { (time_text(*ts)) }
@@ -139,8 +148,12 @@ fn query(Entry { seq, ts, event, .. }: &Entry, status: &Status, log: &Folder) ->
 }
 
 fn dataset(dataset: &DatasetStatus) -> Markup {
-    let values =
-        |field: &Field| field.bounds.map(|bounds| json_text(&bounds)).or(field.categories.as_ref().map(json_text));
+    let values = |field: &Field| {
+        field
+            .bounds
+            .map(|bounds| json_text(&bounds))
+            .or(field.categories.as_ref().map(json_text))
+    };
     html! {
         article {
             h3 { (dataset.name) " " span.badge { (dataset.mode.name()) } @if dataset.open { " " span.badge { "open to anyone" } } }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::Scalar;
 
 /// Words that mean null among numbers, booleans and dates, and themselves among text.
-const MISSING_WORDS: [&str; 10] = ["na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"];
+const MISSING_WORDS: [&str; 10] = [
+    "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n",
+];
 /// The years 1927 to 2064, as a spreadsheet counts days.
 pub const SERIAL_DAYS: std::ops::Range<f64> = 10_000.0..60_000.0;
 const LARGEST_EXACT_INTEGER: u64 = 1 << 53;
@@ -22,11 +24,16 @@ pub enum DateOrder {
 }
 
 pub fn is_missing_word(cell: &str) -> bool {
-    cell.len() <= 4 && MISSING_WORDS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+    cell.len() <= 4
+        && MISSING_WORDS
+            .iter()
+            .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 pub fn boolean(cell: &str) -> Option<bool> {
-    [false, true].into_iter().find(|&truth| cell.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
+    [false, true]
+        .into_iter()
+        .find(|&truth| cell.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
 }
 
 /// Digits that a number would spoil: a leading zero, a dialling prefix, or too many to hold.
@@ -35,13 +42,17 @@ pub fn is_code(cell: &str) -> bool {
     let whole = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
     matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..])
         || (whole && cell.starts_with('+') && digits.len() > 7)
-        || (whole && digits.parse::<u64>().map_or(true, |n| n > LARGEST_EXACT_INTEGER))
+        || (whole
+            && digits
+                .parse::<u64>()
+                .map_or(true, |n| n > LARGEST_EXACT_INTEGER))
 }
 
 /// A finite number, with `decimal` as its point and any other mark between groups of three digits.
 pub fn number(cell: &str, decimal: char) -> Option<f64> {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[-+−]?[1-9][0-9]{0,2}(?:[.,' \u{a0}\u{202f}][0-9]{3})+$").expect("a fixed pattern")
+        Regex::new(r"^[-+−]?[1-9][0-9]{0,2}(?:[.,' \u{a0}\u{202f}][0-9]{3})+$")
+            .expect("a fixed pattern")
     });
     let finite = |text: &str| text.parse().ok().filter(|x: &f64| x.is_finite());
     if let Some(x) = finite(cell).filter(|_| decimal == '.' || !cell.contains('.')) {
@@ -56,7 +67,9 @@ pub fn number(cell: &str, decimal: char) -> Option<f64> {
 }
 
 pub fn is_a_number_with_either_mark(cell: &str) -> bool {
-    ['.', ','].into_iter().any(|decimal| number(cell, decimal).is_some())
+    ['.', ',']
+        .into_iter()
+        .any(|decimal| number(cell, decimal).is_some())
 }
 
 /// A date, perhaps with a time, as ISO 8601.
@@ -66,14 +79,22 @@ pub fn date(cell: &str, order: DateOrder) -> Option<String> {
             .expect("a fixed pattern")
     });
     // Trying the formats is slow, and most text has no year in it.
-    cell.as_bytes().windows(4).find(|year| year.iter().all(u8::is_ascii_digit))?;
+    cell.as_bytes()
+        .windows(4)
+        .find(|year| year.iter().all(u8::is_ascii_digit))?;
     let Some(parts) = cell.contains(':').then(|| TIMED.captures(cell)).flatten() else {
         return day(cell, order).map(|day| day.to_string());
     };
     let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
-    let time = formats.iter().find_map(|format| NaiveTime::parse_from_str(&parts[2], format).ok())?;
+    let time = formats
+        .iter()
+        .find_map(|format| NaiveTime::parse_from_str(&parts[2], format).ok())?;
     let zone = parts.get(3).map_or("", |zone| zone.as_str());
-    let zone = if matches!(zone, "+00" | "+0000" | "+00:00") { "Z" } else { zone };
+    let zone = if matches!(zone, "+00" | "+0000" | "+00:00") {
+        "Z"
+    } else {
+        zone
+    };
     Some(format!("{}T{time}{zone}", day(&parts[1], order)?))
 }
 
@@ -84,9 +105,18 @@ pub fn either_date(cell: &str) -> Option<String> {
 
 /// A spreadsheet's count of days, as ISO 8601. A bare year is not taken for one.
 pub fn serial_date(cell: &str) -> Option<String> {
-    let days = cell.parse::<f64>().ok().filter(|days| (3000.0..100_000.0).contains(days))?;
-    let moment = chrono::DateTime::from_timestamp_secs(((days - 25_569.0) * 86_400.0).round() as i64)?.naive_utc();
-    Some(if days.fract() == 0.0 { moment.date().to_string() } else { format!("{}T{}", moment.date(), moment.time()) })
+    let days = cell
+        .parse::<f64>()
+        .ok()
+        .filter(|days| (3000.0..100_000.0).contains(days))?;
+    let moment =
+        chrono::DateTime::from_timestamp_secs(((days - 25_569.0) * 86_400.0).round() as i64)?
+            .naive_utc();
+    Some(if days.fract() == 0.0 {
+        moment.date().to_string()
+    } else {
+        format!("{}T{}", moment.date(), moment.time())
+    })
 }
 
 fn day(text: &str, order: DateOrder) -> Option<NaiveDate> {
@@ -120,7 +150,12 @@ pub fn looks_like_a_value(cell: &str) -> bool {
 
 /// The value of a cell in a column of type `any`, from its stored text.
 pub fn loose_value(text: &str) -> Scalar {
-    let number = text.parse().ok().filter(|x: &f64| x.is_finite() && !is_code(text));
-    let typed = number.map(Scalar::Number).or(boolean(text).map(Scalar::Boolean));
+    let number = text
+        .parse()
+        .ok()
+        .filter(|x: &f64| x.is_finite() && !is_code(text));
+    let typed = number
+        .map(Scalar::Number)
+        .or(boolean(text).map(Scalar::Boolean));
     typed.unwrap_or_else(|| Scalar::Text(text.to_owned()))
 }

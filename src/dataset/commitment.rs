@@ -22,12 +22,17 @@ pub struct Opening {
 
 /// Each version of a table has its own salt, so opening one opens no other.
 pub fn salt(node: &Identity, dataset: &str, content_hash: &str) -> Secret {
-    node.secret("commitment", dataset).derive(&[content_hash.as_bytes()])
+    node.secret("commitment", dataset)
+        .derive(&[content_hash.as_bytes()])
 }
 
 impl Table {
     pub fn commitment(&self, dataset: &str, content_hash: &str, salt: &Secret) -> String {
-        let committed = json_text(&(dataset, self.schema.names().collect::<Vec<_>>(), content_hash));
+        let committed = json_text(&(
+            dataset,
+            self.schema.names().collect::<Vec<_>>(),
+            content_hash,
+        ));
         hex::encode(salt.derive(&[committed.as_bytes()]).bytes())
     }
 }
@@ -37,7 +42,13 @@ impl Opening {
         let table = Table::load(source, &reading, &Secret::new([0; 32]))?;
         let salt = salt(node, dataset, &table.content_hash);
         let dataset_hash = table.commitment(dataset, &table.content_hash, &salt);
-        Ok(Self { format: FORMAT.into(), dataset: dataset.into(), dataset_hash, salt: *salt.bytes(), reading })
+        Ok(Self {
+            format: FORMAT.into(),
+            dataset: dataset.into(),
+            dataset_hash,
+            salt: *salt.bytes(),
+            reading,
+        })
     }
 
     pub fn is_private(&self) -> bool {
@@ -50,9 +61,14 @@ impl Opening {
             return Err(Error::local("the opening is from a later release of liop"));
         }
         let table = Table::load(source, &self.reading, &Secret::new([0; 32]))?;
-        match table.commitment(&self.dataset, &table.content_hash, &Secret::new(self.salt)) == self.dataset_hash {
+        match table.commitment(&self.dataset, &table.content_hash, &Secret::new(self.salt))
+            == self.dataset_hash
+        {
             true => Ok(table.rows),
-            false => Err(Error::bad_receipt(format!("{source} is not the table with the hash {}", self.dataset_hash))),
+            false => Err(Error::bad_receipt(format!(
+                "{source} is not the table with the hash {}",
+                self.dataset_hash
+            ))),
         }
     }
 }

@@ -17,16 +17,30 @@ pub enum FrameValues {
     /// Little-endian doubles, with NaN for null. Booleans are 0 and 1.
     Numbers(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Positions in `distinct`, counted from 1, with 0 for null.
-    Texts { codes: Vec<u32>, distinct: Vec<String> },
+    Texts {
+        codes: Vec<u32>,
+        distinct: Vec<String>,
+    },
 }
 
 impl Table {
-    pub fn frame(&self, columns: &[usize], rows: impl ExactSizeIterator<Item = usize> + Clone) -> Frame {
+    pub fn frame(
+        &self,
+        columns: &[usize],
+        rows: impl ExactSizeIterator<Item = usize> + Clone,
+    ) -> Frame {
         let column = |&at: &usize| {
             let field = &self.schema.0[at];
-            (field.name.clone(), field.kind, values(&self.columns[at], rows.clone()))
+            (
+                field.name.clone(),
+                field.kind,
+                values(&self.columns[at], rows.clone()),
+            )
         };
-        Frame { rows: rows.len(), columns: columns.iter().map(column).collect() }
+        Frame {
+            rows: rows.len(),
+            columns: columns.iter().map(column).collect(),
+        }
     }
 }
 
@@ -37,7 +51,11 @@ fn values(column: &Column, rows: impl Iterator<Item = usize>) -> FrameValues {
             Column::Booleans(booleans) if booleans.is_valid(row) => booleans.value(row).into(),
             _ => f64::NAN,
         };
-        return FrameValues::Numbers(rows.map(|row| number(row).to_le_bytes()).collect::<Vec<_>>().into_flattened());
+        return FrameValues::Numbers(
+            rows.map(|row| number(row).to_le_bytes())
+                .collect::<Vec<_>>()
+                .into_flattened(),
+        );
     };
     // The dictionary is rebuilt, because the table's own holds the texts of other rows.
     let mut distinct = Vec::new();
@@ -48,7 +66,9 @@ fn values(column: &Column, rows: impl Iterator<Item = usize>) -> FrameValues {
             distinct.len() as u32
         })
     };
-    let codes = rows.map(|row| texts.key(row).map_or(0, &mut code)).collect();
+    let codes = rows
+        .map(|row| texts.key(row).map_or(0, &mut code))
+        .collect();
     FrameValues::Texts { codes, distinct }
 }
 

@@ -76,9 +76,11 @@ pub fn words(name: &str) -> Vec<String> {
     for (at, &c) in chars.iter().enumerate() {
         let before = at.checked_sub(1).map_or(' ', |at| chars[at]);
         // In `HTTPServer` a word starts at the `S`; in `IDs` none starts at the `D`.
-        let opens_word =
-            chars.get(at + 1).is_some_and(|c| c.is_lowercase()) && chars.get(at + 2).is_some_and(|c| c.is_lowercase());
-        if (c.is_uppercase() && (before.is_lowercase() || opens_word)) || c.is_numeric() != before.is_numeric() {
+        let opens_word = chars.get(at + 1).is_some_and(|c| c.is_lowercase())
+            && chars.get(at + 2).is_some_and(|c| c.is_lowercase());
+        if (c.is_uppercase() && (before.is_lowercase() || opens_word))
+            || c.is_numeric() != before.is_numeric()
+        {
             spaced.push(' ');
         }
         spaced.push(if c.is_alphanumeric() { c } else { ' ' });
@@ -88,7 +90,8 @@ pub fn words(name: &str) -> Vec<String> {
 
 pub fn by_name(name: &str) -> Option<&'static str> {
     let words = words(name);
-    let named = words.iter().any(|word| WORDS.contains(&word.as_str())) || NAMES.contains(&words.concat().as_str());
+    let named = words.iter().any(|word| WORDS.contains(&word.as_str()))
+        || NAMES.contains(&words.concat().as_str());
     named.then_some("its name is that of an identifier")
 }
 
@@ -96,15 +99,24 @@ pub fn by_name(name: &str) -> Option<&'static str> {
 pub fn names_people(name: &str) -> bool {
     let words = words(name).concat();
     let who = words.trim_end_matches("id");
-    ["", "p", "patient", "person", "subject", "customer", "client", "user", "member", "mrn", "ssn"].contains(&who)
+    [
+        "", "p", "patient", "person", "subject", "customer", "client", "user", "member", "mrn",
+        "ssn",
+    ]
+    .contains(&who)
 }
 
 /// Why a column that names nobody may still need a smaller budget.
 pub fn sensitive(name: &str, kind: Kind) -> Option<&'static str> {
-    const NARROWING: &str = "zip zipcode postcode postal city town county birthplace occupation employer";
+    const NARROWING: &str =
+        "zip zipcode postcode postal city town county birthplace occupation employer";
     const INTIMATE: &str = "race ethnicity religion diagnosis condition disease icd hiv medication drug orientation \
         income salary wage balance debt expenses";
-    let among = |list: &str| words(name).iter().any(|word| list.split_whitespace().any(|listed| listed == word));
+    let among = |list: &str| {
+        words(name)
+            .iter()
+            .any(|word| list.split_whitespace().any(|listed| listed == word))
+    };
     if kind == Kind::Date || among(NARROWING) {
         return Some("with other columns it can single a person out");
     }
@@ -114,22 +126,55 @@ pub fn sensitive(name: &str, kind: Kind) -> Option<&'static str> {
 pub fn by_content(column: &Column) -> Option<&'static str> {
     static SHAPES: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         let shapes = [
-            (r"(?i)[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,44}", "its values look like UUIDs or hashes"),
-            (r"[^@\s]+@[^@\s]+\.[^@\s]+", "its values look like email addresses"),
-            (r"[0-9]{3}-[0-9]{2}-[0-9]{4}", "its values look like social security numbers"),
-            (r"\+[0-9 ().-]{8,20}|\(?[0-9]{3}[). -]+[0-9]{3}[. -][0-9]{4}", "its values look like phone numbers"),
-            (r"[A-Z]{2}[0-9]{2}( ?[A-Z0-9]){11,30}", "its values look like IBANs"),
-            (r"[0-9]{4}([ -][0-9]{4}){3}", "its values look like card numbers"),
-            (r"([0-9]{1,3}\.){3}[0-9]{1,3}", "its values look like IP addresses"),
+            (
+                r"(?i)[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,44}",
+                "its values look like UUIDs or hashes",
+            ),
+            (
+                r"[^@\s]+@[^@\s]+\.[^@\s]+",
+                "its values look like email addresses",
+            ),
+            (
+                r"[0-9]{3}-[0-9]{2}-[0-9]{4}",
+                "its values look like social security numbers",
+            ),
+            (
+                r"\+[0-9 ().-]{8,20}|\(?[0-9]{3}[). -]+[0-9]{3}[. -][0-9]{4}",
+                "its values look like phone numbers",
+            ),
+            (
+                r"[A-Z]{2}[0-9]{2}( ?[A-Z0-9]){11,30}",
+                "its values look like IBANs",
+            ),
+            (
+                r"[0-9]{4}([ -][0-9]{4}){3}",
+                "its values look like card numbers",
+            ),
+            (
+                r"([0-9]{1,3}\.){3}[0-9]{1,3}",
+                "its values look like IP addresses",
+            ),
         ];
-        let whole = |(shape, reason)| (Regex::new(&format!("^(?:{shape})$")).expect("a fixed pattern"), reason);
+        let whole = |(shape, reason)| {
+            (
+                Regex::new(&format!("^(?:{shape})$")).expect("a fixed pattern"),
+                reason,
+            )
+        };
         shapes.map(whole).into()
     });
-    let Column::Texts(texts) = column else { return None };
+    let Column::Texts(texts) = column else {
+        return None;
+    };
     let distinct = Column::dictionary(texts);
     let sample: Vec<_> = distinct.iter().flatten().take(200).collect();
-    let mostly = |fits: &dyn Fn(&str) -> bool| sample.iter().filter(|text| fits(text)).count() * 2 > sample.len();
-    if let Some((_, reason)) = SHAPES.iter().find(|(shape, _)| mostly(&|text| shape.is_match(text))) {
+    let mostly = |fits: &dyn Fn(&str) -> bool| {
+        sample.iter().filter(|text| fits(text)).count() * 2 > sample.len()
+    };
+    if let Some((_, reason)) = SHAPES
+        .iter()
+        .find(|(shape, _)| mostly(&|text| shape.is_match(text)))
+    {
         return Some(reason);
     }
     let unique = distinct.len() >= 20 && distinct.len() == texts.len() - texts.null_count();

@@ -16,7 +16,11 @@ pub enum Marks {
 impl Marks {
     pub fn see(&mut self, cell: &str, reading: &Reading) {
         let is_open = reading.decimal.is_none() && matches!(self, Self::Unseen | Self::Either);
-        if is_open && cell.contains(['.', ',']) && !cells::is_missing_word(cell) && !reading.is_missing(cell) {
+        if is_open
+            && cell.contains(['.', ','])
+            && !cells::is_missing_word(cell)
+            && !reading.is_missing(cell)
+        {
             *self = match (cells::number(cell, '.'), cells::number(cell, ',')) {
                 (Some(_), Some(_)) => Self::Either,
                 (Some(_), None) => Self::DecimalPoints,

@@ -16,7 +16,9 @@ mod typing;
 use std::collections::BTreeMap;
 
 use arrow_array::types::UInt32Type;
-use arrow_array::{Array, BooleanArray, DictionaryArray, Float64Array, LargeStringArray, cast::AsArray};
+use arrow_array::{
+    Array, BooleanArray, DictionaryArray, Float64Array, LargeStringArray, cast::AsArray,
+};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -85,7 +87,8 @@ impl Reading {
         };
         cell.is_empty()
             || self.missing.iter().any(|word| {
-                word == cell || (word.parse::<i64>().is_ok() && cell.strip_prefix(word).is_some_and(padded))
+                word == cell
+                    || (word.parse::<i64>().is_ok() && cell.strip_prefix(word).is_some_and(padded))
             })
     }
 
@@ -98,12 +101,19 @@ impl Table {
     /// Loads a table, and logs each choice that the steward should know of.
     pub fn load(source: &Source, reading: &Reading, pseudonym_key: &Secret) -> Result<Self> {
         let _named = tracing::warn_span!("load", table = ?source.to_string()).entered();
-        let load =
-            || typing::load(source, reading).and_then(|(rows, typed)| Self::new(rows, typed, reading, pseudonym_key));
+        let load = || {
+            typing::load(source, reading)
+                .and_then(|(rows, typed)| Self::new(rows, typed, reading, pseudonym_key))
+        };
         load().map_err(|error| error.about(source))
     }
 
-    fn new(rows: usize, typed: Vec<typing::Typed>, reading: &Reading, pseudonym_key: &Secret) -> Result<Self> {
+    fn new(
+        rows: usize,
+        typed: Vec<typing::Typed>,
+        reading: &Reading,
+        pseudonym_key: &Secret,
+    ) -> Result<Self> {
         let hashes: Vec<_> = typed.par_iter().map(|(.., column)| column.hash()).collect();
         let (mut fields, mut columns) = (Vec::new(), Vec::new());
         for (name, kind, column) in typed {
@@ -112,23 +122,44 @@ impl Table {
                 .map_err(|error| error.about(format_args!("column `{name}`")))?;
             if tier == Tier::Forbidden {
                 columns.push(column.pseudonyms(pseudonym_key));
-                fields.push(Field { name, kind: Kind::Text, tier, bounds: None, categories: None });
+                fields.push(Field {
+                    name,
+                    kind: Kind::Text,
+                    tier,
+                    bounds: None,
+                    categories: None,
+                });
             } else {
                 columns.push(column);
-                fields.push(Field { name, kind, tier, bounds: rule.bounds, categories: rule.categories });
+                fields.push(Field {
+                    name,
+                    kind,
+                    tier,
+                    bounds: rule.bounds,
+                    categories: rule.categories,
+                });
             }
         }
-        Ok(Self { schema: Schema(fields), columns, rows, content_hash: sha256_hex(hashes.concat()) })
+        Ok(Self {
+            schema: Schema(fields),
+            columns,
+            rows,
+            content_hash: sha256_hex(hashes.concat()),
+        })
     }
 }
 
 fn tier_of(name: &str, rule: &ColumnRule, column: &Column, reading: &Reading) -> Result<Tier> {
     if reading.private && reading.person.as_deref() == Some(name) {
         if column.nulls() > 0 {
-            return Err(Error::local("it is the `person` column, and some rows name nobody; fill or remove them"));
+            return Err(Error::local(
+                "it is the `person` column, and some rows name nobody; fill or remove them",
+            ));
         }
         if rule.tier.is_some_and(|tier| tier != Tier::Forbidden) {
-            return Err(Error::local("it is the `person` column, which is always forbidden; remove its `tier`"));
+            return Err(Error::local(
+                "it is the `person` column, which is always forbidden; remove its `tier`",
+            ));
         }
         return Ok(Tier::Forbidden);
     }
@@ -136,7 +167,11 @@ fn tier_of(name: &str, rule: &ColumnRule, column: &Column, reading: &Reading) ->
         return Ok(tier);
     }
     // A tier is public, so in private mode it may not follow from the values.
-    let by_content = || (!reading.private).then(|| identifiers::by_content(column)).flatten();
+    let by_content = || {
+        (!reading.private)
+            .then(|| identifiers::by_content(column))
+            .flatten()
+    };
     let Some(reason) = identifiers::by_name(name).or_else(by_content) else {
         return Ok(Tier::Public);
     };
@@ -157,7 +192,11 @@ impl Column {
             _ if self.array().is_null(row) => Scalar::Null,
             Self::Numbers(numbers) => Scalar::Number(numbers.value(row)),
             Self::Booleans(booleans) => Scalar::Boolean(booleans.value(row)),
-            Self::Texts(texts) => Scalar::Text(Self::dictionary(texts).value(texts.keys().value(row) as usize).into()),
+            Self::Texts(texts) => Scalar::Text(
+                Self::dictionary(texts)
+                    .value(texts.keys().value(row) as usize)
+                    .into(),
+            ),
         }
     }
 
@@ -191,15 +230,26 @@ impl Column {
         match self {
             Self::Numbers(numbers) => {
                 hash.update(b"n");
-                words(&mut hash, numbers.iter().map(|x| x.map_or(NULL, |x| (x + 0.0).to_bits())));
+                words(
+                    &mut hash,
+                    numbers
+                        .iter()
+                        .map(|x| x.map_or(NULL, |x| (x + 0.0).to_bits())),
+                );
             }
             Self::Booleans(booleans) => {
                 hash.update(b"b");
-                words(&mut hash, booleans.iter().map(|truth| truth.map_or(NULL, u64::from)));
+                words(
+                    &mut hash,
+                    booleans.iter().map(|truth| truth.map_or(NULL, u64::from)),
+                );
             }
             Self::Texts(texts) => {
                 hash.update(b"t");
-                words(&mut hash, texts.keys().iter().map(|key| key.map_or(NULL, u64::from)));
+                words(
+                    &mut hash,
+                    texts.keys().iter().map(|key| key.map_or(NULL, u64::from)),
+                );
                 for text in Self::dictionary(texts).iter().flatten() {
                     hash.update((text.len() as u64).to_be_bytes());
                     hash.update(text);
@@ -219,7 +269,10 @@ impl Column {
             Self::Texts(texts) => texts.clone(),
             _ => typing::dictionary((0..self.array().len()).map(|row| self.scalar(row).text())),
         };
-        let hidden: LargeStringArray = Self::dictionary(&texts).iter().map(|text| text.map(pseudonym)).collect();
+        let hidden: LargeStringArray = Self::dictionary(&texts)
+            .iter()
+            .map(|text| text.map(pseudonym))
+            .collect();
         Self::Texts(texts.with_values(std::sync::Arc::new(hidden)))
     }
 }
@@ -229,7 +282,11 @@ impl Table {
     pub fn from_csv(text: &str, reading: &Reading) -> Result<Self> {
         let file = tempfile::NamedTempFile::new().expect("a temporary file");
         std::fs::write(&file, text).expect("written");
-        Self::load(&Source::File(file.path().into()), reading, &Secret::new([7; 32]))
+        Self::load(
+            &Source::File(file.path().into()),
+            reading,
+            &Secret::new([7; 32]),
+        )
     }
 }
 

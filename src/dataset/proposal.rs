@@ -35,9 +35,20 @@ pub fn propose(source: &Source, reading: &Reading) -> Result<(usize, Vec<Proposa
         };
         let open = tier != Tier::Forbidden && matches!(kind, Kind::Number | Kind::Text);
         let categories = open.then(|| categories(&column, rows)).flatten();
-        let bounds = (open && categories.is_none()).then(|| bounds(&column)).flatten();
-        let repeats_people = tier == Tier::Forbidden && identifiers::names_people(&name) && repeats(&column, rows);
-        Proposal { name, kind, tier, reason, repeats_people, bounds, categories }
+        let bounds = (open && categories.is_none())
+            .then(|| bounds(&column))
+            .flatten();
+        let repeats_people =
+            tier == Tier::Forbidden && identifiers::names_people(&name) && repeats(&column, rows);
+        Proposal {
+            name,
+            kind,
+            tier,
+            reason,
+            repeats_people,
+            bounds,
+            categories,
+        }
     };
     Ok((rows, columns.into_iter().map(proposal).collect()))
 }
@@ -49,7 +60,10 @@ fn repeats(column: &Column, rows: usize) -> bool {
 
 fn categories(column: &Column, rows: usize) -> Option<Vec<Scalar>> {
     let mut distinct = BTreeSet::new();
-    for value in (0..rows).map(|row| column.scalar(row)).filter(|value| *value != Scalar::Null) {
+    for value in (0..rows)
+        .map(|row| column.scalar(row))
+        .filter(|value| *value != Scalar::Null)
+    {
         distinct.insert(value);
         if distinct.len() > MAX_CATEGORIES.min(rows / 2) {
             return None;
@@ -60,9 +74,17 @@ fn categories(column: &Column, rows: usize) -> Option<Vec<Scalar>> {
 
 /// The range, widened to round numbers, since an exact extreme is one person's value.
 fn bounds(column: &Column) -> Option<[f64; 2]> {
-    let Column::Numbers(numbers) = column else { return None };
-    let (low, high) = (numbers.iter().flatten().reduce(f64::min)?, numbers.iter().flatten().reduce(f64::max)?);
+    let Column::Numbers(numbers) = column else {
+        return None;
+    };
+    let (low, high) = (
+        numbers.iter().flatten().reduce(f64::min)?,
+        numbers.iter().flatten().reduce(f64::max)?,
+    );
     let unit = 10f64.powf((high - low).log10().floor()).max(1.0);
-    let bounds = [(low / unit).floor() * unit, (high / unit).floor() * unit + unit];
+    let bounds = [
+        (low / unit).floor() * unit,
+        (high / unit).floor() * unit + unit,
+    ];
     (bounds[0] < bounds[1] && bounds.iter().all(|x| x.is_finite())).then_some(bounds)
 }

@@ -103,7 +103,9 @@ impl ColumnRule {
         let mut implied = Vec::new();
         if let Some([low, high]) = self.bounds {
             if !(low.is_finite() && high.is_finite() && low < high) {
-                return Err(Error::local("`bounds` must be two finite numbers, the lower first"));
+                return Err(Error::local(
+                    "`bounds` must be two finite numbers, the lower first",
+                ));
             }
             implied.push(Kind::Number);
         }
@@ -112,7 +114,9 @@ impl ColumnRule {
             sorted.sort();
             sorted.dedup();
             if sorted.len() != categories.len() || !(1..=MAX_CATEGORIES).contains(&sorted.len()) {
-                return Err(Error::local(format!("`categories` must list 1 to {MAX_CATEGORIES} values, each once")));
+                return Err(Error::local(format!(
+                    "`categories` must list 1 to {MAX_CATEGORIES} values, each once"
+                )));
             }
             for category in categories {
                 implied.push(match category {
@@ -120,13 +124,19 @@ impl ColumnRule {
                     Scalar::Number(x) if x.is_finite() => Kind::Number,
                     Scalar::Text(_) if self.kind == Some(Kind::Date) => Kind::Date,
                     Scalar::Text(_) => Kind::Text,
-                    _ => return Err(Error::local("a category must be a finite number, a boolean or text")),
+                    _ => {
+                        return Err(Error::local(
+                            "a category must be a finite number, a boolean or text",
+                        ));
+                    }
                 });
             }
         }
         let kind = self.kind.or(implied.first().copied());
         if implied.iter().any(|other| Some(*other) != kind) {
-            return Err(Error::local("its `type`, `bounds` and `categories` imply different types; make them agree"));
+            return Err(Error::local(
+                "its `type`, `bounds` and `categories` imply different types; make them agree",
+            ));
         }
         Ok(kind)
     }

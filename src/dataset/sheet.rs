@@ -61,7 +61,16 @@ pub enum Gathered {
 impl<'a> Sheet<'a> {
     pub fn new(reading: &'a Reading, keep_text: &'a BTreeSet<String>) -> Self {
         let (names, columns) = Default::default();
-        Self { reading, names, rows: 0, delimiter: None, columns, keep_text, header_bytes: 0, reported: Instant::now() }
+        Self {
+            reading,
+            names,
+            rows: 0,
+            delimiter: None,
+            columns,
+            keep_text,
+            header_bytes: 0,
+            reported: Instant::now(),
+        }
     }
 
     /// Adds a column, which is null in the rows so far.
@@ -76,9 +85,16 @@ impl<'a> Sheet<'a> {
         let name = match name {
             // R and pandas write their row numbers under an empty name.
             "" if at == 0 => "row_id",
-            "" => return Err(Error::local(format!("column {} has no name; give it one", at + 1))),
+            "" => {
+                return Err(Error::local(format!(
+                    "column {} has no name; give it one",
+                    at + 1
+                )));
+            }
             _ if self.names.iter().any(|other| other == name) => {
-                return Err(Error::local(format!("two columns are called {name:?}; give each a name of its own")));
+                return Err(Error::local(format!(
+                    "two columns are called {name:?}; give each a name of its own"
+                )));
             }
             name => name,
         };
@@ -86,7 +102,11 @@ impl<'a> Sheet<'a> {
         texts.append_nulls(self.rows);
         self.names.push(name.into());
         let store = Store::Texts(texts.into());
-        self.columns.push(Gathering { store, stored_fractions: false, marks: Marks::Unseen });
+        self.columns.push(Gathering {
+            store,
+            stored_fractions: false,
+            marks: Marks::Unseen,
+        });
         Ok(at)
     }
 
@@ -102,8 +122,12 @@ impl<'a> Sheet<'a> {
         match &mut self.columns[at].store {
             Store::Texts(texts) => {
                 // An accent may be stored with its letter or after it, and the text is the same.
-                let composed = (!cell.is_ascii() && !is_nfc(cell)).then(|| cell.nfc().collect::<String>());
-                texts.append_option(Some(composed.as_deref().unwrap_or(cell)).filter(|cell| !reading.is_missing(cell)));
+                let composed =
+                    (!cell.is_ascii() && !is_nfc(cell)).then(|| cell.nfc().collect::<String>());
+                texts.append_option(
+                    Some(composed.as_deref().unwrap_or(cell))
+                        .filter(|cell| !reading.is_missing(cell)),
+                );
                 if texts.len() == TRIAL_ROWS {
                     self.try_numbers(at);
                 }
@@ -120,7 +144,12 @@ impl<'a> Sheet<'a> {
     pub fn digits(&mut self, at: usize, digits: &str) {
         self.columns[at].stored_fractions |= digits.contains('.');
         match self.reading.decimal {
-            _ if digits.parse().is_ok_and(|x| self.reading.is_missing_number(x)) => self.text(at, ""),
+            _ if digits
+                .parse()
+                .is_ok_and(|x| self.reading.is_missing_number(x)) =>
+            {
+                self.text(at, "")
+            }
             Some(',') => self.text(at, &digits.replace('.', ",")),
             _ => self.text(at, digits),
         }
@@ -128,7 +157,9 @@ impl<'a> Sheet<'a> {
 
     pub fn number(&mut self, at: usize, x: f64) {
         match &mut self.columns[at].store {
-            Store::Numbers(numbers) if x.is_finite() && !self.reading.is_missing_number(x) => numbers.append_value(x),
+            Store::Numbers(numbers) if x.is_finite() && !self.reading.is_missing_number(x) => {
+                numbers.append_value(x)
+            }
             // In full, its digits would read as a code.
             _ if x.abs() > 2f64.powi(53) => self.digits(at, &format!("{x:e}")),
             _ => self.digits(at, &number_text(x)),
@@ -145,7 +176,9 @@ impl<'a> Sheet<'a> {
         }
         match self.rows {
             ..=MAX_ROWS => Ok(()),
-            _ => Err(Error::local(format!("a table has at most {MAX_ROWS} rows; split it"))),
+            _ => Err(Error::local(format!(
+                "a table has at most {MAX_ROWS} rows; split it"
+            ))),
         }
     }
 
@@ -163,24 +196,47 @@ impl<'a> Sheet<'a> {
         let (mut done, mut spoiled) = (Vec::new(), Vec::new());
         let marks: Vec<_> = self.columns.iter().map(|column| column.marks).collect();
         let may_group = points_may_group(self.delimiter, &marks);
-        for (name, Gathering { store, stored_fractions, marks }) in self.names.into_iter().zip(self.columns) {
+        for (
+            name,
+            Gathering {
+                store,
+                stored_fractions,
+                marks,
+            },
+        ) in self.names.into_iter().zip(self.columns)
+        {
             let doubtful_points = may_group && marks == Marks::Either && !stored_fractions;
             match store {
                 Store::Numbers(mut numbers) if !doubtful_points => {
                     done.push((name, Gathered::Numbers(numbers.finish())))
                 }
-                Store::Texts(mut texts) => {
-                    done.push((name, Gathered::Texts { cells: texts.finish(), stored_fractions, doubtful_points }))
-                }
+                Store::Texts(mut texts) => done.push((
+                    name,
+                    Gathered::Texts {
+                        cells: texts.finish(),
+                        stored_fractions,
+                        doubtful_points,
+                    },
+                )),
                 Store::Numbers(_) | Store::Spoiled => spoiled.push(name),
             }
         }
-        if spoiled.is_empty() { Ok(done) } else { Err(spoiled) }
+        if spoiled.is_empty() {
+            Ok(done)
+        } else {
+            Err(spoiled)
+        }
     }
 
     fn try_numbers(&mut self, at: usize) {
-        let (name, Store::Texts(texts)) = (&self.names[at], &self.columns[at].store) else { return };
-        let declared = self.reading.columns.get(name).and_then(|rule| rule.declared_kind().ok()?);
+        let (name, Store::Texts(texts)) = (&self.names[at], &self.columns[at].store) else {
+            return;
+        };
+        let declared = self
+            .reading
+            .columns
+            .get(name)
+            .and_then(|rule| rule.declared_kind().ok()?);
         let wanted = match declared {
             Some(kind) => kind == Kind::Number,
             None => !self.reading.private,
@@ -193,7 +249,10 @@ impl<'a> Sheet<'a> {
             return;
         }
         let number = |key: Option<usize>| {
-            plain_number(key.map_or("", |key| Column::dictionary(&texts).value(key)), self.reading)
+            plain_number(
+                key.map_or("", |key| Column::dictionary(&texts).value(key)),
+                self.reading,
+            )
         };
         let numbers: Option<Vec<_>> = texts.keys_iter().map(number).collect();
         if let Some(numbers) = numbers.filter(|numbers| numbers.iter().any(Option::is_some)) {

@@ -9,13 +9,21 @@ fn values(text: &str, reading: &Reading) -> Value {
 pub fn values_of(table: &Table) -> Value {
     let frame = table.frame(&(0..table.columns.len()).collect::<Vec<_>>(), 0..table.rows);
     let column = |(name, kind, values): &(String, Kind, FrameValues)| {
-        (name.clone(), (0..frame.rows).map(|row| values.scalar(*kind, row).json()).collect())
+        (
+            name.clone(),
+            (0..frame.rows)
+                .map(|row| values.scalar(*kind, row).json())
+                .collect(),
+        )
     };
     Value::Object(frame.columns.iter().map(column).collect())
 }
 
 fn fault(text: &str) -> String {
-    Table::from_csv(text, &Reading::default()).err().expect("refused").to_string()
+    Table::from_csv(text, &Reading::default())
+        .err()
+        .expect("refused")
+        .to_string()
 }
 
 #[test]
@@ -30,7 +38,10 @@ fn each_column_gets_the_type_that_all_its_cells_share() {
 
 #[test]
 fn a_file_as_people_save_it_reads_like_the_clean_one() {
-    let clean = values("kg,seen\n1070.5,2024-01-15\n80,2024-03-02\n", &Reading::default());
+    let clean = values(
+        "kg,seen\n1070.5,2024-01-15\n80,2024-03-02\n",
+        &Reading::default(),
+    );
     for variant in [
         "\u{feff}kg;seen\r\n1.070,5;15.01.2024\r\n80;02.03.2024\r\n",
         "Ward report\n\nkg\tseen\n1070.5\t1/15/2024\n\n\t\n80\t3/2/2024",
@@ -55,12 +66,21 @@ fn a_doubtful_file_is_refused_with_its_cause() {
         ("Ann,F,flu\nBo,M,flu\nCy,F,gout\n", "no header"),
         ("Ward report\nAnn,F,flu\nBo,M,flu\nCy,F,gout\n", "no header"),
         ("Ann,NA,flu\nBo,70,gout\nCy,80,mumps\n", "no header"),
-        ("name,ill,,\nAnn,flu,Oslo,x\nBo,gout,Rome,y\nCy,mumps,Bern,z\n", "no header"),
+        (
+            "name,ill,,\nAnn,flu,Oslo,x\nBo,gout,Rome,y\nCy,mumps,Bern,z\n",
+            "no header",
+        ),
         ("a,b,\n1,2,3\n", "line 2 has a cell under no name"),
         ("a,b\n1,2\na,b\n", "repeats the header"),
         ("a, \"b\"\nx, \"y\"\na, \"b\"\n", "repeats the header"),
-        ("a,b\nx,2\ny,3\nTotal,5\nSource: finance,\n", "row 3 looks like a row of totals"),
-        ("a\tb\n1\t\"better\n2\tsame\n3\t\"worse\n", "line 2 opens a quote that closes in the middle"),
+        (
+            "a,b\nx,2\ny,3\nTotal,5\nSource: finance,\n",
+            "row 3 looks like a row of totals",
+        ),
+        (
+            "a\tb\n1\t\"better\n2\tsame\n3\t\"worse\n",
+            "line 2 opens a quote that closes in the middle",
+        ),
         ("d\n3/1/24 10:30\n", "two-digit years"),
         ("d\n01/02/2024\n", "date_order"),
         ("d\n01/02/24\n", "two-digit years"),
@@ -77,22 +97,49 @@ fn identifiers_start_as_forbidden_and_only_their_pseudonyms_are_kept() {
     let table = Table::from_csv(text, &Reading::default()).expect("loads");
     let forbidden: Vec<_> = table.schema.0.iter().map(Field::is_forbidden).collect();
     assert_eq!(forbidden, [true, true, false]);
-    let ids: Vec<_> = (0..3).filter_map(|row| table.columns[0].scalar(row).text()).collect();
+    let ids: Vec<_> = (0..3)
+        .filter_map(|row| table.columns[0].scalar(row).text())
+        .collect();
     assert!(ids[0].starts_with(PSEUDONYM_MARK) && ids[0] == ids[1] && ids[1] != ids[2]);
     assert_eq!(table.columns[1].scalar(2), Scalar::Null);
 }
 
 #[test]
 fn a_private_schema_is_the_same_whatever_the_rows() {
-    let reading = Reading { private: true, ..Reading::default() };
+    let reading = Reading {
+        private: true,
+        ..Reading::default()
+    };
     let schema = |text| Table::from_csv(text, &reading).expect("loads").schema;
-    assert_eq!(schema("a,b\n1,x\n"), schema("a,b\n1,x\nword,ana@clinic.org\n007,bo@clinic.org\n"));
+    assert_eq!(
+        schema("a,b\n1,x\n"),
+        schema("a,b\n1,x\nword,ana@clinic.org\n007,bo@clinic.org\n")
+    );
     assert_eq!(schema("a,b\n1,x\n"), schema("a,b\n"));
-    assert_eq!(values("a\n1.0\nword\n007\n?\n", &reading), json!({ "a": [1, "word", "007", null] }));
-    assert_eq!(values("d\n03/15/2019\n2 May 2024\n", &reading), json!({ "d": ["2019-03-15", "2024-05-02"] }));
+    assert_eq!(
+        values("a\n1.0\nword\n007\n?\n", &reading),
+        json!({ "a": [1, "word", "007", null] })
+    );
+    assert_eq!(
+        values("d\n03/15/2019\n2 May 2024\n", &reading),
+        json!({ "d": ["2019-03-15", "2024-05-02"] })
+    );
     assert!(Table::from_csv("d\n03/15/2019\n03/04/2019\nunknown\n", &reading).is_err());
-    let columns = [("d".into(), ColumnRule { kind: Some(Kind::Any), ..ColumnRule::default() })].into();
-    assert!(Table::from_csv("d\n03/15/2019\n03/04/2019\n", &Reading { columns, ..reading }).is_err());
+    let columns = [(
+        "d".into(),
+        ColumnRule {
+            kind: Some(Kind::Any),
+            ..ColumnRule::default()
+        },
+    )]
+    .into();
+    assert!(
+        Table::from_csv(
+            "d\n03/15/2019\n03/04/2019\n",
+            &Reading { columns, ..reading }
+        )
+        .is_err()
+    );
 }
 
 #[test]
@@ -105,14 +152,36 @@ fn a_frame_holds_no_text_of_other_rows() {
 
 #[test]
 fn a_column_has_the_same_values_whether_its_odd_cell_comes_early_or_late() {
-    let plain: String = (0..sheet::TRIAL_ROWS + 9).map(|row| format!("{}.50,k\n", row % 90 + 1)).collect();
-    for odd in ["7", "NA", "-9", "0870", "\"1,070.5\"", "9007199254740993", "1e400", "word"] {
-        let reading = Reading { missing: vec!["-9".into()], ..Reading::default() };
+    let plain: String = (0..sheet::TRIAL_ROWS + 9)
+        .map(|row| format!("{}.50,k\n", row % 90 + 1))
+        .collect();
+    for odd in [
+        "7",
+        "NA",
+        "-9",
+        "0870",
+        "\"1,070.5\"",
+        "9007199254740993",
+        "1e400",
+        "word",
+    ] {
+        let reading = Reading {
+            missing: vec!["-9".into()],
+            ..Reading::default()
+        };
         let sorted = |text: String| {
             let table = Table::from_csv(&text, &reading).ok()?;
-            Some((0..table.rows).map(|row| table.columns[0].scalar(row)).collect::<std::collections::BTreeSet<_>>())
+            Some(
+                (0..table.rows)
+                    .map(|row| table.columns[0].scalar(row))
+                    .collect::<std::collections::BTreeSet<_>>(),
+            )
         };
-        assert_eq!(sorted(format!("x,y\n{odd},k\n{plain}")), sorted(format!("x,y\n{plain}{odd},k\n")), "{odd}");
+        assert_eq!(
+            sorted(format!("x,y\n{odd},k\n{plain}")),
+            sorted(format!("x,y\n{plain}{odd},k\n")),
+            "{odd}"
+        );
     }
 }
 
@@ -120,21 +189,54 @@ fn a_column_has_the_same_values_whether_its_odd_cell_comes_early_or_late() {
 fn labels_spelled_two_ways_and_day_counts_raise_a_doubt_and_accents_are_one_text() {
     let text = "ward,town,admitted,pay\neast,S\u{fc}d,45373,45373\nwest,Su\u{308}d,45374,1\nEast.,x,45375,2\n";
     let table = Table::from_csv(text, &Reading::default()).expect("loads");
-    let doubts: Vec<_> =
-        table.schema.names().zip(&table.columns).map(|(name, column)| doubts::doubt(name, column)).collect();
-    assert_eq!(doubts.iter().map(Option::is_some).collect::<Vec<_>>(), [true, false, true, false]);
-    assert!(doubts[0].as_ref().is_some_and(|doubt| doubt.starts_with("rows 1 and 3")));
-    let columns = [("admitted".into(), ColumnRule { kind: Some(Kind::Date), ..ColumnRule::default() })].into();
-    let read = values(text, &Reading { columns, ..Reading::default() });
-    assert_eq!((&read["admitted"][0], &read["town"][1]), (&json!("2024-03-22"), &read["town"][0]));
+    let doubts: Vec<_> = table
+        .schema
+        .names()
+        .zip(&table.columns)
+        .map(|(name, column)| doubts::doubt(name, column))
+        .collect();
+    assert_eq!(
+        doubts.iter().map(Option::is_some).collect::<Vec<_>>(),
+        [true, false, true, false]
+    );
+    assert!(
+        doubts[0]
+            .as_ref()
+            .is_some_and(|doubt| doubt.starts_with("rows 1 and 3"))
+    );
+    let columns = [(
+        "admitted".into(),
+        ColumnRule {
+            kind: Some(Kind::Date),
+            ..ColumnRule::default()
+        },
+    )]
+    .into();
+    let read = values(
+        text,
+        &Reading {
+            columns,
+            ..Reading::default()
+        },
+    );
+    assert_eq!(
+        (&read["admitted"][0], &read["town"][1]),
+        (&json!("2024-03-22"), &read["town"][0])
+    );
 }
 
 #[test]
 fn a_missing_number_is_missing_however_it_is_padded_and_a_quoted_cell_may_span_lines() {
-    let reading = Reading { missing: vec!["-9".into()], ..Reading::default() };
+    let reading = Reading {
+        missing: vec!["-9".into()],
+        ..Reading::default()
+    };
     let text = "x,y,hip\n-9.0,\"a \"\"b\"\"\nc\",total\n-90,d,total\n-9.05,e,part\n";
     let read = values(text, &reading);
-    assert_eq!((&read["x"], &read["y"][0]), (&json!([null, -90, -9.05]), &json!("a \"b\"\nc")));
+    assert_eq!(
+        (&read["x"], &read["y"][0]),
+        (&json!([null, -90, -9.05]), &json!("a \"b\"\nc"))
+    );
     assert_eq!(values("y\tx\n\"a\nb\"\t1\n", &reading)["y"][0], "a\nb");
 }
 
@@ -142,36 +244,69 @@ fn a_missing_number_is_missing_however_it_is_padded_and_a_quoted_cell_may_span_l
 fn a_point_before_three_digits_is_a_decimal_one_only_where_the_file_bears_that_out() {
     for rows in [1, sheet::TRIAL_ROWS + 9] {
         let file = |delimiter: &str, other: &str| {
-            format!("pay{delimiter}x\n{}1.200{delimiter}{other}\n", format!("850{delimiter}1\n").repeat(rows))
+            format!(
+                "pay{delimiter}x\n{}1.200{delimiter}{other}\n",
+                format!("850{delimiter}1\n").repeat(rows)
+            )
         };
-        for (delimiter, other) in [("\t", "2"), ("|", "2"), (";", "2.5"), ("\t", "2,5"), (",", "\"2,5\"")] {
+        for (delimiter, other) in [
+            ("\t", "2"),
+            ("|", "2"),
+            (";", "2.5"),
+            ("\t", "2,5"),
+            (",", "\"2,5\""),
+        ] {
             let text = file(delimiter, other);
-            assert!(fault(&text).contains("may group thousands"), "{delimiter:?} {other}");
+            assert!(
+                fault(&text).contains("may group thousands"),
+                "{delimiter:?} {other}"
+            );
         }
         for (delimiter, other) in [(",", "2"), ("\t", "2.5")] {
-            assert_eq!(values(&file(delimiter, other), &Reading::default())["pay"][rows], 1.2);
+            assert_eq!(
+                values(&file(delimiter, other), &Reading::default())["pay"][rows],
+                1.2
+            );
         }
-        let commas = Reading { decimal: Some(','), ..Reading::default() };
+        let commas = Reading {
+            decimal: Some(','),
+            ..Reading::default()
+        };
         assert_eq!(values(&file("\t", "2,5"), &commas)["pay"][rows], 1200);
     }
 }
 
 #[test]
 fn a_quoted_empty_cell_is_a_row_of_a_table_of_one_column() {
-    assert_eq!(values("x\r\n1\r\n\"\"\r\n\r\n2\r\n\"\"", &Reading::default()), json!({ "x": [1, null, 2, null] }));
+    assert_eq!(
+        values("x\r\n1\r\n\"\"\r\n\r\n2\r\n\"\"", &Reading::default()),
+        json!({ "x": [1, null, 2, null] })
+    );
 }
 
 #[test]
 fn amounts_that_load_as_text_raise_a_doubt() {
-    let table = Table::from_csv("a;b;c\n$1,300.00;5,5 %;x1\n($2.50);7%;x2\n", &Reading::default()).expect("loads");
+    let table = Table::from_csv(
+        "a;b;c\n$1,300.00;5,5 %;x1\n($2.50);7%;x2\n",
+        &Reading::default(),
+    )
+    .expect("loads");
     assert_eq!(
-        Vec::from_iter(table.columns.iter().map(|column| doubts::mostly_values(column).is_some())),
+        Vec::from_iter(
+            table
+                .columns
+                .iter()
+                .map(|column| doubts::mostly_values(column).is_some())
+        ),
         [true, true, false]
     );
 }
 
 #[test]
 fn a_year_names_a_column_unless_years_stand_below_it() {
-    assert_eq!(values("ward,2023\neast,15\nwest,12\n", &Reading::default())["2023"], json!([15, 12]));
+    assert_eq!(
+        values("ward,2023\neast,15\nwest,12\n", &Reading::default())["2023"],
+        json!([15, 12])
+    );
     assert!(fault("Ann,1975,flu\nBo,1980,gout\nCy,1962,mumps\n").contains("no header"));
 }

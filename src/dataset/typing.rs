@@ -29,40 +29,75 @@ pub type Typed = (String, Kind, Column);
 
 /// Reads a source, and gives its number of rows and its columns.
 pub fn load(source: &Source, reading: &Reading) -> Result<(usize, Vec<Typed>)> {
-    let Untyped { columns, rows, semicolons } = source.read(reading)?;
+    let Untyped {
+        columns,
+        rows,
+        semicolons,
+    } = source.read(reading)?;
     let names = columns.iter().map(|(name, _)| name.as_str());
     for name in reading.columns.keys().chain(&reading.person) {
         if !names.clone().any(|known| known == name) {
             let hint = suggestion(name, names);
-            return Err(Error::local(format!("the config names a column `{name}` that the table lacks{hint}")));
+            return Err(Error::local(format!(
+                "the config names a column `{name}` that the table lacks{hint}"
+            )));
         }
     }
-    let each = |(name, gathered): (String, Gathered)| match typed(&name, gathered, reading, semicolons) {
-        Ok((kind, column)) => {
-            let guessed = kind == Kind::Text && reading.columns.get(&name).is_none_or(|rule| rule.kind.is_none());
-            let as_text = guessed.then(|| doubts::mostly_values(&column)).flatten();
-            doubts::doubt(&name, &column)
-                .or(as_text)
-                .or_else(|| (kind == Kind::Date).then(|| doubts::mixed_zones(&column)).flatten())
-                .into_iter()
-                .for_each(|doubt| tracing::warn!("column {name:?}: {doubt}"));
-            Ok((name, kind, column))
-        }
-        Err(error) => Err(error.about(format_args!("column `{name}`"))),
-    };
+    let each =
+        |(name, gathered): (String, Gathered)| match typed(&name, gathered, reading, semicolons) {
+            Ok((kind, column)) => {
+                let guessed = kind == Kind::Text
+                    && reading
+                        .columns
+                        .get(&name)
+                        .is_none_or(|rule| rule.kind.is_none());
+                let as_text = guessed.then(|| doubts::mostly_values(&column)).flatten();
+                doubts::doubt(&name, &column)
+                    .or(as_text)
+                    .or_else(|| {
+                        (kind == Kind::Date)
+                            .then(|| doubts::mixed_zones(&column))
+                            .flatten()
+                    })
+                    .into_iter()
+                    .for_each(|doubt| tracing::warn!("column {name:?}: {doubt}"));
+                Ok((name, kind, column))
+            }
+            Err(error) => Err(error.about(format_args!("column `{name}`"))),
+        };
     let typed = columns.into_iter().map(each).collect::<Result<Vec<_>>>()?;
-    doubts::last_rows(rows, &typed)?.into_iter().for_each(|doubt| tracing::warn!("{doubt}"));
+    doubts::last_rows(rows, &typed)?
+        .into_iter()
+        .for_each(|doubt| tracing::warn!("{doubt}"));
     Ok((rows, typed))
 }
 
-fn typed(name: &str, gathered: Gathered, reading: &Reading, semicolons: bool) -> Result<(Kind, Column)> {
-    let declared = reading.columns.get(name).map_or(Ok(None), |rule| rule.declared_kind())?;
+fn typed(
+    name: &str,
+    gathered: Gathered,
+    reading: &Reading,
+    semicolons: bool,
+) -> Result<(Kind, Column)> {
+    let declared = reading
+        .columns
+        .get(name)
+        .map_or(Ok(None), |rule| rule.declared_kind())?;
     let (rows, stored_fractions, doubtful_points) = match gathered {
         Gathered::Numbers(numbers) => return Ok((Kind::Number, Column::Numbers(numbers))),
-        Gathered::Texts { cells, stored_fractions, doubtful_points } => (cells, stored_fractions, doubtful_points),
+        Gathered::Texts {
+            cells,
+            stored_fractions,
+            doubtful_points,
+        } => (cells, stored_fractions, doubtful_points),
     };
-    let cells =
-        Cells { rows: &rows, cells: Column::dictionary(&rows), reading, semicolons, stored_fractions, doubtful_points };
+    let cells = Cells {
+        rows: &rows,
+        cells: Column::dictionary(&rows),
+        reading,
+        semicolons,
+        stored_fractions,
+        doubtful_points,
+    };
     let (kind, distinct) = match declared {
         Some(kind) => (kind, cells.as_declared(kind)?),
         None if reading.private => {
@@ -84,7 +119,9 @@ fn typed(name: &str, gathered: Gathered, reading: &Reading, semicolons: bool) ->
     Ok((kind, cells.spread(&distinct)))
 }
 
-pub fn dictionary<S: AsRef<str>>(texts: impl Iterator<Item = Option<S>>) -> DictionaryArray<UInt32Type> {
+pub fn dictionary<S: AsRef<str>>(
+    texts: impl Iterator<Item = Option<S>>,
+) -> DictionaryArray<UInt32Type> {
     let mut builder = LargeStringDictionaryBuilder::new();
     texts.for_each(|text| builder.append_option(text.as_ref().map(S::as_ref)));
     builder.finish()
@@ -93,10 +130,17 @@ pub fn dictionary<S: AsRef<str>>(texts: impl Iterator<Item = Option<S>>) -> Dict
 impl Cells<'_> {
     /// From a value for each distinct cell, the value of each row.
     fn spread(&self, distinct: &Column) -> Column {
-        let keys = self.rows.keys_iter().map(|key| key.filter(|&key| distinct.array().is_valid(key)));
+        let keys = self
+            .rows
+            .keys_iter()
+            .map(|key| key.filter(|&key| distinct.array().is_valid(key)));
         match distinct {
-            Column::Numbers(numbers) => Column::Numbers(keys.map(|key| Some(numbers.value(key?))).collect()),
-            Column::Booleans(booleans) => Column::Booleans(keys.map(|key| Some(booleans.value(key?))).collect()),
+            Column::Numbers(numbers) => {
+                Column::Numbers(keys.map(|key| Some(numbers.value(key?))).collect())
+            }
+            Column::Booleans(booleans) => {
+                Column::Booleans(keys.map(|key| Some(booleans.value(key?))).collect())
+            }
             Column::Texts(texts) => {
                 let keys: UInt32Array = keys.map(|key| Some(texts.keys().value(key?))).collect();
                 Column::Texts(DictionaryArray::new(keys, Arc::clone(texts.values())))
@@ -111,17 +155,27 @@ impl Cells<'_> {
 
     /// Each row that has a value, and whether that fits `kind`.
     fn fitting(&self, kind: Kind) -> impl Iterator<Item = (usize, bool)> {
-        let fits: Vec<_> = self.values().map(|cell| Some(Self::fits(kind, cell?))).collect();
-        self.rows.keys_iter().enumerate().filter_map(move |(row, key)| Some((row, fits[key?]?)))
+        let fits: Vec<_> = self
+            .values()
+            .map(|cell| Some(Self::fits(kind, cell?)))
+            .collect();
+        self.rows
+            .keys_iter()
+            .enumerate()
+            .filter_map(move |(row, key)| Some((row, fits[key?]?)))
     }
 
     fn values(&self) -> impl Iterator<Item = Option<&str>> {
-        self.cells.iter().map(|cell| cell.filter(|cell| !cells::is_missing_word(cell)))
+        self.cells
+            .iter()
+            .map(|cell| cell.filter(|cell| !cells::is_missing_word(cell)))
     }
 
     /// Every value as `parse` reads it, unless one does not parse.
     fn all<T, C: FromIterator<Option<T>>>(&self, parse: impl Fn(&str) -> Option<T>) -> Option<C> {
-        self.values().map(|cell| cell.map_or(Some(None), |cell| parse(cell).map(Some))).collect()
+        self.values()
+            .map(|cell| cell.map_or(Some(None), |cell| parse(cell).map(Some)))
+            .collect()
     }
 
     fn inferred(&self) -> Result<(Kind, Column)> {
@@ -154,9 +208,11 @@ impl Cells<'_> {
         let column = match kind {
             Kind::Number => self.numbers()?.map(Column::Numbers),
             Kind::Boolean => self.all(cells::boolean).map(Column::Booleans),
-            Kind::Date => self
-                .dates()?
-                .or_else(|| Some(Column::Texts(dictionary(self.all::<_, Vec<_>>(cells::serial_date)?.into_iter())))),
+            Kind::Date => self.dates()?.or_else(|| {
+                Some(Column::Texts(dictionary(
+                    self.all::<_, Vec<_>>(cells::serial_date)?.into_iter(),
+                )))
+            }),
             Kind::Text => Some(self.as_text()),
             Kind::Any => Some(self.loose()?),
         };
@@ -171,9 +227,9 @@ impl Cells<'_> {
         let Some(point) = with('.') else {
             return match with(',').filter(|_| !self.stored_fractions) {
                 // One person's row would otherwise decide how all the others are read.
-                Some(_) if self.reading.private => {
-                    Err(Error::local("its numbers have decimal commas; set `decimal = \",\"`"))
-                }
+                Some(_) if self.reading.private => Err(Error::local(
+                    "its numbers have decimal commas; set `decimal = \",\"`",
+                )),
                 comma => Ok(comma),
             };
         };
@@ -199,8 +255,15 @@ impl Cells<'_> {
         };
         let Some(dates) = dates else { return Ok(None) };
         // Many programs store a day as its midnight. In private mode no row may decide how the others are read.
-        let days = self.reading.private || dates.iter().flatten().all(|date| day_of(date).len() == "2024-01-15".len());
-        let dates = dates.iter().map(|date| date.as_deref().map(|date| if days { day_of(date) } else { date }));
+        let days = self.reading.private
+            || dates
+                .iter()
+                .flatten()
+                .all(|date| day_of(date).len() == "2024-01-15".len());
+        let dates = dates.iter().map(|date| {
+            date.as_deref()
+                .map(|date| if days { day_of(date) } else { date })
+        });
         Ok(Some(Column::Texts(dictionary(dates))))
     }
 
@@ -212,16 +275,26 @@ impl Cells<'_> {
         let decimal = self.reading.decimal.unwrap_or('.');
         let commas = self.reading.decimal.is_none() && self.semicolons;
         let spelled = |cell: &str| {
-            let decimal = if commas && cell.contains(',') { ',' } else { decimal };
+            let decimal = if commas && cell.contains(',') {
+                ','
+            } else {
+                decimal
+            };
             let number = cells::number(cell, decimal).filter(|_| !cells::is_code(cell));
-            let typed = number.map(number_text).or_else(|| cells::boolean(cell).map(|truth| truth.to_string()));
+            let typed = number
+                .map(number_text)
+                .or_else(|| cells::boolean(cell).map(|truth| truth.to_string()));
             let date = || match self.reading.date_order {
                 Some(order) => cells::date(cell, order),
                 None => either_date(cell),
             };
-            typed.or_else(|| date().map(|date| day_of(&date).into())).unwrap_or_else(|| cell.to_owned())
+            typed
+                .or_else(|| date().map(|date| day_of(&date).into()))
+                .unwrap_or_else(|| cell.to_owned())
         };
-        Ok(Column::Texts(dictionary(self.values().map(|cell| cell.map(spelled)))))
+        Ok(Column::Texts(dictionary(
+            self.values().map(|cell| cell.map(spelled)),
+        )))
     }
 
     fn fits(kind: Kind, cell: &str) -> bool {
@@ -239,9 +312,14 @@ impl Cells<'_> {
         if first.len() == 200 && !first.iter().any(|cell| Self::fits(kind, cell)) {
             return Ok(());
         }
-        let (values, strays) =
-            self.fitting(kind).fold((0, 0), |(all, strays), (_, fits)| (all + 1, strays + usize::from(!fits)));
-        if strays > values / 20 { Ok(()) } else { Err(self.stray(kind)) }
+        let (values, strays) = self.fitting(kind).fold((0, 0), |(all, strays), (_, fits)| {
+            (all + 1, strays + usize::from(!fits))
+        });
+        if strays > values / 20 {
+            Ok(())
+        } else {
+            Err(self.stray(kind))
+        }
     }
 
     fn stray(&self, kind: Kind) -> Error {
@@ -267,7 +345,9 @@ pub fn loose_date(cell: &str) -> Option<String> {
 }
 
 fn is_ambiguous(cell: &str) -> bool {
-    cells::date(cell, DateOrder::Dmy).zip(cells::date(cell, DateOrder::Mdy)).is_some_and(|(a, b)| a != b)
+    cells::date(cell, DateOrder::Dmy)
+        .zip(cells::date(cell, DateOrder::Mdy))
+        .is_some_and(|(a, b)| a != b)
 }
 
 fn unknown_order() -> Error {
@@ -277,5 +357,7 @@ fn unknown_order() -> Error {
 }
 
 fn day_of(date: &str) -> &str {
-    date.trim_end_matches('Z').strip_suffix("T00:00:00").unwrap_or(date)
+    date.trim_end_matches('Z')
+        .strip_suffix("T00:00:00")
+        .unwrap_or(date)
 }

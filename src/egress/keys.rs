@@ -33,7 +33,9 @@ const SAFE_WORDS: &[&str] = &[
     "customers",
 ];
 /// With one of these, a key is about a forbidden column and is not that column.
-const COUNTING_WORDS: &[&str] = &["count", "n", "num", "per", "total", "unique", "distinct", "avg", "mean", "year"];
+const COUNTING_WORDS: &[&str] = &[
+    "count", "n", "num", "per", "total", "unique", "distinct", "avg", "mean", "year",
+];
 /// A shorter token matches whole words only.
 const SUBSTRING_CHARS: usize = 4;
 
@@ -46,15 +48,28 @@ pub struct KeyRules {
 
 impl KeyRules {
     pub fn new(rules: &Egress, schema: &Schema) -> Self {
-        let (hidden, open): (Vec<_>, Vec<_>) = schema.0.iter().partition(|field| field.is_forbidden());
-        let forbidden = hidden.iter().map(|field| &field.name).chain(&rules.forbidden_keys);
-        let categories =
-            open.iter().flat_map(|field| field.categories.iter().flatten()).filter_map(|category| category.text());
-        let safe = open.iter().map(|field| field.name.clone()).chain(categories).chain(rules.safe_keys.iter().cloned());
+        let (hidden, open): (Vec<_>, Vec<_>) =
+            schema.0.iter().partition(|field| field.is_forbidden());
+        let forbidden = hidden
+            .iter()
+            .map(|field| &field.name)
+            .chain(&rules.forbidden_keys);
+        let categories = open
+            .iter()
+            .flat_map(|field| field.categories.iter().flatten())
+            .filter_map(|category| category.text());
+        let safe = open
+            .iter()
+            .map(|field| field.name.clone())
+            .chain(categories)
+            .chain(rules.safe_keys.iter().cloned());
         Self {
             forbidden: forbidden.map(|name| words(name).concat()).collect(),
             columns: hidden.len(),
-            safe: safe.map(|name| words(&name).concat()).chain(SAFE_WORDS.iter().map(|&word| word.into())).collect(),
+            safe: safe
+                .map(|name| words(&name).concat())
+                .chain(SAFE_WORDS.iter().map(|&word| word.into()))
+                .collect(),
         }
     }
 
@@ -62,23 +77,34 @@ impl KeyRules {
     pub fn offence(&self, key: &str) -> Option<&str> {
         let words = words(key);
         let joined = words.concat();
-        if let Some(token) = self.forbidden.iter().find(|token| **token == joined && !joined.is_empty()) {
+        if let Some(token) = self
+            .forbidden
+            .iter()
+            .find(|token| **token == joined && !joined.is_empty())
+        {
             return Some(token);
         }
         let mut starts = vec![0];
-        words.iter().for_each(|word| starts.push(starts[starts.len() - 1] + word.len()));
+        words
+            .iter()
+            .for_each(|word| starts.push(starts[starts.len() - 1] + word.len()));
         let spared = |from: usize, to: usize| {
             let opens = starts.iter().rev().filter(|&&start| start <= from).take(8);
             let closes = starts.iter().filter(|&&end| end >= to).take(8);
             self.safe.contains(&joined)
-                || opens.into_iter().any(|&start| closes.clone().any(|&end| self.safe.contains(&joined[start..end])))
+                || opens.into_iter().any(|&start| {
+                    closes
+                        .clone()
+                        .any(|&end| self.safe.contains(&joined[start..end]))
+                })
         };
         let is_edge = |at: usize| starts.binary_search(&at).is_ok();
         let matches = |token: &String| {
             joined.match_indices(token.as_str()).any(|(from, _)| {
                 let to = from + token.len();
                 let hit = if token.chars().count() < SUBSTRING_CHARS {
-                    is_edge(from) && (is_edge(to) || (joined[to..].starts_with('s') && is_edge(to + 1)))
+                    is_edge(from)
+                        && (is_edge(to) || (joined[to..].starts_with('s') && is_edge(to + 1)))
                 } else {
                     // "the mail" holds no "email", but "e-mail" does.
                     is_edge(from) || !(from + 1..to).any(is_edge)
@@ -86,8 +112,13 @@ impl KeyRules {
                 hit && !spared(from, to)
             })
         };
-        let counts = words.iter().any(|word| COUNTING_WORDS.contains(&word.as_str()));
+        let counts = words
+            .iter()
+            .any(|word| COUNTING_WORDS.contains(&word.as_str()));
         let tokens = &self.forbidden[if counts { self.columns } else { 0 }..];
-        tokens.iter().find(|token| !token.is_empty() && matches(token)).map(String::as_str)
+        tokens
+            .iter()
+            .find(|token| !token.is_empty() && matches(token))
+            .map(String::as_str)
     }
 }

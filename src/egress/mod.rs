@@ -69,7 +69,10 @@ impl RawOutput {
     pub fn declared_numbers(&self, bounds: &BTreeMap<String, [f64; 2]>) -> Vec<Option<f64>> {
         let value: Value = serde_json::from_str(&self.0).unwrap_or_default();
         let bare = value.as_f64().filter(|_| bounds.len() == 1);
-        bounds.keys().map(|key| value.get(key).and_then(Value::as_f64).or(bare)).collect()
+        bounds
+            .keys()
+            .map(|key| value.get(key).and_then(Value::as_f64).or(bare))
+            .collect()
     }
 }
 
@@ -93,15 +96,25 @@ impl Released {
 }
 
 impl Egress {
-    pub fn new(policy: &Policy, schema: &Schema, rows: usize, recognizer: Option<Arc<Recognizer>>) -> Result<Self> {
-        Ok(Self { shield: Shield::new(&policy.egress, schema, recognizer)?, policy: policy.clone(), rows })
+    pub fn new(
+        policy: &Policy,
+        schema: &Schema,
+        rows: usize,
+        recognizer: Option<Arc<Recognizer>>,
+    ) -> Result<Self> {
+        Ok(Self {
+            shield: Shield::new(&policy.egress, schema, recognizer)?,
+            policy: policy.clone(),
+            rows,
+        })
     }
 
     /// Releases what a guest returned in guarded mode. `seed` drives the noise, if the table is small.
     pub fn release(&self, raw: RawOutput, seed: &Secret) -> Result<Released, Refusal> {
         let rules = &self.policy.egress;
-        let mut value: Value = serde_json::from_str(&raw.0)
-            .map_err(|cause| Refusal::LogicFailed(format!("its output is not one JSON value: {cause}").into()))?;
+        let mut value: Value = serde_json::from_str(&raw.0).map_err(|cause| {
+            Refusal::LogicFailed(format!("its output is not one JSON value: {cause}").into())
+        })?;
         if value.is_null() {
             return Err(Refusal::LogicFailed("it gave no result".into()));
         }
@@ -116,7 +129,8 @@ impl Egress {
             Value::String(text) => (text.clone(), Form::Text),
             other => (json_text(other), Form::Json),
         };
-        let checked = shape::check(&value, text.len(), self.rows, rules).and_then(|()| self.shield.scan(&value));
+        let checked = shape::check(&value, text.len(), self.rows, rules)
+            .and_then(|()| self.shield.scan(&value));
         checked.map_err(|reason| Refusal::EgressViolation(reason.into()))?;
         Ok(Released { text, form, noisy })
     }
@@ -130,16 +144,24 @@ impl Egress {
     ) -> Result<Released, Refusal> {
         let text = json_text(table);
         if text.len() > MAX_TABLE_BYTES {
-            return Err(Refusal::LimitExceeded(format!("the answer is over {MAX_TABLE_BYTES} bytes").into()));
+            return Err(Refusal::LimitExceeded(
+                format!("the answer is over {MAX_TABLE_BYTES} bytes").into(),
+            ));
         }
-        self.check_keys(keys).map_err(|reason| Refusal::EgressViolation(reason.into()))?;
-        Ok(Released { text, form, noisy: self.policy.is_private() })
+        self.check_keys(keys)
+            .map_err(|reason| Refusal::EgressViolation(reason.into()))?;
+        Ok(Released {
+            text,
+            form,
+            noisy: self.policy.is_private(),
+        })
     }
 
     /// Checks group keys that come from the table.
     pub fn check_keys<'a>(&self, keys: impl IntoIterator<Item = &'a str>) -> Result<(), String> {
         let keys: Vec<_> = keys.into_iter().collect();
-        keys.iter().try_for_each(|key| shape::check_text(key, &self.policy.egress))?;
+        keys.iter()
+            .try_for_each(|key| shape::check_text(key, &self.policy.egress))?;
         self.shield.scan(&keys.into())
     }
 
@@ -151,7 +173,10 @@ impl Egress {
                 format!("[LIOP] Egress Security Violation: {reason}. Choose another name"),
             )
         };
-        names.into_iter().try_for_each(|name| self.shield.scan_name(name)).map_err(refused)
+        names
+            .into_iter()
+            .try_for_each(|name| self.shield.scan_name(name))
+            .map_err(refused)
     }
 }
 

@@ -11,7 +11,8 @@ use crate::policy::Preset;
 
 macro_rules! pattern {
     ($source:expr) => {{
-        static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new($source).expect("a fixed pattern"));
+        static PATTERN: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new($source).expect("a fixed pattern"));
         &*PATTERN
     }};
 }
@@ -41,12 +42,25 @@ pub fn normalise(text: &str) -> String {
     let text: String = text.nfkc().collect();
     let text = pattern!(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]").replace_all(&text, "");
     let text = pattern!(r"[\p{Pd}−]").replace_all(&text, "-");
-    let is_digit =
-        |code: u32| char::from_u32(code).is_some_and(|c| pattern!(r"\d").is_match(c.encode_utf8(&mut [0; 4])));
+    let is_digit = |code: u32| {
+        char::from_u32(code).is_some_and(|c| pattern!(r"\d").is_match(c.encode_utf8(&mut [0; 4])))
+    };
     // Every script's digits stand in order from its zero.
-    let value = |c: char| (0..c as u32).rev().take_while(|&code| is_digit(code)).count() as u8 % 10;
+    let value = |c: char| {
+        (0..c as u32)
+            .rev()
+            .take_while(|&code| is_digit(code))
+            .count() as u8
+            % 10
+    };
     text.chars()
-        .map(|c| if !c.is_ascii() && c.is_numeric() && is_digit(c as u32) { (b'0' + value(c)).into() } else { c })
+        .map(|c| {
+            if !c.is_ascii() && c.is_numeric() && is_digit(c as u32) {
+                (b'0' + value(c)).into()
+            } else {
+                c
+            }
+        })
         .collect()
 }
 
@@ -54,7 +68,8 @@ pub fn normalise(text: &str) -> String {
 pub fn find(text: &str, preset: Preset) -> Option<&'static str> {
     let figures = without_quantities(text);
     // A label may touch its number. Other letters make the digits part of a word.
-    let labels = pattern!(r"(?i)\b(ssn|card|cc|pan|iban|tel|phone|fax)([A-Z]{0,2}[0-9])|([0-9])(ext)");
+    let labels =
+        pattern!(r"(?i)\b(ssn|card|cc|pan|iban|tel|phone|fax)([A-Z]{0,2}[0-9])|([0-9])(ext)");
     let unglued = match labels.replace_all(text, "$1$3 $2$4") {
         std::borrow::Cow::Owned(parted) => without_quantities(&parted),
         std::borrow::Cow::Borrowed(_) => String::new(),
@@ -62,15 +77,28 @@ pub fn find(text: &str, preset: Preset) -> Option<&'static str> {
     let stages: [(&str, bool, &dyn Fn() -> bool); 7] = [
         ("EMAIL", true, &|| has_email(text)),
         ("CREDIT_CARD", true, &|| {
-            has_card(&figures) || has_card(&unglued) || has_card(text.strip_suffix(".0").unwrap_or_default())
+            has_card(&figures)
+                || has_card(&unglued)
+                || has_card(text.strip_suffix(".0").unwrap_or_default())
         }),
         ("IP_ADDRESS", true, &|| has_ip(text)),
-        ("SSN", matches!(preset, Preset::All | Preset::UsCompliant), &|| has_ssn(&figures) || has_ssn(&unglued)),
-        ("IBAN", preset != Preset::UsCompliant, &|| has_iban(text) || has_iban(&labels.replace_all(text, "$1$3 $2$4"))),
-        ("PHONE", true, &|| has_phone(&figures) || has_phone(&unglued)),
+        (
+            "SSN",
+            matches!(preset, Preset::All | Preset::UsCompliant),
+            &|| has_ssn(&figures) || has_ssn(&unglued),
+        ),
+        ("IBAN", preset != Preset::UsCompliant, &|| {
+            has_iban(text) || has_iban(&labels.replace_all(text, "$1$3 $2$4"))
+        }),
+        ("PHONE", true, &|| {
+            has_phone(&figures) || has_phone(&unglued)
+        }),
         ("PASSPORT_MRZ", true, &|| has_mrz(text)),
     ];
-    stages.into_iter().find(|(_, on, test)| *on && test()).map(|(name, ..)| name)
+    stages
+        .into_iter()
+        .find(|(_, on, test)| *on && test())
+        .map(|(name, ..)| name)
 }
 
 /// `text` with its dates, times and decimals blanked, and with words that hold digits blanked too.
@@ -82,16 +110,28 @@ fn without_quantities(text: &str) -> String {
         let time = r"[0-2]?[0-9]:[0-5][0-9](?::[0-6][0-9](?:\.[0-9]+)?)?(?:Z|-[0-9:]{2,5})?";
         let decimal = r"\+?[0-9]+\.[0-9]+(?:[eE]-?[0-9]+)?";
         let one = format!("(?:{date}(?:T{time})?|{time}|{decimal})");
-        Regex::new(&format!("^(?:{one}(?:[/-](?:{one}|[0-9]+))?|[0-9]+[/-]{decimal})$")).expect("a fixed pattern")
+        Regex::new(&format!(
+            "^(?:{one}(?:[/-](?:{one}|[0-9]+))?|[0-9]+[/-]{decimal})$"
+        ))
+        .expect("a fixed pattern")
     });
     let blank = |found: &regex::Captures| match &found[0] {
-        token if quantity.is_match(token) && !pattern!(r"^\+[0-9]{1,3}\.[1-9][0-9]{8,9}$").is_match(token) => {
+        token
+            if quantity.is_match(token)
+                && !pattern!(r"^\+[0-9]{1,3}\.[1-9][0-9]{8,9}$").is_match(token) =>
+        {
             "#".to_owned()
         }
-        uuid if pattern!(r"^[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$").is_match(uuid) => "#".to_owned(),
+        uuid if pattern!(r"^[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$")
+            .is_match(uuid) =>
+        {
+            "#".to_owned()
+        }
         // An extension's "x" ends a phone number; any other letter makes its digits part of a word.
         token => pattern!(r"[0-9]*[A-Za-wyz][0-9A-Za-z]*")
-            .replace_all(token, |word: &regex::Captures| word[0].replace(|c: char| c.is_ascii_digit(), "#"))
+            .replace_all(token, |word: &regex::Captures| {
+                word[0].replace(|c: char| c.is_ascii_digit(), "#")
+            })
             .into_owned(),
     };
     tokens.replace_all(text, blank).into_owned()
@@ -99,16 +139,27 @@ fn without_quantities(text: &str) -> String {
 
 fn has_email(text: &str) -> bool {
     let addresses = pattern!(r"[\w.%+'-](?:@|%40)((?:[\w-]+\.)+\p{L}{2,})");
-    let mut domains = addresses.captures_iter(text).map(|found| found[1].to_lowercase());
+    let mut domains = addresses
+        .captures_iter(text)
+        .map(|found| found[1].to_lowercase());
     domains.any(|domain| domain != "example.com" && domain != "test.com")
 }
 
 fn has_ip(text: &str) -> bool {
     let mut dotted = pattern!(r"[0-9]+(?:\.[0-9]+)+").find_iter(text);
-    let unpadded = |address: &str| pattern!(r"\b0{1,2}([0-9])").replace_all(address, "$1").parse::<Ipv4Addr>();
+    let unpadded = |address: &str| {
+        pattern!(r"\b0{1,2}([0-9])")
+            .replace_all(address, "$1")
+            .parse::<Ipv4Addr>()
+    };
     let mut colons = pattern!(r"\b[0-9A-Fa-f]{4}(?::[0-9A-Fa-f]{0,4}){2,7}\b").find_iter(text);
     dotted.any(|found| unpadded(found.as_str()).is_ok_and(|address| !address.is_loopback()))
-        || colons.any(|found| found.as_str().parse::<Ipv6Addr>().is_ok_and(|address| !address.is_loopback()))
+        || colons.any(|found| {
+            found
+                .as_str()
+                .parse::<Ipv6Addr>()
+                .is_ok_and(|address| !address.is_loopback())
+        })
 }
 
 fn has_mrz(text: &str) -> bool {
@@ -119,16 +170,24 @@ fn has_mrz(text: &str) -> bool {
 
 fn has_ssn(figures: &str) -> bool {
     let grouped = pattern!(r"(?:^|[^0-9])([0-9]{3})[ .-]([0-9]{2})[ .-]([0-9]{4})(?:$|[^0-9])");
-    let named = pattern!(r"(?i)\bssn\W{0,3}(?:is |no\.? ?|number:? )?([0-9]{3})([0-9]{2})([0-9]{4})\b");
+    let named =
+        pattern!(r"(?i)\bssn\W{0,3}(?:is |no\.? ?|number:? )?([0-9]{3})([0-9]{2})([0-9]{4})\b");
     let valid = |found: regex::Captures| {
-        !matches!(&found[1], "000" | "666") && &found[1] < "900" && &found[2] != "00" && &found[3] != "0000"
+        !matches!(&found[1], "000" | "666")
+            && &found[1] < "900"
+            && &found[2] != "00"
+            && &found[3] != "0000"
     };
-    overlapping(grouped, figures).chain(named.captures_iter(figures)).any(valid)
+    overlapping(grouped, figures)
+        .chain(named.captures_iter(figures))
+        .any(valid)
 }
 
 /// Matches that may share the one character which parts them.
 fn overlapping<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = regex::Captures<'a>> {
-    let next = move |last: &regex::Captures| pattern.captures_at(text, last.iter().flatten().last()?.end());
+    let next = move |last: &regex::Captures| {
+        pattern.captures_at(text, last.iter().flatten().last()?.end())
+    };
     std::iter::successors(pattern.captures(text), next)
 }
 
@@ -148,10 +207,12 @@ fn has_card(figures: &str) -> bool {
 
 fn is_card(digits: &str) -> bool {
     let (length, prefix) = (digits.len(), digits[..4].parse().unwrap_or(0));
-    let issued =
-        ISSUERS.iter().any(|(low, high, lengths)| (*low..=*high).contains(&prefix) && lengths.contains(&length));
+    let issued = ISSUERS
+        .iter()
+        .any(|(low, high, lengths)| (*low..=*high).contains(&prefix) && lengths.contains(&length));
     // A SNOMED CT code of a national extension: a namespace "1000...", the partition "10" and a check digit.
-    let clinical = &digits[length - 10..length - 6] == "1000" && &digits[length - 3..length - 1] == "10";
+    let clinical =
+        &digits[length - 10..length - 6] == "1000" && &digits[length - 3..length - 1] == "10";
     let weighted = |(place, digit): (usize, u8)| match u32::from(digit - b'0') {
         digit if place % 2 == 1 => digit * 2 / 10 + digit * 2 % 10,
         digit => digit,
@@ -160,17 +221,24 @@ fn is_card(digits: &str) -> bool {
 }
 
 fn has_iban(text: &str) -> bool {
-    pattern!(r"[0-9A-Za-z]+(?:(?:[._-]|\s{1,2})[0-9A-Za-z]+)*").find_iter(text).any(|run| {
-        let tokens: Vec<_> =
-            run.as_str().split(|c: char| !c.is_ascii_alphanumeric()).filter(|token| !token.is_empty()).collect();
-        (0..tokens.len()).filter(|&start| tokens[start].starts_with(char::is_alphabetic)).any(|start| {
-            let mut joined = String::new();
-            tokens[start..].iter().take(34).any(|token| {
-                joined.push_str(&token[..token.len().min(35)]);
-                (15..=34).contains(&joined.len()) && is_iban(&joined)
-            })
+    pattern!(r"[0-9A-Za-z]+(?:(?:[._-]|\s{1,2})[0-9A-Za-z]+)*")
+        .find_iter(text)
+        .any(|run| {
+            let tokens: Vec<_> = run
+                .as_str()
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .filter(|token| !token.is_empty())
+                .collect();
+            (0..tokens.len())
+                .filter(|&start| tokens[start].starts_with(char::is_alphabetic))
+                .any(|start| {
+                    let mut joined = String::new();
+                    tokens[start..].iter().take(34).any(|token| {
+                        joined.push_str(&token[..token.len().min(35)]);
+                        (15..=34).contains(&joined.len()) && is_iban(&joined)
+                    })
+                })
         })
-    })
 }
 
 fn is_iban(candidate: &str) -> bool {
@@ -190,8 +258,12 @@ fn has_phone(figures: &str) -> bool {
         pattern!(
             r"(?i)\b(?:phone|telephone|tel|mobile|fax|call)\b[a-z .:#=]{0,12}(\(?[0-9](?:[ ()./-]{0,2}[0-9]){6,14})(?:$|[^0-9])"
         ),
-        pattern!(r"(\([0-9]{2,5}\) ?[0-9]{3,5}[ .-]?[0-9]{4}|\(0[0-9]{1,4}\) ?[0-9]{3}[ .-]?[0-9]{3})(?:$|[^0-9])"),
-        pattern!(r"(?:^|[^0-9])([0-9]{3}[ ./-][0-9]{3,4}[ .-][0-9]{4}|[2-9][0-9]{2}-[2-9][0-9]{6})(?:$|[^0-9])"),
+        pattern!(
+            r"(\([0-9]{2,5}\) ?[0-9]{3,5}[ .-]?[0-9]{4}|\(0[0-9]{1,4}\) ?[0-9]{3}[ .-]?[0-9]{3})(?:$|[^0-9])"
+        ),
+        pattern!(
+            r"(?:^|[^0-9])([0-9]{3}[ ./-][0-9]{3,4}[ .-][0-9]{4}|[2-9][0-9]{2}-[2-9][0-9]{6})(?:$|[^0-9])"
+        ),
         pattern!(r"(?:^|[^0-9-])([2-9][0-9]{2}-0[0-9]{3}|555[ -][0-9]{4})(?:$|[^0-9-])"),
         // Spain's nine digits, unless they are the tail of a longer number.
         pattern!(
@@ -201,23 +273,40 @@ fn has_phone(figures: &str) -> bool {
     let dialable = |number: &str| {
         let digits = digit_groups(number).concat();
         // Bins and round sums look like numbers that nobody has.
-        let round = digit_groups(number).iter().filter(|group| group.len() > 2 && group.ends_with("00")).count() >= 3;
-        !round && (7..=15).contains(&digits.len()) && digits.bytes().any(|digit| digit != digits.as_bytes()[0])
+        let round = digit_groups(number)
+            .iter()
+            .filter(|group| group.len() > 2 && group.ends_with("00"))
+            .count()
+            >= 3;
+        !round
+            && (7..=15).contains(&digits.len())
+            && digits.bytes().any(|digit| digit != digits.as_bytes()[0])
     };
-    let mut trunk =
-        overlapping(pattern!(r"(?:^|[^0-9 ./-]|(?:^|[^0-9])[ ./-])(0[0-9]{1,4}(?:[ ./-][0-9]{2,8}){1,5})"), figures);
-    shapes.iter().any(|shape| overlapping(shape, figures).any(|found| dialable(&found[1])))
+    let mut trunk = overlapping(
+        pattern!(r"(?:^|[^0-9 ./-]|(?:^|[^0-9])[ ./-])(0[0-9]{1,4}(?:[ ./-][0-9]{2,8}){1,5})"),
+        figures,
+    );
+    shapes
+        .iter()
+        .any(|shape| overlapping(shape, figures).any(|found| dialable(&found[1])))
         || trunk.any(|found| dialable(&found[1]) && is_national(&found[1]))
 }
 
 /// A grouped number with a trunk zero, which is no drug code, postal code or padded range.
 fn is_national(number: &str) -> bool {
-    let lengths: Vec<_> = digit_groups(number).iter().map(|group| group.len()).collect();
-    let code =
-        matches!(lengths[..], [4, 4, 2] | [5, 3, 2] | [5, 4, 2] | [5, 4] | [5, 5] | [3, 2, 4]) && number.contains('-');
+    let lengths: Vec<_> = digit_groups(number)
+        .iter()
+        .map(|group| group.len())
+        .collect();
+    let code = matches!(
+        lengths[..],
+        [4, 4, 2] | [5, 3, 2] | [5, 4, 2] | [5, 4] | [5, 5] | [3, 2, 4]
+    ) && number.contains('-');
     !code && lengths.iter().sum::<usize>() >= 9
 }
 
 fn digit_groups(text: &str) -> Vec<&str> {
-    text.split(|c: char| !c.is_ascii_digit()).filter(|group| !group.is_empty()).collect()
+    text.split(|c: char| !c.is_ascii_digit())
+        .filter(|group| !group.is_empty())
+        .collect()
 }

@@ -40,12 +40,17 @@ pub struct Shield {
 }
 
 impl Shield {
-    pub fn new(rules: &Egress, schema: &Schema, recognizer: Option<Arc<Recognizer>>) -> Result<Self> {
+    pub fn new(
+        rules: &Egress,
+        schema: &Schema,
+        recognizer: Option<Arc<Recognizer>>,
+    ) -> Result<Self> {
         Ok(Self {
             keys: KeyRules::new(rules, schema),
             preset: rules.preset,
             has_pseudonyms: schema.0.iter().any(|field| field.is_forbidden()),
-            custom: RegexSet::new(&rules.patterns).context("`egress.patterns` holds a bad regular expression")?,
+            custom: RegexSet::new(&rules.patterns)
+                .context("`egress.patterns` holds a bad regular expression")?,
             recognizer,
         })
     }
@@ -54,12 +59,16 @@ impl Shield {
     pub fn scan(&self, value: &Value) -> Result<(), String> {
         let mut texts = Vec::new();
         self.walk(value, &mut texts)?;
-        let Some(recognizer) = &self.recognizer else { return Ok(()) };
+        let Some(recognizer) = &self.recognizer else {
+            return Ok(());
+        };
         texts.sort();
         texts.dedup();
         match recognizer.find(&texts) {
             Ok(None) => Ok(()),
-            Ok(Some(kind)) => Err(format!("a string names a person, place or organisation ({kind})")),
+            Ok(Some(kind)) => Err(format!(
+                "a string names a person, place or organisation ({kind})"
+            )),
             Err(error) => Err(format!("the named-entity stage could not finish: {error}")),
         }
     }
@@ -98,7 +107,10 @@ impl Shield {
                 && has(u8::is_ascii_alphabetic)
                 && has(u8::is_ascii_digit)
         };
-        let unmarked = self.has_pseudonyms && text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_digest);
+        let unmarked = self.has_pseudonyms
+            && text
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .any(is_digest);
         if unmarked || text.to_ascii_lowercase().contains(PSEUDONYM_MARK) {
             return Err("a string holds the pseudonym of a forbidden column".into());
         }
@@ -110,7 +122,9 @@ impl Shield {
         }
         // JSON in a string, whole or amid prose. Each level doubles its escapes, so there are few levels.
         for quoted in QUOTED.captures_iter(raw) {
-            let Ok(inner) = serde_json::from_str::<String>(&quoted[1]) else { continue };
+            let Ok(inner) = serde_json::from_str::<String>(&quoted[1]) else {
+                continue;
+            };
             match quoted.get(2) {
                 Some(_) => self.key(&inner, texts)?,
                 None => self.text(&inner, texts)?,
@@ -119,8 +133,13 @@ impl Shield {
         // A stray quote before them pairs the quotes of a key wrongly.
         static KEY: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"[{,]\s*"([^"\\]*)"\s*:"#).expect("a fixed pattern"));
-        if let Some(token) = KEY.captures_iter(&text).find_map(|key| self.keys.offence(&key[1])) {
-            return Err(format!("a key inside a string matches the forbidden `{token}`"));
+        if let Some(token) = KEY
+            .captures_iter(&text)
+            .find_map(|key| self.keys.offence(&key[1]))
+        {
+            return Err(format!(
+                "a key inside a string matches the forbidden `{token}`"
+            ));
         }
         texts.push(text);
         Ok(())

@@ -8,9 +8,14 @@ use crate::testing::seeded;
 
 fn release_under(policy: &Policy, rows: usize, value: &Value) -> Option<String> {
     let text = "id,name,PATIENT,secreted\n1,a,b,2\n";
-    let schema = Table::from_csv(text, &Reading::default()).expect("loads").schema;
+    let schema = Table::from_csv(text, &Reading::default())
+        .expect("loads")
+        .schema;
     let egress = Egress::new(policy, &schema, rows, None).expect("valid");
-    egress.release(RawOutput::new(value.to_string()), &Secret::new([0; 32])).ok().map(|released| released.text)
+    egress
+        .release(RawOutput::new(value.to_string()), &Secret::new([0; 32]))
+        .ok()
+        .map(|released| released.text)
 }
 
 fn leaves(value: &Value) -> bool {
@@ -19,7 +24,9 @@ fn leaves(value: &Value) -> bool {
 
 #[test]
 fn the_listed_outputs_are_blocked_or_released() {
-    let Some(cases) = crate::testing::shared_cases("egress.json") else { return };
+    let Some(cases) = crate::testing::shared_cases("egress.json") else {
+        return;
+    };
     for (kind, expected) in [("blocked", false), ("released", true)] {
         for value in cases[kind].as_array().expect("a list") {
             assert_eq!(leaves(value), expected, "{value}");
@@ -79,12 +86,34 @@ fn identifiers_are_found_as_people_print_them() {
                 "030/1234567",
             ],
         ),
-        ("SSN", &["536 90 4399", "SSN 536904399", "000-90-4399 536-90-4399", "id-536-90-4399"]),
-        ("IP_ADDRESS", &["10.0.0.1:8080", "at 192.168.001.010.", "2001:db8::8a2e:370:7334"]),
-        ("PASSPORT_MRZ", &["L898902C36UTO7408122F1204159ZE184226B<<<<<10"]),
+        (
+            "SSN",
+            &[
+                "536 90 4399",
+                "SSN 536904399",
+                "000-90-4399 536-90-4399",
+                "id-536-90-4399",
+            ],
+        ),
+        (
+            "IP_ADDRESS",
+            &[
+                "10.0.0.1:8080",
+                "at 192.168.001.010.",
+                "2001:db8::8a2e:370:7334",
+            ],
+        ),
+        (
+            "PASSPORT_MRZ",
+            &["L898902C36UTO7408122F1204159ZE184226B<<<<<10"],
+        ),
     ] {
         for text in texts {
-            assert_eq!(patterns::find(&patterns::normalise(text), Preset::All), Some(name), "{text}");
+            assert_eq!(
+                patterns::find(&patterns::normalise(text), Preset::All),
+                Some(name),
+                "{text}"
+            );
         }
     }
 }
@@ -128,14 +157,22 @@ fn timestamps_decimals_ranges_and_codes_are_not_identifiers() {
 #[test]
 fn presets_and_custom_patterns_choose_what_is_blocked() {
     let (ssn, iban) = (json!("536-90-4399"), json!("DE89370400440532013000"));
-    for (preset, expected) in
-        [(Preset::EuGdpr, [true, false]), (Preset::GlobalStrict, [true, false]), (Preset::UsCompliant, [false, true])]
-    {
+    for (preset, expected) in [
+        (Preset::EuGdpr, [true, false]),
+        (Preset::GlobalStrict, [true, false]),
+        (Preset::UsCompliant, [false, true]),
+    ] {
         let mut policy = Policy::default();
         policy.egress.preset = preset;
         policy.egress.patterns = vec![r"MRN-\d+".into()];
-        assert_eq!([&ssn, &iban].map(|value| release_under(&policy, 99, value).is_some()), expected);
-        assert_eq!(release_under(&policy, 99, &json!({ "v": "see MRN-12" })), None);
+        assert_eq!(
+            [&ssn, &iban].map(|value| release_under(&policy, 99, value).is_some()),
+            expected
+        );
+        assert_eq!(
+            release_under(&policy, 99, &json!({ "v": "see MRN-12" })),
+            None
+        );
     }
 }
 
@@ -157,9 +194,17 @@ fn keys_match_by_word_or_substring_and_safe_words_are_spared() {
     ] {
         assert!(!leaves(&json!({ key: 1 })), "{key}");
     }
-    for key in
-        ["grid", "valid", "image_id", "secreted", "avg_secreted", "patientCount", "patients", "the mail", "secretion"]
-    {
+    for key in [
+        "grid",
+        "valid",
+        "image_id",
+        "secreted",
+        "avg_secreted",
+        "patientCount",
+        "patients",
+        "the mail",
+        "secretion",
+    ] {
         assert!(leaves(&json!({ key: 1 })), "{key}");
     }
     assert!(!leaves(&json!({ "v": r#"see {"\u0073sn": 1}"# })));
@@ -170,28 +215,52 @@ fn keys_match_by_word_or_substring_and_safe_words_are_spared() {
 fn numbers_are_rounded_and_keep_their_sign_unless_the_steward_says_otherwise() {
     let mut policy = Policy::default();
     let value = json!([-0.81996, 117.63331139400017, 2.0, -0.00001, 1e22]);
-    assert_eq!(release_under(&policy, 99, &value).expect("leaves"), "[-0.82,117.6333,2,0,1e+22]");
+    assert_eq!(
+        release_under(&policy, 99, &value).expect("leaves"),
+        "[-0.82,117.6333,2,0,1e+22]"
+    );
     (policy.egress.decimals, policy.egress.clamp_negatives) = (17, true);
-    assert_eq!(release_under(&policy, 99, &value).expect("leaves"), "[0,117.63331139400017,2,0,1e+22]");
+    assert_eq!(
+        release_under(&policy, 99, &value).expect("leaves"),
+        "[0,117.63331139400017,2,0,1e+22]"
+    );
 }
 
 #[test]
 fn each_shape_rule_holds_at_its_edge() {
     let passes = |rows, value: Value| release_under(&Policy::default(), rows, &value).is_some();
-    assert!(passes(900, json!(vec![json!({ "n": 1 }); 10])) && !passes(900, json!(vec![json!([{ "n": 1 }]); 11])));
+    assert!(
+        passes(900, json!(vec![json!({ "n": 1 }); 10]))
+            && !passes(900, json!(vec![json!([{ "n": 1 }]); 11]))
+    );
     assert!(passes(900, json!(vec![1; 256])) && !passes(900, json!(vec![1; 257])));
     assert!(passes(900, json!("é".repeat(256))) && !passes(900, json!({ "é".repeat(257): 1 })));
-    assert!(passes(900, json!(vec!["x".repeat(250); 32])) && !passes(900, json!(vec!["x".repeat(250); 33])));
+    assert!(
+        passes(900, json!(vec!["x".repeat(250); 32]))
+            && !passes(900, json!(vec!["x".repeat(250); 33]))
+    );
     assert!(passes(9, json!({ "a": 1, "b": 2, "c": 3 })) && passes(10, json!([1])));
     assert!(!passes(9, json!([1])) && !passes(9, json!({ "a": { "b": 1 } })));
 }
 
 fn tree() -> impl Strategy<Value = Value> {
-    let leaf = prop_oneof![Just(json!(1)), Just(json!("a")), Just(json!(null)), Just(json!([])), Just(json!({}))];
+    let leaf = prop_oneof![
+        Just(json!(1)),
+        Just(json!("a")),
+        Just(json!(null)),
+        Just(json!([])),
+        Just(json!({}))
+    ];
     leaf.prop_recursive(3, 60, 9, |inner| {
         let list = prop::collection::vec(inner, 1..9);
         let keyed = |items: Vec<Value>| {
-            Value::Object(items.into_iter().enumerate().map(|(at, item)| (format!("k{at}"), item)).collect())
+            Value::Object(
+                items
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, item)| (format!("k{at}"), item))
+                    .collect(),
+            )
         };
         prop_oneof![list.clone().prop_map(Value::Array), list.prop_map(keyed)]
     })
@@ -241,7 +310,12 @@ proptest! {
 
 #[test]
 fn numbers_joined_into_strings_count_one_by_one() {
-    let list = |count: usize| (0..count).map(|n| (n % 90).to_string()).collect::<Vec<_>>().join(",");
+    let list = |count: usize| {
+        (0..count)
+            .map(|n| (n % 90).to_string())
+            .collect::<Vec<_>>()
+            .join(",")
+    };
     assert!(leaves(&json!({ "bins": list(30) })));
     assert!(!leaves(&json!(vec![list(80); 4])));
 }
@@ -259,7 +333,13 @@ fn a_label_that_touches_its_number_hides_nothing() {
     ] {
         assert!(!leaves(&json!({ "v": text })), "{text}");
     }
-    for text in ["chol (303) 126-564", "change: +1500000", "05/2020-06/2021", "bins 100 500 1000", "700 800 900"] {
+    for text in [
+        "chol (303) 126-564",
+        "change: +1500000",
+        "05/2020-06/2021",
+        "bins 100 500 1000",
+        "700 800 900",
+    ] {
         assert!(leaves(&json!({ "v": text })), "{text}");
     }
 }

@@ -59,15 +59,24 @@ impl Home {
         };
         match serde_json::from_slice::<Versioned<T>>(&bytes) {
             Ok(Versioned { format, state }) if format == file.format => Ok(Some(state)),
-            _ => {
-                Err(Error::local(format!("{} is damaged, or is from a later release. {}", path.display(), file.remedy)))
-            }
+            _ => Err(Error::local(format!(
+                "{} is damaged, or is from a later release. {}",
+                path.display(),
+                file.remedy
+            ))),
         }
     }
 
     pub fn save(&self, file: &StateFile, state: &impl Serialize) -> Result<()> {
-        let (path, text) = (self.path(file.name), json_text(&Versioned { format: file.format.into(), state }));
-        replace_file(&path, text.as_bytes()).context(format_args!("cannot write {}", path.display()))
+        let (path, text) = (
+            self.path(file.name),
+            json_text(&Versioned {
+                format: file.format.into(),
+                state,
+            }),
+        );
+        replace_file(&path, text.as_bytes())
+            .context(format_args!("cannot write {}", path.display()))
     }
 
     pub fn has_identity(&self) -> bool {
@@ -102,7 +111,9 @@ fn read(path: &Path) -> Result<Identity> {
     })?;
     let metadata = fs::metadata(path).context("cannot read the key file")?;
     if metadata.permissions().mode() & 0o077 != 0 {
-        return Err(Error::local("others can read or change the key file. Run chmod 600 on it"));
+        return Err(Error::local(
+            "others can read or change the key file. Run chmod 600 on it",
+        ));
     }
     Ok(identity)
 }

@@ -40,10 +40,14 @@ impl Identity {
 
     fn from_seed(root: Secret) -> Self {
         let classical = root.derive(&[b"ed25519"]);
-        let keypair =
-            Keypair::ed25519_from_bytes(Zeroizing::new(*classical.bytes())).expect("any 32 bytes are an Ed25519 key");
+        let keypair = Keypair::ed25519_from_bytes(Zeroizing::new(*classical.bytes()))
+            .expect("any 32 bytes are an Ed25519 key");
         let signer = Signer::new(&classical, root.derive(&[b"ml-dsa-65"]));
-        Self { signer, keypair, root }
+        Self {
+            signer,
+            keypair,
+            root,
+        }
     }
 
     pub fn peer_id(&self) -> PeerId {
@@ -80,7 +84,8 @@ impl Identity {
 
     /// A key for one purpose on one dataset.
     pub fn secret(&self, purpose: &str, dataset: &str) -> Secret {
-        self.root.derive(&[b"dataset", purpose.as_bytes(), dataset.as_bytes()])
+        self.root
+            .derive(&[b"dataset", purpose.as_bytes(), dataset.as_bytes()])
     }
 }
 
@@ -99,6 +104,8 @@ impl Secret {
     }
 
     pub fn mac(&self, message: &[u8]) -> Hmac<Sha256> {
-        Hmac::new_from_slice(self.bytes()).expect("HMAC takes a key of any length").chain_update(message)
+        Hmac::new_from_slice(self.bytes())
+            .expect("HMAC takes a key of any length")
+            .chain_update(message)
     }
 }

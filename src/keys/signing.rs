@@ -69,7 +69,10 @@ impl Signer {
         let signature = lattice.sign_deterministic(&covered, &[]);
         Signed {
             ed25519: self.classical.sign(&covered).to_bytes().to_vec(),
-            ml_dsa_65: signature.expect("an empty context is short enough").encode().to_vec(),
+            ml_dsa_65: signature
+                .expect("an empty context is short enough")
+                .encode()
+                .to_vec(),
             ed25519_key,
             ml_dsa_65_key: ml_dsa_65_key.clone(),
         }
@@ -89,7 +92,9 @@ impl Signed {
         } else {
             return Ok(());
         };
-        Err(Error::bad_receipt(format!("{fault} is not that of {signer}, or what it covers was changed")))
+        Err(Error::bad_receipt(format!(
+            "{fault} is not that of {signer}, or what it covers was changed"
+        )))
     }
 
     /// A PeerID names only the Ed25519 key. This names the other.
@@ -105,30 +110,42 @@ impl Signed {
     fn check_lattice(&self, covered: &[u8]) -> Option<()> {
         /// The last key that was used. Expanding one takes as long as the rest of a check.
         static LAST: Mutex<Option<Expanded>> = Mutex::new(None);
-        let last =
-            lock(&LAST).as_ref().filter(|(bytes, _)| *bytes == self.ml_dsa_65_key).map(|(_, key)| Arc::clone(key));
+        let last = lock(&LAST)
+            .as_ref()
+            .filter(|(bytes, _)| *bytes == self.ml_dsa_65_key)
+            .map(|(_, key)| Arc::clone(key));
         let key = match last {
             Some(key) => key,
             None => {
-                let key = Arc::new(VerifyingKey::decode(self.ml_dsa_65_key[..].try_into().ok()?));
+                let key = Arc::new(VerifyingKey::decode(
+                    self.ml_dsa_65_key[..].try_into().ok()?,
+                ));
                 *lock(&LAST) = Some((self.ml_dsa_65_key.clone(), Arc::clone(&key)));
                 key
             }
         };
         let signature = ml_dsa::Signature::decode(self.ml_dsa_65[..].try_into().ok()?)?;
-        key.verify_with_context(covered, &[], &signature).then_some(())
+        key.verify_with_context(covered, &[], &signature)
+            .then_some(())
     }
 }
 
 /// An Ed25519 PeerID holds its whole key.
 pub fn verify_audit(signer: &PeerId, hash: &str, signature: &[u8]) -> bool {
-    let key = PublicKey::try_decode_protobuf(signer.as_ref().digest()).ok().and_then(|key| key.try_into_ed25519().ok());
-    key.and_then(|key| check_classical(&key.to_bytes(), signature, &audit_covered(hash))).is_some()
+    let key = PublicKey::try_decode_protobuf(signer.as_ref().digest())
+        .ok()
+        .and_then(|key| key.try_into_ed25519().ok());
+    key.and_then(|key| check_classical(&key.to_bytes(), signature, &audit_covered(hash)))
+        .is_some()
 }
 
 fn check_classical(key: &[u8], signature: &[u8], covered: &[u8]) -> Option<()> {
     let key = ed25519_dalek::VerifyingKey::try_from(key).ok()?;
-    key.verify_strict(covered, &ed25519_dalek::Signature::from_slice(signature).ok()?).ok()
+    key.verify_strict(
+        covered,
+        &ed25519_dalek::Signature::from_slice(signature).ok()?,
+    )
+    .ok()
 }
 
 fn audit_covered(hash: &str) -> Vec<u8> {
@@ -155,12 +172,22 @@ mod tests {
     fn both_signatures_must_hold_for_their_purpose_and_signer() {
         let (node, other) = (Identity::ephemeral(), Identity::ephemeral());
         let good = node.sign(Purpose::Receipt, b"answer");
-        let holds = |signed: &Signed| signed.verify(Purpose::Receipt, b"answer", &node.peer_id()).is_ok();
+        let holds = |signed: &Signed| {
+            signed
+                .verify(Purpose::Receipt, b"answer", &node.peer_id())
+                .is_ok()
+        };
         assert!(holds(&good));
         assert!(!holds(&node.sign(Purpose::Manifest, b"answer")));
         assert!(!holds(&other.sign(Purpose::Receipt, b"answer")));
         let stale = node.sign(Purpose::Receipt, b"another answer");
-        assert!(!holds(&Signed { ed25519: stale.ed25519, ..good.clone() }));
-        assert!(!holds(&Signed { ml_dsa_65: stale.ml_dsa_65, ..good }));
+        assert!(!holds(&Signed {
+            ed25519: stale.ed25519,
+            ..good.clone()
+        }));
+        assert!(!holds(&Signed {
+            ml_dsa_65: stale.ml_dsa_65,
+            ..good
+        }));
     }
 }

@@ -28,7 +28,9 @@ impl Answers {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let Some(path) = self.0.as_ref().map(|folder| folder.join(key)) else { return Ok(None) };
+        let Some(path) = self.0.as_ref().map(|folder| folder.join(key)) else {
+            return Ok(None);
+        };
         let bytes = match read_limited(&path, MAX_ANSWER_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.context(format_args!("cannot read {}", path.display()))?,

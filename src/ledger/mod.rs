@@ -77,18 +77,37 @@ impl Ledger {
     pub fn open(home: &Home, carry_on_in_memory: bool) -> Result<Self> {
         let store = Store::open(home)?;
         let lineage = |key| serde_json::from_str::<(&str, Lineage)>(key).ok();
-        let lineages = store.keys().filter_map(lineage).map(|(_, lineage)| lineage).collect();
-        Ok(Self { books: Mutex::new(Books { store, lineages, ..Books::default() }), carry_on_in_memory, free: false })
+        let lineages = store
+            .keys()
+            .filter_map(lineage)
+            .map(|(_, lineage)| lineage)
+            .collect();
+        Ok(Self {
+            books: Mutex::new(Books {
+                store,
+                lineages,
+                ..Books::default()
+            }),
+            carry_on_in_memory,
+            free: false,
+        })
     }
 
     /// A ledger for rehearsals and replays, on which everything is free.
     pub fn free() -> Self {
-        Self { books: Mutex::default(), carry_on_in_memory: false, free: true }
+        Self {
+            books: Mutex::default(),
+            carry_on_in_memory: false,
+            free: true,
+        }
     }
 
     #[cfg(test)]
     pub fn scratch() -> Self {
-        Self { free: false, ..Self::free() }
+        Self {
+            free: false,
+            ..Self::free()
+        }
     }
 
     pub fn is_sound(&self) -> bool {
@@ -102,7 +121,10 @@ impl Ledger {
 
     pub fn settle_where(&self, is_settled: impl Fn(&str) -> bool) {
         let unsettled = lock(&self.books).store.unsettled();
-        unsettled.iter().filter(|request| is_settled(request)).for_each(|request| self.settle(request));
+        unsettled
+            .iter()
+            .filter(|request| is_settled(request))
+            .for_each(|request| self.settle(request));
     }
 
     /// Records a private table as it is served, so that later names and versions of it are known as its kin.
@@ -128,13 +150,17 @@ impl Ledger {
             let key = column_key(dataset, &agent, field);
             let [spent, credited] = books.balance([key.clone()]);
             match limits.queries(field.tier).saturating_add(credited) {
-                limit if spent >= limit => {
-                    Err(Refusal::ColumnSpent { column: field.name.clone(), tier: field.tier, limit })
-                }
+                limit if spent >= limit => Err(Refusal::ColumnSpent {
+                    column: field.name.clone(),
+                    tier: field.tier,
+                    limit,
+                }),
                 _ => Ok((key, 1)),
             }
         };
-        self.charge(caller, |books| fields.iter().map(|field| each(books, field)).collect())
+        self.charge(caller, |books| {
+            fields.iter().map(|field| each(books, field)).collect()
+        })
     }
 
     /// Charges `asked` to the agent and to the table, or to neither.
@@ -153,21 +179,36 @@ impl Ledger {
                     return Err(Refusal::PrivacySpent { whose, left, asked });
                 }
                 amounts.extend(
-                    privacy_keys(lineage, &payer_name(payer)).into_iter().zip([asked.micro_epsilon, asked.pico_delta]),
+                    privacy_keys(lineage, &payer_name(payer))
+                        .into_iter()
+                        .zip([asked.micro_epsilon, asked.pico_delta]),
                 );
             }
             Ok(amounts)
         })
     }
 
-    pub fn columns_left(&self, agent: PeerId, dataset: &str, limits: &Caps, fields: &[Field]) -> Budget {
+    pub fn columns_left(
+        &self,
+        agent: PeerId,
+        dataset: &str,
+        limits: &Caps,
+        fields: &[Field],
+    ) -> Budget {
         let uses = self.column_use(agent, dataset, limits, fields);
-        Budget { columns: uses.into_iter().map(|used| (used.name, used.left as u64)).collect(), ..Budget::default() }
+        Budget {
+            columns: uses
+                .into_iter()
+                .map(|used| (used.name, used.left as u64))
+                .collect(),
+            ..Budget::default()
+        }
     }
 
     pub fn privacy_left(&self, agent: PeerId, lineage: &Lineage, limits: &Caps) -> Budget {
         let books = lock(&self.books);
-        let [own, shared] = [Some(agent), None].map(|payer| books.privacy_left(payer, lineage, limits));
+        let [own, shared] =
+            [Some(agent), None].map(|payer| books.privacy_left(payer, lineage, limits));
         Budget {
             columns: BTreeMap::new(),
             epsilon: Some(own.epsilon()),
@@ -197,7 +238,9 @@ impl Ledger {
         }
         let mut books = lock(&self.books);
         let rounds = books.rounds_left(caller.agent(), ticket).ok_or_else(|| {
-            Error::invalid("this fit is unknown, or has used its rounds or its time; run the query again")
+            Error::invalid(
+                "this fit is unknown, or has used its rounds or its time; run the query again",
+            )
         })?;
         *rounds -= 1;
         Ok(Charge(()))
@@ -227,7 +270,9 @@ impl Ledger {
     fn write(&self, books: &mut Books, amounts: Vec<(String, u64)>) -> Result<(), Refusal> {
         // After a failed write, what is on disk is unknown. Only a restart finds out.
         if books.broken {
-            return Err(Refusal::fault("the budget ledger failed earlier; mend the disk and restart the node"));
+            return Err(Refusal::fault(
+                "the budget ledger failed earlier; mend the disk and restart the node",
+            ));
         }
         match books.store.add(amounts) {
             Ok(()) => Ok(()),
@@ -248,20 +293,32 @@ impl Ledger {
 
 impl Books {
     fn rounds_left(&mut self, agent: PeerId, ticket: &str) -> Option<&mut u32> {
-        let fit = self.fits.get_mut(&agent)?.iter_mut().find(|(known, ..)| known == ticket);
-        fit.filter(|(_, start, rounds)| start.elapsed() < FIT_LIFE && *rounds > 0).map(|(.., rounds)| rounds)
+        let fit = self
+            .fits
+            .get_mut(&agent)?
+            .iter_mut()
+            .find(|(known, ..)| known == ticket);
+        fit.filter(|(_, start, rounds)| start.elapsed() < FIT_LIFE && *rounds > 0)
+            .map(|(.., rounds)| rounds)
     }
 
     /// What was spent under `keys`, and what the steward has added.
     fn balance(&self, keys: impl IntoIterator<Item = String>) -> [u64; 2] {
         keys.into_iter().fold([0u64; 2], |[spent, credited], key| {
-            [spent.saturating_add(self.store.get(&key)), credited.saturating_add(self.store.get(&credit_key(&key)))]
+            [
+                spent.saturating_add(self.store.get(&key)),
+                credited.saturating_add(self.store.get(&credit_key(&key))),
+            ]
         })
     }
 
     /// The balances of epsilon and of delta, of one agent or of all together.
     fn privacy_balance(&self, payer: Option<PeerId>, lineage: &Lineage) -> [[u64; 2]; 2] {
-        let keys: Vec<_> = self.kin(lineage).iter().map(|lineage| privacy_keys(lineage, &payer_name(payer))).collect();
+        let keys: Vec<_> = self
+            .kin(lineage)
+            .iter()
+            .map(|lineage| privacy_keys(lineage, &payer_name(payer)))
+            .collect();
         [0, 1].map(|unit| self.balance(keys.iter().map(|keys| keys[unit].clone())))
     }
 
@@ -270,9 +327,14 @@ impl Books {
             Some(_) => Cost::new(limits.epsilon_per_agent, limits.delta_per_agent),
             None => Cost::new(limits.epsilon, limits.delta),
         };
-        let left = |cap: u64, [spent, credited]: [u64; 2]| cap.saturating_add(credited).saturating_sub(spent);
+        let left = |cap: u64, [spent, credited]: [u64; 2]| {
+            cap.saturating_add(credited).saturating_sub(spent)
+        };
         let [epsilon, delta] = self.privacy_balance(payer, lineage);
-        Cost { micro_epsilon: left(cap.micro_epsilon, epsilon), pico_delta: left(cap.pico_delta, delta) }
+        Cost {
+            micro_epsilon: left(cap.micro_epsilon, epsilon),
+            pico_delta: left(cap.pico_delta, delta),
+        }
     }
 
     fn kin<'a>(&'a self, lineage: &'a Lineage) -> Vec<&'a Lineage> {

@@ -9,7 +9,10 @@ use crate::error::{Code, Context, Error, Result};
 use crate::keys::Home;
 use crate::util::{Counter, create_file, read_limited};
 
-const MARK: Counter = Counter { format: "liop-ledger-1", digits: 39 };
+const MARK: Counter = Counter {
+    format: "liop-ledger-1",
+    digits: 39,
+};
 /// Starts the key of a request that is paid for, and has had no outcome yet.
 const OPEN: &str = "open ";
 
@@ -51,21 +54,33 @@ impl Store {
                 made => made.context("cannot start the budget ledger")?,
             }
         }
-        let expected = read_limited(&mark, 128).ok().and_then(|bytes| MARK.read(&bytes));
-        let expected =
-            expected.ok_or_else(|| damaged("ledger.mark is missing, unreadable or from a later release".into()))?;
-        let settings = sled::Config::new().path(&folder).flush_every_ms(None).cache_capacity(8 << 20);
+        let expected = read_limited(&mark, 128)
+            .ok()
+            .and_then(|bytes| MARK.read(&bytes));
+        let expected = expected.ok_or_else(|| {
+            damaged("ledger.mark is missing, unreadable or from a later release".into())
+        })?;
+        let settings = sled::Config::new()
+            .path(&folder)
+            .flush_every_ms(None)
+            .cache_capacity(8 << 20);
         let db = settings.open().map_err(|error| match error {
-            sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock") => Error::new(
-                Code::Busy,
-                format!("another node is using {}; stop it, or give this one its own --home", folder.display()),
-            ),
+            sled::Error::Io(cause) if cause.to_string().contains("could not acquire lock") => {
+                Error::new(
+                    Code::Busy,
+                    format!(
+                        "another node is using {}; stop it, or give this one its own --home",
+                        folder.display()
+                    ),
+                )
+            }
             other => damaged(other.to_string()),
         })?;
         let (mut counts, mut unsettled) = (HashMap::new(), HashSet::new());
         for entry in db.iter() {
             let (key, value) = entry.map_err(|error| damaged(error.to_string()))?;
-            let (Ok(key), Ok(value)) = (String::from_utf8(key.to_vec()), value.as_ref().try_into()) else {
+            let (Ok(key), Ok(value)) = (String::from_utf8(key.to_vec()), value.as_ref().try_into())
+            else {
                 return Err(damaged("an entry is unreadable".into()));
             };
             match key.strip_prefix(OPEN) {
@@ -80,7 +95,11 @@ impl Store {
         let opened = File::open(folder.join("db")).and_then(|file| {
             File::open(&folder)?.sync_all()?;
             File::open(home.path("."))?.sync_all()?;
-            Ok(Disk { db, file, mark: OpenOptions::new().write(true).open(&mark)? })
+            Ok(Disk {
+                db,
+                file,
+                mark: OpenOptions::new().write(true).open(&mark)?,
+            })
         });
         Ok(Self {
             counts,
@@ -140,15 +159,23 @@ impl Store {
         }
         for (request, open) in self.marks.drain() {
             let key = format!("{OPEN}{request}").into_bytes();
-            if open { batch.insert(key, &[0; 8]) } else { batch.remove(key) }
+            if open {
+                batch.insert(key, &[0; 8])
+            } else {
+                batch.remove(key)
+            }
         }
-        let Some(disk) = &self.disk else { return Ok(()) };
+        let Some(disk) = &self.disk else {
+            return Ok(());
+        };
         let write = || -> sled::Result<()> {
             disk.db.apply_batch(batch)?;
             disk.db.flush()?;
             disk.file.sync_data()?;
             // A mark that lags is still a true lower bound, so it needs no sync.
-            Ok(disk.mark.write_all_at(MARK.text(self.total).as_bytes(), 0)?)
+            Ok(disk
+                .mark
+                .write_all_at(MARK.text(self.total).as_bytes(), 0)?)
         };
         write().context("cannot write the budget ledger")
     }

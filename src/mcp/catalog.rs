@@ -33,8 +33,7 @@ pub fn built_in() -> [Value; 4] {
     let flag = |description: &str| json!({ "type": "boolean", "description": description });
     let dataset = text("The dataset's name, as list_datasets gives it");
     let tool = |name: &str, description: &str, free: bool, required: &[&str], properties: Value| {
-        let schema =
-            json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+        let schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
         json!({ "name": name, "description": description, "inputSchema": schema, "annotations": { "readOnlyHint": free, "destructiveHint": false } })
     };
     [
@@ -90,32 +89,53 @@ impl Names {
     /// Each tool is called `DATASET_TOOL`. Where that is too long, or is or ever was another's, a hash ends it.
     pub fn assign<'a>(&self, sites: &'a [Site]) -> Vec<Named<'a>> {
         let plain = |site: &Site, tool: &ToolListing| {
-            format!("{}_{}", site.dataset(), tool.name).replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+            format!("{}_{}", site.dataset(), tool.name)
+                .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
         };
-        let all: Vec<_> =
-            sites.iter().flat_map(|site| site.manifest().tools.iter().map(move |tool| (site, tool))).collect();
+        let all: Vec<_> = sites
+            .iter()
+            .flat_map(|site| site.manifest().tools.iter().map(move |tool| (site, tool)))
+            .collect();
         let mut owners = lock(&self.0);
         let mut name = |site: &Site, tool: &ToolListing| {
-            let (name, owner) =
-                (plain(site, tool), sha256_hex(json!([site.peer_id(), site.dataset(), tool.name]).to_string()));
-            let shared = all.iter().filter(|(site, tool)| plain(site, tool) == name).count() > 1;
-            let reserved = built_in().iter().any(|own| own["name"] == name) || ends_in_a_hash(&name);
+            let (name, owner) = (
+                plain(site, tool),
+                sha256_hex(json!([site.peer_id(), site.dataset(), tool.name]).to_string()),
+            );
+            let shared = all
+                .iter()
+                .filter(|(site, tool)| plain(site, tool) == name)
+                .count()
+                > 1;
+            let reserved =
+                built_in().iter().any(|own| own["name"] == name) || ends_in_a_hash(&name);
             if !shared && !reserved && name.len() <= MAX_NAME_CHARS && owners.len() < MAX_OWNED {
                 owners.entry(name.clone()).or_insert_with(|| owner.clone());
             }
             match owners.get(&name) == Some(&owner) {
                 true => name,
-                false => format!("{}_{}", clipped(&name, MAX_NAME_CHARS - HASH_CHARS - 1), &owner[..HASH_CHARS]),
+                false => format!(
+                    "{}_{}",
+                    clipped(&name, MAX_NAME_CHARS - HASH_CHARS - 1),
+                    &owner[..HASH_CHARS]
+                ),
             }
         };
-        all.iter().take(MAX_NAMED).map(|&(site, tool)| Named { name: name(site, tool), site, tool }).collect()
+        all.iter()
+            .take(MAX_NAMED)
+            .map(|&(site, tool)| Named {
+                name: name(site, tool),
+                site,
+                tool,
+            })
+            .collect()
     }
 }
 
 fn ends_in_a_hash(name: &str) -> bool {
-    name.rsplit('_')
-        .next()
-        .is_some_and(|end| end.len() == HASH_CHARS && end.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    name.rsplit('_').next().is_some_and(|end| {
+        end.len() == HASH_CHARS && end.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
 }
 
 impl Named<'_> {
@@ -131,20 +151,40 @@ impl Named<'_> {
 
 /// A peer's schema in a shape that no client rejects: one bad schema would cost the whole list. The node checks the rest.
 fn acceptable(schema: &Value) -> Value {
-    let property =
-        |(name, schema): (&String, &Value)| (name.clone(), if schema.is_object() { schema.clone() } else { json!({}) });
-    let properties: serde_json::Map<_, _> =
-        schema["properties"].as_object().into_iter().flatten().map(property).collect();
+    let property = |(name, schema): (&String, &Value)| {
+        (
+            name.clone(),
+            if schema.is_object() {
+                schema.clone()
+            } else {
+                json!({})
+            },
+        )
+    };
+    let properties: serde_json::Map<_, _> = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(property)
+        .collect();
     let required = schema["required"]
         .as_array()
         .into_iter()
         .flatten()
-        .filter(|name| name.as_str().is_some_and(|name| properties.contains_key(name)));
+        .filter(|name| {
+            name.as_str()
+                .is_some_and(|name| properties.contains_key(name))
+        });
     let mut accepted = json!({ "type": "object", "required": required.collect::<Vec<_>>(), "properties": properties });
-    for key in ["$defs", "definitions"].into_iter().filter(|key| schema[key].is_object()) {
+    for key in ["$defs", "definitions"]
+        .into_iter()
+        .filter(|key| schema[key].is_object())
+    {
         accepted[key] = schema[key].clone();
     }
-    let mut sizes = [remote, |_: &str| String::new()].into_iter().map(|reword| reworded(accepted.clone(), reword));
+    let mut sizes = [remote, |_: &str| String::new()]
+        .into_iter()
+        .map(|reword| reworded(accepted.clone(), reword));
     sizes
         .find(|schema| schema.to_string().len() <= MAX_SCHEMA_BYTES)
         .unwrap_or(json!({ "type": "object", "properties": {} }))
@@ -152,10 +192,14 @@ fn acceptable(schema: &Value) -> Value {
 
 fn reworded(mut schema: Value, reword: fn(&str) -> String) -> Value {
     match &mut schema {
-        Value::Array(parts) => parts.iter_mut().for_each(|part| *part = reworded(part.take(), reword)),
+        Value::Array(parts) => parts
+            .iter_mut()
+            .for_each(|part| *part = reworded(part.take(), reword)),
         Value::Object(parts) => parts.iter_mut().for_each(|(key, part)| {
             *part = match (key.as_str(), part.take()) {
-                ("description" | "title" | "$comment", Value::String(words)) => reword(&words).into(),
+                ("description" | "title" | "$comment", Value::String(words)) => {
+                    reword(&words).into()
+                }
                 (_, part) => reworded(part, reword),
             }
         }),

@@ -22,8 +22,18 @@ pub const RESOURCES: [(&str, &str, &str, &str); 3] = [
         "application/schema+json",
         "The JSON Schema of each dataset's rows, with its rules as a $comment",
     ),
-    ("liop://schema/guidelines", "guidelines", "text/markdown", "How to write logic that each dataset will answer"),
-    ("liop://protocol/envelope-spec", "envelope", "text/markdown", "The optional envelope around JavaScript"),
+    (
+        "liop://schema/guidelines",
+        "guidelines",
+        "text/markdown",
+        "How to write logic that each dataset will answer",
+    ),
+    (
+        "liop://protocol/envelope-spec",
+        "envelope",
+        "text/markdown",
+        "The optional envelope around JavaScript",
+    ),
 ];
 
 pub const INSTRUCTIONS: &str = "You answer questions from tables that you cannot see, by sending them logic. Call list_datasets, then \
@@ -55,22 +65,31 @@ the body of `liop_main(env)`, unless it declares that function itself. `env.reco
 
 /// A peer's words, bounded, and marked so that a model does not take them for ours.
 pub fn remote(text: &str) -> String {
-    format!("<remote_text>{}</remote_text>", inert(text, MAX_REMOTE_CHARS))
+    format!(
+        "<remote_text>{}</remote_text>",
+        inert(text, MAX_REMOTE_CHARS)
+    )
 }
 
 /// A peer's text on one line, unable to open or close a tag.
 pub fn inert(text: &str, limit: usize) -> String {
-    printable(&clipped(text, limit)).replace('<', "‹").replace('>', "›")
+    printable(&clipped(text, limit))
+        .replace('<', "‹")
+        .replace('>', "›")
 }
 
 /// What a model needs to know of one site.
 pub fn description(site: &Site) -> Value {
     let manifest = site.manifest();
     let column = |field: &Field| {
-        let mut column =
-            json!({ "name": clipped(&field.name, MAX_NAME_CHARS), "type": field.kind, "tier": field.tier });
-        field.bounds.into_iter().for_each(|bounds| column["bounds"] = json!(bounds));
-        categories(field).into_iter().for_each(|categories| column["categories"] = categories);
+        let mut column = json!({ "name": clipped(&field.name, MAX_NAME_CHARS), "type": field.kind, "tier": field.tier });
+        field
+            .bounds
+            .into_iter()
+            .for_each(|bounds| column["bounds"] = json!(bounds));
+        categories(field)
+            .into_iter()
+            .for_each(|categories| column["categories"] = categories);
         column
     };
     let mut described = json!({
@@ -91,16 +110,35 @@ pub fn schema(sites: &[Site]) -> Value {
             Kind::Any => json!(["number", "string", "boolean", "null"]),
             other => json!([other, "null"]),
         };
-        let date = if field.kind == Kind::Date { ", ISO 8601" } else { "" };
+        let date = if field.kind == Kind::Date {
+            ", ISO 8601"
+        } else {
+            ""
+        };
         (
             clipped(&field.name, MAX_NAME_CHARS),
             json!({ "type": kind, "$comment": format!("{}{date}", field.tier.name()) }),
         )
     };
     let dataset = |site: &Site| {
-        let properties: Map<_, _> = site.manifest().columns.0.iter().take(MAX_COLUMNS).map(property).collect();
-        let alone = sites.iter().filter(|other| other.dataset() == site.dataset()).count() == 1;
-        let name = if alone { site.dataset().into() } else { format!("{} at {}", site.dataset(), site.peer_id()) };
+        let properties: Map<_, _> = site
+            .manifest()
+            .columns
+            .0
+            .iter()
+            .take(MAX_COLUMNS)
+            .map(property)
+            .collect();
+        let alone = sites
+            .iter()
+            .filter(|other| other.dataset() == site.dataset())
+            .count()
+            == 1;
+        let name = if alone {
+            site.dataset().into()
+        } else {
+            format!("{} at {}", site.dataset(), site.peer_id())
+        };
         (
             name,
             json!({ "$comment": guide::rules(site.manifest()).join(" "), "type": "object", "properties": properties }),
@@ -142,10 +180,24 @@ fn datasets(sites: &[Site]) -> String {
     let each = |site: &Site| {
         let manifest = site.manifest();
         let column = |field: &Field| {
-            format!("{} ({}, {})", inert(&field.name, MAX_NAME_CHARS), field.kind.name(), field.tier.name())
+            format!(
+                "{} ({}, {})",
+                inert(&field.name, MAX_NAME_CHARS),
+                field.kind.name(),
+                field.tier.name()
+            )
         };
-        let columns: Vec<_> = manifest.columns.0.iter().take(MAX_COLUMNS).map(column).collect();
-        let rules: String = guide::rules(manifest).iter().map(|rule| format!("- {rule}\n")).collect();
+        let columns: Vec<_> = manifest
+            .columns
+            .0
+            .iter()
+            .take(MAX_COLUMNS)
+            .map(column)
+            .collect();
+        let rules: String = guide::rules(manifest)
+            .iter()
+            .map(|rule| format!("- {rule}\n"))
+            .collect();
         // In JSON a bracket can be spelled so that it opens no tag.
         let examples: String = examples(site)
             .iter()
@@ -159,7 +211,11 @@ fn datasets(sites: &[Site]) -> String {
             columns.join(", ")
         )
     };
-    if sites.is_empty() { "No dataset is in reach now.\n".into() } else { sites.iter().map(each).collect() }
+    if sites.is_empty() {
+        "No dataset is in reach now.\n".into()
+    } else {
+        sites.iter().map(each).collect()
+    }
 }
 
 fn examples(site: &Site) -> Vec<Value> {
@@ -178,7 +234,8 @@ fn examples(site: &Site) -> Vec<Value> {
 /// The declared categories, unless they are too many or too long to be worth a model's attention.
 fn categories(field: &Field) -> Option<Value> {
     let categories = field.categories.as_ref()?;
-    let brief = categories.len() <= MAX_CATEGORIES && json_text(categories).len() <= 2 * MAX_REMOTE_CHARS;
+    let brief =
+        categories.len() <= MAX_CATEGORIES && json_text(categories).len() <= 2 * MAX_REMOTE_CHARS;
     Some(if brief {
         categories.iter().map(|category| category.json()).collect()
     } else {

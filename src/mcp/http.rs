@@ -65,36 +65,88 @@ struct TlsListener {
 
 impl Http {
     pub async fn bind(bridge: Bridge, settings: HttpSettings) -> Result<Self> {
-        let HttpSettings { address, token, tls, hosts, origins, idle } = settings;
-        let listener = TcpListener::bind(address).await.context(format_args!("cannot listen on {address}"))?;
+        let HttpSettings {
+            address,
+            token,
+            tls,
+            hosts,
+            origins,
+            idle,
+        } = settings;
+        let listener = TcpListener::bind(address)
+            .await
+            .context(format_args!("cannot listen on {address}"))?;
         let address = listener.local_addr().context("cannot tell the port")?;
         if tls.server.is_none() && !address.ip().is_loopback() {
-            tracing::warn!("the token will cross the network in the clear; pass --https-cert and --https-key");
+            tracing::warn!(
+                "the token will cross the network in the clear; pass --https-cert and --https-key"
+            );
         }
-        let own_origins =
-            LOOPBACK.iter().flat_map(|host| ["http", "https"].map(|scheme| format!("{scheme}://{host}:*")));
+        let own_origins = LOOPBACK
+            .iter()
+            .flat_map(|host| ["http", "https"].map(|scheme| format!("{scheme}://{host}:*")));
         let config = StreamableHttpServerConfig::default()
-            .with_allowed_hosts(LOOPBACK.map(String::from).into_iter().chain([address.to_string()]).chain(hosts))
+            .with_allowed_hosts(
+                LOOPBACK
+                    .map(String::from)
+                    .into_iter()
+                    .chain([address.to_string()])
+                    .chain(hosts),
+            )
             .with_allowed_origins(own_origins.chain(origins))
             .with_max_request_body_bytes(MAX_BODY_BYTES);
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(idle);
         let sessions = Arc::new(sessions);
-        let service = StreamableHttpService::new(move || Ok(bridge.clone()), Arc::clone(&sessions), config);
-        let door = Arc::new(Door { service, sessions, owners: Mutex::default(), token });
-        let url = format!("{}://{address}/mcp", if tls.server.is_some() { "https" } else { "http" });
-        Ok(Self { url, listener, tls, door })
+        let service =
+            StreamableHttpService::new(move || Ok(bridge.clone()), Arc::clone(&sessions), config);
+        let door = Arc::new(Door {
+            service,
+            sessions,
+            owners: Mutex::default(),
+            token,
+        });
+        let url = format!(
+            "{}://{address}/mcp",
+            if tls.server.is_some() {
+                "https"
+            } else {
+                "http"
+            }
+        );
+        Ok(Self {
+            url,
+            listener,
+            tls,
+            door,
+        })
     }
 
     pub async fn serve(self) -> Result<()> {
-        let router = axum::Router::new().route("/mcp", axum::routing::any(enter)).with_state(self.door);
+        let router = axum::Router::new()
+            .route("/mcp", axum::routing::any(enter))
+            .with_state(self.door);
         let service = router.into_make_service_with_connect_info::<SocketAddr>();
         let served = match self.tls.server {
             Some(config) => {
-                let listener = TlsListener { tcp: self.listener, acceptor: config.into(), handshakes: JoinSet::new() };
-                axum::serve(listener.tap_io(|stream| _ = stream.get_ref().0.set_nodelay(true)), service).await
+                let listener = TlsListener {
+                    tcp: self.listener,
+                    acceptor: config.into(),
+                    handshakes: JoinSet::new(),
+                };
+                axum::serve(
+                    listener.tap_io(|stream| _ = stream.get_ref().0.set_nodelay(true)),
+                    service,
+                )
+                .await
             }
-            None => axum::serve(self.listener.tap_io(|stream| _ = stream.set_nodelay(true)), service).await,
+            None => {
+                axum::serve(
+                    self.listener.tap_io(|stream| _ = stream.set_nodelay(true)),
+                    service,
+                )
+                .await
+            }
         };
         served.context("the HTTP server stopped")
     }
@@ -105,17 +157,32 @@ async fn enter(
     ConnectInfo(client): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> Response {
-    let credentials =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let credentials = request
+        .headers()
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
     if !token.is_some_and(|token| is_same_secret(token, &door.token)) {
         let told = "send `Authorization: Bearer TOKEN`, with ZERO_TRUST_TOKEN or the token that liop mcp printed";
-        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], told).into_response();
+        return (
+            StatusCode::UNAUTHORIZED,
+            [(header::WWW_AUTHENTICATE, "Bearer")],
+            told,
+        )
+            .into_response();
     }
     let response = door.service.handle(request).await;
-    match response.headers().get("mcp-session-id").and_then(|id| id.to_str().ok()) {
+    match response
+        .headers()
+        .get("mcp-session-id")
+        .and_then(|id| id.to_str().ok())
+    {
         Some(id) if !door.count(id.into(), client.ip()).await => {
-            let told = format!("an address has at most {MAX_SESSIONS_PER_IP} sessions; close one, or let one expire");
+            let told = format!(
+                "an address has at most {MAX_SESSIONS_PER_IP} sessions; close one, or let one expire"
+            );
             (StatusCode::TOO_MANY_REQUESTS, told).into_response()
         }
         _ => response.map(Body::new),

@@ -41,13 +41,17 @@ impl Receipts {
     pub fn keep(&self, receipt: &impl Serialize) -> Result<String> {
         let text = json_text(receipt);
         let id = sha256_hex(&text)[..ID_CHARS].to_owned();
-        replace_file(&self.0.path(&format!("{id}.json")), text.as_bytes()).context("cannot keep the receipt")?;
+        replace_file(&self.0.path(&format!("{id}.json")), text.as_bytes())
+            .context("cannot keep the receipt")?;
         Ok(id)
     }
 
     pub fn load(&self, id: &str) -> Result<AnyReceipt> {
         let path = self.0.path(&format!("{id}.json"));
-        if id.len() != ID_CHARS || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) || !path.exists() {
+        if id.len() != ID_CHARS
+            || !id.bytes().all(|byte| byte.is_ascii_hexdigit())
+            || !path.exists()
+        {
             return Err(Error::new(
                 Code::NotFound,
                 "no receipt has that id; pass the `receipt_id` of an earlier result",
@@ -69,18 +73,25 @@ impl Recent {
         let start = || {
             // It is a task of its own, so that it goes on when its client gives up.
             let task = tokio::spawn(work);
-            let reply = async { task.await.context("the query broke off")? }.boxed().shared();
+            let reply = async { task.await.context("the query broke off")? }
+                .boxed()
+                .shared();
             tokio::spawn(reply.clone());
             reply
         };
         let (reply, repeated) = {
             let mut replies = lock(&self.replies);
-            replies.0.retain(|(.., reply)| reply.peek().is_none_or(was_charged));
+            replies
+                .0
+                .retain(|(.., reply)| reply.peek().is_none_or(was_charged));
             replies.get_or_make(key, start)
         };
         let outcome = reply.await;
         // A node's passing fault, or a fit that it has forgotten, would be told again under the same id.
-        if outcome.as_ref().is_err_and(|error| matches!(error.code(), Code::Unavailable | Code::InvalidLogic)) {
+        if outcome
+            .as_ref()
+            .is_err_and(|error| matches!(error.code(), Code::Unavailable | Code::InvalidLogic))
+        {
             lock(&self.ids).0.retain(|(known, ..)| known != asked);
         }
         let mut result = outcome?;
@@ -100,7 +111,8 @@ impl Recent {
 impl<T: Clone> Lately<T> {
     /// The value under `key`, and whether it was there before.
     fn get_or_make(&mut self, key: String, make: impl FnOnce() -> T) -> (T, bool) {
-        self.0.retain(|(_, start, _)| start.elapsed() < REMEMBER_FOR);
+        self.0
+            .retain(|(_, start, _)| start.elapsed() < REMEMBER_FOR);
         if let Some((.., value)) = self.0.iter().find(|(known, ..)| *known == key) {
             return (value.clone(), true);
         }
@@ -120,10 +132,12 @@ impl<T> Default for Lately<T> {
 }
 
 fn was_charged(reply: &Result<Value>) -> bool {
-    reply
-        .as_ref()
-        .err()
-        .is_none_or(|error| matches!(error.code(), Code::LogicFailed | Code::LimitExceeded | Code::EgressViolation))
+    reply.as_ref().err().is_none_or(|error| {
+        matches!(
+            error.code(),
+            Code::LogicFailed | Code::LimitExceeded | Code::EgressViolation
+        )
+    })
 }
 
 #[cfg(test)]
@@ -135,7 +149,16 @@ mod tests {
         let recent = Recent::default();
         for (code, kept) in [(Code::Unreachable, true), (Code::Unavailable, false)] {
             let id = recent.request_id("asked".into());
-            assert!(recent.once("key".into(), "asked", async move { Err(Error::new(code, "")) }).await.is_err());
+            assert!(
+                recent
+                    .once(
+                        "key".into(),
+                        "asked",
+                        async move { Err(Error::new(code, "")) }
+                    )
+                    .await
+                    .is_err()
+            );
             assert_eq!(recent.request_id("asked".into()) == id, kept);
         }
     }

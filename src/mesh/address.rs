@@ -18,7 +18,12 @@ pub fn is_relayed(address: &Multiaddr) -> bool {
 
 /// The relay's own address, in one that goes through it.
 pub fn relay_of(address: &Multiaddr) -> Option<Multiaddr> {
-    is_relayed(address).then(|| address.iter().take_while(|part| *part != Protocol::P2pCircuit).collect())
+    is_relayed(address).then(|| {
+        address
+            .iter()
+            .take_while(|part| *part != Protocol::P2pCircuit)
+            .collect()
+    })
 }
 
 pub fn socket(address: &Multiaddr) -> Option<SocketAddr> {

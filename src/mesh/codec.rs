@@ -35,18 +35,29 @@ pub struct Codec {
 
 impl Frame {
     pub fn new(session: [u8; 16], body: Vec<u8>) -> Self {
-        Self { session, body: Some(body), _room: None }
+        Self {
+            session,
+            body: Some(body),
+            _room: None,
+        }
     }
 }
 
 impl Codec {
     pub fn new(service: Option<Arc<dyn Service>>) -> Self {
-        Self { service, room: ROOM_BYTES.map(|bytes| Semaphore::new(bytes).into()), response_limit: MAX_RESPONSE_BYTES }
+        Self {
+            service,
+            room: ROOM_BYTES.map(|bytes| Semaphore::new(bytes).into()),
+            response_limit: MAX_RESPONSE_BYTES,
+        }
     }
 
     /// For a protocol with no sessions, whose responses are small too.
     pub fn small(response_limit: u64) -> Self {
-        Self { response_limit, ..Self::new(None) }
+        Self {
+            response_limit,
+            ..Self::new(None)
+        }
     }
 }
 
@@ -55,7 +66,11 @@ impl request_response::Codec for Codec {
     type Request = Frame;
     type Response = Vec<u8>;
 
-    async fn read_request<T: AsyncRead + Unpin + Send>(&mut self, _: &StreamProtocol, io: &mut T) -> io::Result<Frame> {
+    async fn read_request<T: AsyncRead + Unpin + Send>(
+        &mut self,
+        _: &StreamProtocol,
+        io: &mut T,
+    ) -> io::Result<Frame> {
         let read = async {
             let mut session = [0; 16];
             io.read_exact(&mut session).await?;
@@ -63,13 +78,25 @@ impl request_response::Codec for Codec {
             if length <= MAX_OPEN_REQUEST_BYTES {
                 return Ok(Frame::new(session, read_body(io, length).await?));
             }
-            let Some(named) = self.service.as_ref().and_then(|service| service.knows(&session)) else {
+            let Some(named) = self
+                .service
+                .as_ref()
+                .and_then(|service| service.knows(&session))
+            else {
                 futures::io::copy(io.take(length), &mut futures::io::sink()).await?;
-                return Ok(Frame { session, body: None, _room: None });
+                return Ok(Frame {
+                    session,
+                    body: None,
+                    _room: None,
+                });
             };
             let room = Arc::clone(&self.room[usize::from(named)]);
             let _room = room.acquire_many_owned(length as u32).await.ok();
-            Ok(Frame { session, body: Some(read_body(io, length).await?), _room })
+            Ok(Frame {
+                session,
+                body: Some(read_body(io, length).await?),
+                _room,
+            })
         };
         tokio::time::timeout(UPLOAD_TIME, read).await?
     }
@@ -107,7 +134,9 @@ async fn read_length(io: &mut (impl AsyncRead + Unpin), limit: u64) -> io::Resul
     io.read_exact(&mut length).await?;
     match u32::from_be_bytes(length).into() {
         length if length <= limit => Ok(length),
-        _ => Err(io::Error::other(format!("a message is over the limit of {limit} bytes"))),
+        _ => Err(io::Error::other(format!(
+            "a message is over the limit of {limit} bytes"
+        ))),
     }
 }
 
@@ -123,5 +152,6 @@ async fn read_body(io: &mut (impl AsyncRead + Unpin), length: u64) -> io::Result
 
 async fn write(io: &mut (impl AsyncWrite + Unpin), head: &[u8], body: &[u8]) -> io::Result<()> {
     let length = u32::try_from(body.len()).map_err(io::Error::other)?;
-    io.write_all(&[head, &length.to_be_bytes(), body].concat()).await
+    io.write_all(&[head, &length.to_be_bytes(), body].concat())
+        .await
 }

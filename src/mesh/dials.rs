@@ -32,7 +32,12 @@ struct Dial {
 
 impl Dials {
     pub fn new(is_agent: bool) -> Self {
-        Self { begun: HashMap::new(), waiting: Vec::new(), is_agent, punches: false }
+        Self {
+            begun: HashMap::new(),
+            waiting: Vec::new(),
+            is_agent,
+            punches: false,
+        }
     }
 
     pub fn add(
@@ -42,7 +47,12 @@ impl Dials {
         addresses: Vec<Multiaddr>,
         answer: Answer<Contact>,
     ) {
-        let dial = Dial { peer, relays: addresses.iter().filter_map(relay_of).collect(), addresses, answer };
+        let dial = Dial {
+            peer,
+            relays: addresses.iter().filter_map(relay_of).collect(),
+            addresses,
+            answer,
+        };
         if dial.relays.is_empty() {
             return self.begin(swarm, dial);
         }
@@ -51,11 +61,18 @@ impl Dials {
     }
 
     /// Notes the end of any dial, this struct's or another's, since it may have been to a relay.
-    pub fn end(&mut self, swarm: &mut Swarm<Behaviour>, id: ConnectionId, outcome: Result<Contact, String>) {
+    pub fn end(
+        &mut self,
+        swarm: &mut Swarm<Behaviour>,
+        id: ConnectionId,
+        outcome: Result<Contact, String>,
+    ) {
         if let Some(dial) = self.begun.remove(&id) {
             if outcome.is_err() && !dial.has_relay_at_hand(swarm) {
                 // Each of them would wait as long for the same addresses.
-                let alike = self.waiting.extract_if(.., |other| other.relays == dial.relays);
+                let alike = self
+                    .waiting
+                    .extract_if(.., |other| other.relays == dial.relays);
                 alike.for_each(|other| _ = other.answer.send(outcome.clone()));
             }
             _ = dial.answer.send(outcome);
@@ -66,34 +83,64 @@ impl Dials {
     fn advance(&mut self, swarm: &mut Swarm<Behaviour>) {
         self.waiting.retain(|dial| !dial.answer.is_closed());
         loop {
-            let circuits: Vec<_> = self.begun.values().filter(|dial| !dial.relays.is_empty()).collect();
+            let circuits: Vec<_> = self
+                .begun
+                .values()
+                .filter(|dial| !dial.relays.is_empty())
+                .collect();
             // libp2p also drops a circuit whose relay it is still dialling for another.
             let is_dialled = |relay: &Multiaddr| {
-                circuits.iter().flat_map(|other| &other.relays).any(|other| peer_of(other) == peer_of(relay))
+                circuits
+                    .iter()
+                    .flat_map(|other| &other.relays)
+                    .any(|other| peer_of(other) == peer_of(relay))
             };
-            let is_free = |dial: &Dial| dial.has_relay_at_hand(swarm) || !dial.relays.iter().any(is_dialled);
-            let next = self.waiting.iter().position(is_free).filter(|_| circuits.len() < CIRCUITS_AT_ONCE);
-            let Some(dial) = next.map(|at| self.waiting.remove(at)) else { return };
+            let is_free =
+                |dial: &Dial| dial.has_relay_at_hand(swarm) || !dial.relays.iter().any(is_dialled);
+            let next = self
+                .waiting
+                .iter()
+                .position(is_free)
+                .filter(|_| circuits.len() < CIRCUITS_AT_ONCE);
+            let Some(dial) = next.map(|at| self.waiting.remove(at)) else {
+                return;
+            };
             self.begin(swarm, dial);
         }
     }
 
     fn begin(&mut self, swarm: &mut Swarm<Behaviour>, dial: Dial) {
         // A hole is punched from the port that the relay saw, so a far relay is dialled from one that listens.
-        let far = dial.addresses.iter().any(|address| !is_loopback(address) && (!self.is_agent || is_relayed(address)));
+        let far = dial
+            .addresses
+            .iter()
+            .any(|address| !is_loopback(address) && (!self.is_agent || is_relayed(address)));
         if far && self.is_agent && !std::mem::replace(&mut self.punches, true) {
             _ = swarm.listen_on(Multiaddr::from(Ipv4Addr::UNSPECIFIED).with(Protocol::Tcp(0)));
         }
         let options = match dial.peer {
             Some(peer) => {
-                let options =
-                    DialOpts::peer_id(peer).condition(PeerCondition::Always).addresses(dial.addresses.clone());
-                if far { options.build() } else { options.allocate_new_port().build() }
+                let options = DialOpts::peer_id(peer)
+                    .condition(PeerCondition::Always)
+                    .addresses(dial.addresses.clone());
+                if far {
+                    options.build()
+                } else {
+                    options.allocate_new_port().build()
+                }
             }
             None => {
-                let address = dial.addresses.last().cloned().unwrap_or_else(Multiaddr::empty);
+                let address = dial
+                    .addresses
+                    .last()
+                    .cloned()
+                    .unwrap_or_else(Multiaddr::empty);
                 let options = DialOpts::unknown_peer_id().address(address);
-                if far { options.build() } else { options.allocate_new_port().build() }
+                if far {
+                    options.build()
+                } else {
+                    options.allocate_new_port().build()
+                }
             }
         };
         let id = options.connection_id();
@@ -106,20 +153,30 @@ impl Dials {
 
 impl Dial {
     fn has_relay_at_hand(&self, swarm: &Swarm<Behaviour>) -> bool {
-        self.relays.iter().filter_map(peer_of).any(|relay| swarm.is_connected(&relay))
+        self.relays
+            .iter()
+            .filter_map(peer_of)
+            .any(|relay| swarm.is_connected(&relay))
     }
 }
 
 pub fn why_not(error: &DialError) -> String {
     match error {
-        DialError::Transport(attempts) => attempts.first().map(|(_, cause)| root_cause(cause)).unwrap_or_default(),
-        DialError::WrongPeerId { obtained, .. } => format!("another peer, {obtained}, answers at that address"),
+        DialError::Transport(attempts) => attempts
+            .first()
+            .map(|(_, cause)| root_cause(cause))
+            .unwrap_or_default(),
+        DialError::WrongPeerId { obtained, .. } => {
+            format!("another peer, {obtained}, answers at that address")
+        }
         other => other.to_string(),
     }
 }
 
 pub fn root_cause(error: &dyn std::error::Error) -> String {
-    let root = std::iter::successors(Some(error), |cause| cause.source()).last().unwrap_or(error);
+    let root = std::iter::successors(Some(error), |cause| cause.source())
+        .last()
+        .unwrap_or(error);
     root.to_string()
         .split_whitespace()
         .collect::<Vec<_>>()

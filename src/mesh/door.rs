@@ -26,12 +26,18 @@ pub struct Strangers(VecDeque<(ConnectionId, PeerId, Option<IpAddr>)>);
 
 impl Lobby {
     pub fn enter(&self, stream: &tokio::net::TcpStream) {
-        let (Ok(remote), Ok(copy)) = (stream.peer_addr(), stream.as_fd().try_clone_to_owned()) else { return };
+        let (Ok(remote), Ok(copy)) = (stream.peer_addr(), stream.as_fd().try_clone_to_owned())
+        else {
+            return;
+        };
         let mut waiting = lock(&self.0);
         waiting.push_back((remote, Instant::now(), copy.into()));
         if waiting.len() > MAX_HANDSHAKES {
-            let oldest = oldest_of_the_most(waiting.iter().map(|(remote, ..)| Some(party(remote.ip()))));
-            waiting.remove(oldest).map(|(.., socket)| socket.shutdown(Shutdown::Both));
+            let oldest =
+                oldest_of_the_most(waiting.iter().map(|(remote, ..)| Some(party(remote.ip()))));
+            waiting
+                .remove(oldest)
+                .map(|(.., socket)| socket.shutdown(Shutdown::Both));
         }
     }
 
@@ -47,9 +53,15 @@ impl Lobby {
 
 impl Strangers {
     /// Gives the connection that must make room, if any must.
-    pub fn enter(&mut self, connection: ConnectionId, peer: PeerId, ip: Option<IpAddr>) -> Option<ConnectionId> {
+    pub fn enter(
+        &mut self,
+        connection: ConnectionId,
+        peer: PeerId,
+        ip: Option<IpAddr>,
+    ) -> Option<ConnectionId> {
         self.0.push_back((connection, peer, ip.map(party)));
-        let oldest = (self.0.len() > MAX_STRANGERS).then(|| oldest_of_the_most(self.0.iter().map(|(.., ip)| *ip)))?;
+        let oldest = (self.0.len() > MAX_STRANGERS)
+            .then(|| oldest_of_the_most(self.0.iter().map(|(.., ip)| *ip)))?;
         self.0.remove(oldest).map(|(connection, ..)| connection)
     }
 
@@ -59,13 +71,18 @@ impl Strangers {
 
     /// A node that holds a reservation has no other way in. Reservations have a limit of their own.
     pub fn spare(&mut self, peer: PeerId) {
-        self.0.iter().rposition(|(_, other, _)| *other == peer).map(|at| self.0.remove(at));
+        self.0
+            .iter()
+            .rposition(|(_, other, _)| *other == peer)
+            .map(|at| self.0.remove(at));
     }
 }
 
 fn oldest_of_the_most(parties: impl Iterator<Item = Option<IpAddr>>) -> usize {
     let mut counts = HashMap::new();
-    parties.enumerate().for_each(|(at, party)| counts.entry(party).or_insert((0, std::cmp::Reverse(at))).0 += 1);
+    parties
+        .enumerate()
+        .for_each(|(at, party)| counts.entry(party).or_insert((0, std::cmp::Reverse(at))).0 += 1);
     counts.into_values().max().map_or(0, |(_, first)| first.0)
 }
 
@@ -76,9 +93,20 @@ mod tests {
     #[test]
     fn a_flood_from_one_network_pushes_out_only_its_own_connections() {
         let (mut strangers, peer) = (Strangers::default(), PeerId::random());
-        assert_eq!(strangers.enter(ConnectionId::new_unchecked(0), peer, "192.0.2.1".parse().ok()), None);
+        assert_eq!(
+            strangers.enter(
+                ConnectionId::new_unchecked(0),
+                peer,
+                "192.0.2.1".parse().ok()
+            ),
+            None
+        );
         let mut flood = |at: usize| {
-            strangers.enter(ConnectionId::new_unchecked(at), peer, format!("2001:db8::{at:x}").parse().ok())
+            strangers.enter(
+                ConnectionId::new_unchecked(at),
+                peer,
+                format!("2001:db8::{at:x}").parse().ok(),
+            )
         };
         let gone: Vec<_> = (1..MAX_STRANGERS + 2).filter_map(&mut flood).collect();
         assert_eq!(gone, [1, 2].map(ConnectionId::new_unchecked));

@@ -76,7 +76,12 @@ struct Connection {
 }
 
 impl Driver {
-    pub fn new(swarm: Swarm<Behaviour>, lobby: Lobby, role: Role, inbound: Option<Inbound>) -> Self {
+    pub fn new(
+        swarm: Swarm<Behaviour>,
+        lobby: Lobby,
+        role: Role,
+        inbound: Option<Inbound>,
+    ) -> Self {
         Self {
             swarm,
             role,
@@ -112,7 +117,10 @@ impl Driver {
                     None => return,
                 },
             }
-            if let Some(drained) = self.draining.take_if(|_| self.inbound.iter().all(Inbound::is_idle)) {
+            if let Some(drained) = self
+                .draining
+                .take_if(|_| self.inbound.iter().all(Inbound::is_idle))
+            {
                 _ = drained.send(Ok(true));
             }
         }
@@ -130,25 +138,42 @@ impl Driver {
             },
             Command::Withdraw(key) => kad.stop_providing(&key),
             Command::Providers(key, answer) => self.lookups.add(kad.get_providers(key), answer),
-            Command::Closest(key, answer) => self.lookups.add(kad.get_closest_peers(key.to_vec()), answer),
+            Command::Closest(key, answer) => self
+                .lookups
+                .add(kad.get_closest_peers(key.to_vec()), answer),
             Command::Request(peer, frame, answer) => {
-                _ = self.requests.insert(query.send_request(&peer, frame), (peer, answer))
+                _ = self
+                    .requests
+                    .insert(query.send_request(&peer, frame), (peer, answer))
             }
-            Command::Roll(holder, wanted, answer) => self.rolls.ask(&mut self.swarm, holder, wanted, answer),
-            Command::Neighbours(key, answer) => _ = answer.send(Ok(routes::nearest(self.connections.keys(), key))),
-            Command::Connect(peer, addresses, answer) => match peer.and_then(|peer| self.contact(peer)) {
-                Some(contact) => _ = answer.send(Ok(contact)),
-                None => self.dials.add(&mut self.swarm, peer, addresses, answer),
-            },
-            Command::Reserve(relay, answer) if self.reservations.values().any(|(held, _)| *held == relay) => {
+            Command::Roll(holder, wanted, answer) => {
+                self.rolls.ask(&mut self.swarm, holder, wanted, answer)
+            }
+            Command::Neighbours(key, answer) => {
+                _ = answer.send(Ok(routes::nearest(self.connections.keys(), key)))
+            }
+            Command::Connect(peer, addresses, answer) => {
+                match peer.and_then(|peer| self.contact(peer)) {
+                    Some(contact) => _ = answer.send(Ok(contact)),
+                    None => self.dials.add(&mut self.swarm, peer, addresses, answer),
+                }
+            }
+            Command::Reserve(relay, answer)
+                if self.reservations.values().any(|(held, _)| *held == relay) =>
+            {
                 _ = answer.send(Ok(false))
             }
-            Command::Reserve(relay, answer) => match self.swarm.listen_on(relay.clone().with(Protocol::P2pCircuit)) {
+            Command::Reserve(relay, answer) => match self
+                .swarm
+                .listen_on(relay.clone().with(Protocol::P2pCircuit))
+            {
                 Ok(listener) => _ = self.reservations.insert(listener, (relay, Some(answer))),
                 Err(cause) => _ = answer.send(Err(cause.to_string())),
             },
             Command::Drain(answer) => {
-                self.inbound.iter_mut().for_each(|inbound| inbound.closing = true);
+                self.inbound
+                    .iter_mut()
+                    .for_each(|inbound| inbound.closing = true);
                 match self.inbound.iter().all(Inbound::is_idle) {
                     true => _ = answer.send(Ok(false)),
                     false => self.draining = Some(answer),
@@ -159,39 +184,72 @@ impl Driver {
 
     fn contact(&self, peer: PeerId) -> Option<Contact> {
         let all = self.connections.get(&peer)?;
-        Some(Contact { peer, latest: all.last()?.id, relayed: all.iter().all(|connection| connection.relayed) })
+        Some(Contact {
+            peer,
+            latest: all.last()?.id,
+            relayed: all.iter().all(|connection| connection.relayed),
+        })
     }
 
     fn upkeep(&mut self) {
         self.lobby.sweep(DIAL_TIME * 2);
         if self.inbound.is_some() {
-            self.records.sweep(Instant::now(), self.swarm.behaviour_mut().kad.store_mut());
+            self.records
+                .sweep(Instant::now(), self.swarm.behaviour_mut().kad.store_mut());
             routes::probe(&mut self.swarm);
         }
     }
 
     fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
-            SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
+            SwarmEvent::ConnectionEstablished {
+                peer_id,
+                connection_id,
+                endpoint,
+                ..
+            } => {
                 self.on_connection(peer_id, connection_id, &endpoint);
             }
-            SwarmEvent::ConnectionClosed { peer_id, connection_id, .. } => self.forget(peer_id, connection_id),
-            SwarmEvent::IncomingConnectionError { send_back_addr, .. } => {
-                socket(&send_back_addr).into_iter().for_each(|remote| self.lobby.leave(remote))
-            }
-            SwarmEvent::OutgoingConnectionError { connection_id, peer_id, error } => {
-                self.dials.end(&mut self.swarm, connection_id, Err(why_not(&error)));
-                let dead = matches!(error, DialError::Transport(_) | DialError::WrongPeerId { .. });
+            SwarmEvent::ConnectionClosed {
+                peer_id,
+                connection_id,
+                ..
+            } => self.forget(peer_id, connection_id),
+            SwarmEvent::IncomingConnectionError { send_back_addr, .. } => socket(&send_back_addr)
+                .into_iter()
+                .for_each(|remote| self.lobby.leave(remote)),
+            SwarmEvent::OutgoingConnectionError {
+                connection_id,
+                peer_id,
+                error,
+            } => {
+                self.dials
+                    .end(&mut self.swarm, connection_id, Err(why_not(&error)));
+                let dead = matches!(
+                    error,
+                    DialError::Transport(_) | DialError::WrongPeerId { .. }
+                );
                 if let Some(peer) = peer_id.filter(|peer| dead && !self.swarm.is_connected(peer)) {
                     self.swarm.behaviour_mut().kad.remove_peer(&peer);
                 }
             }
             SwarmEvent::ExternalAddrConfirmed { address } => {
-                let reserved = self.reservations.values_mut().filter(|(relay, _)| address.starts_with(relay));
-                reserved.filter_map(|(_, answer)| answer.take()).for_each(|answer| _ = answer.send(Ok(true)));
+                let reserved = self
+                    .reservations
+                    .values_mut()
+                    .filter(|(relay, _)| address.starts_with(relay));
+                reserved
+                    .filter_map(|(_, answer)| answer.take())
+                    .for_each(|answer| _ = answer.send(Ok(true)));
             }
-            SwarmEvent::ListenerClosed { listener_id, reason, .. } => {
-                let why = reason.err().map_or("the relay hung up".into(), |cause| root_cause(&cause));
+            SwarmEvent::ListenerClosed {
+                listener_id,
+                reason,
+                ..
+            } => {
+                let why = reason
+                    .err()
+                    .map_or("the relay hung up".into(), |cause| root_cause(&cause));
                 self.reservations
                     .remove(&listener_id)
                     .and_then(|(_, answer)| answer)
@@ -212,8 +270,13 @@ impl Driver {
             incoming: endpoint.is_listener(),
         });
         if endpoint.is_listener() {
-            remote.into_iter().for_each(|remote| self.lobby.leave(remote));
-            let named = self.inbound.as_ref().is_some_and(|inbound| inbound.service.names(peer));
+            remote
+                .into_iter()
+                .for_each(|remote| self.lobby.leave(remote));
+            let named = self
+                .inbound
+                .as_ref()
+                .is_some_and(|inbound| inbound.service.names(peer));
             (!named)
                 .then(|| self.strangers.enter(id, peer, ip))
                 .flatten()
@@ -227,7 +290,10 @@ impl Driver {
 
     fn forget(&mut self, peer: PeerId, id: ConnectionId) {
         self.strangers.leave(id);
-        self.connections.entry(peer).or_default().retain(|connection| connection.id != id);
+        self.connections
+            .entry(peer)
+            .or_default()
+            .retain(|connection| connection.id != id);
         if self.connections[&peer].is_empty() {
             self.connections.remove(&peer);
         }
@@ -236,8 +302,14 @@ impl Driver {
     /// An agent closes its relayed connections to a node that it reaches directly, once no request is on them.
     fn prefer_direct(&mut self, peer: PeerId) {
         let direct = self.contact(peer).is_some_and(|contact| !contact.relayed);
-        if direct && self.inbound.is_none() && self.requests.values().all(|(other, _)| *other != peer) {
-            for connection in self.connections[&peer].iter().filter(|connection| connection.relayed) {
+        if direct
+            && self.inbound.is_none()
+            && self.requests.values().all(|(other, _)| *other != peer)
+        {
+            for connection in self.connections[&peer]
+                .iter()
+                .filter(|connection| connection.relayed)
+            {
                 self.swarm.close_connection(connection.id);
             }
         }
@@ -245,18 +317,31 @@ impl Driver {
 
     fn on_protocol(&mut self, event: BehaviourEvent) {
         let kad = &mut self.swarm.behaviour_mut().kad;
-        let ip_of = |peer: &PeerId| self.connections.get(peer)?.iter().find_map(|connection| connection.ip);
+        let ip_of = |peer: &PeerId| {
+            self.connections
+                .get(peer)?
+                .iter()
+                .find_map(|connection| connection.ip)
+        };
         match event {
             BehaviourEvent::Identify(identify::Event::Received { peer_id, info, .. }) => {
                 if let Some(ip) = ip_of(&peer_id) {
                     routes::learn(kad, peer_id, ip, info);
                 }
             }
-            BehaviourEvent::Kad(kad::Event::OutboundQueryProgressed { id, result, step, stats }) => {
+            BehaviourEvent::Kad(kad::Event::OutboundQueryProgressed {
+                id,
+                result,
+                step,
+                stats,
+            }) => {
                 self.lookups.progress(kad, id, &result, step.last, &stats);
             }
             BehaviourEvent::Kad(kad::Event::InboundRequest {
-                request: InboundRequest::AddProvider { record: Some(record) },
+                request:
+                    InboundRequest::AddProvider {
+                        record: Some(record),
+                    },
             }) => {
                 let from = ip_of(&record.provider).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
                 self.records.offer(record, from, kad.store_mut());
@@ -269,9 +354,10 @@ impl Driver {
             }) => {
                 self.swarm.close_connection(connection);
             }
-            BehaviourEvent::Relay(relay::Event::ReservationReqAccepted { src_peer_id, renewed: false }) => {
-                self.strangers.spare(src_peer_id)
-            }
+            BehaviourEvent::Relay(relay::Event::ReservationReqAccepted {
+                src_peer_id,
+                renewed: false,
+            }) => self.strangers.spare(src_peer_id),
             BehaviourEvent::Punch(punch) => {
                 tracing::debug!(peer = %punch.remote_peer_id, "hole punching: {:?}", punch.result)
             }
@@ -284,16 +370,45 @@ impl Driver {
     fn on_message(&mut self, event: request_response::Event<Frame, Vec<u8>>) {
         use request_response::Event;
         let (id, outcome) = match event {
-            Event::Message { message: Message::Response { request_id, response }, .. } => (request_id, Ok(response)),
-            Event::OutboundFailure { request_id, error, .. } => (request_id, Err(error.to_string())),
-            Event::Message { peer, connection_id, .. } if !self.takes_calls_on(peer, connection_id) => return,
-            Event::Message { peer, message: Message::Request { request_id, request, channel }, .. } => {
-                let refusal =
-                    self.inbound.as_mut().and_then(|inbound| inbound.take(request_id, peer, request, channel));
-                return refusal.into_iter().for_each(|refusal| self.respond(refusal));
+            Event::Message {
+                message:
+                    Message::Response {
+                        request_id,
+                        response,
+                    },
+                ..
+            } => (request_id, Ok(response)),
+            Event::OutboundFailure {
+                request_id, error, ..
+            } => (request_id, Err(error.to_string())),
+            Event::Message {
+                peer,
+                connection_id,
+                ..
+            } if !self.takes_calls_on(peer, connection_id) => return,
+            Event::Message {
+                peer,
+                message:
+                    Message::Request {
+                        request_id,
+                        request,
+                        channel,
+                    },
+                ..
+            } => {
+                let refusal = self
+                    .inbound
+                    .as_mut()
+                    .and_then(|inbound| inbound.take(request_id, peer, request, channel));
+                return refusal
+                    .into_iter()
+                    .for_each(|refusal| self.respond(refusal));
             }
             Event::ResponseSent { request_id, .. } | Event::InboundFailure { request_id, .. } => {
-                return self.inbound.iter_mut().for_each(|inbound| inbound.done(request_id));
+                return self
+                    .inbound
+                    .iter_mut()
+                    .for_each(|inbound| inbound.done(request_id));
             }
         };
         if let Some((peer, answer)) = self.requests.remove(&id) {
@@ -306,11 +421,16 @@ impl Driver {
     /// A member takes calls from anywhere, and a punched hole may be of its own making.
     fn takes_calls_on(&self, peer: PeerId, id: ConnectionId) -> bool {
         let mut connections = self.connections.get(&peer).into_iter().flatten();
-        self.role == Role::Member || connections.any(|connection| connection.id == id && connection.incoming)
+        self.role == Role::Member
+            || connections.any(|connection| connection.id == id && connection.incoming)
     }
 
     fn respond(&mut self, (channel, response): Reply) {
         // This fails only if the agent has gone.
-        _ = self.swarm.behaviour_mut().query.send_response(channel, response);
+        _ = self
+            .swarm
+            .behaviour_mut()
+            .query
+            .send_response(channel, response);
     }
 }

@@ -28,7 +28,12 @@ pub struct Inbound {
 
 impl Inbound {
     pub fn new(service: Arc<dyn Service>) -> Self {
-        Self { service, working: JoinSet::new(), closing: false, in_hand: HashMap::new() }
+        Self {
+            service,
+            working: JoinSet::new(),
+            closing: false,
+            in_hand: HashMap::new(),
+        }
     }
 
     /// Starts on a request, or gives its refusal.
@@ -40,10 +45,19 @@ impl Inbound {
         channel: ResponseChannel<Vec<u8>>,
     ) -> Option<Reply> {
         let named = self.service.names(peer);
-        let (most, most_own) = if named { (MAX_NAMED, MAX_PER_NAMED) } else { (MAX_STRANGERS, MAX_PER_STRANGER) };
+        let (most, most_own) = if named {
+            (MAX_NAMED, MAX_PER_NAMED)
+        } else {
+            (MAX_STRANGERS, MAX_PER_STRANGER)
+        };
         let alike = self.in_hand.values().filter(|(_, other)| *other == named);
         // A request whose sender has gone may still hold its thread.
-        let threads = self.working.len() >= if named { MAX_NAMED + MAX_STRANGERS } else { MAX_STRANGERS * 2 };
+        let threads = self.working.len()
+            >= if named {
+                MAX_NAMED + MAX_STRANGERS
+            } else {
+                MAX_STRANGERS * 2
+            };
         if self.closing
             || threads
             || alike.clone().count() >= most
@@ -53,7 +67,8 @@ impl Inbound {
         }
         self.in_hand.insert(id, (peer, named));
         let service = Arc::clone(&self.service);
-        self.working.spawn_blocking(move || (channel, service.reply(peer, request)));
+        self.working
+            .spawn_blocking(move || (channel, service.reply(peer, request)));
         None
     }
 

@@ -18,21 +18,31 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Listens on `wanted`, and gives the addresses at which others can dial it.
 pub async fn listen(swarm: &mut Swarm<Behaviour>, wanted: &Multiaddr) -> Result<Vec<Multiaddr>> {
     let doing = format!("cannot listen on {wanted}");
-    let unsupported =
-        || Error::local(format!("{doing}; write /ip4/HOST/tcp/PORT, with /ws or /tls/ws after it for WebSocket"));
+    let unsupported = || {
+        Error::local(format!(
+            "{doing}; write /ip4/HOST/tcp/PORT, with /ws or /tls/ws after it for WebSocket"
+        ))
+    };
     let socket = socket(wanted).ok_or_else(unsupported)?;
     // libp2p shares a port that is in use, and two nodes would then each get some of the other's callers.
     TcpListener::bind(socket).context(&doing)?;
     let listener = swarm.listen_on(wanted.clone()).map_err(|_| unsupported())?;
     let mut addresses = Vec::new();
     while addresses.is_empty() || socket.ip().is_unspecified() {
-        let wait = if addresses.is_empty() { PATIENCE } else { INTERFACE_PAUSE };
+        let wait = if addresses.is_empty() {
+            PATIENCE
+        } else {
+            INTERFACE_PAUSE
+        };
         match tokio::time::timeout(wait, swarm.select_next_some()).await {
-            Ok(SwarmEvent::NewListenAddr { listener_id, address }) if listener_id == listener => {
-                addresses.push(address)
-            }
+            Ok(SwarmEvent::NewListenAddr {
+                listener_id,
+                address,
+            }) if listener_id == listener => addresses.push(address),
             Ok(_) => {}
-            Err(_) if addresses.is_empty() => return Err(Error::local(format!("{doing}: it has no interface"))),
+            Err(_) if addresses.is_empty() => {
+                return Err(Error::local(format!("{doing}: it has no interface")));
+            }
             Err(_) => break,
         }
     }

@@ -32,17 +32,38 @@ struct Lookup {
 impl Lookups {
     pub fn add(&mut self, id: QueryId, answer: Answer<Found>) {
         let now = Instant::now();
-        self.0.insert(id, Lookup { found: Found::default(), answer, start: now, first: None, latest: now, answers: 0 });
+        self.0.insert(
+            id,
+            Lookup {
+                found: Found::default(),
+                answer,
+                start: now,
+                first: None,
+                latest: now,
+                answers: 0,
+            },
+        );
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn progress(&mut self, kad: &mut Kademlia, id: QueryId, result: &QueryResult, last: bool, stats: &QueryStats) {
-        let Some(lookup) = self.0.get_mut(&id) else { return };
+    pub fn progress(
+        &mut self,
+        kad: &mut Kademlia,
+        id: QueryId,
+        result: &QueryResult,
+        last: bool,
+        stats: &QueryStats,
+    ) {
+        let Some(lookup) = self.0.get_mut(&id) else {
+            return;
+        };
         lookup.hear(stats.num_successes());
-        if let QueryResult::GetProviders(Ok(GetProvidersOk::FoundProviders { providers, .. })) = result {
+        if let QueryResult::GetProviders(Ok(GetProvidersOk::FoundProviders { providers, .. })) =
+            result
+        {
             lookup.found.partial |= providers.len() >= kad::K_VALUE.get();
             for &peer in providers {
                 // Kademlia forgets a provider's addresses when the look-up ends, and only tells them to a dial.
@@ -57,22 +78,39 @@ impl Lookups {
         }
         if let Some(Lookup { found, answer, .. }) = last.then(|| self.0.remove(&id)).flatten() {
             tracing::debug!(sites = found.providers.len(), ?stats, "a look-up ended");
-            let heard = stats.num_successes() > 0 || matches!(result, QueryResult::StartProviding(_));
-            let found = Found { messages: stats.num_requests(), ..found };
-            _ = answer.send(if heard { Ok(found) } else { Err("no node of the mesh answered".into()) });
+            let heard =
+                stats.num_successes() > 0 || matches!(result, QueryResult::StartProviding(_));
+            let found = Found {
+                messages: stats.num_requests(),
+                ..found
+            };
+            _ = answer.send(if heard {
+                Ok(found)
+            } else {
+                Err("no node of the mesh answered".into())
+            });
         }
     }
 
     pub fn end_stalled(&mut self, kad: &mut Kademlia) {
         for (id, lookup) in &mut self.0 {
-            let Some(mut query) = kad.query_mut(id) else { continue };
+            let Some(mut query) = kad.query_mut(id) else {
+                continue;
+            };
             lookup.hear(query.stats().num_successes());
             // On a small mesh every node holds every record. On a large one the first to answer may hold only some.
             let holders = kad::K_VALUE.get() as u32;
             let whole = lookup.answers >= holders / 2 || query.stats().num_requests() <= holders;
-            let least = if whole && !lookup.found.providers.is_empty() { PATIENCE_WITH } else { PATIENCE_WITHOUT };
+            let least = if whole && !lookup.found.providers.is_empty() {
+                PATIENCE_WITH
+            } else {
+                PATIENCE_WITHOUT
+            };
             // The first answer shows how slow the network is. Reaching a new peer takes some more round trips.
-            if lookup.first.is_some_and(|first| lookup.latest.elapsed() > least.max(first * 6)) {
+            if lookup
+                .first
+                .is_some_and(|first| lookup.latest.elapsed() > least.max(first * 6))
+            {
                 lookup.latest = Instant::now();
                 query.finish();
             }

@@ -118,14 +118,23 @@ impl Mesh {
             }
             addresses.extend(listen::listen(&mut swarm, wanted).await?);
         }
-        if external.is_empty() { &addresses } else { external }
-            .iter()
-            .for_each(|own| swarm.add_external_address(own.clone()));
+        if external.is_empty() {
+            &addresses
+        } else {
+            external
+        }
+        .iter()
+        .for_each(|own| swarm.add_external_address(own.clone()));
         let own = |address: Multiaddr| {
-            address.with_p2p(peer).map_err(|other| Error::local(format!("{other} names another PeerID than {peer}")))
+            address
+                .with_p2p(peer)
+                .map_err(|other| Error::local(format!("{other} names another PeerID than {peer}")))
         };
         let addresses = addresses.into_iter().map(own).collect::<Result<_>>()?;
-        Ok((Self::spawn(Driver::new(swarm, lobby, role, Some(Inbound::new(service)))), addresses))
+        Ok((
+            Self::spawn(Driver::new(swarm, lobby, role, Some(Inbound::new(service)))),
+            addresses,
+        ))
     }
 
     /// The peer at `address`: the one that it names, or else whichever answers there.
@@ -139,28 +148,44 @@ impl Mesh {
     /// Connects to a node of the mesh, and gives its address with its PeerID.
     pub async fn join(&self, address: &Multiaddr) -> Result<(Multiaddr, Contact)> {
         let contact = self.dial(address).await?;
-        let address = address.clone().with_p2p(contact.peer).unwrap_or_else(|address| address);
-        _ = self.0.send(Command::AddRoute(contact.peer, address.clone())).await;
+        let address = address
+            .clone()
+            .with_p2p(contact.peer)
+            .unwrap_or_else(|address| address);
+        _ = self
+            .0
+            .send(Command::AddRoute(contact.peer, address.clone()))
+            .await;
         Ok((address, contact))
     }
 
     /// Takes calls through `relay`. Gives the address for them, and whether the reservation is new.
     pub async fn reserve(&self, relay: &Multiaddr) -> Result<(Multiaddr, bool)> {
-        let asked =
-            tokio::time::timeout(swarm::DIAL_TIME, self.ask(|answer| Command::Reserve(relay.clone(), answer))).await;
+        let asked = tokio::time::timeout(
+            swarm::DIAL_TIME,
+            self.ask(|answer| Command::Reserve(relay.clone(), answer)),
+        )
+        .await;
         let new = asked.unwrap_or_else(|_| Err("it did not answer".into()));
-        let new = new.map_err(|cause| unreachable(format!("{relay} does not relay for this node: {cause}")))?;
+        let new = new.map_err(|cause| {
+            unreachable(format!("{relay} does not relay for this node: {cause}"))
+        })?;
         Ok((relay.clone().with(Protocol::P2pCircuit), new))
     }
 
     pub async fn announce(&self, topic: Topic<'_>) -> Result<()> {
         let failed = |cause| unreachable(format!("cannot announce: {cause}"));
-        self.ask(|answer| Command::Provide(topic.key(), answer)).await.map(drop).map_err(failed)
+        self.ask(|answer| Command::Provide(topic.key(), answer))
+            .await
+            .map(drop)
+            .map_err(failed)
     }
 
     /// Nobody acknowledges an announcement. A search goes to the same peers after it, and is answered.
     pub async fn confirm(&self, topic: Topic<'_>) {
-        _ = self.ask(|answer| Command::Closest(topic.key(), answer)).await;
+        _ = self
+            .ask(|answer| Command::Closest(topic.key(), answer))
+            .await;
     }
 
     pub async fn withdraw(&self, topic: Topic<'_>) {
@@ -168,7 +193,9 @@ impl Mesh {
     }
 
     pub async fn holders(&self, topic: Topic<'_>) -> Vec<PeerId> {
-        self.ask(|answer| Command::Holders(topic.key(), answer)).await.unwrap_or_default()
+        self.ask(|answer| Command::Holders(topic.key(), answer))
+            .await
+            .unwrap_or_default()
     }
 
     pub async fn live_peers(&self) -> Vec<Multiaddr> {
@@ -176,15 +203,29 @@ impl Mesh {
     }
 
     pub async fn providers(&self, topic: Topic<'_>) -> Result<Found> {
-        let found = self.ask(|answer| Command::Providers(topic.key(), answer)).await;
-        let mut found =
-            found.map_err(|cause| unreachable(format!("the look-up failed: {cause}. Check --bootstrap")))?;
+        let found = self
+            .ask(|answer| Command::Providers(topic.key(), answer))
+            .await;
+        let mut found = found.map_err(|cause| {
+            unreachable(format!("the look-up failed: {cause}. Check --bootstrap"))
+        })?;
         if found.partial {
-            let holders = self.ask(|answer| Command::Neighbours(topic.key(), answer)).await.unwrap_or_default();
+            let holders = self
+                .ask(|answer| Command::Neighbours(topic.key(), answer))
+                .await
+                .unwrap_or_default();
             let ask = |&holder| tokio::time::timeout(swarm::DIAL_TIME, self.roll(holder, topic));
-            let rolls: Vec<_> = join_all(holders.iter().map(ask)).await.into_iter().flatten().flatten().collect();
+            let rolls: Vec<_> = join_all(holders.iter().map(ask))
+                .await
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect();
             found.partial = !rolls::are_whole(&rolls, holders.len(), &found.providers);
-            rolls.into_iter().flatten().for_each(|(peer, addresses)| found.add(peer, addresses));
+            rolls
+                .into_iter()
+                .flatten()
+                .for_each(|(peer, addresses)| found.add(peer, addresses));
         }
         Ok(found)
     }
@@ -192,21 +233,28 @@ impl Mesh {
     /// Connects directly if it can, and else through a relay.
     pub async fn connect(&self, peer: PeerId, addresses: &[Multiaddr]) -> Result<Contact> {
         let (relayed, direct): (Vec<_>, Vec<_>) = addresses.iter().cloned().partition(is_relayed);
-        let mut first = Box::pin(self.ask(|answer| Command::Connect(Some(peer), direct.clone(), answer)));
+        let mut first =
+            Box::pin(self.ask(|answer| Command::Connect(Some(peer), direct.clone(), answer)));
         let second = Box::pin(self.call_through_relay(peer, &relayed));
         let dialled = match tokio::time::timeout(HEAD_START, &mut first).await {
             Ok(Ok(contact)) => Ok(contact),
             Ok(Err(cause)) if relayed.is_empty() => Err(cause),
             Err(_) if relayed.is_empty() => first.await,
             Ok(Err(_)) if direct.is_empty() => second.await,
-            Ok(Err(cause)) => second.await.map_err(|other| format!("{cause}; through its relay, {other}")),
+            Ok(Err(cause)) => second
+                .await
+                .map_err(|other| format!("{cause}; through its relay, {other}")),
             Err(_) => match select(first, second).await {
                 Either::Left((Err(_), other)) => other.await,
                 Either::Right((Err(_), other)) => other.await,
                 done => done.factor_first().0,
             },
         };
-        dialled.map_err(|cause| unreachable(format!("cannot reach {peer}: {cause}. Check that its node runs")))
+        dialled.map_err(|cause| {
+            unreachable(format!(
+                "cannot reach {peer}: {cause}. Check that its node runs"
+            ))
+        })
     }
 
     /// Gives hole punching a moment to replace a relayed connection.
@@ -221,7 +269,9 @@ impl Mesh {
 
     /// Sends a request to a peer that is connected.
     pub async fn request(&self, peer: PeerId, frame: Frame) -> Result<Vec<u8>> {
-        let response = self.ask(|answer| Command::Request(peer, frame, answer)).await;
+        let response = self
+            .ask(|answer| Command::Request(peer, frame, answer))
+            .await;
         response.map_err(|cause| unreachable(format!("{peer} did not answer: {cause}")))
     }
 
@@ -244,13 +294,21 @@ impl Mesh {
     }
 
     async fn dial(&self, address: &Multiaddr) -> Result<Contact> {
-        let dialled = self.ask(|answer| Command::Connect(peer_of(address), vec![address.clone()], answer)).await;
+        let dialled = self
+            .ask(|answer| Command::Connect(peer_of(address), vec![address.clone()], answer))
+            .await;
         dialled.map_err(|cause| {
-            unreachable(format!("cannot reach {address}: {cause}. Check the address, and that its node runs"))
+            unreachable(format!(
+                "cannot reach {address}: {cause}. Check the address, and that its node runs"
+            ))
         })
     }
 
-    async fn call_through_relay(&self, peer: PeerId, addresses: &[Multiaddr]) -> Result<Contact, String> {
+    async fn call_through_relay(
+        &self,
+        peer: PeerId,
+        addresses: &[Multiaddr],
+    ) -> Result<Contact, String> {
         let call = || self.ask(|answer| Command::Connect(Some(peer), addresses.to_vec(), answer));
         match call().await {
             // libp2p tells only in words that the node is not at the relay.
@@ -267,7 +325,9 @@ impl Mesh {
         let mut all = Providers::new();
         for _ in 0..MAX_SITES / rolls::PAGE {
             let after = all.last_key_value().map(|(peer, _)| *peer);
-            let page = self.ask(|answer| Command::Roll(holder, (topic.key(), after), answer)).await?;
+            let page = self
+                .ask(|answer| Command::Roll(holder, (topic.key(), after), answer))
+                .await?;
             let is_last = page.len() < rolls::PAGE;
             all.extend(page);
             if is_last {
@@ -280,7 +340,9 @@ impl Mesh {
     async fn ask<T>(&self, command: impl FnOnce(Answer<T>) -> Command) -> Result<T, String> {
         let (answer, answered) = oneshot::channel();
         _ = self.0.send(command(answer)).await;
-        answered.await.unwrap_or_else(|_| Err("the mesh has stopped".into()))
+        answered
+            .await
+            .unwrap_or_else(|_| Err("the mesh has stopped".into()))
     }
 }
 

@@ -34,8 +34,14 @@ enum Share {
 impl Records {
     /// Stores a record, unless its sender has had its share. One that is held is always renewed.
     pub fn offer(&mut self, mut record: ProviderRecord, from: IpAddr, store: &mut MemoryStore) {
-        let (name, from, expires) = ((record.provider, record.key.clone()), party(from), record.expires);
-        let over = |(share, limit): &(Share, usize)| self.counts.get(share).is_some_and(|count| count >= limit);
+        let (name, from, expires) = (
+            (record.provider, record.key.clone()),
+            party(from),
+            record.expires,
+        );
+        let over = |(share, limit): &(Share, usize)| {
+            self.counts.get(share).is_some_and(|count| count >= limit)
+        };
         let full = self.held.len() >= MAX_RECORDS || shares(&name, from).iter().any(over);
         if record.key.as_ref().len() != KEY_BYTES || (full && !self.held.contains_key(&name)) {
             return;
@@ -47,7 +53,9 @@ impl Records {
         });
         if store.add_provider(record).is_ok() {
             if !self.held.contains_key(&name) {
-                shares(&name, from).into_iter().for_each(|(share, _)| *self.counts.entry(share).or_default() += 1);
+                shares(&name, from)
+                    .into_iter()
+                    .for_each(|(share, _)| *self.counts.entry(share).or_default() += 1);
             }
             self.held.entry(name).or_insert((from, None)).1 = expires;
         }
@@ -55,11 +63,14 @@ impl Records {
 
     /// Kademlia drops an expired record only when someone asks for it.
     pub fn sweep(&mut self, now: Instant, store: &mut MemoryStore) {
-        for (name, (from, _)) in self.held.extract_if(|_, (_, expires)| expires.is_some_and(|end| end <= now)) {
+        for (name, (from, _)) in self
+            .held
+            .extract_if(|_, (_, expires)| expires.is_some_and(|end| end <= now))
+        {
             store.remove_provider(&name.1, &name.0);
-            shares(&name, from)
-                .into_iter()
-                .for_each(|(share, _)| _ = self.counts.entry(share).and_modify(|count| *count -= 1));
+            shares(&name, from).into_iter().for_each(|(share, _)| {
+                _ = self.counts.entry(share).and_modify(|count| *count -= 1)
+            });
         }
         self.counts.retain(|_, count| *count > 0);
     }
@@ -67,11 +78,20 @@ impl Records {
 
 fn shares((peer, key): &(PeerId, RecordKey), from: IpAddr) -> [(Share, usize); 3] {
     // Any number of nodes may share this machine.
-    let unless_here = |limit| if from.is_loopback() { usize::MAX } else { limit };
+    let unless_here = |limit| {
+        if from.is_loopback() {
+            usize::MAX
+        } else {
+            limit
+        }
+    };
     [
         (Share::Peer(*peer), MAX_PER_PEER),
         (Share::Party(from), unless_here(MAX_PER_PARTY)),
-        (Share::Name(from, key.clone()), unless_here(MAX_SITES_PER_PARTY)),
+        (
+            Share::Name(from, key.clone()),
+            unless_here(MAX_SITES_PER_PARTY),
+        ),
     ]
 }
 
@@ -81,8 +101,11 @@ mod tests {
 
     #[test]
     fn one_party_cannot_take_all_the_sites_of_a_name_and_its_share_comes_back_on_expiry() {
-        let (mut records, mut store, now) =
-            (Records::default(), super::super::swarm::store(PeerId::random()), Instant::now());
+        let (mut records, mut store, now) = (
+            Records::default(),
+            super::super::swarm::store(PeerId::random()),
+            Instant::now(),
+        );
         let key = RecordKey::new(&[1; KEY_BYTES]);
         let offer = |records: &mut Records, store: &mut MemoryStore, sites: usize, from: &str| {
             let record = || ProviderRecord {
@@ -91,11 +114,18 @@ mod tests {
                 expires: Some(now),
                 addresses: Vec::new(),
             };
-            (0..sites).for_each(|_| records.offer(record(), from.parse().expect("an address"), store));
+            (0..sites)
+                .for_each(|_| records.offer(record(), from.parse().expect("an address"), store));
             store.providers(&key).len()
         };
-        assert_eq!(offer(&mut records, &mut store, 600, "192.0.2.1"), MAX_SITES_PER_PARTY);
-        assert_eq!(offer(&mut records, &mut store, 1, "192.0.2.2"), MAX_SITES_PER_PARTY + 1);
+        assert_eq!(
+            offer(&mut records, &mut store, 600, "192.0.2.1"),
+            MAX_SITES_PER_PARTY
+        );
+        assert_eq!(
+            offer(&mut records, &mut store, 1, "192.0.2.2"),
+            MAX_SITES_PER_PARTY + 1
+        );
         records.sweep(now, &mut store);
         assert_eq!(offer(&mut records, &mut store, 1, "192.0.2.1"), 1);
         assert_eq!(offer(&mut records, &mut store, 499, "127.0.0.1"), 500);

@@ -44,23 +44,48 @@ impl Rolls {
         (key, after): (RecordKey, Option<PeerId>),
         answer: Answer<Providers>,
     ) {
-        let request = Frame::new([0; 16], encode(&Wanted { key: key.to_vec().into(), after }));
-        self.0.insert(swarm.behaviour_mut().roll.send_request(&holder, request), answer);
+        let request = Frame::new(
+            [0; 16],
+            encode(&Wanted {
+                key: key.to_vec().into(),
+                after,
+            }),
+        );
+        self.0.insert(
+            swarm.behaviour_mut().roll.send_request(&holder, request),
+            answer,
+        );
     }
 
     pub fn on_event(&mut self, swarm: &mut Swarm<Behaviour>, event: Event<Frame, Vec<u8>>) {
         let (id, outcome) = match event {
-            Event::Message { message: Message::Request { request, channel, .. }, .. } => {
+            Event::Message {
+                message:
+                    Message::Request {
+                        request, channel, ..
+                    },
+                ..
+            } => {
                 if let Some(wanted) = request.body.as_deref().and_then(decode) {
                     let page = encode(&page(swarm, &wanted));
                     _ = swarm.behaviour_mut().roll.send_response(channel, page);
                 }
                 return;
             }
-            Event::Message { message: Message::Response { request_id, response }, .. } => {
-                (request_id, read_page(&response).ok_or_else(|| "its list is unreadable".into()))
-            }
-            Event::OutboundFailure { request_id, error, .. } => (request_id, Err(error.to_string())),
+            Event::Message {
+                message:
+                    Message::Response {
+                        request_id,
+                        response,
+                    },
+                ..
+            } => (
+                request_id,
+                read_page(&response).ok_or_else(|| "its list is unreadable".into()),
+            ),
+            Event::OutboundFailure {
+                request_id, error, ..
+            } => (request_id, Err(error.to_string())),
             _ => return,
         };
         self.0.remove(&id).map(|answer| answer.send(outcome));
@@ -69,26 +94,46 @@ impl Rolls {
 
 /// Whether `rolls`, from some of the `asked` holders, tell the rest of a look-up that had a full reply and `found` these.
 pub fn are_whole(rolls: &[Providers], asked: usize, found: &Providers) -> bool {
-    let long = rolls.iter().filter(|roll| roll.len() >= K_VALUE.get()).count();
+    let long = rolls
+        .iter()
+        .filter(|roll| roll.len() >= K_VALUE.get())
+        .count();
     // A holder that is silent may know of more. One such among many that answer must not stop every look-up.
     long > asked - rolls.len()
         && rolls.iter().all(|roll| roll.len() < MAX_SITES)
-        && found.keys().all(|peer| rolls.iter().any(|roll| roll.contains_key(peer)))
+        && found
+            .keys()
+            .all(|peer| rolls.iter().any(|roll| roll.contains_key(peer)))
 }
 
 fn page(swarm: &mut Swarm<Behaviour>, wanted: &Wanted) -> Vec<Listed> {
     let (now, own) = (Instant::now(), *swarm.local_peer_id());
-    let records = swarm.behaviour_mut().kad.store_mut().providers(&RecordKey::new(&wanted.key));
-    let live = records.into_iter().filter(|record| !record.is_expired(now) && Some(record.provider) > wanted.after);
-    let mut providers: Providers = live.map(|record| (record.provider, record.addresses)).collect();
+    let records = swarm
+        .behaviour_mut()
+        .kad
+        .store_mut()
+        .providers(&RecordKey::new(&wanted.key));
+    let live = records
+        .into_iter()
+        .filter(|record| !record.is_expired(now) && Some(record.provider) > wanted.after);
+    let mut providers: Providers = live
+        .map(|record| (record.provider, record.addresses))
+        .collect();
     // A node's record of itself has no addresses.
-    providers.entry(own).and_modify(|addresses| addresses.extend(swarm.external_addresses().cloned()));
-    providers.into_iter().take(PAGE).map(|(peer, addresses)| Listed { peer, addresses }).collect()
+    providers
+        .entry(own)
+        .and_modify(|addresses| addresses.extend(swarm.external_addresses().cloned()));
+    providers
+        .into_iter()
+        .take(PAGE)
+        .map(|(peer, addresses)| Listed { peer, addresses })
+        .collect()
 }
 
 fn read_page(bytes: &[u8]) -> Option<Providers> {
     let listed = decode::<Vec<Listed>>(bytes).filter(|listed| listed.len() <= PAGE)?;
-    let entry = |Listed { peer, addresses }| (peer, addresses.into_iter().take(MAX_ADDRESSES).collect());
+    let entry =
+        |Listed { peer, addresses }| (peer, addresses.into_iter().take(MAX_ADDRESSES).collect());
     Some(listed.into_iter().map(entry).collect())
 }
 
@@ -99,7 +144,10 @@ mod tests {
     #[test]
     fn rolls_are_whole_only_if_most_holders_told_them_and_they_list_all_that_was_found() {
         let roll: Providers = (0..25).map(|_| (PeerId::random(), Vec::new())).collect();
-        let (rolls, other) = ([roll.clone(), roll.clone()], Providers::from([(PeerId::random(), Vec::new())]));
+        let (rolls, other) = (
+            [roll.clone(), roll.clone()],
+            Providers::from([(PeerId::random(), Vec::new())]),
+        );
         assert!(are_whole(&rolls[..1], 1, &roll) && are_whole(&rolls, 3, &roll));
         assert!(!are_whole(&rolls[..1], 2, &roll) && !are_whole(&rolls, 2, &other));
     }
@@ -107,13 +155,23 @@ mod tests {
     #[test]
     fn version_1_messages_are_read_and_written_alike() {
         let fixture = crate::testing::wire_fixture();
-        let bytes = |name| hex::decode(fixture["providers"][name].as_str().expect("text")).expect("hex");
-        let (wanted, page) = (decode::<Wanted>(&bytes("request")).expect("read"), bytes("response"));
+        let bytes =
+            |name| hex::decode(fixture["providers"][name].as_str().expect("text")).expect("hex");
+        let (wanted, page) = (
+            decode::<Wanted>(&bytes("request")).expect("read"),
+            bytes("response"),
+        );
         assert_eq!(
-            (encode(&wanted), encode(&decode::<Vec<Listed>>(&page).expect("read"))),
+            (
+                encode(&wanted),
+                encode(&decode::<Vec<Listed>>(&page).expect("read"))
+            ),
             (bytes("request"), page.clone())
         );
         let listed = read_page(&page).expect("read");
-        assert_eq!(listed[&wanted.after.expect("a peer")][0].to_string(), "/ip4/192.0.2.1/tcp/4001");
+        assert_eq!(
+            listed[&wanted.after.expect("a peer")][0].to_string(),
+            "/ip4/192.0.2.1/tcp/4001"
+        );
     }
 }

@@ -19,7 +19,8 @@ type Kademlia = kad::Behaviour<MemoryStore>;
 /// Takes the addresses of a node that called from `ip`. One behind a NAT names another, and is left out.
 pub fn learn(kad: &mut Kademlia, peer: PeerId, ip: IpAddr, info: identify::Info) {
     let dialable = |address: &Multiaddr| {
-        !is_relayed(address) && (ip.is_loopback() || socket(address).is_none_or(|socket| socket.ip() == ip))
+        !is_relayed(address)
+            && (ip.is_loopback() || socket(address).is_none_or(|socket| socket.ip() == ip))
     };
     if info.protocols.contains(&KADEMLIA) {
         info.listen_addrs
@@ -32,7 +33,9 @@ pub fn learn(kad: &mut Kademlia, peer: PeerId, ip: IpAddr, info: identify::Info)
 
 /// Dials a few entries that have no connection. Kademlia would keep the dead ones, and hand them to everyone.
 pub fn probe(swarm: &mut Swarm<Behaviour>) {
-    let idle = entries(&mut swarm.behaviour_mut().kad).into_iter().filter(|(_, connected, _)| !connected);
+    let idle = entries(&mut swarm.behaviour_mut().kad)
+        .into_iter()
+        .filter(|(_, connected, _)| !connected);
     for (peer, ..) in idle.sample(&mut rand::rng(), PROBES_AT_ONCE) {
         _ = swarm.dial(DialOpts::peer_id(peer).build());
     }
@@ -40,13 +43,20 @@ pub fn probe(swarm: &mut Swarm<Behaviour>) {
 
 /// An address for each node that is connected, with its PeerID.
 pub fn live(kad: &mut Kademlia) -> Vec<Multiaddr> {
-    let connected = entries(kad).into_iter().filter(|(_, connected, _)| *connected);
-    connected.filter_map(|(peer, _, address)| address.with_p2p(peer).ok()).collect()
+    let connected = entries(kad)
+        .into_iter()
+        .filter(|(_, connected, _)| *connected);
+    connected
+        .filter_map(|(peer, _, address)| address.with_p2p(peer).ok())
+        .collect()
 }
 
 /// The known nodes that should hold the records of `key`.
 pub fn holders(kad: &mut Kademlia, key: RecordKey) -> Vec<PeerId> {
-    kad.get_closest_local_peers(&KBucketKey::new(key)).take(kad::K_VALUE.get()).map(KBucketKey::into_preimage).collect()
+    kad.get_closest_local_peers(&KBucketKey::new(key))
+        .take(kad::K_VALUE.get())
+        .map(KBucketKey::into_preimage)
+        .collect()
 }
 
 /// Of `peers`, those among which a look-up for `key` has found its holders.

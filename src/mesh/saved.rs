@@ -9,7 +9,11 @@ use crate::error::Result;
 use crate::keys::{Home, StateFile};
 use crate::util::{json_text, unix_millis};
 
-const FILE: StateFile = StateFile { name: "peers.json", format: "liop-peers-1", remedy: "Remove it; it is made anew" };
+const FILE: StateFile = StateFile {
+    name: "peers.json",
+    format: "liop-peers-1",
+    remedy: "Remove it; it is made anew",
+};
 const MAX_PEERS: usize = 24;
 const MAX_MESHES: usize = 16;
 const REFRESH_MILLIS: u64 = 60_000;
@@ -24,7 +28,10 @@ pub struct SavedPeers {
 
 impl SavedPeers {
     pub fn new(home: &Home, bootstrap: &[Multiaddr]) -> Self {
-        Self { home: home.clone(), mesh: json_text(&bootstrap.iter().collect::<std::collections::BTreeSet<_>>()) }
+        Self {
+            home: home.clone(),
+            mesh: json_text(&bootstrap.iter().collect::<std::collections::BTreeSet<_>>()),
+        }
     }
 
     pub fn load(&self) -> Result<Vec<Multiaddr>> {
@@ -36,18 +43,30 @@ impl SavedPeers {
         let (mut live, mut all, now) = (mesh.live_peers().await, self.all()?, unix_millis());
         live.truncate(MAX_PEERS);
         let (saved, before) = all.get(&self.mesh).cloned().unwrap_or_default();
-        let stale = now.saturating_sub(saved) > REFRESH_MILLIS && live.iter().any(|peer| !before.contains(peer));
+        let stale = now.saturating_sub(saved) > REFRESH_MILLIS
+            && live.iter().any(|peer| !before.contains(peer));
         if live.len() <= before.len() && !stale {
             return Ok(());
         }
-        let others: Vec<_> = before.into_iter().filter(|peer| !live.contains(peer)).collect();
-        all.insert(self.mesh.clone(), (now, live.into_iter().chain(others).take(MAX_PEERS).collect()));
+        let others: Vec<_> = before
+            .into_iter()
+            .filter(|peer| !live.contains(peer))
+            .collect();
+        all.insert(
+            self.mesh.clone(),
+            (
+                now,
+                live.into_iter().chain(others).take(MAX_PEERS).collect(),
+            ),
+        );
         if all.len() > MAX_MESHES {
             let oldest = all.values().map(|(saved, _)| *saved).min();
             all.retain(|_, (saved, _)| Some(*saved) != oldest);
         }
         // They are only a convenience, and a full or read-only home must not fail a query.
-        self.home.save(&FILE, &all).unwrap_or_else(|error| tracing::debug!("{error}"));
+        self.home
+            .save(&FILE, &all)
+            .unwrap_or_else(|error| tracing::debug!("{error}"));
         Ok(())
     }
 

@@ -13,8 +13,8 @@ use libp2p::request_response::{self, ProtocolSupport};
 use libp2p::swarm::NetworkBehaviour;
 use libp2p::swarm::behaviour::toggle::Toggle;
 use libp2p::{
-    PeerId, StreamProtocol, Swarm, Transport, dcutr, dns, identify, kad, noise, ping, relay, swarm, tcp, websocket,
-    yamux,
+    PeerId, StreamProtocol, Swarm, Transport, dcutr, dns, identify, kad, noise, ping, relay, swarm,
+    tcp, websocket, yamux,
 };
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
@@ -79,25 +79,35 @@ pub fn build(
     service: Option<Arc<dyn Service>>,
 ) -> Result<(Swarm<Behaviour>, Lobby)> {
     // Each connection and each sandbox takes a descriptor, and the usual soft limit is 1,024.
-    _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+    _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
     let (peer, lobby) = (keypair.public().to_peer_id(), Lobby::default());
     let tcp = || {
         let lobby = lobby.clone();
-        tcp::tokio::Transport::new(tcp::Config::default().nodelay(true)).map(move |stream, end: ConnectedPoint| {
-            end.is_listener().then(|| lobby.enter(&stream.0));
-            stream
-        })
+        tcp::tokio::Transport::new(tcp::Config::default().nodelay(true)).map(
+            move |stream, end: ConnectedPoint| {
+                end.is_listener().then(|| lobby.enter(&stream.0));
+                stream
+            },
+        )
     };
-    let (relayed, circuit) = (role == Role::Member).then(|| relay::client::new(peer)).unzip();
+    let (relayed, circuit) = (role == Role::Member)
+        .then(|| relay::client::new(peer))
+        .unzip();
     // A machine with no resolver can still dial numeric addresses.
     let base = || {
         dns::tokio::Transport::system(tcp()).unwrap_or_else(|_| {
-            dns::tokio::Transport::custom(tcp(), dns::ResolverConfig::default(), dns::ResolverOpts::default())
+            dns::tokio::Transport::custom(
+                tcp(),
+                dns::ResolverConfig::default(),
+                dns::ResolverOpts::default(),
+            )
         })
     };
     let mut websocket = websocket::Config::new(base());
     let tls = tls.clone();
-    let mut secure = websocket::Config::new(base().and_then(move |stream, end| handshake(tls, stream, end)));
+    let mut secure =
+        websocket::Config::new(base().and_then(move |stream, end| handshake(tls, stream, end)));
     websocket.set_max_data_size(MAX_FRAME_BYTES);
     secure.set_max_data_size(MAX_FRAME_BYTES);
     let mut multiplexer = yamux::Config::default();
@@ -133,21 +143,38 @@ pub fn build(
     let limits = ConnectionLimits::default()
         .with_max_established_incoming(Some(4 * MAX_STRANGERS as u32))
         .with_max_established_per_peer(Some(MAX_PER_PEER));
-    let requests =
-        request_response::Config::default().with_request_timeout(REQUEST_TIME).with_max_concurrent_streams(MAX_STREAMS);
+    let requests = request_response::Config::default()
+        .with_request_timeout(REQUEST_TIME)
+        .with_max_concurrent_streams(MAX_STREAMS);
     let rolls = request_response::Config::default()
         .with_request_timeout(DIAL_TIME)
         .with_max_concurrent_streams(MAX_ROLL_STREAMS);
     let behaviour = Behaviour {
         limits: connection_limits::Behaviour::new(limits),
-        identify: identify::Behaviour::new(identify::Config::new("/liop/1.0.0".into(), keypair.public())),
+        identify: identify::Behaviour::new(identify::Config::new(
+            "/liop/1.0.0".into(),
+            keypair.public(),
+        )),
         ping: ping::Behaviour::new(ping::Config::new().with_interval(PING_EVERY)),
         kad,
-        relay: (role == Role::Relay).then(|| relay::Behaviour::new(peer, relaying())).into(),
-        punch: circuit.is_some().then(|| dcutr::Behaviour::new(peer)).into(),
+        relay: (role == Role::Relay)
+            .then(|| relay::Behaviour::new(peer, relaying()))
+            .into(),
+        punch: circuit
+            .is_some()
+            .then(|| dcutr::Behaviour::new(peer))
+            .into(),
         circuit: circuit.into(),
-        roll: request_response::Behaviour::with_codec(Codec::small(MAX_PAGE_BYTES), [(ROLL, support.clone())], rolls),
-        query: request_response::Behaviour::with_codec(Codec::new(service), [(QUERY, support)], requests),
+        roll: request_response::Behaviour::with_codec(
+            Codec::small(MAX_PAGE_BYTES),
+            [(ROLL, support.clone())],
+            rolls,
+        ),
+        query: request_response::Behaviour::with_codec(
+            Codec::new(service),
+            [(QUERY, support)],
+            requests,
+        ),
     };
     let config = swarm::Config::with_tokio_executor().with_idle_connection_timeout(IDLE_TIME);
     // A request goes out with the name of its protocol, and not a round trip after it.
@@ -160,7 +187,12 @@ pub fn store(peer: PeerId) -> MemoryStore {
     let (max_providers_per_key, max_provided_keys) = (MAX_SITES, 2 * MAX_RECORDS);
     MemoryStore::with_config(
         peer,
-        MemoryStoreConfig { max_records: 0, max_value_bytes: 0, max_providers_per_key, max_provided_keys },
+        MemoryStoreConfig {
+            max_records: 0,
+            max_value_bytes: 0,
+            max_providers_per_key,
+            max_provided_keys,
+        },
     )
 }
 

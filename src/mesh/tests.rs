@@ -29,12 +29,18 @@ impl Service for Mute {
 
 async fn node(listen: &[Multiaddr], role: Role) -> (Mesh, PeerId, Vec<Multiaddr>) {
     let key = Keypair::generate_ed25519();
-    let (mesh, addresses) = Mesh::serve(&key, [listen, &[]], &Tls::default(), role, Arc::new(Mute)).await.expect("up");
+    let (mesh, addresses) = Mesh::serve(&key, [listen, &[]], &Tls::default(), role, Arc::new(Mute))
+        .await
+        .expect("up");
     (mesh, key.public().to_peer_id(), addresses)
 }
 
 async fn relay() -> (Mesh, Multiaddr) {
-    let (mesh, _, mut addresses) = node(&["/ip4/127.0.0.1/tcp/0".parse().expect("an address")], Role::Relay).await;
+    let (mesh, _, mut addresses) = node(
+        &["/ip4/127.0.0.1/tcp/0".parse().expect("an address")],
+        Role::Relay,
+    )
+    .await;
     (mesh, addresses.remove(0))
 }
 
@@ -68,11 +74,23 @@ async fn look_up(relay: &Multiaddr, sites: usize) -> Found {
 #[tokio::test(flavor = "multi_thread")]
 async fn all_500_sites_of_a_name_are_found_and_reached_and_a_full_list_says_so() {
     let (_relay, address) = relay().await;
-    let sites = |count| stream::iter(0..count).map(|_| site(&address)).buffer_unordered(8).collect::<Vec<_>>();
+    let sites = |count| {
+        stream::iter(0..count)
+            .map(|_| site(&address))
+            .buffer_unordered(8)
+            .collect::<Vec<_>>()
+    };
     let _sites = sites(500).await;
     let (found, agent) = (look_up(&address, 500).await, agent());
     assert!(!found.partial);
-    try_join_all(found.providers.iter().map(|(peer, addresses)| agent.connect(*peer, addresses))).await.expect("all");
+    try_join_all(
+        found
+            .providers
+            .iter()
+            .map(|(peer, addresses)| agent.connect(*peer, addresses)),
+    )
+    .await
+    .expect("all");
     let _more = sites(MAX_SITES - 499).await;
     assert!(look_up(&address, MAX_SITES).await.partial);
 }
@@ -82,16 +100,30 @@ async fn twenty_agents_at_once_reach_one_site_through_its_relay() {
     let (_relay, address) = relay().await;
     let (_site, peer, circuit) = site(&address).await;
     let (agents, circuits) = (Vec::from_iter((0..20).map(|_| agent())), [circuit]);
-    try_join_all(agents.iter().map(|agent| agent.join(&address))).await.expect("joined");
-    let contacts = try_join_all(agents.iter().map(|agent| agent.connect(peer, &circuits))).await.expect("all");
+    try_join_all(agents.iter().map(|agent| agent.join(&address)))
+        .await
+        .expect("joined");
+    let contacts = try_join_all(agents.iter().map(|agent| agent.connect(peer, &circuits)))
+        .await
+        .expect("all");
     assert!(contacts.iter().all(|contact| contact.relayed));
 }
 
 #[tokio::test]
 async fn a_node_without_a_relay_takes_no_call_from_a_peer_that_it_has_dialled() {
-    let (mut swarm, lobby) =
-        swarm::build(&Keypair::generate_ed25519(), &Tls::default(), Role::Direct, None).expect("up");
-    let listening = listen::listen(&mut swarm, &"/ip4/127.0.0.1/tcp/0".parse().expect("an address")).await.expect("up");
+    let (mut swarm, lobby) = swarm::build(
+        &Keypair::generate_ed25519(),
+        &Tls::default(),
+        Role::Direct,
+        None,
+    )
+    .expect("up");
+    let listening = listen::listen(
+        &mut swarm,
+        &"/ip4/127.0.0.1/tcp/0".parse().expect("an address"),
+    )
+    .await
+    .expect("up");
     let far = Mesh::spawn(Driver::new(swarm, lobby, Role::Direct, None));
     for role in [Role::Member, Role::Direct] {
         let (near, peer, _) = node(&[], role).await;
@@ -99,6 +131,11 @@ async fn a_node_without_a_relay_takes_no_call_from_a_peer_that_it_has_dialled() 
         while far.connect(peer, &[]).await.is_err() {
             tokio::task::yield_now().await;
         }
-        assert_eq!(far.request(peer, Frame::new([0; 16], Vec::new())).await.is_ok(), role == Role::Member);
+        assert_eq!(
+            far.request(peer, Frame::new([0; 16], Vec::new()))
+                .await
+                .is_ok(),
+            role == Role::Member
+        );
     }
 }

@@ -22,8 +22,13 @@ where
     S: AsyncRead + AsyncWrite + Unpin,
 {
     let ConnectedPoint::Dialer { address, .. } = end else {
-        let server = tls.server.ok_or_else(|| io::Error::other("this node has no certificate"))?;
-        return TlsAcceptor::from(server).accept(stream).await.map(Into::into);
+        let server = tls
+            .server
+            .ok_or_else(|| io::Error::other("this node has no certificate"))?;
+        return TlsAcceptor::from(server)
+            .accept(stream)
+            .await
+            .map(Into::into);
     };
     let name = match address.iter().next() {
         Some(Protocol::Ip4(ip)) => ServerName::from(ip),
@@ -33,13 +38,22 @@ where
         }
         _ => return Err(io::Error::other("the address names no host")),
     };
-    TlsConnector::from(tls.client().map_err(io::Error::other)?).connect(name, stream).await.map(Into::into)
+    TlsConnector::from(tls.client().map_err(io::Error::other)?)
+        .connect(name, stream)
+        .await
+        .map(Into::into)
 }
 
 /// `address` without its TLS, if it has any.
 pub fn bare(address: &Multiaddr) -> Option<Multiaddr> {
     let without: Multiaddr = (address.iter().filter(|part| *part != Protocol::Tls))
-        .map(|part| if let Protocol::Wss(path) = part { Protocol::Ws(path) } else { part })
+        .map(|part| {
+            if let Protocol::Wss(path) = part {
+                Protocol::Ws(path)
+            } else {
+                part
+            }
+        })
         .collect();
     (without != *address).then_some(without)
 }
@@ -47,7 +61,12 @@ pub fn bare(address: &Multiaddr) -> Option<Multiaddr> {
 fn secured(address: &Multiaddr) -> Multiaddr {
     address
         .iter()
-        .flat_map(|part| matches!(part, Protocol::Ws(_)).then_some(Protocol::Tls).into_iter().chain([part]))
+        .flat_map(|part| {
+            matches!(part, Protocol::Ws(_))
+                .then_some(Protocol::Tls)
+                .into_iter()
+                .chain([part])
+        })
         .collect()
 }
 
@@ -57,24 +76,41 @@ impl<T: Transport + Unpin> Transport for Wss<T> {
     type ListenerUpgrade = T::ListenerUpgrade;
     type Dial = T::Dial;
 
-    fn listen_on(&mut self, id: ListenerId, address: Multiaddr) -> Result<(), TransportError<T::Error>> {
-        let inner = bare(&address).ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
-        self.0.listen_on(id, inner).map_err(|error| as_asked(error, address))
+    fn listen_on(
+        &mut self,
+        id: ListenerId,
+        address: Multiaddr,
+    ) -> Result<(), TransportError<T::Error>> {
+        let inner =
+            bare(&address).ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
+        self.0
+            .listen_on(id, inner)
+            .map_err(|error| as_asked(error, address))
     }
 
     fn remove_listener(&mut self, id: ListenerId) -> bool {
         self.0.remove_listener(id)
     }
 
-    fn dial(&mut self, address: Multiaddr, options: DialOpts) -> Result<T::Dial, TransportError<T::Error>> {
-        let inner = bare(&address).ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
-        self.0.dial(inner, options).map_err(|error| as_asked(error, address))
+    fn dial(
+        &mut self,
+        address: Multiaddr,
+        options: DialOpts,
+    ) -> Result<T::Dial, TransportError<T::Error>> {
+        let inner =
+            bare(&address).ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
+        self.0
+            .dial(inner, options)
+            .map_err(|error| as_asked(error, address))
     }
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<TransportEvent<T::ListenerUpgrade, T::Error>> {
+    fn poll(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<TransportEvent<T::ListenerUpgrade, T::Error>> {
         Pin::new(&mut self.0).poll(context).map(|mut event| {
-            if let TransportEvent::NewAddress { listen_addr, .. } | TransportEvent::AddressExpired { listen_addr, .. } =
-                &mut event
+            if let TransportEvent::NewAddress { listen_addr, .. }
+            | TransportEvent::AddressExpired { listen_addr, .. } = &mut event
             {
                 *listen_addr = secured(listen_addr);
             }

@@ -54,24 +54,44 @@ impl Herald {
             refused: None,
             circuit: None,
         };
-        Self { mesh, saved, ties: bootstrap.iter().enumerate().map(tie).collect(), stale: Arc::default() }
+        Self {
+            mesh,
+            saved,
+            ties: bootstrap.iter().enumerate().map(tie).collect(),
+            stale: Arc::default(),
+        }
     }
 
     /// Joins and announces for the first time. Gives the addresses at relays too.
     pub async fn arrive(&mut self, names: Vec<String>) -> Result<(Announced, Vec<Multiaddr>)> {
         let peers = self.saved.load()?;
-        without_stragglers(self.ties.iter_mut().map(|tie| tie.renew(&self.mesh)), CHECK_EVERY).await;
+        without_stragglers(
+            self.ties.iter_mut().map(|tie| tie.renew(&self.mesh)),
+            CHECK_EVERY,
+        )
+        .await;
         // A node with no bootstrap node is found by the others again, and need not wait for any.
         if !self.ties.is_empty() && self.ties.iter().all(|tie| tie.joined.is_none()) {
             without_stragglers(peers.iter().map(|peer| self.mesh.join(peer)), CHECK_EVERY).await;
         }
         let mut announced = Announced::new();
         announce(&self.mesh, names, &mut announced, true).await;
-        Ok((announced, self.ties.iter().filter_map(|tie| tie.circuit.clone()).collect()))
+        Ok((
+            announced,
+            self.ties
+                .iter()
+                .filter_map(|tie| tie.circuit.clone())
+                .collect(),
+        ))
     }
 
     pub async fn stay(mut self, mut announced: Announced, names: impl Fn() -> Vec<String>) {
-        let Self { mesh, saved, ties, stale } = &mut self;
+        let Self {
+            mesh,
+            saved,
+            ties,
+            stale,
+        } = &mut self;
         let keep = async |tie: &mut Tie| loop {
             let backoff = (CHECK_EVERY * 2u32.pow(tie.failures.min(4))).min(LONGEST_BACKOFF);
             sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
@@ -96,7 +116,9 @@ impl Tie {
     /// Connects again if need be, and says whether the other may have forgotten this node, or it has a new address.
     async fn renew(&mut self, mesh: &Mesh) -> Result<bool> {
         let before = self.joined.take();
-        let joined = mesh.join(before.as_ref().map_or(&self.given, |(address, _)| address)).await;
+        let joined = mesh
+            .join(before.as_ref().map_or(&self.given, |(address, _)| address))
+            .await;
         let (address, contact) = joined.inspect_err(|error| {
             if self.failures == 0 {
                 tracing::warn!("{error}. This node goes on, and keeps trying");
@@ -105,10 +127,19 @@ impl Tie {
         })?;
         let mut new = before.is_none_or(|(_, connection)| connection != contact.latest);
         (self.joined, self.failures) = (Some((address.clone(), contact.latest)), 0);
-        if self.wants_relay && (new || self.refused.is_none_or(|when| when.elapsed() > RESERVE_AGAIN)) {
+        if self.wants_relay
+            && (new
+                || self
+                    .refused
+                    .is_none_or(|when| when.elapsed() > RESERVE_AGAIN))
+        {
             match mesh.reserve(&address).await {
-                Ok((circuit, fresh)) => (self.circuit, self.refused, new) = (Some(circuit), None, new || fresh),
-                Err(error) if self.refused.replace(Instant::now()).is_none() => tracing::info!("{error}"),
+                Ok((circuit, fresh)) => {
+                    (self.circuit, self.refused, new) = (Some(circuit), None, new || fresh)
+                }
+                Err(error) if self.refused.replace(Instant::now()).is_none() => {
+                    tracing::info!("{error}")
+                }
                 Err(_) => {}
             }
         }
@@ -120,17 +151,26 @@ impl Tie {
 async fn announce(mesh: &Mesh, names: Vec<String>, announced: &mut Announced, all: bool) {
     let catalog = (!names.is_empty()).then_some(None);
     let names: Vec<_> = names.into_iter().map(Some).chain(catalog).collect();
-    for (name, _) in announced.extract_if(|name, _| !names.contains(name)).collect::<Vec<_>>() {
+    for (name, _) in announced
+        .extract_if(|name, _| !names.contains(name))
+        .collect::<Vec<_>>()
+    {
         mesh.withdraw(topic(&name)).await;
     }
     for some in names.chunks(TOPICS_AT_ONCE) {
         let each = async |name: &Option<String>| {
             let (holders, before) = (mesh.holders(topic(name)).await, announced.get(name));
-            let newcomers = holders.iter().filter(|peer| !before.is_some_and(|before| before.contains(peer))).count();
+            let newcomers = holders
+                .iter()
+                .filter(|peer| !before.is_some_and(|before| before.contains(peer)))
+                .count();
             if before.is_some() && !all && (newcomers == 0 || newcomers * 4 < holders.len()) {
                 return None;
             }
-            mesh.announce(topic(name)).await.inspect_err(|error| tracing::warn!("{error}")).ok()?;
+            mesh.announce(topic(name))
+                .await
+                .inspect_err(|error| tracing::warn!("{error}"))
+                .ok()?;
             if before.is_none() {
                 mesh.confirm(topic(name)).await;
             }
@@ -147,7 +187,11 @@ async fn keep_company(mesh: &Mesh, saved: &SavedPeers) -> Result<()> {
         return saved.refresh(mesh).await;
     }
     let peers = saved.load()?;
-    _ = timeout(CHECK_EVERY * 2, join_all(peers.iter().map(|peer| mesh.join(peer)))).await;
+    _ = timeout(
+        CHECK_EVERY * 2,
+        join_all(peers.iter().map(|peer| mesh.join(peer))),
+    )
+    .await;
     Ok(())
 }
 

@@ -61,10 +61,14 @@ impl Node {
         let home = Home::open(home.as_ref())?;
         let owner = home.identity()?;
         let own_agent = [owner.scout().peer_id(), owner.peer_id()];
-        let tls = config.node.tls.load_unless(config.node.development)?.unwrap_or_else(|| {
-            config.node.listen = config.node.listen.iter().map(bare_on_loopback).collect();
-            Tls::default()
-        });
+        let tls = config
+            .node
+            .tls
+            .load_unless(config.node.development)?
+            .unwrap_or_else(|| {
+                config.node.listen = config.node.listen.iter().map(bare_on_loopback).collect();
+                Tls::default()
+            });
         let identity = Arc::new(identity_beside(owner, &config.node.bootstrap, &tls).await?);
         if config.node.development {
             tracing::warn!(
@@ -72,44 +76,88 @@ impl Node {
             );
         }
         if config.node.listen.is_empty() {
-            config.node.listen.push(Multiaddr::from(std::net::Ipv4Addr::LOCALHOST).with(Protocol::Tcp(0)));
+            config
+                .node
+                .listen
+                .push(Multiaddr::from(std::net::Ipv4Addr::LOCALHOST).with(Protocol::Tcp(0)));
         }
         let (settings, signer, folder) = (config.clone(), Arc::clone(&identity), home.clone());
-        let open =
-            move || (!settings.datasets.is_empty()).then(|| Origin::open(&settings, &folder, signer)).transpose();
+        let open = move || {
+            (!settings.datasets.is_empty())
+                .then(|| Origin::open(&settings, &folder, signer))
+                .transpose()
+        };
         let origin = blocking(open).await?;
         let desk = Arc::new(Desk::new(origin, own_agent));
         let (peer, node) = (identity.peer_id(), &config.node);
         // A call through a relay would go around the check of client certificates.
-        let relay =
-            node.relay && node.tls.client_ca.is_none() && desk.origin.is_some() && node.external_address.is_empty();
+        let relay = node.relay
+            && node.tls.client_ca.is_none()
+            && desk.origin.is_some()
+            && node.external_address.is_empty();
         let role = match desk.origin {
             None if node.relay => Role::Relay,
             _ if relay => Role::Member,
             _ => Role::Direct,
         };
-        let (mesh, mut addresses) =
-            Mesh::serve(&identity.keypair(), [&node.listen, &node.external_address], &tls, role, desk.clone()).await?;
-        let mut herald = Herald::new(mesh.clone(), SavedPeers::new(&home, &node.bootstrap), &node.bootstrap, relay);
+        let (mesh, mut addresses) = Mesh::serve(
+            &identity.keypair(),
+            [&node.listen, &node.external_address],
+            &tls,
+            role,
+            desk.clone(),
+        )
+        .await?;
+        let mut herald = Herald::new(
+            mesh.clone(),
+            SavedPeers::new(&home, &node.bootstrap),
+            &node.bootstrap,
+            relay,
+        );
         let (announced, circuits) = herald.arrive(desk.names()).await?;
-        addresses.extend(circuits.into_iter().map(|circuit| circuit.with(Protocol::P2p(peer))));
-        let inner = Arc::new(Inner { desk, addresses, stale: Arc::clone(&herald.stale) });
+        addresses.extend(
+            circuits
+                .into_iter()
+                .map(|circuit| circuit.with(Protocol::P2p(peer))),
+        );
+        let inner = Arc::new(Inner {
+            desk,
+            addresses,
+            stale: Arc::clone(&herald.stale),
+        });
         let mut tasks = JoinSet::new();
         let [announcing, checking, controlling] = [(); 3].map(|()| Arc::clone(&inner));
         tasks.spawn(herald.stay(announced, move || announcing.desk.names()));
         tasks.spawn(Arc::clone(&inner).upkeep());
         if inner.desk.origin.is_some() {
-            tasks.spawn(control::listen(&home, Arc::new(move |action| controlling.act(action)))?);
+            tasks.spawn(control::listen(
+                &home,
+                Arc::new(move |action| controlling.act(action)),
+            )?);
         }
         let mut metrics = None;
         if let Some(address) = node.metrics {
-            let counts = inner.desk.origin.as_ref().map(|origin| origin.metrics.clone()).unwrap_or_default();
-            let (address, server) =
-                counts.listen(address, move || checking.desk.origin.iter().all(Origin::is_sound)).await?;
+            let counts = inner
+                .desk
+                .origin
+                .as_ref()
+                .map(|origin| origin.metrics.clone())
+                .unwrap_or_default();
+            let (address, server) = counts
+                .listen(address, move || {
+                    checking.desk.origin.iter().all(Origin::is_sound)
+                })
+                .await?;
             tasks.spawn(server);
             metrics = Some(address);
         }
-        Ok(Self { peer, mesh, inner, metrics, _tasks: tasks })
+        Ok(Self {
+            peer,
+            mesh,
+            inner,
+            metrics,
+            _tasks: tasks,
+        })
     }
 
     /// Reads the tables again, and the datasets of the config file. On an error the node serves what it did.
@@ -145,31 +193,46 @@ impl Node {
 
 impl std::fmt::Debug for Node {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Node").field("addresses", &self.addresses()).finish_non_exhaustive()
+        f.debug_struct("Node")
+            .field("addresses", &self.addresses())
+            .finish_non_exhaustive()
     }
 }
 
 impl Inner {
     fn act(&self, action: Action) -> Result<Value> {
-        let served = self.desk.origin.as_ref().and_then(|origin| Some((origin, origin.office.as_ref()?)));
-        let (origin, office) = served.ok_or_else(|| Error::local("a bootstrap node has no datasets"))?;
+        let served = self
+            .desk
+            .origin
+            .as_ref()
+            .and_then(|origin| Some((origin, origin.office.as_ref()?)));
+        let (origin, office) =
+            served.ok_or_else(|| Error::local("a bootstrap node has no datasets"))?;
         match action {
             Action::Reload => {
                 let reloaded = origin.reload();
                 office.note(
-                    if reloaded.is_ok() { "reload" } else { "reload_failed" },
+                    if reloaded.is_ok() {
+                        "reload"
+                    } else {
+                        "reload_failed"
+                    },
                     None,
                     None,
                     None,
                     Value::Null,
                 )?;
-                reloaded.map_err(|error| Error::local(format!("{error}\nThe node goes on serving what it had")))?;
+                reloaded.map_err(|error| {
+                    Error::local(format!("{error}\nThe node goes on serving what it had"))
+                })?;
                 self.stale.notify_one();
                 self.act(Action::Status)
             }
-            Action::Status => {
-                Ok(json!(Status { running: true, addresses: self.addresses.clone(), ..office.status()? }))
-            }
+            Action::Status => Ok(json!(Status {
+                running: true,
+                addresses: self.addresses.clone(),
+                ..office.status()?
+            })),
             action => office.act(action),
         }
     }
@@ -184,13 +247,19 @@ impl Inner {
     }
 
     fn sum_up(&self) {
-        self.desk.origin.iter().flat_map(|origin| &origin.office).for_each(|office| office.audit.sum_up());
+        self.desk
+            .origin
+            .iter()
+            .flat_map(|origin| &origin.office)
+            .for_each(|office| office.audit.sum_up());
     }
 }
 
 impl Service for Desk {
     fn knows(&self, session: &[u8; 16]) -> Option<bool> {
-        self.sessions.welcome(session).map(|welcome| welcome == Welcome::Named)
+        self.sessions
+            .welcome(session)
+            .map(|welcome| welcome == Welcome::Named)
     }
 
     fn names(&self, peer: PeerId) -> bool {
@@ -223,6 +292,9 @@ async fn identity_beside(owner: Identity, bootstrap: &[Multiaddr], tls: &Tls) ->
         return Ok(owner);
     }
     let node = owner.beside_bootstrap();
-    tracing::info!("the bootstrap node has this home's PeerID, so this node is {}", node.peer_id());
+    tracing::info!(
+        "the bootstrap node has this home's PeerID, so this node is {}",
+        node.peer_id()
+    );
     Ok(node)
 }

@@ -11,8 +11,15 @@ use crate::util::{clipped, unix_millis};
 const SHOWN_INPUT_CHARS: usize = 2000;
 
 impl Origin {
-    pub(super) fn approve(&self, caller: &Caller, served: &Served, trail: &Trail) -> Result<(), Refusal> {
-        let Some(office) = self.office.as_ref().filter(|_| served.tool.is_none()) else { return Ok(()) };
+    pub(super) fn approve(
+        &self,
+        caller: &Caller,
+        served: &Served,
+        trail: &Trail,
+    ) -> Result<(), Refusal> {
+        let Some(office) = self.office.as_ref().filter(|_| served.tool.is_none()) else {
+            return Ok(());
+        };
         let (query, agent, named) = (&trail.call.query, caller.agent(), caller.is_named());
         let image_id = query.logic.image_id();
         let enqueue = || {
@@ -24,10 +31,18 @@ impl Origin {
                 since: unix_millis(),
                 columns: trail.event.columns.clone(),
                 inputs: clipped(&query.inputs_json(), SHOWN_INPUT_CHARS),
-                logic: office.audit.keep(query.logic.source().bytes(), trail.ration())?,
+                logic: office
+                    .audit
+                    .keep(query.logic.source().bytes(), trail.ration())?,
             })
         };
-        let standing = match office.approvals.standing(served.name(), &image_id, &trail.event.columns, agent, named) {
+        let standing = match office.approvals.standing(
+            served.name(),
+            &image_id,
+            &trail.event.columns,
+            agent,
+            named,
+        ) {
             Standing::Rejected => Standing::Rejected,
             _ if !served.policy().require_approval => Standing::Accepted,
             Standing::Unseen => enqueue().map_err(Refusal::fault)?,
@@ -36,7 +51,10 @@ impl Origin {
         match standing {
             Standing::Accepted => Ok(()),
             Standing::Rejected => Err(Refusal::Rejected),
-            standing => Err(Refusal::AwaitsApproval { image_id, queued: matches!(standing, Standing::Waiting) }),
+            standing => Err(Refusal::AwaitsApproval {
+                image_id,
+                queued: matches!(standing, Standing::Waiting),
+            }),
         }
     }
 }

@@ -23,7 +23,11 @@ pub struct Desk {
 
 impl Desk {
     pub fn new(origin: Option<Origin>, own_agent: [PeerId; 2]) -> Self {
-        Self { origin, sessions: Sessions::default(), own_agent }
+        Self {
+            origin,
+            sessions: Sessions::default(),
+            own_agent,
+        }
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -50,54 +54,97 @@ impl Desk {
     }
 
     fn agent_behind(&self, peer: PeerId) -> PeerId {
-        if peer == self.own_agent[0] { self.own_agent[1] } else { peer }
+        if peer == self.own_agent[0] {
+            self.own_agent[1]
+        } else {
+            peer
+        }
     }
 
-    fn respond(&self, peer: PeerId, session: &SessionId, request: Request) -> Result<Response, Refusal> {
+    fn respond(
+        &self,
+        peer: PeerId,
+        session: &SessionId,
+        request: Request,
+    ) -> Result<Response, Refusal> {
         let agent = self.agent_behind(peer);
         Ok(match (request, &self.origin) {
             (Request::Catalog, _) => Response::Catalog(self.names()),
             (_, None) => return Err(Refusal::NoDataset),
-            (Request::Describe(name), Some(origin)) => Response::Manifest(origin.find(&name)?.signed.clone()),
-            (Request::Hello(nonce), Some(origin)) => match origin.welcome(&agent) {
-                Some(welcome) => {
-                    Response::Offer(self.sessions.offer(&origin.identity, agent, welcome, &nonce, Instant::now()))
-                }
-                None => return Err(origin.turn_away(agent, Refusal::NotAllowed(agent).told(false)).into()),
-            },
-            (Request::Sealed(sealed), Some(origin)) => {
-                self.unseal(origin, agent, session, sealed).map_err(|error| origin.turn_away(agent, error))?
+            (Request::Describe(name), Some(origin)) => {
+                Response::Manifest(origin.find(&name)?.signed.clone())
             }
+            (Request::Hello(nonce), Some(origin)) => match origin.welcome(&agent) {
+                Some(welcome) => Response::Offer(self.sessions.offer(
+                    &origin.identity,
+                    agent,
+                    welcome,
+                    &nonce,
+                    Instant::now(),
+                )),
+                None => {
+                    return Err(origin
+                        .turn_away(agent, Refusal::NotAllowed(agent).told(false))
+                        .into());
+                }
+            },
+            (Request::Sealed(sealed), Some(origin)) => self
+                .unseal(origin, agent, session, sealed)
+                .map_err(|error| origin.turn_away(agent, error))?,
         })
     }
 
-    fn unseal(&self, origin: &Origin, agent: PeerId, session: &SessionId, sealed: Sealed) -> Result<Response> {
+    fn unseal(
+        &self,
+        origin: &Origin,
+        agent: PeerId,
+        session: &SessionId,
+        sealed: Sealed,
+    ) -> Result<Response> {
         let (keys, ask) = match self.sessions.open(agent, session, &sealed, Instant::now()) {
             Ok(opened) => opened,
             Err(Rejected::NoSession) => return Ok(Response::NoSession),
             Err(Rejected::Altered) => {
-                return Err(Error::invalid("the request was altered on its way, and was not run"));
+                return Err(Error::invalid(
+                    "the request was altered on its way, and was not run",
+                ));
             }
-            Err(Rejected::Replayed) => return Err(Error::invalid("the request is a replay, and was not run again")),
+            Err(Rejected::Replayed) => {
+                return Err(Error::invalid(
+                    "the request is a replay, and was not run again",
+                ));
+            }
         };
         let reply = serve(origin, agent, &ask, &keys.receipt).unwrap_or_else(Reply::Refused);
-        Ok(Response::Sealed(keys.seal_reply(sealed.sequence, &encode(&reply))))
+        Ok(Response::Sealed(
+            keys.seal_reply(sealed.sequence, &encode(&reply)),
+        ))
     }
 }
 
 fn serve(origin: &Origin, agent: PeerId, ask: &[u8], key: &Secret) -> Result<Reply> {
     let turn_away = |error| origin.turn_away(agent, error);
     let Ask { question, token } = decode(ask).ok_or_else(|| turn_away(unreadable()))?;
-    let asker = Asker { peer: agent, token: token.as_deref() };
+    let asker = Asker {
+        peer: agent,
+        token: token.as_deref(),
+    };
     match question {
-        Question::Run(run) => {
-            origin.answer(asker, &run.into_call().map_err(turn_away)?, key).map(Box::new).map(Reply::Answer)
-        }
+        Question::Run(run) => origin
+            .answer(asker, &run.into_call().map_err(turn_away)?, key)
+            .map(Box::new)
+            .map(Reply::Answer),
         Question::Budget(name) => {
             let left = origin.find(&name).and_then(|served| {
-                Ok(origin.budget_of(&origin.admission.admit(asker, &name, &served.allow, origin.grants())?, &served))
+                Ok(origin.budget_of(
+                    &origin
+                        .admission
+                        .admit(asker, &name, &served.allow, origin.grants())?,
+                    &served,
+                ))
             });
-            left.map(Reply::Budget).map_err(|refusal| turn_away(refusal.told(false)))
+            left.map(Reply::Budget)
+                .map_err(|refusal| turn_away(refusal.told(false)))
         }
     }
 }

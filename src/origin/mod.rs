@@ -70,10 +70,20 @@ impl Origin {
     pub fn open(config: &Config, home: &Home, identity: Arc<Identity>) -> Result<Self> {
         let node = &config.node;
         let carry_on_in_memory = node.on_store_error == OnStoreError::Memory;
-        let office = Office::open(home, carry_on_in_memory).map_err(|error| Error::local(error.to_string()))?;
+        let office = Office::open(home, carry_on_in_memory)
+            .map_err(|error| Error::local(error.to_string()))?;
         let sandbox = Sandbox::start(config.worker.clone(), node.require_landlock)?;
-        let issuers = node.issuer.iter().cloned().map(Issuer::new).collect::<Result<_>>()?;
-        let audience = if node.development { Audience::Development } else { Audience::Production };
+        let issuers = node
+            .issuer
+            .iter()
+            .cloned()
+            .map(Issuer::new)
+            .collect::<Result<_>>()?;
+        let audience = if node.development {
+            Audience::Development
+        } else {
+            Audience::Production
+        };
         let origin = Self {
             config: Mutex::new(config.clone()),
             admission: Admission::new(node.requests_per_minute, issuers),
@@ -94,21 +104,35 @@ impl Origin {
     }
 
     /// Answers `call` on this machine, from made-up rows under the manifest's rules.
-    pub fn rehearse(manifest: Manifest, call: &Call, worker: Option<PathBuf>, key: &Secret) -> Result<Answer> {
+    pub fn rehearse(
+        manifest: Manifest,
+        call: &Call,
+        worker: Option<PathBuf>,
+        key: &Secret,
+    ) -> Result<Answer> {
         let identity = Arc::new(Identity::ephemeral());
         let (served, peer) = (Served::mock(manifest, &identity)?, identity.peer_id());
         // There is no data to guard, and the logic is the user's own.
-        let origin = Self::local(vec![served.into()], identity, Sandbox::start(worker, false)?, Audience::Rehearsal);
+        let origin = Self::local(
+            vec![served.into()],
+            identity,
+            Sandbox::start(worker, false)?,
+            Audience::Rehearsal,
+        );
         origin.answer(Asker { peer, token: None }, call, key)
     }
 
     pub fn names(&self) -> Vec<String> {
-        lock(&self.datasets).iter().map(|served| served.name().into()).collect()
+        lock(&self.datasets)
+            .iter()
+            .map(|served| served.name().into())
+            .collect()
     }
 
     /// The best welcome that `peer` has on any dataset. Anyone may turn out to have a token.
     pub fn welcome(&self, peer: &PeerId) -> Option<Welcome> {
-        let standing = |served: &Arc<Served>| served.allow.standing(peer, served.name(), self.grants());
+        let standing =
+            |served: &Arc<Served>| served.allow.standing(peer, served.name(), self.grants());
         let best = lock(&self.datasets).iter().filter_map(standing).max();
         best.or(self.admission.takes_tokens().then_some(Welcome::Stranger))
     }
@@ -116,11 +140,19 @@ impl Origin {
     /// Whether it can still charge and record.
     pub fn is_sound(&self) -> bool {
         self.carry_on_in_memory
-            || self.office.iter().all(|office| office.ledger.is_sound() && office.audit.check().is_ok())
+            || self
+                .office
+                .iter()
+                .all(|office| office.ledger.is_sound() && office.audit.check().is_ok())
     }
 
     /// An origin whose answers stay on this machine.
-    fn local(datasets: Vec<Arc<Served>>, identity: Arc<Identity>, sandbox: Sandbox, audience: Audience) -> Self {
+    fn local(
+        datasets: Vec<Arc<Served>>,
+        identity: Arc<Identity>,
+        sandbox: Sandbox,
+        audience: Audience,
+    ) -> Self {
         Self {
             identity,
             datasets: Mutex::new(datasets),
@@ -141,27 +173,49 @@ impl Origin {
     fn load(&self, config: &Config) -> Result<()> {
         let node = &config.node;
         let recognizer = recognizer(&config.datasets, &node.ner_model)?;
-        let host = Host { node: &self.identity, development: node.development, recognizer };
+        let host = Host {
+            node: &self.identity,
+            development: node.development,
+            recognizer,
+        };
         let load = |settings: &DatasetSettings| {
             let served = Served::load(settings, &host)?;
-            if settings.allow.is_empty() && !self.admission.takes_tokens() && self.grants().list().is_empty() {
-                tracing::warn!("dataset {:?} allows no agent yet; name one with `liop allow PEERID`", settings.name);
+            if settings.allow.is_empty()
+                && !self.admission.takes_tokens()
+                && self.grants().list().is_empty()
+            {
+                tracing::warn!(
+                    "dataset {:?} allows no agent yet; name one with `liop allow PEERID`",
+                    settings.name
+                );
             }
-            served.tools.iter().try_for_each(|view| try_tool(view, &self.sandbox)).map(|()| served)
+            served
+                .tools
+                .iter()
+                .try_for_each(|view| try_tool(view, &self.sandbox))
+                .map(|()| served)
         };
         let (mut loaded, mut datasets) = (Vec::new(), Vec::new());
         for settings in config.settled_datasets() {
-            let served =
-                load(&settings).map_err(|error| Error::local(format!("dataset `{}`: {error}", settings.name)))?;
+            let served = load(&settings)
+                .map_err(|error| Error::local(format!("dataset `{}`: {error}", settings.name)))?;
             datasets.push(served.listing(settings));
             loaded.push(Arc::new(served));
         }
-        self.sandbox.warm(loaded.iter().map(|served| (&*served.table, served.policy())))?;
+        self.sandbox.warm(
+            loaded
+                .iter()
+                .map(|served| (&*served.table, served.policy())),
+        )?;
         for served in loaded.iter().filter(|served| served.policy().is_private()) {
             self.ledger().register(&served.lineage)?;
         }
         if let Some(office) = &self.office {
-            office.enrol(Register { node: self.identity.peer_id(), ner_model: node.ner_model.clone(), datasets })?;
+            office.enrol(Register {
+                node: self.identity.peer_id(),
+                ner_model: node.ner_model.clone(),
+                datasets,
+            })?;
         }
         // The old tables are freed after the lock is.
         let _old = std::mem::replace(&mut *lock(&self.datasets), loaded);
@@ -169,26 +223,40 @@ impl Origin {
     }
 
     fn find(&self, dataset: &str) -> Result<Arc<Served>, Refusal> {
-        lock(&self.datasets).iter().find(|served| served.name() == dataset).cloned().ok_or(Refusal::NoDataset)
+        lock(&self.datasets)
+            .iter()
+            .find(|served| served.name() == dataset)
+            .cloned()
+            .ok_or(Refusal::NoDataset)
     }
 
     fn ledger(&self) -> &Ledger {
-        self.office.as_ref().map_or(&self.without_office.0, |office| &office.ledger)
+        self.office
+            .as_ref()
+            .map_or(&self.without_office.0, |office| &office.ledger)
     }
 
     fn grants(&self) -> &Grants {
-        self.office.as_ref().map_or(&self.without_office.1, |office| &office.grants)
+        self.office
+            .as_ref()
+            .map_or(&self.without_office.1, |office| &office.grants)
     }
 }
 
 fn recognizer(datasets: &[DatasetSettings], model: &str) -> Result<Option<Arc<Recognizer>>> {
-    let wanted = datasets.iter().any(|dataset| dataset.egress.ner || dataset.tool.iter().any(|tool| tool.egress.ner));
-    wanted.then(|| Recognizer::load(model).map(Arc::new)).transpose()
+    let wanted = datasets
+        .iter()
+        .any(|dataset| dataset.egress.ner || dataset.tool.iter().any(|tool| tool.egress.ner));
+    wanted
+        .then(|| Recognizer::load(model).map(Arc::new))
+        .transpose()
 }
 
 /// Finds at start what would refuse every call of a tool.
 fn try_tool(view: &Served, sandbox: &Sandbox) -> Result<()> {
-    let Some(tool) = &view.tool else { return Ok(()) };
+    let Some(tool) = &view.tool else {
+        return Ok(());
+    };
     let query = tool.sample();
     let tried = sandbox
         .vet(&query, &view.table.schema)

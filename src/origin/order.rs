@@ -20,7 +20,12 @@ pub enum Mechanism {
 
 impl<'a> Order<'a> {
     pub fn new(task: &Task<'a>, served: &Served, sandbox: &Sandbox) -> Result<Self, Refusal> {
-        let Task { query, policy, table, .. } = task;
+        let Task {
+            query,
+            policy,
+            table,
+            ..
+        } = task;
         if !policy.is_private() && (query.epsilon.is_some() || !query.bounds.is_empty()) {
             return Err(Error::invalid(
                 "this dataset is guarded, not private, so its answers have no epsilon. Leave out --epsilon and --bounds",
@@ -28,10 +33,17 @@ impl<'a> Order<'a> {
             .into());
         }
         let Work::Plan(plan) = task.vetted.work() else {
-            served.egress.check_names(query.bounds.keys().map(String::as_str))?;
-            let blocks = policy.is_private().then(|| Blocks::new(&query.bounds, policy, query.epsilon)).transpose()?;
+            served
+                .egress
+                .check_names(query.bounds.keys().map(String::as_str))?;
+            let blocks = policy
+                .is_private()
+                .then(|| Blocks::new(&query.bounds, policy, query.epsilon))
+                .transpose()?;
             sandbox.prepare(task)?;
-            return Ok(blocks.map_or(Self::Guest, |blocks| Self::Private(Mechanism::Blocks(blocks))));
+            return Ok(blocks.map_or(Self::Guest, |blocks| {
+                Self::Private(Mechanism::Blocks(blocks))
+            }));
         };
         served.egress.check_names(plan.names())?;
         if !query.bounds.is_empty() {
@@ -44,12 +56,15 @@ impl<'a> Order<'a> {
             return Ok(Self::Plan(plan));
         }
         let plan = PrivatePlan::new(plan, &table.schema, policy, query.epsilon)?;
-        served.egress.check_keys(plan.declared_texts()).map_err(|reason| {
-            Error::new(
-                Code::EgressViolation,
-                format!("[LIOP] Egress Security Violation: among the group keys, {reason}"),
-            )
-        })?;
+        served
+            .egress
+            .check_keys(plan.declared_texts())
+            .map_err(|reason| {
+                Error::new(
+                    Code::EgressViolation,
+                    format!("[LIOP] Egress Security Violation: among the group keys, {reason}"),
+                )
+            })?;
         Ok(Self::Private(Mechanism::Plan(plan)))
     }
 }

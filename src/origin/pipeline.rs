@@ -35,10 +35,18 @@ impl Origin {
         self.answer_along(Trail::new(asker.peer, call), asker, key)
     }
 
-    pub(super) fn answer_along<'a>(&'a self, mut trail: Trail<'a>, asker: Asker, key: &Secret) -> Result<Answer> {
+    pub(super) fn answer_along<'a>(
+        &'a self,
+        mut trail: Trail<'a>,
+        asker: Asker,
+        key: &Secret,
+    ) -> Result<Answer> {
         let served = self.find(&trail.call.dataset);
-        let private = served.as_ref().is_ok_and(|served| served.policy().is_private());
-        let detailed = self.audience == Audience::Rehearsal || (self.audience != Audience::Production && !private);
+        let private = served
+            .as_ref()
+            .is_ok_and(|served| served.policy().is_private());
+        let detailed = self.audience == Audience::Rehearsal
+            || (self.audience != Audience::Production && !private);
         let answered = served.and_then(|served| self.pipeline(asker, &served, key, &mut trail));
         answered.map_err(|refusal| self.record_refusal(&mut trail, refusal, detailed))
     }
@@ -53,13 +61,23 @@ impl Origin {
         let caller = self.admit(asker, served, trail)?;
         let (served, call) = served.bind(trail.call)?;
         let sign = |journal: &Journal, released: &Released| {
-            Issued::new(journal, call.query.inputs_json(), released, key, &self.identity)
+            Issued::new(
+                journal,
+                call.query.inputs_json(),
+                released,
+                key,
+                &self.identity,
+            )
         };
         let (issued, console) = match self.earlier_outcome(&caller, trail)? {
             Some((journal, released)) => (sign(&journal, &released), Vec::new()),
             None => {
                 // Identities cost nothing, so all strangers share the turns of one agent.
-                let turn = self.gate.enter(if caller.is_named() { caller.agent() } else { self.identity.peer_id() })?;
+                let turn = self.gate.enter(if caller.is_named() {
+                    caller.agent()
+                } else {
+                    self.identity.peer_id()
+                })?;
                 let vetted = self.sandbox.vet(&call.query, &served.table.schema)?;
                 let task = served.task(&call.query, &vetted);
                 let order = Order::new(&task, served, &self.sandbox)?;
@@ -71,19 +89,35 @@ impl Origin {
                 trail.paid(!matches!(payment, Payment::Stored(_)), &order);
                 let product = self.run(served, &call, &task, &order, payment, &trail.nonce);
                 let show_console = self.audience != Audience::Production;
-                let release = product.and_then(|product| Release::new(product, served, &call, &task, show_console));
+                let release = product
+                    .and_then(|product| Release::new(product, served, &call, &task, show_console));
                 drop(turn);
                 let release = allowed().and(release)?;
                 let journal = release.journal(served, &call, &task, asker.peer, &caller);
-                let Release { released, console, .. } = release;
-                (self.record_answer(trail, &journal, &released, |journal| sign(journal, &released))?, console)
+                let Release {
+                    released, console, ..
+                } = release;
+                (
+                    self.record_answer(trail, &journal, &released, |journal| {
+                        sign(journal, &released)
+                    })?,
+                    console,
+                )
             }
         };
-        Ok(Answer { issued: issued.map_err(Refusal::fault)?, budget: self.budget_of(&caller, served), console })
+        Ok(Answer {
+            issued: issued.map_err(Refusal::fault)?,
+            budget: self.budget_of(&caller, served),
+            console,
+        })
     }
 
     fn admit(&self, asker: Asker, served: &Served, trail: &mut Trail) -> Result<Caller, Refusal> {
-        let (call, caller) = (trail.call, self.admission.admit(asker, served.name(), &served.allow, self.grants()));
+        let (call, caller) = (
+            trail.call,
+            self.admission
+                .admit(asker, served.name(), &served.allow, self.grants()),
+        );
         trail.admitted(served, caller.as_ref().ok());
         let caller = caller?.asking(&call.request_hash);
         // The rounds of one fit count as one request.
@@ -109,14 +143,23 @@ impl Origin {
                 if let Some(stored) = self.answers.get(&key).map_err(Refusal::fault)? {
                     return Ok(Payment::Stored(stored));
                 }
-                let paid = self.ledger().charge_privacy(caller, &served.lineage, limits, mechanism.cost())?;
+                let paid = self.ledger().charge_privacy(
+                    caller,
+                    &served.lineage,
+                    limits,
+                    mechanism.cost(),
+                )?;
                 return Ok(Payment::ToStore(paid, key, claim));
             }
             (Order::Plan(_), Some(ticket)) => self.ledger().resume_fit(caller, &ticket)?,
             _ => {
                 let fields = served.fields(task.vetted.columns());
-                let charge = self.ledger().charge_columns(caller, &served.account, limits, &fields)?;
-                if let Some(ticket) = ticket(call).filter(|_| matches!(order, Order::Plan(plan) if plan.has_rounds())) {
+                let charge =
+                    self.ledger()
+                        .charge_columns(caller, &served.account, limits, &fields)?;
+                if let Some(ticket) =
+                    ticket(call).filter(|_| matches!(order, Order::Plan(plan) if plan.has_rounds()))
+                {
                     self.ledger().open_fit(caller, &charge, ticket);
                 }
                 charge
@@ -139,22 +182,36 @@ impl Origin {
         Ok(match (order, payment) {
             (Order::Guest, Payment::Charged(paid)) => {
                 let run = &call.query.digest();
-                let [guest, noise] = ["guest", "noise"].map(|purpose| match served.policy().noise.deterministic {
-                    true => served.secret.derive(&[purpose, &served.dataset_hash, run].map(str::as_bytes)),
-                    false => fresh(purpose),
-                });
+                let [guest, noise] =
+                    ["guest", "noise"].map(|purpose| match served.policy().noise.deterministic {
+                        true => served
+                            .secret
+                            .derive(&[purpose, &served.dataset_hash, run].map(str::as_bytes)),
+                        false => fresh(purpose),
+                    });
                 Product::Guest(self.sandbox.run(task, paid, &guest)?, noise)
             }
-            (Order::Plan(plan), Payment::Charged(paid)) => Product::Exact(run_plan(plan, task, call, paid)?),
+            (Order::Plan(plan), Payment::Charged(paid)) => {
+                Product::Exact(run_plan(plan, task, call, paid)?)
+            }
             (Order::Private(mechanism), Payment::ToStore(paid, key, _claim)) => {
                 let partial = self.run_private(mechanism, served, task, paid, &fresh("privacy"))?;
-                let stored = Stored { partial, ts: unix_millis() };
+                let stored = Stored {
+                    partial,
+                    ts: unix_millis(),
+                };
                 self.answers.put(&key, &stored).map_err(Refusal::fault)?;
-                Product::Private { stored, mechanism, repeated: false }
+                Product::Private {
+                    stored,
+                    mechanism,
+                    repeated: false,
+                }
             }
-            (Order::Private(mechanism), Payment::Stored(stored)) => {
-                Product::Private { stored, mechanism, repeated: true }
-            }
+            (Order::Private(mechanism), Payment::Stored(stored)) => Product::Private {
+                stored,
+                mechanism,
+                repeated: true,
+            },
             _ => return Err(Refusal::fault("a query was paid for in the other mode")),
         })
     }
@@ -173,12 +230,20 @@ impl Origin {
             private::hold(start, mechanism.duration(&served.policy().privacy));
         } else if let (Mechanism::Blocks(_), Audience::Rehearsal) = (mechanism, self.audience) {
             // Blocks fail in silence, so this is the one place where an analyst can learn why.
-            let output = self.sandbox.run(task, paid, &Secret::new([0; 32]))?.output?;
+            let output = self
+                .sandbox
+                .run(task, paid, &Secret::new([0; 32]))?
+                .output?;
             let bounds = &task.query.bounds;
-            if let Some((key, _)) = bounds.keys().zip(output.declared_numbers(bounds)).find(|(_, x)| x.is_none()) {
-                return Err(
-                    Error::invalid(format!("--bounds declares `{key}`, and the result has no such number")).into()
-                );
+            if let Some((key, _)) = bounds
+                .keys()
+                .zip(output.declared_numbers(bounds))
+                .find(|(_, x)| x.is_none())
+            {
+                return Err(Error::invalid(format!(
+                    "--bounds declares `{key}`, and the result has no such number"
+                ))
+                .into());
             }
         }
         partial
@@ -188,7 +253,12 @@ impl Origin {
         let (agent, limits) = (caller.agent(), &served.policy().budget);
         match served.policy().is_private() {
             true => self.ledger().privacy_left(agent, &served.lineage, limits),
-            false => self.ledger().columns_left(agent, &served.account, limits, &served.manifest.columns.0),
+            false => self.ledger().columns_left(
+                agent,
+                &served.account,
+                limits,
+                &served.manifest.columns.0,
+            ),
         }
     }
 }
@@ -197,13 +267,19 @@ impl Origin {
 fn run_plan(plan: &Plan, task: &Task, call: &Call, _paid: Charge) -> Result<Partial, Refusal> {
     let deadline = Instant::now() + Duration::from_millis(task.policy.limits.time_ms);
     let program = Program::new(plan, task.table)?;
-    let round = |guesses: &[plan::Guess]| plan::run(&program, guesses, task.policy.egress.min_cell, deadline);
+    let round = |guesses: &[plan::Guess]| {
+        plan::run(&program, guesses, task.policy.egress.min_cell, deadline)
+    };
     if let Some(pooling) = &call.pooling {
         return round(pooling.guesses.as_deref().unwrap_or_default());
     }
     let mut partial = round(&[])?;
     for _ in (1..FIT_ROUNDS).filter(|_| plan.has_rounds()) {
-        let Some(guesses) = plan::next_round(&[(String::new(), &partial)]).map_err(Refusal::fault)? else { break };
+        let Some(guesses) =
+            plan::next_round(&[(String::new(), &partial)]).map_err(Refusal::fault)?
+        else {
+            break;
+        };
         partial = round(&guesses)?;
     }
     Ok(partial)
@@ -211,15 +287,28 @@ fn run_plan(plan: &Plan, task: &Task, call: &Call, _paid: Charge) -> Result<Part
 
 /// Names a pooled query, so that its later rounds can be of no other logic or dataset.
 fn ticket(call: &Call) -> Option<String> {
-    Some(json_text(&(&call.dataset, call.query.digest(), hex::encode(call.pooling.as_ref()?.id))))
+    Some(json_text(&(
+        &call.dataset,
+        call.query.digest(),
+        hex::encode(call.pooling.as_ref()?.id),
+    )))
 }
 
 fn later_round(call: &Call) -> Option<String> {
-    call.pooling.as_ref()?.guesses.as_ref().and_then(|_| ticket(call))
+    call.pooling
+        .as_ref()?
+        .guesses
+        .as_ref()
+        .and_then(|_| ticket(call))
 }
 
 /// A stored answer is one agent's, so that nobody learns what others have asked. It outlives a change of the rows,
 /// since its loss would show that change for nothing.
 fn answer_key(caller: &Caller, served: &Served, call: &Call) -> String {
-    sha256_hex(json_text(&(caller.agent(), served.name(), &served.policy_hash, call.query.digest())))
+    sha256_hex(json_text(&(
+        caller.agent(),
+        served.name(),
+        &served.policy_hash,
+        call.query.digest(),
+    )))
 }

@@ -30,16 +30,28 @@ impl Mechanism {
         match self {
             Self::Plan(plan) => {
                 let may_leave = |texts: Vec<&str>| served.egress.check_keys(texts).is_ok();
-                plan.run(task.table, served.people(), &may_leave, &mut rng).map_err(Refusal::fault)
+                plan.run(task.table, served.people(), &may_leave, &mut rng)
+                    .map_err(Refusal::fault)
             }
             Self::Blocks(blocks) => {
                 // Blocks run one after another, each with its own full time, so that none can slow another.
                 let run = |(block, rows): (usize, &Vec<usize>)| {
-                    let output = sandbox.run_block(task, paid, &seed.derive(&[b"block", &block.to_be_bytes()]), rows);
-                    output.map(|output| output.declared_numbers(&task.query.bounds)).unwrap_or_default()
+                    let output = sandbox.run_block(
+                        task,
+                        paid,
+                        &seed.derive(&[b"block", &block.to_be_bytes()]),
+                        rows,
+                    );
+                    output
+                        .map(|output| output.declared_numbers(&task.query.bounds))
+                        .unwrap_or_default()
                 };
-                let results: Vec<_> =
-                    blocks.split(task.table.rows, served.people(), &mut rng).iter().enumerate().map(run).collect();
+                let results: Vec<_> = blocks
+                    .split(task.table.rows, served.people(), &mut rng)
+                    .iter()
+                    .enumerate()
+                    .map(run)
+                    .collect();
                 Ok(blocks.aggregate(&results, &mut rng))
             }
         }
@@ -50,14 +62,19 @@ impl Mechanism {
         let unit = Duration::from_millis(privacy.reply_ms);
         match self {
             Self::Plan(plan) => unit * plan.effort(),
-            Self::Blocks(_) => unit + (Duration::from_millis(privacy.block_ms) + BLOCK_SLACK) * privacy.blocks,
+            Self::Blocks(_) => {
+                unit + (Duration::from_millis(privacy.block_ms) + BLOCK_SLACK) * privacy.blocks
+            }
         }
     }
 }
 
 /// Waits until `duration` after `start`. A run that is already late waits for the next doubling.
 pub fn hold(start: Instant, duration: Duration) {
-    tracing::trace!(private_us = start.elapsed().as_micros() as u64, "a private query ran");
+    tracing::trace!(
+        private_us = start.elapsed().as_micros() as u64,
+        "a private query ran"
+    );
     let due = release_time(start.elapsed(), duration);
     if due > duration {
         tracing::warn!(
@@ -80,7 +97,12 @@ mod tests {
 
     #[test]
     fn the_time_of_a_reply_hides_how_long_its_run_took() {
-        let due = |taken| release_time(Duration::from_millis(taken), Duration::from_millis(250)).as_millis();
-        assert_eq!([0, 3, 250, 251, 499, 1001].map(due), [250, 250, 250, 500, 500, 2000]);
+        let due = |taken| {
+            release_time(Duration::from_millis(taken), Duration::from_millis(250)).as_millis()
+        };
+        assert_eq!(
+            [0, 3, 250, 251, 499, 1001].map(due),
+            [250, 250, 250, 500, 500, 2000]
+        );
     }
 }

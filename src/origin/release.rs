@@ -60,11 +60,21 @@ impl Release {
                 let mut release = Self::of_partial(&partial, served, call)?;
                 if partial.suppressed > 0 && call.pooling.is_none() {
                     let (groups, min_cell) = (partial.suppressed, served.policy().egress.min_cell);
-                    release.notes.insert(0, format!("{groups} group(s) of fewer than {min_cell} rows were left out."));
+                    release.notes.insert(
+                        0,
+                        format!("{groups} group(s) of fewer than {min_cell} rows were left out."),
+                    );
                 }
-                Self { suppressed_groups: Some(partial.suppressed), ..release }
+                Self {
+                    suppressed_groups: Some(partial.suppressed),
+                    ..release
+                }
             }
-            Product::Private { stored: Stored { partial, ts }, mechanism, repeated } => {
+            Product::Private {
+                stored: Stored { partial, ts },
+                mechanism,
+                repeated,
+            } => {
                 let mut release = Self::of_partial(&partial, served, call)?;
                 release.notes.extend(repeated.then(|| {
                     format!("This is the answer that was stored at {}, whatever the table holds now. Another epsilon buys a new one.", time_text(ts))
@@ -84,24 +94,44 @@ impl Release {
                 });
                 let (epsilon, delta) = (mechanism.cost().epsilon(), mechanism.cost().delta());
                 Self {
-                    privacy: Some(Spent { epsilon, delta, mechanism: mechanism.name().into(), repeated }),
+                    privacy: Some(Spent {
+                        epsilon,
+                        delta,
+                        mechanism: mechanism.name().into(),
+                        repeated,
+                    }),
                     ..release
                 }
             }
         };
-        served.tool.iter().try_for_each(|tool| tool.check_output(&release.released))?;
+        served
+            .tool
+            .iter()
+            .try_for_each(|tool| tool.check_output(&release.released))?;
         if let Work::Plan(plan) = task.vetted.work() {
-            release.notes.extend(plan.cautions(task.table, release.privacy.is_some()));
+            release
+                .notes
+                .extend(plan.cautions(task.table, release.privacy.is_some()));
         }
         // In private mode no column is charged.
-        let vetting =
-            task.vetted.notes().iter().filter(|note| release.privacy.is_none() || !note.ends_with(WHOLE_ROWS));
+        let vetting = task
+            .vetted
+            .notes()
+            .iter()
+            .filter(|note| release.privacy.is_none() || !note.ends_with(WHOLE_ROWS));
         release.notes.extend(vetting.cloned().collect::<Vec<_>>());
         fit(&mut release.notes);
         Ok(release)
     }
 
-    pub fn journal(&self, served: &Served, call: &Call, task: &Task, agent: PeerId, caller: &Caller) -> Journal {
+    pub fn journal(
+        &self,
+        served: &Served,
+        call: &Call,
+        task: &Task,
+        agent: PeerId,
+        caller: &Caller,
+    ) -> Journal {
         Journal {
             image_id: call.query.logic.image_id(),
             dataset_hash: served.dataset_hash.clone(),
@@ -116,7 +146,11 @@ impl Release {
             request_hash: call.request_hash.clone(),
             query_hash: call.query.digest(),
             inputs_hash: sha256_hex(call.query.inputs_json()),
-            columns: served.fields(task.vetted.columns()).iter().map(|field| field.name.clone()).collect(),
+            columns: served
+                .fields(task.vetted.columns())
+                .iter()
+                .map(|field| field.name.clone())
+                .collect(),
             policy_hash: served.policy_hash.clone(),
             form: self.released.form(),
             noisy: self.released.noisy(),
@@ -127,11 +161,28 @@ impl Release {
         }
     }
 
-    fn of_guest(outcome: Outcome, seed: &Secret, served: &Served, show_console: bool) -> Result<Self, Refusal> {
-        let console = if show_console { outcome.console } else { Vec::new() };
-        let released = outcome.output.and_then(|raw| served.egress.release(raw, seed)).map_err(|refusal| {
-            refusal.with_detail(&console.iter().map(|line| format!("\nconsole: {line}")).collect::<String>())
-        })?;
+    fn of_guest(
+        outcome: Outcome,
+        seed: &Secret,
+        served: &Served,
+        show_console: bool,
+    ) -> Result<Self, Refusal> {
+        let console = if show_console {
+            outcome.console
+        } else {
+            Vec::new()
+        };
+        let released = outcome
+            .output
+            .and_then(|raw| served.egress.release(raw, seed))
+            .map_err(|refusal| {
+                refusal.with_detail(
+                    &console
+                        .iter()
+                        .map(|line| format!("\nconsole: {line}"))
+                        .collect::<String>(),
+                )
+            })?;
         let threshold = served.policy().noise.small_dataset_threshold;
         let note = format!("The table has fewer than {threshold} rows, so every number is noisy.");
         Ok(Self {
@@ -145,19 +196,38 @@ impl Release {
 
     fn of_partial(partial: &Partial, served: &Served, call: &Call) -> Result<Self, Refusal> {
         if call.pooling.is_some() {
-            return served.egress.release_table(partial, Form::Partial, partial.texts()).map(Self::plain);
+            return served
+                .egress
+                .release_table(partial, Form::Partial, partial.texts())
+                .map(Self::plain);
         }
         let mut finished = plan::finish(&[(String::new(), partial)]).map_err(Refusal::fault)?;
         let notes = std::mem::take(&mut finished.notes);
         let released = match finished.intervals {
-            Some(_) => served.egress.release_table(&Reading::from(finished), Form::Estimate, partial.texts())?,
-            None => served.egress.release_table(&finished.result, Form::Json, partial.texts())?,
+            Some(_) => served.egress.release_table(
+                &Reading::from(finished),
+                Form::Estimate,
+                partial.texts(),
+            )?,
+            None => served
+                .egress
+                .release_table(&finished.result, Form::Json, partial.texts())?,
         };
-        Ok(Self { notes, ..Self::plain(released) })
+        Ok(Self {
+            notes,
+            ..Self::plain(released)
+        })
     }
 
     fn plain(released: Released) -> Self {
-        Self { released, fuel: 0, suppressed_groups: None, privacy: None, notes: Vec::new(), console: Vec::new() }
+        Self {
+            released,
+            fuel: 0,
+            suppressed_groups: None,
+            privacy: None,
+            notes: Vec::new(),
+            console: Vec::new(),
+        }
     }
 }
 

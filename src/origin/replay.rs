@@ -30,21 +30,41 @@ pub struct Replayed {
 }
 
 /// Runs entry `seq` again, on the table where it was then, or else on `data`.
-pub fn replay(folder: &Folder, seq: u64, data: Option<PathBuf>, node: Identity, ner_model: &str) -> Result<Replayed> {
+pub fn replay(
+    folder: &Folder,
+    seq: u64,
+    data: Option<PathBuf>,
+    node: Identity,
+    ner_model: &str,
+) -> Result<Replayed> {
     let (entry, run, mut settings) = recall(folder, seq)?;
     if let Some(path) = data {
         (settings.path, settings.query) = (path, None);
     }
     let (event, peer) = (&entry.event, node.peer_id());
-    let (Some(terms), Some(nonce)) = (event.terms.as_ref().or(run.event.terms.as_ref()), &run.event.nonce) else {
-        return Err(Error::usage(format!("entry {} ran no logic, so there is nothing to replay", entry.seq)));
+    let (Some(terms), Some(nonce)) = (
+        event.terms.as_ref().or(run.event.terms.as_ref()),
+        &run.event.nonce,
+    ) else {
+        return Err(Error::usage(format!(
+            "entry {} ran no logic, so there is nothing to replay",
+            entry.seq
+        )));
     };
-    let logic = run.event.logic.as_ref().map(|kept| Logic::from_bytes(folder.fetch(kept)?)).transpose()?;
+    let logic = run
+        .event
+        .logic
+        .as_ref()
+        .map(|kept| Logic::from_bytes(folder.fetch(kept)?))
+        .transpose()?;
     let terms = String::from_utf8(folder.fetch(terms)?).context("the kept terms are unreadable")?;
     let call = Run::kept(logic, terms).into_call()?;
     settings.allow = vec![peer.to_string()];
-    let host =
-        Host { node: &node, development: false, recognizer: recognizer(std::slice::from_ref(&settings), ner_model)? };
+    let host = Host {
+        node: &node,
+        development: false,
+        recognizer: recognizer(std::slice::from_ref(&settings), ner_model)?,
+    };
     let served = Served::load(&settings, &host)?;
     if Some(&served.rows_hash) != run.event.rows_hash.as_ref() {
         return Err(Error::bad_receipt(format!(
@@ -53,16 +73,24 @@ pub fn replay(folder: &Folder, seq: u64, data: Option<PathBuf>, node: Identity, 
             run.seq
         )));
     }
-    let origin =
-        Origin::local(vec![served.into()], Arc::new(node), Sandbox::start(None, false)?, Audience::Development);
+    let origin = Origin::local(
+        vec![served.into()],
+        Arc::new(node),
+        Sandbox::start(None, false)?,
+        Audience::Development,
+    );
     let mut trail = Trail::new(peer, &call);
     trail.nonce.clone_from(nonce);
-    let (outcome, output) = match origin.answer_along(trail, Asker { peer, token: None }, &Secret::new([0; 32])) {
-        Ok(answer) => (ANSWERED.into(), Some(answer.issued.output)),
-        Err(error) => (error.code().to_string(), None),
-    };
+    let (outcome, output) =
+        match origin.answer_along(trail, Asker { peer, token: None }, &Secret::new([0; 32])) {
+            Ok(answer) => (ANSWERED.into(), Some(answer.issued.output)),
+            Err(error) => (error.code().to_string(), None),
+        };
     let output_hash = output.as_ref().map(sha256_hex);
-    let logged = event.answer.as_ref().and_then(|answer| answer.journal["output_hash"].as_str());
+    let logged = event
+        .answer
+        .as_ref()
+        .and_then(|answer| answer.journal["output_hash"].as_str());
     Ok(Replayed {
         seq: entry.seq,
         matches: outcome == event.outcome && output_hash.as_deref() == logged,
@@ -78,13 +106,18 @@ fn recall(folder: &Folder, seq: u64) -> Result<(Entry, Entry, DatasetSettings)> 
     let find = |before: u64, fits: &dyn Fn(&Entry) -> bool| {
         let mut found = None;
         folder.walk(|hashed, _| {
-            found = (hashed.entry.seq <= before && fits(&hashed.entry)).then(|| hashed.entry.clone()).or(found.take());
+            found = (hashed.entry.seq <= before && fits(&hashed.entry))
+                .then(|| hashed.entry.clone())
+                .or(found.take());
             Ok(())
         })?;
         Ok::<_, Error>(found)
     };
-    let entry = find(seq, &|entry| entry.seq == seq)?
-        .ok_or_else(|| Error::usage(format!("there is no entry {seq}; `liop audit list` shows them")))?;
+    let entry = find(seq, &|entry| entry.seq == seq)?.ok_or_else(|| {
+        Error::usage(format!(
+            "there is no entry {seq}; `liop audit list` shows them"
+        ))
+    })?;
     let query = |entry: &Entry| {
         Some((
             entry.event.account(),
@@ -92,19 +125,29 @@ fn recall(folder: &Folder, seq: u64) -> Result<(Entry, Entry, DatasetSettings)> 
             entry.event.answer.as_ref()?.journal["query_hash"].clone(),
         ))
     };
-    let first = (!entry.event.ran && query(&entry).is_some())
-        .then(|| find(seq, &|other| other.event.ran && query(other) == query(&entry)));
-    let run = first.transpose()?.flatten().unwrap_or_else(|| entry.clone());
+    let first = (!entry.event.ran && query(&entry).is_some()).then(|| {
+        find(seq, &|other| {
+            other.event.ran && query(other) == query(&entry)
+        })
+    });
+    let run = first
+        .transpose()?
+        .flatten()
+        .unwrap_or_else(|| entry.clone());
     let load = |load: &Entry| {
         load.event.kind == Kind::Load
-            && (&load.event.dataset, &load.event.rows_hash) == (&run.event.dataset, &run.event.rows_hash)
+            && (&load.event.dataset, &load.event.rows_hash)
+                == (&run.event.dataset, &run.event.rows_hash)
     };
     let kept = find(run.seq, &load)?
         .filter(|_| run.event.ran)
         .and_then(|load| serde_json::from_value(load.event.detail?["settings"].take()).ok());
     let kept = kept.ok_or_else(|| {
-        Error::usage(format!("entry {seq} is no run; `liop audit list --outcome answered` shows those that are"))
+        Error::usage(format!(
+            "entry {seq} is no run; `liop audit list --outcome answered` shows those that are"
+        ))
     })?;
-    let settings = serde_json::from_slice(&folder.fetch(&kept)?).context("the kept settings are unreadable")?;
+    let settings = serde_json::from_slice(&folder.fetch(&kept)?)
+        .context("the kept settings are unreadable")?;
     Ok((entry, run, settings))
 }

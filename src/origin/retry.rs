@@ -31,26 +31,39 @@ impl Origin {
         caller: &Caller,
         trail: &mut Trail<'a>,
     ) -> Result<Option<(Journal, Released)>, Refusal> {
-        let (Some(office), Some(request)) = (&self.office, caller.request()) else { return Ok(None) };
-        (trail.claim, trail.event.request) = (Some(self.in_hand.claim(request)), Some(request.into()));
+        let (Some(office), Some(request)) = (&self.office, caller.request()) else {
+            return Ok(None);
+        };
+        (trail.claim, trail.event.request) =
+            (Some(self.in_hand.claim(request)), Some(request.into()));
         let earlier = match office.audit.earlier(request) {
             Err(_) if self.carry_on_in_memory => None,
             earlier => earlier.map_err(Refusal::fault)?,
         };
-        let Some(audit::Hashed { entry, hash, .. }) = earlier else { return Ok(None) };
+        let Some(audit::Hashed { entry, hash, .. }) = earlier else {
+            return Ok(None);
+        };
         trail.event.detail = Some(json!({ "retry_of": entry.seq }));
         let Some(answer) = entry.event.answer else {
-            let told = entry.event.detail.and_then(|detail| serde_json::from_value::<Error>(detail).ok());
+            let told = entry
+                .event
+                .detail
+                .and_then(|detail| serde_json::from_value::<Error>(detail).ok());
             return Err(told.map_or(Refusal::Unavailable, Refusal::Public));
         };
         let stored = || {
-            let journal: Journal = serde_json::from_value(answer.journal).context("a stored journal is unreadable")?;
+            let journal: Journal =
+                serde_json::from_value(answer.journal).context("a stored journal is unreadable")?;
             let text = String::from_utf8(office.audit.folder.fetch(&answer.output)?)
                 .context("a stored answer is unreadable")?;
             let released = Released::again(text, journal.form, journal.noisy);
             // Two PeerIDs with one client's token share their requests, and a receipt names the one that gets it.
             Ok((
-                Journal { audit_hash: Some(hash), agent: trail.event.agent.unwrap_or(journal.agent), ..journal },
+                Journal {
+                    audit_hash: Some(hash),
+                    agent: trail.event.agent.unwrap_or(journal.agent),
+                    ..journal
+                },
                 released,
             ))
         };
@@ -64,8 +77,12 @@ impl Origin {
 impl InHand {
     /// Waits until nobody else has `request`.
     pub fn claim(&self, request: &str) -> Claim<'_> {
-        let waited = self.changed.wait_while(lock(&self.requests), |requests| requests.contains(request));
-        waited.unwrap_or_else(PoisonError::into_inner).insert(request.into());
+        let waited = self
+            .changed
+            .wait_while(lock(&self.requests), |requests| requests.contains(request));
+        waited
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(request.into());
         Claim(self, request.into())
     }
 }

@@ -56,15 +56,19 @@ impl Served {
         let name = &settings.name;
         let allow = || AllowList::new(&settings.allow, settings.mode == Mode::Private);
         allow()?;
-        let table =
-            Arc::new(Table::load(&settings.source(), &settings.reading(), &host.node.secret("pseudonym", name))?);
+        let table = Arc::new(Table::load(
+            &settings.source(),
+            &settings.reading(),
+            &host.node.secret("pseudonym", name),
+        )?);
         let file = settings.source().place()?;
         let manifest = |settings: &DatasetSettings, columns, tools| -> Result<Manifest> {
             Ok(Manifest {
                 name: name.clone(),
                 peer: host.node.peer_id(),
                 description: settings.description.clone(),
-                approximate_rows: (settings.mode != Mode::Private).then(|| Manifest::approximate(table.rows)),
+                approximate_rows: (settings.mode != Mode::Private)
+                    .then(|| Manifest::approximate(table.rows)),
                 development: host.development,
                 columns,
                 policy: settings.policy()?,
@@ -72,40 +76,94 @@ impl Served {
             })
         };
         let view = |own: &ToolSettings| {
-            let manifest = manifest(&settings.for_tool(own), tiered(&table.schema, own)?, Vec::new())?;
+            let manifest = manifest(
+                &settings.for_tool(own),
+                tiered(&table.schema, own)?,
+                Vec::new(),
+            )?;
             let view = Self::new(manifest, Arc::clone(&table), &file, allow()?, host)?;
             // No dataset's name has a control character.
-            Ok(Self { account: format!("{name}\n{}", own.name), tool: Some(Tool::new(own)?), ..view })
+            Ok(Self {
+                account: format!("{name}\n{}", own.name),
+                tool: Some(Tool::new(own)?),
+                ..view
+            })
         };
-        let each =
-            |own: &ToolSettings| view(own).map_err(|error: Error| error.about(format_args!("tool `{}`", own.name)));
+        let each = |own: &ToolSettings| {
+            view(own).map_err(|error: Error| error.about(format_args!("tool `{}`", own.name)))
+        };
         let tools = settings.tool.iter().map(each).collect::<Result<Vec<_>>>()?;
-        let listings = tools.iter().filter_map(|view| Some(view.tool.as_ref()?.listing.clone())).collect();
+        let listings = tools
+            .iter()
+            .filter_map(|view| Some(view.tool.as_ref()?.listing.clone()))
+            .collect();
         Ok(Self {
             tools,
-            ..Self::new(manifest(settings, table.schema.clone(), listings)?, Arc::clone(&table), &file, allow()?, host)?
+            ..Self::new(
+                manifest(settings, table.schema.clone(), listings)?,
+                Arc::clone(&table),
+                &file,
+                allow()?,
+                host,
+            )?
         })
     }
 
     /// Made-up rows under a real dataset's rules, for `agent` alone.
     pub fn mock(mut manifest: Manifest, agent: &Identity) -> Result<Self> {
-        let rows = Manifest::approximate(manifest.approximate_rows.unwrap_or(MOCK_ROWS).min(MOCK_ROWS));
+        let rows = Manifest::approximate(
+            manifest
+                .approximate_rows
+                .unwrap_or(MOCK_ROWS)
+                .min(MOCK_ROWS),
+        );
         let table = Table::mock(manifest.columns.clone(), rows);
         manifest.peer = agent.peer_id();
         let allow = AllowList::new(&[agent.peer_id().to_string()], false)?;
-        Self::new(manifest, table.into(), "", allow, &Host { node: agent, development: true, recognizer: None })
+        Self::new(
+            manifest,
+            table.into(),
+            "",
+            allow,
+            &Host {
+                node: agent,
+                development: true,
+                recognizer: None,
+            },
+        )
     }
 
-    fn new(manifest: Manifest, table: Arc<Table>, file: &str, allow: AllowList, host: &Host) -> Result<Self> {
-        let Manifest { name, policy, columns, .. } = &manifest;
-        let commit = |content: &str| table.commitment(name, content, &salt(host.node, name, content));
+    fn new(
+        manifest: Manifest,
+        table: Arc<Table>,
+        file: &str,
+        allow: AllowList,
+        host: &Host,
+    ) -> Result<Self> {
+        let Manifest {
+            name,
+            policy,
+            columns,
+            ..
+        } = &manifest;
+        let commit =
+            |content: &str| table.commitment(name, content, &salt(host.node, name, content));
         let rows_hash = commit(&table.content_hash);
         Ok(Self {
             signed: manifest.sign(host.node)?,
-            egress: Egress::new(policy, columns, table.rows, host.recognizer.clone().filter(|_| policy.egress.ner))?,
+            egress: Egress::new(
+                policy,
+                columns,
+                table.rows,
+                host.recognizer.clone().filter(|_| policy.egress.ner),
+            )?,
             lineage: Lineage([name.clone(), file.into(), table.content_hash.clone()]),
             // Whether a private table has changed is a fact about its people.
-            dataset_hash: if policy.is_private() { commit("") } else { rows_hash.clone() },
+            dataset_hash: if policy.is_private() {
+                commit("")
+            } else {
+                rows_hash.clone()
+            },
             version: sha256_hex(json_text(&(&rows_hash, &table.schema))),
             rows_hash,
             policy_hash: sha256_hex(json_text(&(columns, policy))),
@@ -121,13 +179,24 @@ impl Served {
 
     /// The rules and the query that `call` comes to: its own, or its tool's.
     pub fn bind<'a>(&self, call: &'a Call) -> Result<(&Self, Cow<'a, Call>)> {
-        let Some(name) = &call.tool else { return Ok((self, Cow::Borrowed(call))) };
+        let Some(name) = &call.tool else {
+            return Ok((self, Cow::Borrowed(call)));
+        };
         let name = &self.manifest.tool(name)?.name;
-        let mut views = self.tools.iter().filter_map(|view| Some((view, view.tool.as_ref()?)));
+        let mut views = self
+            .tools
+            .iter()
+            .filter_map(|view| Some((view, view.tool.as_ref()?)));
         let (view, tool) = views
             .find(|(_, tool)| tool.listing.name == *name)
             .ok_or_else(|| Error::local("a listed tool is missing"))?;
-        Ok((view, Cow::Owned(Call { query: tool.query(&call.query.inputs)?, ..call.clone() })))
+        Ok((
+            view,
+            Cow::Owned(Call {
+                query: tool.query(&call.query.inputs)?,
+                ..call.clone()
+            }),
+        ))
     }
 
     pub fn listing(&self, settings: DatasetSettings) -> Listed {
@@ -157,11 +226,20 @@ impl Served {
     }
 
     pub fn task<'a>(&'a self, query: &'a Query, vetted: &'a Vetted) -> Task<'a> {
-        Task { dataset: &self.version, table: &self.table, policy: self.policy(), query, vetted }
+        Task {
+            dataset: &self.version,
+            table: &self.table,
+            policy: self.policy(),
+            query,
+            vetted,
+        }
     }
 
     pub fn fields(&self, positions: &[usize]) -> Vec<&Field> {
-        positions.iter().map(|&at| &self.manifest.columns.0[at]).collect()
+        positions
+            .iter()
+            .map(|&at| &self.manifest.columns.0[at])
+            .collect()
     }
 
     /// The column that says whose row it is.

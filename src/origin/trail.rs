@@ -40,18 +40,34 @@ impl<'a> Trail<'a> {
             ..Event::default()
         };
         let nonce = hex::encode(rand::random::<[u8; 16]>());
-        Self { call, nonce, event, named: None, start: Instant::now(), claim: None }
+        Self {
+            call,
+            nonce,
+            event,
+            named: None,
+            start: Instant::now(),
+            claim: None,
+        }
     }
 
     pub fn admitted(&mut self, served: &Served, caller: Option<&Caller>) {
         self.event.dataset = Some(served.name().into());
-        (self.named, self.event.client) = (caller.map(Caller::is_named), caller.and_then(Caller::client).cloned());
+        (self.named, self.event.client) = (
+            caller.map(Caller::is_named),
+            caller.and_then(Caller::client).cloned(),
+        );
     }
 
     pub fn vetted(&mut self, served: &Served, task: &Task) {
-        self.event.columns = served.fields(task.vetted.columns()).iter().map(|field| field.name.clone()).collect();
-        (self.event.image_id, self.event.rows_hash) =
-            (Some(task.query.logic.image_id()), Some(served.rows_hash.clone()));
+        self.event.columns = served
+            .fields(task.vetted.columns())
+            .iter()
+            .map(|field| field.name.clone())
+            .collect();
+        (self.event.image_id, self.event.rows_hash) = (
+            Some(task.query.logic.image_id()),
+            Some(served.rows_hash.clone()),
+        );
     }
 
     pub fn paid(&mut self, charged: bool, order: &Order) {
@@ -68,17 +84,32 @@ impl<'a> Trail<'a> {
     /// The entry, with all that a replay needs.
     fn evidence(&self, audit: &Audit) -> Result<Event> {
         // A stored answer is free, so it may take no file. The entry of its first run has what this one lacks.
-        let keep =
-            |bytes| if self.event.ran { audit.keep(bytes, self.ration()).map(Some) } else { Ok(audit::inline(bytes)) };
-        let logic = if self.call.tool.is_none() { keep(self.call.query.logic.source().bytes())? } else { None };
-        Ok(Event { logic, terms: keep(self.call.terms.as_bytes())?, ..self.event.clone() })
+        let keep = |bytes| {
+            if self.event.ran {
+                audit.keep(bytes, self.ration()).map(Some)
+            } else {
+                Ok(audit::inline(bytes))
+            }
+        };
+        let logic = if self.call.tool.is_none() {
+            keep(self.call.query.logic.source().bytes())?
+        } else {
+            None
+        };
+        Ok(Event {
+            logic,
+            terms: keep(self.call.terms.as_bytes())?,
+            ..self.event.clone()
+        })
     }
 }
 
 impl Origin {
     /// Refuses, before any charge, what could not be recorded.
     pub(super) fn check_log(&self, caller: &Caller) -> Result<(), Refusal> {
-        let Some(office) = &self.office else { return Ok(()) };
+        let Some(office) = &self.office else {
+            return Ok(());
+        };
         if !self.carry_on_in_memory {
             office.audit.check().map_err(Refusal::fault)?;
         }
@@ -103,29 +134,54 @@ impl Origin {
         trail.event.outcome = ANSWERED.into();
         let entry = |audit: &Audit| {
             let output = audit.keep(released.text().as_bytes(), trail.ration())?;
-            Ok(Event { answer: Some(audit::Answer { journal: json!(journal), output }), ..trail.evidence(audit)? })
+            Ok(Event {
+                answer: Some(audit::Answer {
+                    journal: json!(journal),
+                    output,
+                }),
+                ..trail.evidence(audit)?
+            })
         };
-        let sign_with = |hash| sign(&Journal { audit_hash: Some(hash), ..journal.clone() });
-        let signed =
-            self.write_with(trail, entry, |audit, event| audit.record_while(event, trail.ration(), sign_with))?;
+        let sign_with = |hash| {
+            sign(&Journal {
+                audit_hash: Some(hash),
+                ..journal.clone()
+            })
+        };
+        let signed = self.write_with(trail, entry, |audit, event| {
+            audit.record_while(event, trail.ration(), sign_with)
+        })?;
         self.report(trail, ANSWERED);
         Ok(signed.unwrap_or_else(|| sign(journal)))
     }
 
     /// Gives what the agent is told. That a run failed is an outcome too, and leaves only after its entry.
-    pub(super) fn record_refusal(&self, trail: &mut Trail, refusal: Refusal, detailed: bool) -> Error {
+    pub(super) fn record_refusal(
+        &self,
+        trail: &mut Trail,
+        refusal: Refusal,
+        detailed: bool,
+    ) -> Error {
         let (plain, told) = (refusal.clone().told(false), refusal.told(detailed));
         self.report(trail, &plain.code().to_string());
-        let Some(office) = &self.office else { return told };
-        let turned_away = trail.named.is_none() || matches!(plain.code(), Code::RateLimited | Code::Busy);
+        let Some(office) = &self.office else {
+            return told;
+        };
+        let turned_away =
+            trail.named.is_none() || matches!(plain.code(), Code::RateLimited | Code::Busy);
         let detail = json!(Error::new(plain.code(), clipped(&plain.to_string(), 1000)));
         trail.event.detail.get_or_insert(detail);
         if trail.event.ran {
-            return self.write(trail, |audit| trail.evidence(audit)).map_or_else(|fault| fault.told(false), |_| told);
+            return self
+                .write(trail, |audit| trail.evidence(audit))
+                .map_or_else(|fault| fault.told(false), |_| told);
         }
         let logic = audit::inline(trail.call.query.logic.source().bytes())
             .filter(|_| !turned_away && trail.call.tool.is_none());
-        let event = Event { logic, ..trail.event.clone() };
+        let event = Event {
+            logic,
+            ..trail.event.clone()
+        };
         match trail.named {
             Some(true) if !turned_away => _ = self.write(trail, |_| Ok(event)),
             Some(true) => office.audit.mention(event, Ration::KnownTurnedAway),
@@ -139,24 +195,50 @@ impl Origin {
         let outcome = error.code().to_string();
         tracing::debug!(%agent, "{outcome}");
         self.metrics.count("", &outcome, None);
-        self.mention(Event { agent: Some(agent), outcome, ..Event::default() });
+        self.mention(Event {
+            agent: Some(agent),
+            outcome,
+            ..Event::default()
+        });
         error
     }
 
     pub(super) fn count_busy(&self) {
         self.metrics.count("", "busy", None);
-        self.office.iter().for_each(|office| office.audit.count_unrecorded("busy".into()));
+        self.office
+            .iter()
+            .for_each(|office| office.audit.count_unrecorded("busy".into()));
     }
 
     fn mention(&self, event: Event) {
         let Some(office) = &self.office else { return };
-        let listed = |agent: &PeerId| lock(&self.datasets).iter().any(|served| served.allow.names(agent));
-        let known = event.agent.is_some_and(|agent| office.grants.names(&agent) || listed(&agent));
-        office.audit.mention(event, if known { Ration::KnownTurnedAway } else { Ration::StrangerRefused });
+        let listed = |agent: &PeerId| {
+            lock(&self.datasets)
+                .iter()
+                .any(|served| served.allow.names(agent))
+        };
+        let known = event
+            .agent
+            .is_some_and(|agent| office.grants.names(&agent) || listed(&agent));
+        office.audit.mention(
+            event,
+            if known {
+                Ration::KnownTurnedAway
+            } else {
+                Ration::StrangerRefused
+            },
+        );
     }
 
-    pub(super) fn write(&self, trail: &Trail, event: impl FnOnce(&Audit) -> Result<Event>) -> Result<(), Refusal> {
-        self.write_with(trail, event, |audit, event| audit.record(event, trail.ration())).map(drop)
+    pub(super) fn write(
+        &self,
+        trail: &Trail,
+        event: impl FnOnce(&Audit) -> Result<Event>,
+    ) -> Result<(), Refusal> {
+        self.write_with(trail, event, |audit, event| {
+            audit.record(event, trail.ration())
+        })
+        .map(drop)
     }
 
     /// Gives nothing where there is no log, or the steward has chosen to go on without it.
@@ -166,19 +248,33 @@ impl Origin {
         event: impl FnOnce(&Audit) -> Result<Event>,
         record: impl FnOnce(&Audit, Event) -> Result<T>,
     ) -> Result<Option<T>, Refusal> {
-        let Some(office) = &self.office else { return Ok(None) };
+        let Some(office) = &self.office else {
+            return Ok(None);
+        };
         let event = event(&office.audit).inspect_err(|_| {
             // The charge gets its entry, if a bare one still fits. More runs would be charged and never answered.
-            _ = office
-                .audit
-                .record(Event { outcome: Code::Unavailable.to_string(), detail: None, ..trail.event.clone() }, None);
+            _ = office.audit.record(
+                Event {
+                    outcome: Code::Unavailable.to_string(),
+                    detail: None,
+                    ..trail.event.clone()
+                },
+                None,
+            );
             office.audit.give_up();
         });
         let recorded = event.and_then(|event| record(&office.audit, event));
-        trail.event.request.iter().filter(|_| trail.event.ran).for_each(|request| office.ledger.settle(request));
+        trail
+            .event
+            .request
+            .iter()
+            .filter(|_| trail.event.ran)
+            .for_each(|request| office.ledger.settle(request));
         match recorded {
             Err(error) if self.carry_on_in_memory => {
-                tracing::error!("{error}. Under `on_store_error = \"memory\"` this request goes without an entry");
+                tracing::error!(
+                    "{error}. Under `on_store_error = \"memory\"` this request goes without an entry"
+                );
                 office.audit.count_unrecorded(trail.event.outcome.clone());
                 Ok(None)
             }
@@ -188,12 +284,28 @@ impl Origin {
 
     pub(super) fn report(&self, trail: &mut Trail, outcome: &str) {
         trail.event.outcome = outcome.into();
-        let Event { agent: Some(agent), dataset, tool, image_id, ran, .. } = &trail.event else { return };
-        let (dataset, logic) = (dataset.as_deref().unwrap_or_default(), tool.as_ref().or(image_id.as_ref()));
-        self.metrics.count(dataset, outcome, Some(trail.start.elapsed()));
+        let Event {
+            agent: Some(agent),
+            dataset,
+            tool,
+            image_id,
+            ran,
+            ..
+        } = &trail.event
+        else {
+            return;
+        };
+        let (dataset, logic) = (
+            dataset.as_deref().unwrap_or_default(),
+            tool.as_ref().or(image_id.as_ref()),
+        );
+        self.metrics
+            .count(dataset, outcome, Some(trail.start.elapsed()));
         match &self.office {
             // What costs a stranger nothing must not fill the log.
-            Some(_) if *ran || trail.named == Some(true) => tracing::info!(%agent, dataset, logic, "{outcome}"),
+            Some(_) if *ran || trail.named == Some(true) => {
+                tracing::info!(%agent, dataset, logic, "{outcome}")
+            }
             Some(_) => tracing::debug!(%agent, dataset, logic, "{outcome}"),
             None => {}
         }
@@ -215,17 +327,36 @@ mod tests {
             let folder = tempfile::tempdir().expect("a folder");
             let table = folder.path().join("t.csv");
             std::fs::write(&table, "x\n1\n").expect("written");
-            let mut config = Config::default().dataset("d", table, &[]).worker(crate::testing::worker());
+            let mut config = Config::default()
+                .dataset("d", table, &[])
+                .worker(crate::testing::worker());
             config.node.on_store_error = on_store_error;
-            (config.datasets[0].mode, config.datasets[0].allow) = (crate::policy::Mode::Private, vec!["*".into()]);
+            (config.datasets[0].mode, config.datasets[0].allow) =
+                (crate::policy::Mode::Private, vec!["*".into()]);
             let home = Home::open(folder.path()).expect("a home");
             let origin = Origin::open(&config, &home, Identity::ephemeral().into()).expect("opens");
-            let query = Query::new(Logic::javascript("return table.aggregate({ n: count() })")).epsilon(0.1);
-            let call = Run::new("d", None, &query, None).and_then(Run::into_call).expect("a call");
-            let ask = || origin.answer(Asker { peer: PeerId::random(), token: None }, &call, &Secret::new([0; 32]));
+            let query = Query::new(Logic::javascript("return table.aggregate({ n: count() })"))
+                .epsilon(0.1);
+            let call = Run::new("d", None, &query, None)
+                .and_then(Run::into_call)
+                .expect("a call");
+            let ask = || {
+                origin.answer(
+                    Asker {
+                        peer: PeerId::random(),
+                        token: None,
+                    },
+                    &call,
+                    &Secret::new([0; 32]),
+                )
+            };
             assert!(ask().is_ok());
             let audit = &origin.office.as_ref().expect("an office").audit;
-            (0..64).for_each(|_| _ = audit.keep(&[0; 1 << 20], Some(Ration::StrangerServed)).expect("kept"));
+            (0..64).for_each(|_| {
+                _ = audit
+                    .keep(&[0; 1 << 20], Some(Ration::StrangerServed))
+                    .expect("kept")
+            });
             assert!(ask().is_err_and(|error| error.code() == Code::Busy));
         }
     }

@@ -21,9 +21,16 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    pub fn new(bounds: &BTreeMap<String, Bounds>, policy: &Policy, epsilon: Option<f64>) -> Result<Self> {
+    pub fn new(
+        bounds: &BTreeMap<String, Bounds>,
+        policy: &Policy,
+        epsilon: Option<f64>,
+    ) -> Result<Self> {
         let cost = cost(epsilon, 0.0)?;
-        if bounds.keys().any(|name| name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS) {
+        if bounds
+            .keys()
+            .any(|name| name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS)
+        {
             return Err(Error::invalid(format!(
                 "a name in --bounds has at most {MAX_NAME_CHARS} characters, and does not start with `_`"
             )));
@@ -34,8 +41,17 @@ impl Blocks {
             ));
         }
         let each = |(name, &range): (&String, &Bounds)| match usable(range) {
-            true => Ok(output(name, Measure::Mean, Tally::Blocks(range), 1, cost, bounds.len())),
-            false => Err(Error::invalid(format!("the bounds of `{name}` must be two finite numbers, the lower first"))),
+            true => Ok(output(
+                name,
+                Measure::Mean,
+                Tally::Blocks(range),
+                1,
+                cost,
+                bounds.len(),
+            )),
+            false => Err(Error::invalid(format!(
+                "the bounds of `{name}` must be two finite numbers, the lower first"
+            ))),
         };
         Ok(Self {
             outputs: bounds.iter().map(each).collect::<Result<_>>()?,
@@ -56,16 +72,24 @@ impl Blocks {
     }
 
     /// The rows of each block. Each person's block is drawn by itself, so one person changes one block.
-    pub fn split(&self, rows: usize, people: Option<&Column>, rng: &mut impl CryptoRng) -> Vec<Vec<usize>> {
+    pub fn split(
+        &self,
+        rows: usize,
+        people: Option<&Column>,
+        rng: &mut impl CryptoRng,
+    ) -> Vec<Vec<usize>> {
         let people = match people {
             Some(Column::Texts(people)) => Some(people),
             _ => None,
         };
-        let block_of: Vec<_> =
-            (0..people.map_or(rows, |people| people.values().len())).map(|_| rng.random_range(0..self.count)).collect();
+        let block_of: Vec<_> = (0..people.map_or(rows, |people| people.values().len()))
+            .map(|_| rng.random_range(0..self.count))
+            .collect();
         let mut blocks = vec![Vec::new(); self.count];
-        (0..rows)
-            .for_each(|row| blocks[block_of[people.map_or(row, |people| people.keys().value(row) as usize)]].push(row));
+        (0..rows).for_each(|row| {
+            blocks[block_of[people.map_or(row, |people| people.keys().value(row) as usize)]]
+                .push(row)
+        });
         blocks
     }
 
@@ -75,17 +99,27 @@ impl Blocks {
             let mut exact = [0; 2];
             if let Tally::Blocks([low, high]) = tally {
                 for block in 0..self.count {
-                    let given = results.get(block).and_then(|outputs| *outputs.get(at)?).filter(|x| !x.is_nan());
+                    let given = results
+                        .get(block)
+                        .and_then(|outputs| *outputs.get(at)?)
+                        .filter(|x| !x.is_nan());
                     tally.add(&[given.unwrap_or(low.midpoint(*high))], &mut exact);
                 }
             }
             noised(tally, *noise, &exact, rng)
         };
         Partial {
-            groups: vec![Group { key: Vec::new(), states: self.outputs.iter().enumerate().map(&mut state).collect() }],
+            groups: vec![Group {
+                key: Vec::new(),
+                states: self.outputs.iter().enumerate().map(&mut state).collect(),
+            }],
             columns: Vec::new(),
             keys: Vec::new(),
-            metrics: self.outputs.iter().map(|(output, ..)| output.clone()).collect(),
+            metrics: self
+                .outputs
+                .iter()
+                .map(|(output, ..)| output.clone())
+                .collect(),
             suppressed: 0,
         }
     }

@@ -9,10 +9,17 @@ impl Plan {
     /// On a `private` table they follow from the plan and the schema alone.
     pub fn cautions(&self, table: &Table, private: bool) -> BTreeSet<String> {
         let may = |name, holds: fn(&Column) -> bool| {
-            table.schema.position(name).is_some_and(|at| private || holds(&table.columns[at]))
+            table
+                .schema
+                .position(name)
+                .is_some_and(|at| private || holds(&table.columns[at]))
         };
-        let is_dated =
-            |name: &&str| table.schema.field(name).is_some_and(|field| matches!(field.kind, Kind::Date | Kind::Any));
+        let is_dated = |name: &&str| {
+            table
+                .schema
+                .field(name)
+                .is_some_and(|field| matches!(field.kind, Kind::Date | Kind::Any))
+        };
         let (mut notes, mut filtered) = (BTreeSet::new(), BTreeSet::new());
         self.expressions().for_each(|expr| {
             expr.walk(&mut |test| {
@@ -23,9 +30,14 @@ impl Plan {
                 }
             })
         });
-        self.filters.iter().for_each(|filter| filter.walk(&mut |expr| filtered.extend(expr.column())));
+        self.filters
+            .iter()
+            .for_each(|filter| filter.walk(&mut |expr| filtered.extend(expr.column())));
         let arguments = self.metrics.iter().flat_map(|metric| &metric.arguments);
-        for name in arguments.chain(self.keys.iter().map(|(_, key)| key)).filter_map(ordered) {
+        for name in arguments
+            .chain(self.keys.iter().map(|(_, key)| key))
+            .filter_map(ordered)
+        {
             if !filtered.contains(name) && may(name, |column| column.nulls() > 0) {
                 notes.insert(format!(
                     "A row whose `{name}` is null fails the test on it, and counts with the others that do. To leave such rows out, filter them with `where`."
@@ -39,8 +51,9 @@ impl Plan {
 /// The column that `test` compares with a day, in a way that a time on that day would miss.
 fn held_against_a_day(test: &Expr) -> Option<&str> {
     let is_a_day = |value: &Scalar| matches!(value, Scalar::Text(text) if slips::is_day(text));
-    let misses =
-        |op, other: &Expr| !slips::suits_a_start(op) && matches!(&other.op, Op::Constant(value) if is_a_day(value));
+    let misses = |op, other: &Expr| {
+        !slips::suits_a_start(op) && matches!(&other.op, Op::Constant(value) if is_a_day(value))
+    };
     match (&test.op, &test.operands[..]) {
         (Op::Compare(op), [a, b]) if misses(*op, b) => a.column(),
         (Op::Compare(op), [a, b]) if misses(op.mirrored(), a) => b.column(),
@@ -53,12 +66,19 @@ fn held_against_a_day(test: &Expr) -> Option<&str> {
 fn ordered(value: &Expr) -> Option<&str> {
     match (&value.op, &value.operands[..]) {
         (Op::Compare(op), [a, b]) if op.orders() => a.column().or(b.column()),
-        (Op::Choose, [test, _, otherwise]) if otherwise.op != Op::Constant(Scalar::Null) => ordered(test),
+        (Op::Choose, [test, _, otherwise]) if otherwise.op != Op::Constant(Scalar::Null) => {
+            ordered(test)
+        }
         _ => None,
     }
 }
 
 fn has_times(column: &Column) -> bool {
-    let Column::Texts(texts) = column else { return false };
-    Column::dictionary(texts).iter().flatten().any(|text| text.as_bytes().get("2024-01-15".len()) == Some(&b'T'))
+    let Column::Texts(texts) = column else {
+        return false;
+    };
+    Column::dictionary(texts)
+        .iter()
+        .flatten()
+        .any(|text| text.as_bytes().get("2024-01-15".len()) == Some(&b'T'))
 }

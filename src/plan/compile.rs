@@ -49,27 +49,51 @@ impl Plan {
     /// Checks the plan against a schema alone, and gives the columns that it reads.
     pub fn check(&self, schema: &crate::dataset::Schema) -> Result<Vec<usize>> {
         let program = Program::compile(self, &Table::mock(schema.clone(), 0), usize::MAX)?;
-        program.types.iter().map(|(name, _)| schema.find(name)).collect()
+        program
+            .types
+            .iter()
+            .map(|(name, _)| schema.find(name))
+            .collect()
     }
 }
 
 impl Program {
     pub fn new(plan: &Plan, table: &Table) -> Result<Self, Refusal> {
-        Self::compile(plan, table, MAX_TEXT_BYTES).map_err(|error| Refusal::LimitExceeded(error.to_string().into()))
+        Self::compile(plan, table, MAX_TEXT_BYTES)
+            .map_err(|error| Refusal::LimitExceeded(error.to_string().into()))
     }
 
     /// Once [`Plan::check`] has passed, this fails only for want of `text_bytes`.
     pub(super) fn compile(plan: &Plan, table: &Table, text_bytes: usize) -> Result<Self> {
         plan.check_size()?;
-        let mut compiler = Compiler { table, used: BTreeSet::new(), text_operations: 0, text_bytes };
-        let filters = plan.filters.iter().map(|filter| compiler.test(filter)).collect::<Result<Vec<_>>>()?;
-        let keys = plan.keys.iter().map(|(_, key)| compiler.value(key).map(Typed::into_key)).collect::<Result<_>>()?;
-        let arguments = plan.metrics.iter().map(|metric| compiler.arguments(metric)).collect::<Result<_>>()?;
+        let mut compiler = Compiler {
+            table,
+            used: BTreeSet::new(),
+            text_operations: 0,
+            text_bytes,
+        };
+        let filters = plan
+            .filters
+            .iter()
+            .map(|filter| compiler.test(filter))
+            .collect::<Result<Vec<_>>>()?;
+        let keys = plan
+            .keys
+            .iter()
+            .map(|(_, key)| compiler.value(key).map(Typed::into_key))
+            .collect::<Result<_>>()?;
+        let arguments = plan
+            .metrics
+            .iter()
+            .map(|metric| compiler.arguments(metric))
+            .collect::<Result<_>>()?;
         let field = |at: &usize| (table.schema.0[*at].name.clone(), table.schema.0[*at].kind);
         Ok(Self {
             plan: plan.clone(),
             rows: table.rows,
-            filter: filters.into_iter().reduce(|a, b| Vector::Shortcut(false, Box::new([a, b]))),
+            filter: filters
+                .into_iter()
+                .reduce(|a, b| Vector::Shortcut(false, Box::new([a, b]))),
             keys,
             arguments,
             types: compiler.used.iter().map(field).collect(),
@@ -100,7 +124,9 @@ struct Compiler<'a> {
 impl Compiler<'_> {
     fn arguments(&mut self, metric: &Metric) -> Result<Vec<Vector>> {
         let each = |argument: &Expr| match (&metric.measure, &argument.op) {
-            (Measure::CountDistinct, Op::Column(name)) => Ok(self.column(name, argument, true)?.into_key().vector),
+            (Measure::CountDistinct, Op::Column(name)) => {
+                Ok(self.column(name, argument, true)?.into_key().vector)
+            }
             (Measure::CountDistinct, _) => Ok(self.value(argument)?.into_key().vector),
             (Measure::Count, _) => self.counted(argument),
             _ => self.number(argument),
@@ -110,7 +136,8 @@ impl Compiler<'_> {
 
     fn counted(&mut self, expr: &Expr) -> Result<Vector> {
         let value = self.value(expr)?;
-        if slips::is_a_flag(expr) || (matches!(value, Typed::Boolean(_)) && expr.column().is_none()) {
+        if slips::is_a_flag(expr) || (matches!(value, Typed::Boolean(_)) && expr.column().is_none())
+        {
             return Err(expr.at.error(
                 "count(f) counts values that are not null, false and 0 too. To count the rows that pass a test, write sum(r => test ? 1 : 0)",
             ));
@@ -119,7 +146,11 @@ impl Compiler<'_> {
     }
 
     fn column(&mut self, name: &str, expr: &Expr, only_counted: bool) -> Result<Typed> {
-        let at = self.table.schema.find(name).map_err(|error| expr.at.error(error))?;
+        let at = self
+            .table
+            .schema
+            .find(name)
+            .map_err(|error| expr.at.error(error))?;
         let (field, column) = (&self.table.schema.0[at], &self.table.columns[at]);
         if field.is_forbidden() && !only_counted {
             return Err(expr.at.error(format!(
@@ -132,8 +163,15 @@ impl Compiler<'_> {
             Column::Numbers(_) => Typed::Number(place),
             Column::Booleans(_) => Typed::Boolean(place),
             Column::Texts(texts) => {
-                let texts = Texts { domain: Column::dictionary(texts).clone(), place };
-                if field.kind == Kind::Any { Typed::Any(texts) } else { Typed::Text(texts) }
+                let texts = Texts {
+                    domain: Column::dictionary(texts).clone(),
+                    place,
+                };
+                if field.kind == Kind::Any {
+                    Typed::Any(texts)
+                } else {
+                    Typed::Text(texts)
+                }
             }
         })
     }
@@ -141,7 +179,9 @@ impl Compiler<'_> {
     /// An expression of which only the truth matters, as 0 or 1.
     fn test(&mut self, expr: &Expr) -> Result<Vector> {
         Ok(match (&expr.op, &expr.operands[..]) {
-            (Op::And | Op::Or, [a, b]) => Vector::Shortcut(expr.op == Op::Or, Box::new([self.test(a)?, self.test(b)?])),
+            (Op::And | Op::Or, [a, b]) => {
+                Vector::Shortcut(expr.op == Op::Or, Box::new([self.test(a)?, self.test(b)?]))
+            }
             _ => self.value(expr)?.truth(),
         })
     }
@@ -153,7 +193,9 @@ impl Compiler<'_> {
             }
             _ => "this is text, and a number is needed here. Number(text) converts it",
         };
-        self.value(expr)?.into_number().ok_or_else(|| expr.at.error(fault))
+        self.value(expr)?
+            .into_number()
+            .ok_or_else(|| expr.at.error(fault))
     }
 
     fn value(&mut self, expr: &Expr) -> Result<Typed> {
@@ -162,22 +204,31 @@ impl Compiler<'_> {
             (Op::Column(name), []) => self.column(name, expr, false)?,
             (Op::Unary(op), [a]) => Typed::Number(Vector::Unary(*op, Box::new(self.number(a)?))),
             (Op::Arithmetic(Arithmetic::Add), [a, b]) => self.add(a, b, expr)?,
-            (Op::Arithmetic(op), [a, b]) => {
-                Typed::Number(Vector::Arithmetic(*op, Box::new([self.number(a)?, self.number(b)?])))
-            }
-            (Op::Compare(op), [a, b]) => {
-                compare(*op, [self.side(a, *op, b, expr)?, self.side(b, op.mirrored(), a, expr)?], expr)?
-            }
-            (Op::Not, [a]) => {
-                Typed::Boolean(Vector::Compare(Comparison::Equal, Box::new([self.test(a)?, Vector::Constant(0.0)])))
-            }
+            (Op::Arithmetic(op), [a, b]) => Typed::Number(Vector::Arithmetic(
+                *op,
+                Box::new([self.number(a)?, self.number(b)?]),
+            )),
+            (Op::Compare(op), [a, b]) => compare(
+                *op,
+                [
+                    self.side(a, *op, b, expr)?,
+                    self.side(b, op.mirrored(), a, expr)?,
+                ],
+                expr,
+            )?,
+            (Op::Not, [a]) => Typed::Boolean(Vector::Compare(
+                Comparison::Equal,
+                Box::new([self.test(a)?, Vector::Constant(0.0)]),
+            )),
             (Op::And | Op::Or, [a, b]) => self.shortcut(expr.op == Op::Or, a, b, expr)?,
-            (Op::Coalesce, [a, b]) => {
-                either([self.value(a)?, self.value(b)?], expr, |pair| Vector::Coalesce(Box::new(pair)))?
-            }
+            (Op::Coalesce, [a, b]) => either([self.value(a)?, self.value(b)?], expr, |pair| {
+                Vector::Coalesce(Box::new(pair))
+            })?,
             (Op::Choose, [test, a, b]) => {
                 let test = self.test(test)?;
-                either([self.value(a)?, self.value(b)?], expr, |[a, b]| Vector::Choose(Box::new([test, a, b])))?
+                either([self.value(a)?, self.value(b)?], expr, |[a, b]| {
+                    Vector::Choose(Box::new([test, a, b]))
+                })?
             }
             (Op::OneOf(members), [a]) => {
                 let value = self.value(a)?;
@@ -199,8 +250,11 @@ impl Compiler<'_> {
         };
         if let Typed::Text(texts) | Typed::Any(texts) = &value {
             self.text_operations += 1;
-            let left = self.text_bytes.checked_sub(texts.domain.value_data().len() + 16 * texts.domain.len());
-            self.text_bytes = left.ok_or_else(|| expr.at.error("the plan works on too much distinct text"))?;
+            let left = self
+                .text_bytes
+                .checked_sub(texts.domain.value_data().len() + 16 * texts.domain.len());
+            self.text_bytes =
+                left.ok_or_else(|| expr.at.error("the plan works on too much distinct text"))?;
         }
         if self.text_operations > MAX_TEXT_OPERATIONS {
             return Err(expr.at.error(format!(
@@ -224,7 +278,9 @@ impl Compiler<'_> {
         let starts_a_loose_date = self.column_kind(slips::uncut(own)) == Some(Kind::Any)
             && (is_date(slips::uncut(other)) || slips::compares_years(own, other));
         Ok(match value {
-            Typed::Any(texts) if op.orders() && is_date(other) => Typed::Any(texts.keeping(slips::is_date)),
+            Typed::Any(texts) if op.orders() && is_date(other) => {
+                Typed::Any(texts.keeping(slips::is_date))
+            }
             Typed::Text(texts) if op.orders() && starts_a_loose_date => {
                 Typed::Text(texts.keeping(slips::starts_a_date))
             }
@@ -243,7 +299,9 @@ impl Compiler<'_> {
 
     fn add(&mut self, a: &Expr, b: &Expr, expr: &Expr) -> Result<Typed> {
         let fixed = |side: &Expr| match &side.op {
-            Op::Constant(Scalar::Text(text)) if text.len() <= MAX_JOINED_BYTES => Some(text.clone()),
+            Op::Constant(Scalar::Text(text)) if text.len() <= MAX_JOINED_BYTES => {
+                Some(text.clone())
+            }
             _ => None,
         };
         match (self.value(a)?, self.value(b)?, fixed(a), fixed(b)) {
@@ -264,7 +322,9 @@ impl Compiler<'_> {
 
     fn shortcut(&mut self, is_or: bool, a: &Expr, b: &Expr, expr: &Expr) -> Result<Typed> {
         match [self.value(a)?, self.value(b)?] {
-            pair @ ([Typed::Text(_), _] | [_, Typed::Text(_)] | [Typed::Any(_), Typed::Any(_) | Typed::Null])
+            pair @ ([Typed::Text(_), _]
+            | [_, Typed::Text(_)]
+            | [Typed::Any(_), Typed::Any(_) | Typed::Null])
                 if is_or =>
             {
                 // What is falsy becomes null, for `??` to replace.
@@ -274,11 +334,13 @@ impl Compiler<'_> {
                     Typed::Any(texts) => Typed::Any(texts.keeping(|text| !FALSY.contains(&text))),
                     other => other,
                 };
-                either([first, second], expr, |pair| Vector::Coalesce(Box::new(pair)))
+                either([first, second], expr, |pair| {
+                    Vector::Coalesce(Box::new(pair))
+                })
             }
-            [Typed::Text(_), _] | [_, Typed::Text(_)] => {
-                Err(expr.at.error("here `&&` would give text; write `test ? a : b`"))
-            }
+            [Typed::Text(_), _] | [_, Typed::Text(_)] => Err(expr
+                .at
+                .error("here `&&` would give text; write `test ? a : b`")),
             pair => {
                 let pair = pair.map(|side| match side {
                     Typed::Any(_) => side.into_number().map_or(Typed::Null, Typed::Number),
@@ -291,7 +353,11 @@ impl Compiler<'_> {
 }
 
 /// An expression that gives one of two values, which must be of one type.
-fn either(pair: [Typed; 2], expr: &Expr, choose: impl FnOnce([Vector; 2]) -> Vector) -> Result<Typed> {
+fn either(
+    pair: [Typed; 2],
+    expr: &Expr,
+    choose: impl FnOnce([Vector; 2]) -> Vector,
+) -> Result<Typed> {
     let kind = common_kind(&pair, true).ok_or_else(|| mismatch(&pair, expr, "may give either"))?;
     let (domain, pair) = aligned(pair, kind, false);
     let place = choose(pair);
@@ -305,18 +371,27 @@ fn either(pair: [Typed; 2], expr: &Expr, choose: impl FnOnce([Vector; 2]) -> Vec
 
 fn compare(op: Comparison, pair: [Typed; 2], expr: &Expr) -> Result<Typed> {
     let ordering = op.orders();
-    let kind = match common_kind(&pair, ordering).ok_or_else(|| mismatch(&pair, expr, "compares"))? {
-        // As in JavaScript, two texts compare as text. Two undeclared cells could be either.
-        Kind::Any if ordering => {
-            return Err(expr.at.error("neither side has a declared type; wrap one in Number(..) to compare numbers"));
-        }
-        kind => kind,
-    };
-    Ok(Typed::Boolean(Vector::Compare(op, Box::new(aligned(pair, kind, ordering).1))))
+    let kind =
+        match common_kind(&pair, ordering).ok_or_else(|| mismatch(&pair, expr, "compares"))? {
+            // As in JavaScript, two texts compare as text. Two undeclared cells could be either.
+            Kind::Any if ordering => {
+                return Err(expr.at.error(
+                    "neither side has a declared type; wrap one in Number(..) to compare numbers",
+                ));
+            }
+            kind => kind,
+        };
+    Ok(Typed::Boolean(Vector::Compare(
+        op,
+        Box::new(aligned(pair, kind, ordering).1),
+    )))
 }
 
 fn one_of(members: &[Scalar], value: Typed, expr: &Expr) -> Result<Typed> {
-    let strays = members.iter().map(Typed::constant).filter_map(|member| member.kind());
+    let strays = members
+        .iter()
+        .map(Typed::constant)
+        .filter_map(|member| member.kind());
     if let Some(kind) = value.kind().filter(|kind| *kind != Kind::Any)
         && let Some(other) = strays.into_iter().find(|other| *other != kind)
     {
@@ -328,21 +403,35 @@ fn one_of(members: &[Scalar], value: Typed, expr: &Expr) -> Result<Typed> {
     }
     let listed: BTreeSet<_> = members.iter().collect();
     let vector = match value {
-        Typed::Text(texts) => texts.numbers(|text| flag(listed.contains(&Scalar::Text(text.into())))),
-        Typed::Any(texts) => texts
-            .numbers(|text| flag(listed.contains(&Scalar::Text(text.into())) || listed.contains(&loose_value(text)))),
+        Typed::Text(texts) => {
+            texts.numbers(|text| flag(listed.contains(&Scalar::Text(text.into()))))
+        }
+        Typed::Any(texts) => texts.numbers(|text| {
+            flag(listed.contains(&Scalar::Text(text.into())) || listed.contains(&loose_value(text)))
+        }),
         other => {
-            let bits: BTreeSet<_> = members.iter().map(|member| identity(as_number(member))).collect();
-            return Ok(Typed::Boolean(Vector::OneOf(bits.into_iter().collect(), Box::new(other.into_key().vector))));
+            let bits: BTreeSet<_> = members
+                .iter()
+                .map(|member| identity(as_number(member)))
+                .collect();
+            return Ok(Typed::Boolean(Vector::OneOf(
+                bits.into_iter().collect(),
+                Box::new(other.into_key().vector),
+            )));
         }
     };
     let for_null = Vector::Constant(flag(listed.contains(&Scalar::Null)));
-    Ok(Typed::Boolean(Vector::Coalesce(Box::new([vector, for_null]))))
+    Ok(Typed::Boolean(Vector::Coalesce(Box::new([
+        vector, for_null,
+    ]))))
 }
 
 fn text(op: &TextOp, value: Typed, expr: &Expr) -> Result<Typed> {
     // A fraction has lost its last zeros.
-    if let (Typed::Any(_), TextOp::StartsWith(part) | TextOp::EndsWith(part) | TextOp::Includes(part)) = (&value, op)
+    if let (
+        Typed::Any(_),
+        TextOp::StartsWith(part) | TextOp::EndsWith(part) | TextOp::Includes(part),
+    ) = (&value, op)
         && part.starts_with(|c: char| c.is_ascii_digit())
         && part.contains('.')
         && part.ends_with(['0', '.'])
@@ -355,7 +444,9 @@ fn text(op: &TextOp, value: Typed, expr: &Expr) -> Result<Typed> {
         ));
     };
     Ok(match op.apply("") {
-        Scalar::Text(_) => Typed::Text(texts.mapped(|text| op.apply(text).text().unwrap_or_default())),
+        Scalar::Text(_) => {
+            Typed::Text(texts.mapped(|text| op.apply(text).text().unwrap_or_default()))
+        }
         Scalar::Boolean(_) => Typed::Boolean(texts.numbers(|text| as_number(&op.apply(text)))),
         _ => Typed::Number(texts.numbers(|text| as_number(&op.apply(text)))),
     })
@@ -374,19 +465,29 @@ fn common_kind([a, b]: &[Typed; 2], lenient: bool) -> Option<Kind> {
 
 fn aligned(pair: [Typed; 2], kind: Kind, sorted: bool) -> (Option<LargeStringArray>, [Vector; 2]) {
     if matches!(kind, Kind::Number | Kind::Boolean) {
-        return (None, pair.map(|side| side.into_number().unwrap_or(Vector::Constant(NULL))));
+        return (
+            None,
+            pair.map(|side| side.into_number().unwrap_or(Vector::Constant(NULL))),
+        );
     }
     let pair = pair.map(|side| match side {
         Typed::Text(texts) | Typed::Any(texts) => texts,
-        _ => Texts { domain: LargeStringArray::new_null(0), place: Vector::Constant(NULL) },
+        _ => Texts {
+            domain: LargeStringArray::new_null(0),
+            place: Vector::Constant(NULL),
+        },
     });
     let (domain, pair) = Texts::shared(pair, sorted);
     (Some(domain), pair)
 }
 
 fn mismatch(pair: &[Typed; 2], expr: &Expr, verb: &str) -> Error {
-    let [a, b] = pair.each_ref().map(|side| side.kind().map_or("null", Kind::name));
-    expr.at.error(format!("this {verb} {a} and {b} values. Make them one type; `liop describe` shows each column's"))
+    let [a, b] = pair
+        .each_ref()
+        .map(|side| side.kind().map_or("null", Kind::name));
+    expr.at.error(format!(
+        "this {verb} {a} and {b} values. Make them one type; `liop describe` shows each column's"
+    ))
 }
 
 impl Typed {
@@ -430,9 +531,21 @@ impl Typed {
     fn into_key(self) -> Key {
         let kind = self.kind().unwrap_or(Kind::Number);
         match self {
-            Self::Null => Key { vector: Vector::Constant(NULL), kind, domain: None },
-            Self::Number(vector) | Self::Boolean(vector) => Key { vector, kind, domain: None },
-            Self::Text(texts) | Self::Any(texts) => Key { vector: texts.place, kind, domain: Some(texts.domain) },
+            Self::Null => Key {
+                vector: Vector::Constant(NULL),
+                kind,
+                domain: None,
+            },
+            Self::Number(vector) | Self::Boolean(vector) => Key {
+                vector,
+                kind,
+                domain: None,
+            },
+            Self::Text(texts) | Self::Any(texts) => Key {
+                vector: texts.place,
+                kind,
+                domain: Some(texts.domain),
+            },
         }
     }
 }

@@ -56,7 +56,12 @@ enum Kept {
 }
 
 /// Scans the table once. Logistic fits are evaluated at `guesses`, or at zero.
-pub fn run(program: &Program, guesses: &[Guess], min_cell: u64, deadline: Instant) -> Result<Partial, Refusal> {
+pub fn run(
+    program: &Program,
+    guesses: &[Guess],
+    min_cell: u64,
+    deadline: Instant,
+) -> Result<Partial, Refusal> {
     let state: usize = program
         .plan
         .metrics
@@ -66,8 +71,16 @@ pub fn run(program: &Program, guesses: &[Guess], min_cell: u64, deadline: Instan
             _ => triangle(metric.arguments.len()) + 2,
         })
         .sum();
-    let guesses = guesses.iter().map(|guess| ((&guess.key[..], guess.metric), &guess.coefficients[..])).collect();
-    let run = Run { program, guesses, most_groups: MAX_GROUPS.min(MAX_STATE / state), deadline };
+    let guesses = guesses
+        .iter()
+        .map(|guess| ((&guess.key[..], guess.metric), &guess.coefficients[..]))
+        .collect();
+    let run = Run {
+        program,
+        guesses,
+        most_groups: MAX_GROUPS.min(MAX_STATE / state),
+        deadline,
+    };
     let spans: Vec<_> = pieces(0..program.rows, SPAN).collect();
     let mut totals = run.empty();
     if let [only] = &spans[..] {
@@ -75,13 +88,17 @@ pub fn run(program: &Program, guesses: &[Guess], min_cell: u64, deadline: Instan
     }
     for wave in spans.chunks(4 * rayon::current_num_threads()) {
         let scanned: Vec<_> = wave.par_iter().map(|span| run.scan(span.clone())).collect();
-        scanned.into_iter().try_for_each(|part| run.merge(&mut totals, part?))?;
+        scanned
+            .into_iter()
+            .try_for_each(|part| run.merge(&mut totals, part?))?;
     }
     run.partial(totals, min_cell)
 }
 
 pub(super) fn pieces(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    rows.clone().step_by(size).map(move |start| start..rows.end.min(start + size))
+    rows.clone()
+        .step_by(size)
+        .map(move |start| start..rows.end.min(start + size))
 }
 
 impl Run<'_> {
@@ -99,21 +116,38 @@ impl Run<'_> {
                 _ => Kept::Moments(Vec::new()),
             },
         };
-        let metrics = self.program.plan.metrics.iter().map(|metric| gathered(&metric.measure)).collect();
-        Totals { groups: Groups::new(self.program), sizes: Vec::new(), metrics }
+        let metrics = self
+            .program
+            .plan
+            .metrics
+            .iter()
+            .map(|metric| gathered(&metric.measure))
+            .collect();
+        Totals {
+            groups: Groups::new(self.program),
+            sizes: Vec::new(),
+            metrics,
+        }
     }
 
     /// Makes room for groups that are new, within the limits.
     fn grow(&self, totals: &mut Totals) -> Result<(), Refusal> {
         let size = totals.groups.len();
         if size > self.most_groups {
-            return Err(Refusal::LimitExceeded(format!("the plan makes more than {} groups", self.most_groups).into()));
+            return Err(Refusal::LimitExceeded(
+                format!("the plan makes more than {} groups", self.most_groups).into(),
+            ));
         }
         if Instant::now() > self.deadline {
             return Err(Refusal::LimitExceeded("the plan ran out of time".into()));
         }
         totals.sizes.resize(size, 0);
-        for (at, (gathered, metric)) in totals.metrics.iter_mut().zip(&self.program.plan.metrics).enumerate() {
+        for (at, (gathered, metric)) in totals
+            .metrics
+            .iter_mut()
+            .zip(&self.program.plan.metrics)
+            .enumerate()
+        {
             let variables = metric.arguments.len();
             gathered.counts.resize(size, 0);
             match (&mut gathered.kept, &metric.measure) {
@@ -121,16 +155,27 @@ impl Run<'_> {
                 (Kept::Extremes(extremes), _) => extremes.resize(size, f64::NAN),
                 (Kept::Values(values), _) => values.resize_with(size, Vec::new),
                 (Kept::Distinct(sets), _) => sets.resize_with(size, HashSet::default),
-                (Kept::Bins(bins), Measure::Histogram(edges)) => bins.resize_with(size, || vec![0; edges.len() + 1]),
-                (Kept::Moments(moments), _) => moments.resize_with(size, || Moments::new(variables)),
+                (Kept::Bins(bins), Measure::Histogram(edges)) => {
+                    bins.resize_with(size, || vec![0; edges.len() + 1])
+                }
+                (Kept::Moments(moments), _) => {
+                    moments.resize_with(size, || Moments::new(variables))
+                }
                 (Kept::Rounds(rounds), _) => rounds.extend((rounds.len()..size).map(|group| {
-                    let guess = totals
-                        .groups
-                        .key(self.program, group)
-                        .and_then(|key| self.guesses.get(&(&key[..], at)).map(|guess| guess.to_vec()));
-                    let coefficients =
-                        guess.filter(|guess| guess.len() == variables).unwrap_or_else(|| vec![0.0; variables]);
-                    Round { n: 0, coefficients, moments: Moments::new(variables), deviance: Sum::default() }
+                    let guess = totals.groups.key(self.program, group).and_then(|key| {
+                        self.guesses
+                            .get(&(&key[..], at))
+                            .map(|guess| guess.to_vec())
+                    });
+                    let coefficients = guess
+                        .filter(|guess| guess.len() == variables)
+                        .unwrap_or_else(|| vec![0.0; variables]);
+                    Round {
+                        n: 0,
+                        coefficients,
+                        moments: Moments::new(variables),
+                        deviance: Sum::default(),
+                    }
                 })),
                 _ => {}
             }
@@ -143,30 +188,54 @@ impl Run<'_> {
         for rows in pieces(span, BATCH) {
             let selection = totals.groups.select(self.program, rows.clone());
             self.grow(&mut totals)?;
-            selection.groups.iter().for_each(|&group| totals.sizes[group as usize] += 1);
-            for ((gathered, metric), arguments) in
-                totals.metrics.iter_mut().zip(&self.program.plan.metrics).zip(&self.program.arguments)
+            selection
+                .groups
+                .iter()
+                .for_each(|&group| totals.sizes[group as usize] += 1);
+            for ((gathered, metric), arguments) in totals
+                .metrics
+                .iter_mut()
+                .zip(&self.program.plan.metrics)
+                .zip(&self.program.arguments)
             {
-                let columns: Vec<_> = arguments.iter().map(|argument| argument.evaluate(rows.clone())).collect();
+                let columns: Vec<_> = arguments
+                    .iter()
+                    .map(|argument| argument.evaluate(rows.clone()))
+                    .collect();
                 gathered
                     .add(&metric.measure, &columns, &selection)
-                    .map_err(|fault| Refusal::LogicFailed(format!("`{}`: {fault}", metric.name).into()))?;
+                    .map_err(|fault| {
+                        Refusal::LogicFailed(format!("`{}`: {fault}", metric.name).into())
+                    })?;
             }
         }
         Ok(totals)
     }
 
     fn merge(&self, totals: &mut Totals, part: Totals) -> Result<(), Refusal> {
-        let places: Vec<_> = (0..part.sizes.len()).map(|group| totals.groups.adopt(&part.groups, group)).collect();
+        let places: Vec<_> = (0..part.sizes.len())
+            .map(|group| totals.groups.adopt(&part.groups, group))
+            .collect();
         self.grow(totals)?;
-        fold(&mut totals.sizes, part.sizes, &places, |own, other| *own += other);
+        fold(&mut totals.sizes, part.sizes, &places, |own, other| {
+            *own += other
+        });
         let mut held = 0;
-        for ((own, other), metric) in totals.metrics.iter_mut().zip(part.metrics).zip(&self.program.plan.metrics) {
-            fold(&mut own.counts, other.counts, &places, |own, other| *own += other);
+        for ((own, other), metric) in totals
+            .metrics
+            .iter_mut()
+            .zip(part.metrics)
+            .zip(&self.program.plan.metrics)
+        {
+            fold(&mut own.counts, other.counts, &places, |own, other| {
+                *own += other
+            });
             match (&mut own.kept, other.kept) {
                 (Kept::Sums(own), Kept::Sums(other)) => fold(own, other, &places, Sum::merge),
                 (Kept::Extremes(own), Kept::Extremes(other)) => {
-                    fold(own, other, &places, |own, x| *own = extreme(&metric.measure, *own, x))
+                    fold(own, other, &places, |own, x| {
+                        *own = extreme(&metric.measure, *own, x)
+                    })
                 }
                 (Kept::Values(own), Kept::Values(other)) => {
                     fold(own, other, &places, |own, other| own.extend(other));
@@ -176,11 +245,15 @@ impl Run<'_> {
                     fold(own, other, &places, |own, other| own.extend(other));
                     held += own.iter().map(HashSet::len).sum::<usize>();
                 }
-                (Kept::Bins(own), Kept::Bins(other)) => {
-                    fold(own, other, &places, |own, other| own.iter_mut().zip(other).for_each(|(a, b)| *a += b))
+                (Kept::Bins(own), Kept::Bins(other)) => fold(own, other, &places, |own, other| {
+                    own.iter_mut().zip(other).for_each(|(a, b)| *a += b)
+                }),
+                (Kept::Moments(own), Kept::Moments(other)) => {
+                    fold(own, other, &places, |own, other| own.merge(&other))
                 }
-                (Kept::Moments(own), Kept::Moments(other)) => fold(own, other, &places, |own, other| own.merge(&other)),
-                (Kept::Rounds(own), Kept::Rounds(other)) => fold(own, other, &places, |own, other| own.merge(&other)),
+                (Kept::Rounds(own), Kept::Rounds(other)) => {
+                    fold(own, other, &places, |own, other| own.merge(&other))
+                }
                 _ => {}
             }
         }
@@ -205,11 +278,22 @@ impl Run<'_> {
                 suppressed += 1;
                 continue;
             }
-            let states = totals.metrics.iter_mut().zip(&plan.metrics).map(|(gathered, metric)| {
-                let count = if metric.arguments.is_empty() { size } else { gathered.counts[group] };
-                gathered.state(group, count, &metric.measure, min_cell)
+            let states = totals
+                .metrics
+                .iter_mut()
+                .zip(&plan.metrics)
+                .map(|(gathered, metric)| {
+                    let count = if metric.arguments.is_empty() {
+                        size
+                    } else {
+                        gathered.counts[group]
+                    };
+                    gathered.state(group, count, &metric.measure, min_cell)
+                });
+            groups.push(Group {
+                key,
+                states: states.collect::<Result<_, _>>()?,
             });
-            groups.push(Group { key, states: states.collect::<Result<_, _>>()? });
         }
         groups.sort_by(|a, b| a.key.cmp(&b.key));
         let output = |metric: &super::Metric| Output {
@@ -229,28 +313,41 @@ impl Run<'_> {
 }
 
 impl Gathered {
-    fn add(&mut self, measure: &Measure, columns: &[Vec<f64>], selection: &Selection) -> Result<(), &'static str> {
-        let Some(first) = columns.first() else { return Ok(()) };
+    fn add(
+        &mut self,
+        measure: &Measure,
+        columns: &[Vec<f64>],
+        selection: &Selection,
+    ) -> Result<(), &'static str> {
+        let Some(first) = columns.first() else {
+            return Ok(());
+        };
         let counts = &mut self.counts;
         let mut outcomes_fit = true;
         let finite = match (&mut self.kept, measure) {
-            (Kept::Sums(sums), _) => values(first, selection, counts, |group, x| sums[group].add(x)),
-            (Kept::Extremes(extremes), _) => {
-                values(first, selection, counts, |group, x| extremes[group] = extreme(measure, extremes[group], x))
+            (Kept::Sums(sums), _) => {
+                values(first, selection, counts, |group, x| sums[group].add(x))
             }
-            (Kept::Values(held), _) => values(first, selection, counts, |group, x| held[group].push(x)),
-            (Kept::Distinct(sets), _) => {
-                values(first, selection, counts, |group, x| _ = sets[group].insert(identity(x)))
+            (Kept::Extremes(extremes), _) => values(first, selection, counts, |group, x| {
+                extremes[group] = extreme(measure, extremes[group], x)
+            }),
+            (Kept::Values(held), _) => {
+                values(first, selection, counts, |group, x| held[group].push(x))
             }
+            (Kept::Distinct(sets), _) => values(first, selection, counts, |group, x| {
+                _ = sets[group].insert(identity(x))
+            }),
             (Kept::Bins(bins), Measure::Histogram(edges)) => {
-                values(first, selection, counts, |group, x| bins[group][bin(edges, x)] += 1)
+                values(first, selection, counts, |group, x| {
+                    bins[group][bin(edges, x)] += 1
+                })
             }
-            (Kept::Moments(moments), _) => {
-                points(columns, selection, counts, |group, point| moments[group].add(point, 1.0))
-            }
-            (Kept::Rounds(rounds), _) => {
-                points(columns, selection, counts, |group, point| outcomes_fit &= rounds[group].add(point))
-            }
+            (Kept::Moments(moments), _) => points(columns, selection, counts, |group, point| {
+                moments[group].add(point, 1.0)
+            }),
+            (Kept::Rounds(rounds), _) => points(columns, selection, counts, |group, point| {
+                outcomes_fit &= rounds[group].add(point)
+            }),
             _ => values(first, selection, counts, |_, _| {}),
         };
         match (finite, outcomes_fit) {
@@ -260,9 +357,19 @@ impl Gathered {
         }
     }
 
-    fn state(&mut self, group: usize, count: u64, measure: &Measure, min_cell: u64) -> Result<State, Refusal> {
+    fn state(
+        &mut self,
+        group: usize,
+        count: u64,
+        measure: &Measure,
+        min_cell: u64,
+    ) -> Result<State, Refusal> {
         if count < min_cell {
-            return Ok(if count == 0 { State::Empty } else { State::Withheld });
+            return Ok(if count == 0 {
+                State::Empty
+            } else {
+                State::Withheld
+            });
         }
         if matches!(measure, Measure::Linear(_) | Measure::Logistic(_))
             && count < ROWS_PER_TERM * (measure.terms().len() as u64 + 1)
@@ -273,12 +380,21 @@ impl Gathered {
         }
         let shown = |count: u64| (count == 0 || count >= min_cell).then_some(count);
         let state = match (&mut self.kept, measure) {
-            (Kept::Sums(sums), _) => sums[group].value().is_finite().then_some(State::Sum(count, sums[group])),
+            (Kept::Sums(sums), _) => sums[group]
+                .value()
+                .is_finite()
+                .then_some(State::Sum(count, sums[group])),
             (Kept::Extremes(extremes), _) => Some(State::Extreme(extremes[group])),
-            (Kept::Values(held), Measure::Quantile(q)) => Some(State::Final(quantile(&mut held[group], *q))),
+            (Kept::Values(held), Measure::Quantile(q)) => {
+                Some(State::Final(quantile(&mut held[group], *q)))
+            }
             (Kept::Distinct(sets), _) => Some(State::Final(sets[group].len() as f64)),
-            (Kept::Bins(bins), _) => Some(State::Bins(bins[group].iter().copied().map(shown).collect())),
-            (Kept::Moments(moments), _) => moments[group].is_finite().then(|| State::Moments(moments[group].clone())),
+            (Kept::Bins(bins), _) => Some(State::Bins(
+                bins[group].iter().copied().map(shown).collect(),
+            )),
+            (Kept::Moments(moments), _) => moments[group]
+                .is_finite()
+                .then(|| State::Moments(moments[group].clone())),
             (Kept::Rounds(rounds), _) => {
                 let round = &rounds[group];
                 (round.moments.is_finite() && round.deviance.value().is_finite())
@@ -294,12 +410,16 @@ impl Round {
     /// Adds a row of terms and then its outcome, and says whether that outcome was 0 or 1.
     fn add(&mut self, point: &mut [f64]) -> bool {
         let last = point.len() - 1;
-        let (outcome, odds) = (point[last], self.coefficients[0] + dot(&self.coefficients[1..], point));
+        let (outcome, odds) = (
+            point[last],
+            self.coefficients[0] + dot(&self.coefficients[1..], point),
+        );
         let chance = 1.0 / (1.0 + (-odds).exp());
         // The floor keeps the working residual finite. Their product, the gradient, stays exact.
         let weight = (chance * (1.0 - chance)).max(1e-12);
         let surprise = if outcome == 1.0 { -odds } else { odds };
-        self.deviance.add(2.0 * (surprise.max(0.0) + (-surprise.abs()).exp().ln_1p()));
+        self.deviance
+            .add(2.0 * (surprise.max(0.0) + (-surprise.abs()).exp().ln_1p()));
         point[last] = (outcome - chance) / weight;
         self.moments.add(point, weight);
         self.n += 1;
@@ -315,7 +435,12 @@ impl Round {
 
 /// Visits the selected values that are not null, and says whether all were finite.
 #[inline(always)]
-fn values(column: &[f64], selection: &Selection, counts: &mut [u64], mut visit: impl FnMut(usize, f64)) -> bool {
+fn values(
+    column: &[f64],
+    selection: &Selection,
+    counts: &mut [u64],
+    mut visit: impl FnMut(usize, f64),
+) -> bool {
     let mut finite = true;
     for (&offset, &group) in selection.offsets.iter().zip(&selection.groups) {
         let x = column[offset as usize];
@@ -338,7 +463,10 @@ fn points(
 ) -> bool {
     let mut point = vec![0.0; columns.len()];
     for (&offset, &group) in selection.offsets.iter().zip(&selection.groups) {
-        point.iter_mut().zip(columns).for_each(|(x, column)| *x = column[offset as usize]);
+        point
+            .iter_mut()
+            .zip(columns)
+            .for_each(|(x, column)| *x = column[offset as usize]);
         if point.iter().all(|x| x.is_finite()) {
             counts[group as usize] += 1;
             visit(group as usize, &mut point);
@@ -350,11 +478,18 @@ fn points(
 }
 
 fn fold<T>(own: &mut [T], other: Vec<T>, places: &[usize], merge: impl Fn(&mut T, T)) {
-    other.into_iter().zip(places).for_each(|(other, &place)| merge(&mut own[place], other));
+    other
+        .into_iter()
+        .zip(places)
+        .for_each(|(other, &place)| merge(&mut own[place], other));
 }
 
 pub(super) fn extreme(measure: &Measure, a: f64, b: f64) -> f64 {
-    if matches!(measure, Measure::Min) { a.min(b) } else { a.max(b) }
+    if matches!(measure, Measure::Min) {
+        a.min(b)
+    } else {
+        a.max(b)
+    }
 }
 
 /// 0 below the first edge, and `edges.len()` above the last. A bin holds its lower edge; the last holds both.
@@ -366,5 +501,9 @@ fn quantile(values: &mut [f64], q: f64) -> f64 {
     let rank = q * (values.len() - 1) as f64;
     let (_, &mut low, above) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
     let high = above.iter().copied().reduce(f64::min).unwrap_or(low);
-    if low == high { low } else { low * (1.0 - rank.fract()) + high * rank.fract() }
+    if low == high {
+        low
+    } else {
+        low * (1.0 - rank.fract()) + high * rank.fract()
+    }
 }

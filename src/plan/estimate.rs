@@ -28,25 +28,50 @@ pub struct Estimator {
 
 impl Estimator {
     /// The estimate from all sites' tallies and its interval, unless the tallies do not fit the metric.
-    pub fn estimate(&mut self, output: &Output, states: &[(usize, &State)], scales: &[f64]) -> Option<(Value, Value)> {
-        let tally = output.tally.as_ref().filter(|tally| fits(tally, &output.measure))?;
+    pub fn estimate(
+        &mut self,
+        output: &Output,
+        states: &[(usize, &State)],
+        scales: &[f64],
+    ) -> Option<(Value, Value)> {
+        let tally = output
+            .tally
+            .as_ref()
+            .filter(|tally| fits(tally, &output.measure))?;
         let mut totals = vec![0.0; tally.width()];
         for (_, state) in states {
-            let State::Noisy(noisy) = state else { return None };
-            (noisy.len() == totals.len()).then(|| totals.iter_mut().zip(noisy).for_each(|(total, x)| *total += x))?;
+            let State::Noisy(noisy) = state else {
+                return None;
+            };
+            (noisy.len() == totals.len()).then(|| {
+                totals
+                    .iter_mut()
+                    .zip(noisy)
+                    .for_each(|(total, x)| *total += x)
+            })?;
         }
         let values = numbers(tally, &output.measure, &totals);
         let spans: Vec<_> = match tally {
             Tally::Count | Tally::Bins(_) | Tally::Sum(_) => {
                 let margin = self.margin(scales, tally.step());
-                let floor = if matches!(tally, Tally::Sum(_)) { f64::MIN } else { 0.0 };
-                totals.iter().map(|total| [(total - margin).max(floor), (total + margin).max(floor)]).collect()
+                let floor = if matches!(tally, Tally::Sum(_)) {
+                    f64::MIN
+                } else {
+                    0.0
+                };
+                totals
+                    .iter()
+                    .map(|total| [(total - margin).max(floor), (total + margin).max(floor)])
+                    .collect()
             }
             _ => self.redrawn(tally, output, &totals, scales, &values),
         };
         let spans = spans.into_iter().map(|span| json!(span.map(json_number)));
         Some((
-            shaped(&output.measure, values.into_iter().map(json_number).collect()),
+            shaped(
+                &output.measure,
+                values.into_iter().map(json_number).collect(),
+            ),
             shaped(&output.measure, spans.collect()),
         ))
     }
@@ -56,10 +81,15 @@ impl Estimator {
         let key = scales.iter().chain([&step]).map(|x| x.to_bits()).collect();
         *self.margins.entry(key).or_insert_with(|| match scales {
             // P(|Z| > k) = 2 q^(k + 1) / (1 + q), with q = exp(-step / scale).
-            [scale] => ((scale / step * (40.0 / (1.0 + (-step / scale).exp())).ln()).ceil() - 1.0).max(0.0) * step,
+            [scale] => {
+                ((scale / step * (40.0 / (1.0 + (-step / scale).exp())).ln()).ceil() - 1.0).max(0.0)
+                    * step
+            }
             _ => {
                 let mut rng = ChaCha8Rng::seed_from_u64(0);
-                let mut sizes: Vec<_> = (0..20_000).map(|_| noise(scales, step, &mut rng).abs()).collect();
+                let mut sizes: Vec<_> = (0..20_000)
+                    .map(|_| noise(scales, step, &mut rng).abs())
+                    .collect();
                 *sizes.select_nth_unstable_by(19_000, f64::total_cmp).1
             }
         })
@@ -80,10 +110,16 @@ impl Estimator {
         let mut swamped = 0;
         for _ in 0..REDRAWS {
             let mut again = totals.to_vec();
-            again[..tally.noisy_width()].iter_mut().for_each(|x| *x += noise(scales, tally.step(), &mut rng));
-            draws.iter_mut().zip(numbers(tally, measure, &again)).for_each(|(draws, x)| draws.push(x));
-            swamped +=
-                usize::from(matches!(tally, Tally::Products(bounds) if moments(bounds, &again).regression().is_none()));
+            again[..tally.noisy_width()]
+                .iter_mut()
+                .for_each(|x| *x += noise(scales, tally.step(), &mut rng));
+            draws
+                .iter_mut()
+                .zip(numbers(tally, measure, &again))
+                .for_each(|(draws, x)| draws.push(x));
+            swamped += usize::from(
+                matches!(tally, Tally::Products(bounds) if moments(bounds, &again).regression().is_none()),
+            );
         }
         let widen = |(mut draws, value): (Vec<f64>, &f64)| {
             draws.sort_by(f64::total_cmp);
@@ -112,7 +148,10 @@ impl Estimator {
 /// Noise like that of all sites together. Two geometric draws differ by a discrete Laplace one.
 fn noise(scales: &[f64], step: f64, rng: &mut ChaCha8Rng) -> f64 {
     let mut geometric = |scale: f64| (unit_laplace(rng).abs() * scale / step).floor();
-    scales.iter().map(|&scale| (geometric(scale) - geometric(scale)) * step).sum()
+    scales
+        .iter()
+        .map(|&scale| (geometric(scale) - geometric(scale)) * step)
+        .sum()
 }
 
 fn fits(tally: &Tally, measure: &Measure) -> bool {
@@ -133,7 +172,9 @@ fn fits(tally: &Tally, measure: &Measure) -> bool {
 fn shaped(measure: &Measure, mut values: Vec<Value>) -> Value {
     match measure {
         Measure::Histogram(edges) => histogram(edges, values),
-        Measure::Linear(_) => json!({ "n": values.remove(0), "coefficients": by_term(measure, values.into_iter()) }),
+        Measure::Linear(_) => {
+            json!({ "n": values.remove(0), "coefficients": by_term(measure, values.into_iter()) })
+        }
         _ => values.remove(0),
     }
 }
@@ -145,14 +186,22 @@ fn numbers(tally: &Tally, measure: &Measure, totals: &[f64]) -> Vec<f64> {
     match (tally, measure) {
         (Tally::Sum(_), _) => totals.to_vec(),
         (Tally::Mean(bounds), _) => {
-            vec![between(bounds, share(totals[1].max(0.0), totals[0].max(0.0) + totals[1].max(0.0)))]
+            vec![between(
+                bounds,
+                share(totals[1].max(0.0), totals[0].max(0.0) + totals[1].max(0.0)),
+            )]
         }
         (Tally::Blocks(bounds), _) => vec![between(bounds, share(totals[0], totals[1]))],
         (Tally::Spread([low, high]), _) => {
             let n = totals.iter().sum::<f64>().max(2.0);
             let mean = (totals[1] / 2.0 + totals[2]) / n;
-            let variance = (totals[2] / n - mean * mean).clamp(0.0, 0.25) * n / (n - 1.0) * (high - low).powi(2);
-            vec![if *measure == Measure::Stddev { variance.sqrt() } else { variance }]
+            let variance = (totals[2] / n - mean * mean).clamp(0.0, 0.25) * n / (n - 1.0)
+                * (high - low).powi(2);
+            vec![if *measure == Measure::Stddev {
+                variance.sqrt()
+            } else {
+                variance
+            }]
         }
         (Tally::Ranks(bounds), Measure::Quantile(q)) => vec![between(bounds, rank(totals, *q))],
         (Tally::Products(bounds), _) => line(bounds, totals),
@@ -186,10 +235,18 @@ fn rank(totals: &[f64], q: f64) -> f64 {
 
 fn moments(bounds: &[Bounds], totals: &[f64]) -> Moments {
     let n = totals[0].max(1.0);
-    let means: Vec<_> = (1..=bounds.len()).map(|i| (totals[triangle(i)] / n).clamp(-1.0, 1.0)).collect();
+    let means: Vec<_> = (1..=bounds.len())
+        .map(|i| (totals[triangle(i)] / n).clamp(-1.0, 1.0))
+        .collect();
     let pairs = (0..bounds.len()).flat_map(|i| (0..=i).map(move |j| (i, j)));
-    let products = pairs.map(|(i, j)| totals[triangle(i + 1) + j + 1] - n * means[i] * means[j]).collect();
-    Moments { weight: n, means, products }
+    let products = pairs
+        .map(|(i, j)| totals[triangle(i + 1) + j + 1] - n * means[i] * means[j])
+        .collect();
+    Moments {
+        weight: n,
+        means,
+        products,
+    }
 }
 
 /// The count, the intercept and the slopes, in the units of the data.
@@ -201,10 +258,16 @@ fn line(bounds: &[Bounds], totals: &[f64]) -> Vec<f64> {
         (0..terms).for_each(|i| moments.products[triangle(i) + i] += 4f64.powi(step));
         fit
     };
-    let scaled = (0..24).find_map(ridged).map_or_else(|| vec![0.0; terms + 1], |fit| fit.coefficients);
-    let (middles, halves): (Vec<_>, Vec<_>) =
-        bounds.iter().map(|[low, high]| (low.midpoint(*high), (high - low) / 2.0)).unzip();
-    let slopes: Vec<_> = (0..terms).map(|i| scaled[i + 1] * halves[terms] / halves[i]).collect();
+    let scaled = (0..24)
+        .find_map(ridged)
+        .map_or_else(|| vec![0.0; terms + 1], |fit| fit.coefficients);
+    let (middles, halves): (Vec<_>, Vec<_>) = bounds
+        .iter()
+        .map(|[low, high]| (low.midpoint(*high), (high - low) / 2.0))
+        .unzip();
+    let slopes: Vec<_> = (0..terms)
+        .map(|i| scaled[i + 1] * halves[terms] / halves[i])
+        .collect();
     let intercept = middles[terms] + scaled[0] * halves[terms] - dot(&slopes, &middles);
     [vec![totals[0].max(0.0).round(), intercept], slopes].concat()
 }

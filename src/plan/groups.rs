@@ -67,7 +67,12 @@ impl Groups {
 
     /// A group's keys, unless one is NaN or infinite.
     pub fn key(&self, program: &Program, group: usize) -> Option<Vec<Scalar>> {
-        program.keys.iter().zip(self.values(group)).map(|(key, value)| key.decode(value)).collect()
+        program
+            .keys
+            .iter()
+            .zip(self.values(group))
+            .map(|(key, value)| key.decode(value))
+            .collect()
     }
 
     fn values(&self, mut group: usize) -> Vec<f64> {

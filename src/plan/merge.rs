@@ -36,23 +36,52 @@ pub fn finish(sites: &[Site]) -> Result<Finished> {
     let (first, joined) = join(sites)?;
     let private = first.metrics.iter().any(|output| output.tally.is_some());
     let mut notes = BTreeSet::new();
-    if sites.len() > 1 && first.metrics.iter().any(|output| matches!(output.tally, Some(Tally::Blocks(_)))) {
-        notes.insert("Every block of every site weighs the same, however many rows the site has.".to_owned());
+    if sites.len() > 1
+        && first
+            .metrics
+            .iter()
+            .any(|output| matches!(output.tally, Some(Tally::Blocks(_))))
+    {
+        notes.insert(
+            "Every block of every site weighs the same, however many rows the site has.".to_owned(),
+        );
     }
     let mut estimator = Estimator::default();
     let (mut rows, mut intervals) = (Vec::new(), Vec::new());
     for (key, shares) in &joined {
-        let mut row: Map<_, _> = first.keys.iter().cloned().zip(key.iter().map(Scalar::json)).collect();
+        let mut row: Map<_, _> = first
+            .keys
+            .iter()
+            .cloned()
+            .zip(key.iter().map(Scalar::json))
+            .collect();
         let mut spans = row.clone();
-        let absent = |site: &usize| shares.binary_search_by_key(site, |(site, _)| *site).is_err();
-        let mut holes: BTreeSet<_> =
-            (0..sites.len()).filter(|&site| private || sites[site].1.suppressed > 0).filter(absent).collect();
+        let absent = |site: &usize| {
+            shares
+                .binary_search_by_key(site, |(site, _)| *site)
+                .is_err()
+        };
+        let mut holes: BTreeSet<_> = (0..sites.len())
+            .filter(|&site| private || sites[site].1.suppressed > 0)
+            .filter(absent)
+            .collect();
         for (at, output) in first.metrics.iter().enumerate() {
-            let states: Vec<_> = shares.iter().map(|(site, states)| (*site, &states[at])).collect();
-            let withheld = states.iter().filter(|(_, state)| state.withholds()).map(|(site, _)| *site);
+            let states: Vec<_> = shares
+                .iter()
+                .map(|(site, states)| (*site, &states[at]))
+                .collect();
+            let withheld = states
+                .iter()
+                .filter(|(_, state)| state.withholds())
+                .map(|(site, _)| *site);
             let value = if private {
-                let scales: Vec<_> = states.iter().map(|(site, _)| sites[*site].1.metrics[at].scale).collect();
-                let (value, span) = estimator.estimate(output, &states, &scales).ok_or_else(malformed)?;
+                let scales: Vec<_> = states
+                    .iter()
+                    .map(|(site, _)| sites[*site].1.metrics[at].scale)
+                    .collect();
+                let (value, span) = estimator
+                    .estimate(output, &states, &scales)
+                    .ok_or_else(malformed)?;
                 spans.insert(output.name.clone(), span);
                 value
             } else {
@@ -68,7 +97,10 @@ pub fn finish(sites: &[Site]) -> Result<Finished> {
             row.insert(output.name.clone(), value);
         }
         if sites.len() > 1 && !holes.is_empty() {
-            row.insert(INCOMPLETE.into(), holes.iter().map(|&site| sites[site].0.as_str()).collect());
+            row.insert(
+                INCOMPLETE.into(),
+                holes.iter().map(|&site| sites[site].0.as_str()).collect(),
+            );
             notes.insert(format!(
                 "`{INCOMPLETE}` names the sites that may have rows of that group which they did not count."
             ));
@@ -76,12 +108,21 @@ pub fn finish(sites: &[Site]) -> Result<Finished> {
         rows.push(Value::Object(row));
         intervals.push(Value::Object(spans));
     }
-    let shaped =
-        |mut rows: Vec<Value>| if first.keys.is_empty() { rows.pop().ok_or_else(malformed) } else { Ok(rows.into()) };
+    let shaped = |mut rows: Vec<Value>| {
+        if first.keys.is_empty() {
+            rows.pop().ok_or_else(malformed)
+        } else {
+            Ok(rows.into())
+        }
+    };
     Ok(Finished {
         result: shaped(rows)?,
         intervals: private.then(|| shaped(intervals)).transpose()?,
-        notes: notes.into_iter().chain(estimator.notes).chain(loosely_typed(sites)).collect(),
+        notes: notes
+            .into_iter()
+            .chain(estimator.notes)
+            .chain(loosely_typed(sites))
+            .collect(),
     })
 }
 
@@ -89,14 +130,19 @@ pub fn finish(sites: &[Site]) -> Result<Finished> {
 fn loosely_typed(sites: &[Site]) -> Vec<String> {
     let columns = |kind| -> BTreeSet<_> {
         let all = sites.iter().flat_map(|(_, partial)| &partial.columns);
-        all.filter(|(_, own)| *own == kind).map(|(name, _)| name).collect()
+        all.filter(|(_, own)| *own == kind)
+            .map(|(name, _)| name)
+            .collect()
     };
     let note = |name| {
         format!(
             "`{name}` is text at some sites. At others it has no type, and words such as None are null, and digits are numbers."
         )
     };
-    columns(Kind::Any).intersection(&columns(Kind::Text)).map(note).collect()
+    columns(Kind::Any)
+        .intersection(&columns(Kind::Text))
+        .map(note)
+        .collect()
 }
 
 /// The coefficients for another round, unless every logistic fit has converged or cannot go on.
@@ -104,17 +150,34 @@ pub fn next_round(sites: &[Site]) -> Result<Option<Vec<Guess>>> {
     let (first, joined) = join(sites)?;
     let (mut guesses, mut moving) = (Vec::new(), false);
     for (key, shares) in &joined {
-        for (metric, output) in
-            first.metrics.iter().enumerate().filter(|(_, output)| matches!(output.measure, Measure::Logistic(_)))
+        for (metric, output) in first
+            .metrics
+            .iter()
+            .enumerate()
+            .filter(|(_, output)| matches!(output.measure, Measure::Logistic(_)))
         {
             let states = shares.iter().map(|(_, states)| &states[metric]);
-            let State::Logistic(round) = merged(&output.measure, states).ok_or_else(malformed)? else { continue };
+            let State::Logistic(round) = merged(&output.measure, states).ok_or_else(malformed)?
+            else {
+                continue;
+            };
             let mut coefficients = round.coefficients.clone();
-            if let Some(step) = round.moments.regression().filter(|step| !has_converged(&round, step)) {
-                coefficients.iter_mut().zip(step.coefficients).for_each(|(x, step)| *x += step);
+            if let Some(step) = round
+                .moments
+                .regression()
+                .filter(|step| !has_converged(&round, step))
+            {
+                coefficients
+                    .iter_mut()
+                    .zip(step.coefficients)
+                    .for_each(|(x, step)| *x += step);
                 moving = true;
             }
-            guesses.push(Guess { key: key.to_vec(), metric, coefficients });
+            guesses.push(Guess {
+                key: key.to_vec(),
+                metric,
+                coefficients,
+            });
         }
     }
     Ok(moving.then_some(guesses))
@@ -125,7 +188,11 @@ fn join<'a>(sites: &'a [Site]) -> Result<(&'a Partial, Joined<'a>)> {
     let mut types: BTreeMap<&str, (Kind, &str)> = BTreeMap::new();
     let mut joined = Joined::new();
     for (site, (name, partial)) in sites.iter().enumerate() {
-        for (column, kind) in partial.columns.iter().filter(|(_, kind)| *kind != Kind::Any) {
+        for (column, kind) in partial
+            .columns
+            .iter()
+            .filter(|(_, kind)| *kind != Kind::Any)
+        {
             let (known, holder) = *types.entry(column).or_insert((*kind, name));
             if known != *kind {
                 let (known, kind) = (known.name(), kind.name());
@@ -134,7 +201,9 @@ fn join<'a>(sites: &'a [Site]) -> Result<(&'a Partial, Joined<'a>)> {
                 )));
             }
         }
-        let same = |(a, b): (&Output, &Output)| a.name == b.name && a.measure == b.measure && a.tally == b.tally;
+        let same = |(a, b): (&Output, &Output)| {
+            a.name == b.name && a.measure == b.measure && a.tally == b.tally
+        };
         if partial.keys != first.keys
             || partial.metrics.len() != first.metrics.len()
             || !partial.metrics.iter().zip(&first.metrics).all(same)
@@ -150,7 +219,10 @@ fn join<'a>(sites: &'a [Site]) -> Result<(&'a Partial, Joined<'a>)> {
             if group.key.len() != first.keys.len() || group.states.len() != first.metrics.len() {
                 return Err(malformed());
             }
-            joined.entry(&group.key).or_default().push((site, &group.states));
+            joined
+                .entry(&group.key)
+                .or_default()
+                .push((site, &group.states));
         }
     }
     Ok((first, joined))
@@ -204,11 +276,14 @@ fn merged<'a>(measure: &Measure, states: impl Iterator<Item = &'a State>) -> Opt
                 own.merge(*other);
             }
             (State::Extreme(own), State::Extreme(other)) => *own = extreme(measure, *own, *other),
-            (State::Bins(own), State::Bins(other)) => {
-                own.iter_mut().zip(other).for_each(|(a, b)| *a = a.zip(*b).map(|(a, b)| a.saturating_add(b)))
-            }
+            (State::Bins(own), State::Bins(other)) => own
+                .iter_mut()
+                .zip(other)
+                .for_each(|(a, b)| *a = a.zip(*b).map(|(a, b)| a.saturating_add(b))),
             (State::Moments(own), State::Moments(other)) => own.merge(other),
-            (State::Logistic(own), State::Logistic(other)) if own.coefficients == other.coefficients => {
+            (State::Logistic(own), State::Logistic(other))
+                if own.coefficients == other.coefficients =>
+            {
                 own.merge(other)
             }
             (State::Final(_), State::Final(_)) => {}
@@ -218,58 +293,89 @@ fn merged<'a>(measure: &Measure, states: impl Iterator<Item = &'a State>) -> Opt
     Some(total)
 }
 
-fn value(output: &Output, states: &[(usize, &State)], sites: &[Site], notes: &mut BTreeSet<String>) -> Option<Value> {
+fn value(
+    output: &Output,
+    states: &[(usize, &State)],
+    sites: &[Site],
+    notes: &mut BTreeSet<String>,
+) -> Option<Value> {
     let Output { name, measure, .. } = output;
     let mut null_because = |reason: &str| {
         notes.insert(format!("`{name}` is null where {reason}."));
         Value::Null
     };
-    Some(match (merged(measure, states.iter().map(|(_, state)| *state))?, measure) {
-        (State::Empty, Measure::Count | Measure::CountDistinct) => 0.into(),
-        (State::Count(count), _) => count.into(),
-        (State::Sum(_, sum), Measure::Sum) => json_number(sum.value()),
-        (State::Sum(n, sum), _) => json_number(sum.value() / n as f64),
-        (State::Final(_), _) if sites.len() > 1 => {
-            notes.insert(format!("`{name}` cannot be pooled exactly, so it is given for each site."));
-            let own = |(site, state): &(usize, &State)| {
-                (sites[*site].0.clone(), if let State::Final(x) = state { json_number(*x) } else { Value::Null })
-            };
-            json!({ "per_site": states.iter().map(own).collect::<Map<_, _>>() })
-        }
-        (State::Extreme(x) | State::Final(x), _) => json_number(x),
-        (State::Bins(bins), Measure::Histogram(edges)) => histogram(edges, bins.into_iter().map(Value::from).collect()),
-        (State::Moments(moments), Measure::Variance) => json_number(moments.product(0, 0) / (moments.weight - 1.0)),
-        (State::Moments(moments), Measure::Stddev) => {
-            json_number((moments.product(0, 0) / (moments.weight - 1.0)).sqrt())
-        }
-        (State::Moments(moments), Measure::Correlation) => {
-            match moments.product(0, 0).sqrt() * moments.product(1, 1).sqrt() {
-                0.0 => null_because("one of its arguments is constant"),
-                spread => json_number((moments.product(0, 1) / spread).clamp(-1.0, 1.0)),
+    Some(
+        match (
+            merged(measure, states.iter().map(|(_, state)| *state))?,
+            measure,
+        ) {
+            (State::Empty, Measure::Count | Measure::CountDistinct) => 0.into(),
+            (State::Count(count), _) => count.into(),
+            (State::Sum(_, sum), Measure::Sum) => json_number(sum.value()),
+            (State::Sum(n, sum), _) => json_number(sum.value() / n as f64),
+            (State::Final(_), _) if sites.len() > 1 => {
+                notes.insert(format!(
+                    "`{name}` cannot be pooled exactly, so it is given for each site."
+                ));
+                let own = |(site, state): &(usize, &State)| {
+                    (
+                        sites[*site].0.clone(),
+                        if let State::Final(x) = state {
+                            json_number(*x)
+                        } else {
+                            Value::Null
+                        },
+                    )
+                };
+                json!({ "per_site": states.iter().map(own).collect::<Map<_, _>>() })
             }
-        }
-        (State::Moments(moments), _) => match moments.regression() {
-            Some(line) => {
-                let spread = line.residual / (moments.weight - line.coefficients.len() as f64);
-                fit(
+            (State::Extreme(x) | State::Final(x), _) => json_number(x),
+            (State::Bins(bins), Measure::Histogram(edges)) => {
+                histogram(edges, bins.into_iter().map(Value::from).collect())
+            }
+            (State::Moments(moments), Measure::Variance) => {
+                json_number(moments.product(0, 0) / (moments.weight - 1.0))
+            }
+            (State::Moments(moments), Measure::Stddev) => {
+                json_number((moments.product(0, 0) / (moments.weight - 1.0)).sqrt())
+            }
+            (State::Moments(moments), Measure::Correlation) => {
+                match moments.product(0, 0).sqrt() * moments.product(1, 1).sqrt() {
+                    0.0 => null_because("one of its arguments is constant"),
+                    spread => json_number((moments.product(0, 1) / spread).clamp(-1.0, 1.0)),
+                }
+            }
+            (State::Moments(moments), _) => match moments.regression() {
+                Some(line) => {
+                    let spread = line.residual / (moments.weight - line.coefficients.len() as f64);
+                    fit(
+                        measure,
+                        moments.weight,
+                        &line.coefficients,
+                        line.variances.iter().map(|x| x * spread),
+                        line.residual,
+                    )
+                }
+                None => null_because("a term is constant, or follows from the others"),
+            },
+            (State::Logistic(round), _) => match round.moments.regression() {
+                Some(step) if has_converged(&round, &step) => fit(
                     measure,
-                    moments.weight,
-                    &line.coefficients,
-                    line.variances.iter().map(|x| x * spread),
-                    line.residual,
-                )
-            }
-            None => null_because("a term is constant, or follows from the others"),
+                    round.n as f64,
+                    &round.coefficients,
+                    step.variances.into_iter(),
+                    round.deviance.value(),
+                ),
+                Some(_) => null_because(
+                    "the fit does not converge, as when a term predicts the outcome perfectly",
+                ),
+                None => null_because(
+                    "a term is constant, follows from the others, or predicts the outcome perfectly",
+                ),
+            },
+            _ => Value::Null,
         },
-        (State::Logistic(round), _) => match round.moments.regression() {
-            Some(step) if has_converged(&round, &step) => {
-                fit(measure, round.n as f64, &round.coefficients, step.variances.into_iter(), round.deviance.value())
-            }
-            Some(_) => null_because("the fit does not converge, as when a term predicts the outcome perfectly"),
-            None => null_because("a term is constant, follows from the others, or predicts the outcome perfectly"),
-        },
-        _ => Value::Null,
-    })
+    )
 }
 
 fn has_converged(round: &Round, step: &Regression) -> bool {
@@ -277,10 +383,20 @@ fn has_converged(round: &Round, step: &Regression) -> bool {
     let small = |((step, variance), x): ((&f64, &f64), &f64)| {
         step.abs() <= (CONVERGED * variance.sqrt()).min(1e-6 * (1.0 + x.abs())) + 1e-12 * x.abs()
     };
-    step.coefficients.iter().zip(&step.variances).zip(&round.coefficients).all(small)
+    step.coefficients
+        .iter()
+        .zip(&step.variances)
+        .zip(&round.coefficients)
+        .all(small)
 }
 
-fn fit(measure: &Measure, n: f64, coefficients: &[f64], variances: impl Iterator<Item = f64>, deviance: f64) -> Value {
+fn fit(
+    measure: &Measure,
+    n: f64,
+    coefficients: &[f64],
+    variances: impl Iterator<Item = f64>,
+    deviance: f64,
+) -> Value {
     json!({
         "n": json_number(n),
         "coefficients": by_term(measure, coefficients.iter().copied().map(json_number)),
@@ -290,7 +406,14 @@ fn fit(measure: &Measure, n: f64, coefficients: &[f64], variances: impl Iterator
 }
 
 pub(super) fn by_term(measure: &Measure, values: impl Iterator<Item = Value>) -> Value {
-    Value::Object(["intercept".to_owned()].iter().chain(measure.terms()).cloned().zip(values).collect())
+    Value::Object(
+        ["intercept".to_owned()]
+            .iter()
+            .chain(measure.terms())
+            .cloned()
+            .zip(values)
+            .collect(),
+    )
 }
 
 /// `bins` has the count below the first edge first, and that above the last edge last.

@@ -48,7 +48,11 @@ impl Sum {
 
 impl Moments {
     pub fn new(variables: usize) -> Self {
-        Self { weight: 0.0, means: vec![0.0; variables], products: vec![0.0; triangle(variables)] }
+        Self {
+            weight: 0.0,
+            means: vec![0.0; variables],
+            products: vec![0.0; triangle(variables)],
+        }
     }
 
     pub fn has_shape(&self, variables: usize) -> bool {
@@ -56,7 +60,10 @@ impl Moments {
     }
 
     pub fn is_finite(&self) -> bool {
-        self.means.iter().chain(&self.products).all(|x| x.is_finite())
+        self.means
+            .iter()
+            .chain(&self.products)
+            .all(|x| x.is_finite())
     }
 
     /// Adds one observation. It leaves deviations in `point`.
@@ -70,14 +77,20 @@ impl Moments {
             point[i] -= self.means[i];
             self.means[i] += point[i] * share;
             let scaled = point[i] * share * before;
-            point[..=i].iter().zip(&mut products).for_each(|(deviation, product)| *product += scaled * deviation);
+            point[..=i]
+                .iter()
+                .zip(&mut products)
+                .for_each(|(deviation, product)| *product += scaled * deviation);
         }
     }
 
     pub fn merge(&mut self, other: &Self) {
         if other.weight > 0.0 {
             self.add(&mut other.means.clone(), other.weight);
-            self.products.iter_mut().zip(&other.products).for_each(|(own, theirs)| *own += theirs);
+            self.products
+                .iter_mut()
+                .zip(&other.products)
+                .for_each(|(own, theirs)| *own += theirs);
         }
     }
 
@@ -100,7 +113,8 @@ impl Moments {
             let mut row = forward(&factor, &|j| self.product(i, j));
             let rest = self.product(i, i) - dot(&row, &row);
             // Rounding leaves a constant term a spread near the precision of its mean.
-            let floor = COLLINEAR * self.product(i, i).abs() + self.weight * (self.means[i] * 1e-14).powi(2);
+            let floor = COLLINEAR * self.product(i, i).abs()
+                + self.weight * (self.means[i] * 1e-14).powi(2);
             row.push((rest > floor).then(|| rest.sqrt())?);
             factor.push(row);
         }
@@ -114,7 +128,11 @@ impl Moments {
             variances.push(dot(&inverse, &inverse));
         }
         let residual = (self.product(terms, terms) - dot(&explained, &explained)).max(0.0);
-        Some(Regression { coefficients, variances, residual })
+        Some(Regression {
+            coefficients,
+            variances,
+            residual,
+        })
     }
 }
 

@@ -78,13 +78,33 @@ pub struct Guess {
 impl Partial {
     /// Whether it is no larger than a plan can make it. A peer could otherwise make the merge take any time or room.
     pub(super) fn is_within_limits(&self) -> bool {
-        let outputs = self.metrics.iter().flat_map(|output| output.measure.terms().iter().chain([&output.name]));
-        self.keys.iter().chain(outputs).all(|name| name.chars().count() <= MAX_NAME_CHARS)
+        let outputs = self
+            .metrics
+            .iter()
+            .flat_map(|output| output.measure.terms().iter().chain([&output.name]));
+        self.keys
+            .iter()
+            .chain(outputs)
+            .all(|name| name.chars().count() <= MAX_NAME_CHARS)
             && self.keys.len() <= MAX_KEYS
             && self.metrics.len() <= MAX_METRICS
-            && self.metrics.iter().all(|output| output.measure.fault().is_none())
-            && self.groups.len() <= most_groups(self.metrics.iter().filter_map(|output| output.tally.as_ref()))
-            && self.groups.len() * self.metrics.iter().map(|output| output.measure.size()).sum::<usize>() <= 4_000_000
+            && self
+                .metrics
+                .iter()
+                .all(|output| output.measure.fault().is_none())
+            && self.groups.len()
+                <= most_groups(
+                    self.metrics
+                        .iter()
+                        .filter_map(|output| output.tally.as_ref()),
+                )
+            && self.groups.len()
+                * self
+                    .metrics
+                    .iter()
+                    .map(|output| output.measure.size())
+                    .sum::<usize>()
+                <= 4_000_000
             && self.groups.is_sorted_by(|a, b| a.key < b.key)
     }
 

@@ -41,41 +41,89 @@ enum Keys {
     /// Public, and all released.
     Declared(Vec<Vec<Scalar>>),
     /// Released when the noisy number of people in the group reaches the threshold.
-    Found { noise: Laplace, threshold: i128, most: usize },
+    Found {
+        noise: Laplace,
+        threshold: i128,
+        most: usize,
+    },
 }
 
 impl PrivatePlan {
-    pub fn new(plan: &Plan, schema: &Schema, policy: &Policy, epsilon: Option<f64>) -> Result<Self> {
-        let tallies = plan.metrics.iter().map(|metric| tally(metric, schema)).collect::<Result<Vec<_>>>()?;
+    pub fn new(
+        plan: &Plan,
+        schema: &Schema,
+        policy: &Policy,
+        epsilon: Option<f64>,
+    ) -> Result<Self> {
+        let tallies = plan
+            .metrics
+            .iter()
+            .map(|metric| tally(metric, schema))
+            .collect::<Result<Vec<_>>>()?;
         let most = most_groups(&tallies);
         if plan.texts().any(|text| text.len() > MAX_TEXT_BYTES) {
-            return Err(Error::invalid(format!("a text in a private plan has at most {MAX_TEXT_BYTES} bytes")));
+            return Err(Error::invalid(format!(
+                "a text in a private plan has at most {MAX_TEXT_BYTES} bytes"
+            )));
         }
-        let declared: Option<Vec<_>> = plan.keys.iter().map(|(_, key)| categories(key, schema)).collect();
-        let cost = cost(epsilon, if declared.is_some() { 0.0 } else { policy.privacy.delta_per_query })?;
+        let declared: Option<Vec<_>> = plan
+            .keys
+            .iter()
+            .map(|(_, key)| categories(key, schema))
+            .collect();
+        let cost = cost(
+            epsilon,
+            if declared.is_some() {
+                0.0
+            } else {
+                policy.privacy.delta_per_query
+            },
+        )?;
         let shares = tallies.len() + usize::from(declared.is_none());
         let (rows, groups) = (policy.rows_per_unit(), policy.groups_per_unit());
         let keys = match declared {
-            Some(lists) if lists.iter().fold(1, |n: usize, list| n.saturating_mul(list.len())) > most => {
+            Some(lists)
+                if lists
+                    .iter()
+                    .fold(1, |n: usize, list| n.saturating_mul(list.len()))
+                    > most =>
+            {
                 return Err(Error::invalid(format!(
                     "these keys make more than the {most} groups that these metrics allow; use fewer"
                 )));
             }
             Some(lists) => Keys::Declared(lists.iter().fold(vec![Vec::new()], |keys, list| {
                 keys.iter()
-                    .flat_map(|key| list.iter().map(move |last| [&key[..], std::slice::from_ref(last)].concat()))
+                    .flat_map(|key| {
+                        list.iter()
+                            .map(move |last| [&key[..], std::slice::from_ref(last)].concat())
+                    })
                     .collect()
             })),
             None if most == 0 => {
-                return Err(Error::invalid("these metrics are too many for one private answer; use fewer"));
+                return Err(Error::invalid(
+                    "these metrics are too many for one private answer; use fewer",
+                ));
             }
             None => {
                 let noise = Laplace::new(groups.into(), cost, shares);
-                Keys::Found { noise, threshold: noise.threshold(cost.delta() / f64::from(groups)), most }
+                Keys::Found {
+                    noise,
+                    threshold: noise.threshold(cost.delta() / f64::from(groups)),
+                    most,
+                }
             }
         };
-        let output =
-            |(metric, tally): (&Metric, Tally)| output(&metric.name, metric.measure.clone(), tally, rows, cost, shares);
+        let output = |(metric, tally): (&Metric, Tally)| {
+            output(
+                &metric.name,
+                metric.measure.clone(),
+                tally,
+                rows,
+                cost,
+                shares,
+            )
+        };
         Ok(Self {
             outputs: plan.metrics.iter().zip(tallies).map(output).collect(),
             plan: plan.clone(),
@@ -112,10 +160,18 @@ impl PrivatePlan {
             Keys::Declared(keys) => keys.len(),
             Keys::Found { most, .. } => *most,
         };
-        let products = self.outputs.iter().filter(|(_, tally, _)| matches!(tally, Tally::Products(_)));
-        let per_row = self.plan.operations() + products.map(|(_, tally, _)| tally.width()).sum::<usize>();
+        let products = self
+            .outputs
+            .iter()
+            .filter(|(_, tally, _)| matches!(tally, Tally::Products(_)));
+        let per_row =
+            self.plan.operations() + products.map(|(_, tally, _)| tally.width()).sum::<usize>();
         let (texts, keys) = (self.plan.texts().count(), self.plan.keys.len());
-        let declared = if let Keys::Declared(declared) = &self.keys { declared.len() * keys } else { 0 };
+        let declared = if let Keys::Declared(declared) = &self.keys {
+            declared.len() * keys
+        } else {
+            0
+        };
         (1 + per_row / 50 + texts / 500 + declared / 2000 + groups * width / 50_000) as u32
     }
 
@@ -129,12 +185,12 @@ impl PrivatePlan {
             ));
         }
         match self.keys {
-            Keys::Found { threshold, .. } => {
-                notes.push(format!("A group is shown only if about {threshold} people or more are in it."))
-            }
-            Keys::Declared(_) if !self.plan.keys.is_empty() => {
-                notes.push("Every declared key is shown, and rows with any other key are left out.".into())
-            }
+            Keys::Found { threshold, .. } => notes.push(format!(
+                "A group is shown only if about {threshold} people or more are in it."
+            )),
+            Keys::Declared(_) if !self.plan.keys.is_empty() => notes.push(
+                "Every declared key is shown, and rows with any other key are left out.".into(),
+            ),
             Keys::Declared(_) => {}
         }
         notes
@@ -151,34 +207,68 @@ impl PrivatePlan {
         let program = Program::compile(&self.plan, table, usize::MAX)?;
         let (released, exact) = match (&self.keys, people) {
             // No row's fate hangs on another's, so one pass will do.
-            (Keys::Declared(declared), None) => {
-                (declared.clone(), self.tallies(&program, declared.len(), || declared_slots(&program, declared)))
-            }
+            (Keys::Declared(declared), None) => (
+                declared.clone(),
+                self.tallies(&program, declared.len(), || {
+                    declared_slots(&program, declared)
+                }),
+            ),
             _ => {
                 let (keys, mut group_of) = self.assign(&program);
                 let sizes = self.bound(&mut group_of, keys.len(), people, rng);
-                let (released, mut slot_of) =
-                    (self.choose(keys, &sizes, may_leave, rng), vec![DROPPED; sizes.len() + 1]);
+                let (released, mut slot_of) = (
+                    self.choose(keys, &sizes, may_leave, rng),
+                    vec![DROPPED; sizes.len() + 1],
+                );
                 for (slot, groups) in released.values().enumerate() {
-                    groups.iter().for_each(|&group| slot_of[group] = slot as u32);
+                    groups
+                        .iter()
+                        .for_each(|&group| slot_of[group] = slot as u32);
                 }
-                let slots =
-                    |rows: Range<usize>| kept(group_of[rows].iter().map(|&group| entry(&slot_of, group)).enumerate());
+                let slots = |rows: Range<usize>| {
+                    kept(
+                        group_of[rows]
+                            .iter()
+                            .map(|&group| entry(&slot_of, group))
+                            .enumerate(),
+                    )
+                };
                 let exact = self.tallies(&program, released.len(), || slots);
                 (released.into_keys().collect(), exact)
             }
         };
         let mut group = |(slot, key): (usize, Vec<Scalar>)| {
-            let states = self.outputs.iter().zip(&exact).map(|((_, tally, noise), exact)| {
-                noised(tally, *noise, &exact[slot * tally.width()..][..tally.width()], rng)
-            });
-            Group { key, states: states.collect() }
+            let states = self
+                .outputs
+                .iter()
+                .zip(&exact)
+                .map(|((_, tally, noise), exact)| {
+                    noised(
+                        tally,
+                        *noise,
+                        &exact[slot * tally.width()..][..tally.width()],
+                        rng,
+                    )
+                });
+            Group {
+                key,
+                states: states.collect(),
+            }
         };
         Ok(Partial {
             groups: released.into_iter().enumerate().map(&mut group).collect(),
             columns: program.types,
-            keys: self.plan.keys.iter().map(|(name, _)| name.clone()).collect(),
-            metrics: self.outputs.iter().map(|(output, ..)| output.clone()).collect(),
+            keys: self
+                .plan
+                .keys
+                .iter()
+                .map(|(name, _)| name.clone())
+                .collect(),
+            metrics: self
+                .outputs
+                .iter()
+                .map(|(output, ..)| output.clone())
+                .collect(),
             suppressed: 0,
         })
     }
@@ -199,46 +289,88 @@ impl PrivatePlan {
             }
             groups
         };
-        let spans: Vec<_> = group_of.par_chunks_mut(SPAN).enumerate().map(scan).collect();
-        let mut adopt = |span: Groups| (0..span.len()).map(|group| groups.adopt(&span, group)).collect();
+        let spans: Vec<_> = group_of
+            .par_chunks_mut(SPAN)
+            .enumerate()
+            .map(scan)
+            .collect();
+        let mut adopt = |span: Groups| {
+            (0..span.len())
+                .map(|group| groups.adopt(&span, group))
+                .collect()
+        };
         let places: Vec<Vec<_>> = spans.into_iter().map(&mut adopt).collect();
         let eligible = |key: &Vec<Scalar>| match &self.keys {
             Keys::Declared(declared) => declared.binary_search(key).is_ok(),
             Keys::Found { .. } => texts_of(key).map(str::len).sum::<usize>() <= MAX_KEY_BYTES,
         };
-        let keys: Vec<_> = (0..groups.len()).map(|group| groups.key(program, group).filter(eligible)).collect();
-        group_of.par_chunks_mut(SPAN).zip(places).for_each(|(own, places)| {
-            let kept = |place: usize| if keys[place].is_some() { place as u32 } else { DROPPED };
-            let places: Vec<_> = places.into_iter().map(kept).chain([DROPPED]).collect();
-            own.iter_mut().for_each(|group| *group = entry(&places, *group));
-        });
+        let keys: Vec<_> = (0..groups.len())
+            .map(|group| groups.key(program, group).filter(eligible))
+            .collect();
+        group_of
+            .par_chunks_mut(SPAN)
+            .zip(places)
+            .for_each(|(own, places)| {
+                let kept = |place: usize| {
+                    if keys[place].is_some() {
+                        place as u32
+                    } else {
+                        DROPPED
+                    }
+                };
+                let places: Vec<_> = places.into_iter().map(kept).chain([DROPPED]).collect();
+                own.iter_mut()
+                    .for_each(|group| *group = entry(&places, *group));
+            });
         (keys, group_of)
     }
 
     /// The exact tallies of each output, slot by slot. They are integers, so the order of adding changes nothing.
     /// `slotter` makes, for a span, what gives the rows of a batch that count, each with its slot.
-    fn tallies<F>(&self, program: &Program, slots: usize, slotter: impl Fn() -> F + Sync) -> Vec<Vec<i128>>
+    fn tallies<F>(
+        &self,
+        program: &Program,
+        slots: usize,
+        slotter: impl Fn() -> F + Sync,
+    ) -> Vec<Vec<i128>>
     where
         F: FnMut(Range<usize>) -> Vec<(usize, u32)>,
     {
-        let zero = || self.outputs.iter().map(|(_, tally, _)| vec![0; tally.width() * slots]).collect::<Vec<_>>();
+        let zero = || {
+            self.outputs
+                .iter()
+                .map(|(_, tally, _)| vec![0; tally.width() * slots])
+                .collect::<Vec<_>>()
+        };
         let scan = |mut exact: Vec<Vec<i128>>, span: Range<usize>| {
             let mut slots_of = slotter();
             for rows in pieces(span, BATCH) {
                 let kept = slots_of(rows.clone());
-                for (((_, tally, _), arguments), exact) in self.outputs.iter().zip(&program.arguments).zip(&mut exact) {
-                    let columns: Vec<_> = arguments.iter().map(|argument| argument.evaluate(rows.clone())).collect();
+                for (((_, tally, _), arguments), exact) in
+                    self.outputs.iter().zip(&program.arguments).zip(&mut exact)
+                {
+                    let columns: Vec<_> = arguments
+                        .iter()
+                        .map(|argument| argument.evaluate(rows.clone()))
+                        .collect();
                     tally.add_rows(&columns, &kept, exact);
                 }
             }
             exact
         };
         let merge = |mut own: Vec<Vec<i128>>, other: Vec<Vec<i128>>| {
-            own.iter_mut().flatten().zip(other.iter().flatten()).for_each(|(own, other)| *own += other);
+            own.iter_mut()
+                .flatten()
+                .zip(other.iter().flatten())
+                .for_each(|(own, other)| *own += other);
             own
         };
         let spans: Vec<_> = pieces(0..program.rows, SPAN).collect();
-        spans.into_par_iter().fold(zero, scan).reduce_with(merge).unwrap_or_else(zero)
+        spans
+            .into_par_iter()
+            .fold(zero, scan)
+            .reduce_with(merge)
+            .unwrap_or_else(zero)
     }
 
     /// Drops rows at random until each person is within the limits, and counts the people in each group.
@@ -251,11 +383,16 @@ impl PrivatePlan {
     ) -> Vec<i128> {
         let mut sizes = vec![0; groups];
         let Some(Column::Texts(people)) = people else {
-            group_of.iter().filter(|&&group| group != DROPPED).for_each(|&group| sizes[group as usize] += 1);
+            group_of
+                .iter()
+                .filter(|&&group| group != DROPPED)
+                .for_each(|&group| sizes[group as usize] += 1);
             return sizes;
         };
         let person = |row: &usize| people.keys().value(*row);
-        let mut rows: Vec<_> = (0..group_of.len()).filter(|&row| group_of[row] != DROPPED).collect();
+        let mut rows: Vec<_> = (0..group_of.len())
+            .filter(|&row| group_of[row] != DROPPED)
+            .collect();
         rows.sort_by_key(person);
         let mut joined = HashSet::new();
         for own in rows.chunk_by_mut(|a, b| person(a) == person(b)) {
@@ -264,7 +401,9 @@ impl PrivatePlan {
             let mut kept = 0;
             for &row in own.iter() {
                 let group = group_of[row];
-                if kept < self.rows_per_person && (joined.len() < self.groups_per_person || joined.contains(&group)) {
+                if kept < self.rows_per_person
+                    && (joined.len() < self.groups_per_person || joined.contains(&group))
+                {
                     kept += 1;
                     sizes[group as usize] += i128::from(joined.insert(group));
                 } else {
@@ -285,25 +424,44 @@ impl PrivatePlan {
     ) -> BTreeMap<Vec<Scalar>, Vec<usize>> {
         let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
         // A group that bounding emptied must have no chance: its key could be one person's, past their limit.
-        for (group, key) in keys.into_iter().enumerate().filter(|(group, _)| sizes[*group] > 0) {
-            key.into_iter().for_each(|key| found.entry(key).or_default().push(group));
+        for (group, key) in keys
+            .into_iter()
+            .enumerate()
+            .filter(|(group, _)| sizes[*group] > 0)
+        {
+            key.into_iter()
+                .for_each(|key| found.entry(key).or_default().push(group));
         }
         match &self.keys {
             Keys::Declared(declared) => {
-                let mut all: BTreeMap<_, _> = declared.iter().map(|key| (key.clone(), Vec::new())).collect();
+                let mut all: BTreeMap<_, _> = declared
+                    .iter()
+                    .map(|key| (key.clone(), Vec::new()))
+                    .collect();
                 all.extend(found);
                 all
             }
-            Keys::Found { noise, threshold, most } => {
-                let mut noisy = |groups: &[usize]| noise.add_to(groups.iter().map(|&group| sizes[group]).sum(), rng);
+            Keys::Found {
+                noise,
+                threshold,
+                most,
+            } => {
+                let mut noisy = |groups: &[usize]| {
+                    noise.add_to(groups.iter().map(|&group| sizes[group]).sum(), rng)
+                };
                 let mut passed: Vec<_> = found
                     .into_iter()
                     .map(|(key, groups)| (noisy(&groups), key, groups))
                     .filter(|(size, ..)| size >= threshold)
                     .collect();
                 passed.sort_by_key(|(size, ..)| -size);
-                let largest = passed.into_iter().take(*most).map(|(_, key, groups)| (key, groups));
-                largest.filter(|(key, _)| may_leave(texts_of(key).collect())).collect()
+                let largest = passed
+                    .into_iter()
+                    .take(*most)
+                    .map(|(_, key, groups)| (key, groups));
+                largest
+                    .filter(|(key, _)| may_leave(texts_of(key).collect()))
+                    .collect()
             }
         }
     }
@@ -317,8 +475,15 @@ fn declared_slots<'a>(
     let (mut groups, mut slot_of) = (Groups::new(program), Vec::new());
     move |rows| {
         let selection = groups.select(program, rows);
-        let slot = |group| groups.key(program, group).and_then(|key| declared.binary_search(&key).ok());
-        slot_of.extend((slot_of.len()..groups.len()).map(|group| slot(group).map_or(DROPPED, |slot| slot as u32)));
+        let slot = |group| {
+            groups
+                .key(program, group)
+                .and_then(|key| declared.binary_search(&key).ok())
+        };
+        slot_of.extend(
+            (slot_of.len()..groups.len())
+                .map(|group| slot(group).map_or(DROPPED, |slot| slot as u32)),
+        );
         kept(
             selection
                 .offsets
@@ -349,7 +514,11 @@ fn entry(table: &[u32], group: u32) -> u32 {
 pub(super) fn cost(epsilon: Option<f64>, delta: f64) -> Result<Cost> {
     match epsilon {
         Some(epsilon) if EPSILONS.contains(&epsilon) => Ok(Cost::new(epsilon, delta)),
-        Some(_) => Err(Error::invalid(format!("epsilon must be from {} to {}", EPSILONS.start(), EPSILONS.end()))),
+        Some(_) => Err(Error::invalid(format!(
+            "epsilon must be from {} to {}",
+            EPSILONS.start(),
+            EPSILONS.end()
+        ))),
         None => Err(Error::invalid(
             "this dataset is private: say what to spend with --epsilon, such as --epsilon 0.5. --dry-run shows the error to expect",
         )),
@@ -366,26 +535,57 @@ pub(super) fn output(
 ) -> (Output, Tally, Laplace) {
     let noise = Laplace::new(tally.sensitivity() * u128::from(rows), cost, shares);
     (
-        Output { name: name.into(), measure, scale: noise.scale() * tally.step(), tally: Some(tally.clone()) },
+        Output {
+            name: name.into(),
+            measure,
+            scale: noise.scale() * tally.step(),
+            tally: Some(tally.clone()),
+        },
         tally,
         noise,
     )
 }
 
 /// Floating point starts only here, after the noise.
-pub(super) fn noised(tally: &Tally, noise: Laplace, exact: &[i128], rng: &mut impl CryptoRng) -> State {
-    let each = |(at, &exact): (usize, &i128)| if at < tally.noisy_width() { noise.add_to(exact, rng) } else { exact };
-    State::Noisy(exact.iter().enumerate().map(each).map(|noisy| noisy as f64 * tally.step()).collect())
+pub(super) fn noised(
+    tally: &Tally,
+    noise: Laplace,
+    exact: &[i128],
+    rng: &mut impl CryptoRng,
+) -> State {
+    let each = |(at, &exact): (usize, &i128)| {
+        if at < tally.noisy_width() {
+            noise.add_to(exact, rng)
+        } else {
+            exact
+        }
+    };
+    State::Noisy(
+        exact
+            .iter()
+            .enumerate()
+            .map(each)
+            .map(|noisy| noisy as f64 * tally.step())
+            .collect(),
+    )
 }
 
 fn tally(metric: &Metric, schema: &Schema) -> Result<Tally> {
     let bounds = |at: usize| {
         let argument = &metric.arguments[at];
-        let stewards = argument.column().and_then(|name| schema.field(name)?.bounds);
+        let stewards = argument
+            .column()
+            .and_then(|name| schema.field(name)?.bounds);
         let listed = || {
-            let values: Vec<_> =
-                categories(argument, schema)?.iter().map(super::text::as_number).filter(|x| !x.is_nan()).collect();
-            Some([values.iter().copied().reduce(f64::min)?, values.iter().copied().reduce(f64::max)?])
+            let values: Vec<_> = categories(argument, schema)?
+                .iter()
+                .map(super::text::as_number)
+                .filter(|x| !x.is_nan())
+                .collect();
+            Some([
+                values.iter().copied().reduce(f64::min)?,
+                values.iter().copied().reduce(f64::max)?,
+            ])
         };
         metric.bounds[at].or(stewards).or_else(listed).filter(|&bounds| usable(bounds)).ok_or_else(|| {
             argument.at.error(match metric.measure {
@@ -394,7 +594,11 @@ fn tally(metric: &Metric, schema: &Schema) -> Result<Tally> {
             })
         })
     };
-    let refused = |instead: &str| Err(metric.at.error(format!("a private dataset cannot give this metric; {instead}")));
+    let refused = |instead: &str| {
+        Err(metric.at.error(format!(
+            "a private dataset cannot give this metric; {instead}"
+        )))
+    };
     Ok(match &metric.measure {
         Measure::Count => Tally::Count,
         Measure::Sum => Tally::Sum(bounds(0)?),
@@ -402,12 +606,20 @@ fn tally(metric: &Metric, schema: &Schema) -> Result<Tally> {
         Measure::Variance | Measure::Stddev => Tally::Spread(bounds(0)?),
         Measure::Histogram(edges) => Tally::Bins(edges.clone()),
         Measure::Quantile(_) => Tally::Ranks(bounds(0)?),
-        Measure::Linear(_) => Tally::Products((0..metric.arguments.len()).map(bounds).collect::<Result<_>>()?),
+        Measure::Linear(_) => Tally::Products(
+            (0..metric.arguments.len())
+                .map(bounds)
+                .collect::<Result<_>>()?,
+        ),
         Measure::Min => return refused("use quantile(f, 0.05)"),
         Measure::Max => return refused("use quantile(f, 0.95)"),
-        Measure::CountDistinct => return refused("use count(), with groupBy if the values are few"),
+        Measure::CountDistinct => {
+            return refused("use count(), with groupBy if the values are few");
+        }
         Measure::Correlation => return refused("use linear(g, { x: f }) for the slope"),
-        Measure::Logistic(_) => return refused("use linear on the 0 or 1 outcome, or mean with groupBy"),
+        Measure::Logistic(_) => {
+            return refused("use linear on the 0 or 1 outcome, or mean with groupBy");
+        }
     })
 }
 
@@ -416,7 +628,9 @@ fn categories(expr: &Expr, schema: &Schema) -> Option<Vec<Scalar>> {
     let mut values = match (&expr.op, &expr.operands[..]) {
         (Op::Column(name), _) => schema.field(name)?.categories.clone()?,
         (Op::Constant(value), _) => vec![value.clone()],
-        (Op::Compare(_) | Op::Not | Op::OneOf(_), _) => vec![Scalar::Boolean(false), Scalar::Boolean(true)],
+        (Op::Compare(_) | Op::Not | Op::OneOf(_), _) => {
+            vec![Scalar::Boolean(false), Scalar::Boolean(true)]
+        }
         (Op::Choose, [_, a, b]) | (Op::And | Op::Or | Op::Coalesce, [a, b]) => {
             [categories(a, schema)?, categories(b, schema)?].concat()
         }
@@ -426,6 +640,7 @@ fn categories(expr: &Expr, schema: &Schema) -> Option<Vec<Scalar>> {
     values.dedup();
     // Booleans among numbers are held as numbers, and would never match their own keys.
     let has = |wanted: fn(&Scalar) -> bool| values.iter().any(wanted);
-    let mixed = has(|value| matches!(value, Scalar::Boolean(_))) && has(|value| matches!(value, Scalar::Number(_)));
+    let mixed = has(|value| matches!(value, Scalar::Boolean(_)))
+        && has(|value| matches!(value, Scalar::Number(_)));
     (!mixed).then_some(values)
 }

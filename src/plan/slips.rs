@@ -10,8 +10,9 @@ use crate::error::Result;
 use crate::util::number_text;
 
 /// An ISO 8601 date, or the start of one.
-static DATE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^[0-9]{4}(-[0-9]{2}(-[0-9]{2}(T.*)?)?)?$").expect("a fixed pattern"));
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[0-9]{4}(-[0-9]{2}(-[0-9]{2}(T.*)?)?)?$").expect("a fixed pattern")
+});
 
 /// Whether `text` is a date of at least a year and a month, and so no number.
 pub fn is_date(text: &str) -> bool {
@@ -47,8 +48,15 @@ pub fn compares_years(cut: &Expr, other: &Expr) -> bool {
 }
 
 /// Refuses a test `value op constant`, of values of `kind`, that would be false or in the wrong order in silence.
-pub fn check_test(kind: Option<Kind>, op: Comparison, constant: &Scalar, expr: &Expr) -> Result<()> {
-    let Scalar::Text(text) = constant else { return Ok(()) };
+pub fn check_test(
+    kind: Option<Kind>,
+    op: Comparison,
+    constant: &Scalar,
+    expr: &Expr,
+) -> Result<()> {
+    let Scalar::Text(text) = constant else {
+        return Ok(());
+    };
     let ordering = op.orders();
     if kind == Some(Kind::Date) || (kind == Some(Kind::Any) && ordering && is_date(text)) {
         return date_fault(op, text).map_or(Ok(()), |fault| Err(expr.at.error(fault)));
@@ -70,7 +78,8 @@ pub fn check_test(kind: Option<Kind>, op: Comparison, constant: &Scalar, expr: &
 
 /// Dates compare as text, so a constant must be spelled as the cells are.
 fn date_fault(op: Comparison, text: &str) -> Option<&'static str> {
-    static MIDNIGHT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"T00[0:.]*(Z|[-+].*)?$").expect("a fixed pattern"));
+    static MIDNIGHT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"T00[0:.]*(Z|[-+].*)?$").expect("a fixed pattern"));
     let is_a_start = suits_a_start(op) && starts_a_date(text);
     if MIDNIGHT.is_match(text) {
         Some("a midnight may be held as its day; write the day alone, as \"2024-01-15\"")

@@ -49,7 +49,11 @@ impl Tally {
 
     /// The tallies that get noise. Those after them are public.
     pub fn noisy_width(&self) -> usize {
-        if matches!(self, Self::Blocks(_)) { 1 } else { self.width() }
+        if matches!(self, Self::Blocks(_)) {
+            1
+        } else {
+            self.width()
+        }
     }
 
     pub fn sensitivity(&self) -> u128 {
@@ -77,7 +81,13 @@ impl Tally {
     pub fn add_rows(&self, columns: &[Vec<f64>], rows: &[(usize, u32)], tallies: &mut [i128]) {
         // Inlined for each of the usual kinds, so that no row has to ask which it is.
         #[inline(always)]
-        fn each(tally: &Tally, columns: &[Vec<f64>], rows: &[(usize, u32)], tallies: &mut [i128], row: &mut [f64]) {
+        fn each(
+            tally: &Tally,
+            columns: &[Vec<f64>],
+            rows: &[(usize, u32)],
+            tallies: &mut [i128],
+            row: &mut [f64],
+        ) {
             let (width, step) = (tally.width(), tally.step());
             for &(offset, slot) in rows {
                 (0..row.len()).for_each(|at| row[at] = columns[at][offset]);
@@ -89,7 +99,9 @@ impl Tally {
         match (self, columns.len()) {
             (Self::Count, 0) => each(&Self::Count, columns, rows, tallies, &mut []),
             (Self::Sum(bounds), 1) => each(&Self::Sum(*bounds), columns, rows, tallies, &mut [0.0]),
-            (Self::Mean(bounds), 1) => each(&Self::Mean(*bounds), columns, rows, tallies, &mut [0.0]),
+            (Self::Mean(bounds), 1) => {
+                each(&Self::Mean(*bounds), columns, rows, tallies, &mut [0.0])
+            }
             (_, arguments) => each(self, columns, rows, tallies, &mut vec![0.0; arguments]),
         }
     }
@@ -104,7 +116,9 @@ impl Tally {
         let fixed = |share: f64| i128::from((share * UNIT as f64) as i64);
         match self {
             Self::Count => tallies[0] += 1,
-            Self::Sum([low, high]) => tallies[0] += i128::from((row[0].clamp(*low, *high) / step).round() as i64),
+            Self::Sum([low, high]) => {
+                tallies[0] += i128::from((row[0].clamp(*low, *high) / step).round() as i64)
+            }
             Self::Mean(bounds) => {
                 let upper = fixed(place(row[0], bounds));
                 tallies[0] += i128::from(UNIT) - upper;
@@ -120,14 +134,24 @@ impl Tally {
             }
             Self::Bins(edges) => tallies[bin(edges, row[0])] += 1,
             Self::Ranks(bounds) => {
-                let cell = ((place(row[0], bounds) * (FAN * FAN) as f64) as usize).min(FAN * FAN - 1);
+                let cell =
+                    ((place(row[0], bounds) * (FAN * FAN) as f64) as usize).min(FAN * FAN - 1);
                 tallies[cell / FAN] += 1;
                 tallies[FAN + cell] += 1;
             }
             Self::Products(bounds) => {
-                let scaled = |i: usize| if i == 0 { 1.0 } else { 2.0 * place(row[i - 1], &bounds[i - 1]) - 1.0 };
+                let scaled = |i: usize| {
+                    if i == 0 {
+                        1.0
+                    } else {
+                        2.0 * place(row[i - 1], &bounds[i - 1]) - 1.0
+                    }
+                };
                 let pairs = (0..=bounds.len()).flat_map(|i| (0..=i).map(move |j| (i, j)));
-                tallies.iter_mut().zip(pairs).for_each(|(tally, (i, j))| *tally += fixed(scaled(i) * scaled(j)));
+                tallies
+                    .iter_mut()
+                    .zip(pairs)
+                    .for_each(|(tally, (i, j))| *tally += fixed(scaled(i) * scaled(j)));
             }
             Self::Blocks(bounds) => {
                 tallies[0] += fixed(place(row[0], bounds));
@@ -139,7 +163,14 @@ impl Tally {
 
 /// The most groups that an answer with these tallies may have. A fit takes long to estimate, and counts for more.
 pub fn most_groups<'a>(tallies: impl IntoIterator<Item = &'a Tally>) -> usize {
-    let weight = |tally: &Tally| tally.width() * if matches!(tally, Tally::Products(_)) { 20 } else { 1 };
+    let weight = |tally: &Tally| {
+        tally.width()
+            * if matches!(tally, Tally::Products(_)) {
+                20
+            } else {
+                1
+            }
+    };
     super::MAX_GROUPS.min(MAX_TALLIES / tallies.into_iter().map(weight).sum::<usize>().max(1))
 }
 

@@ -9,9 +9,23 @@ use crate::sandbox::plan_of;
 use crate::testing::seeded;
 
 fn typed(csv: &str, kinds: &[(&str, Kind)]) -> Table {
-    let rule =
-        |&(name, kind): &(&str, Kind)| (name.to_owned(), ColumnRule { kind: Some(kind), ..ColumnRule::default() });
-    Table::from_csv(csv, &Reading { columns: kinds.iter().map(rule).collect(), ..Reading::default() }).expect("loads")
+    let rule = |&(name, kind): &(&str, Kind)| {
+        (
+            name.to_owned(),
+            ColumnRule {
+                kind: Some(kind),
+                ..ColumnRule::default()
+            },
+        )
+    };
+    Table::from_csv(
+        csv,
+        &Reading {
+            columns: kinds.iter().map(rule).collect(),
+            ..Reading::default()
+        },
+    )
+    .expect("loads")
 }
 
 /// What the plan gives over `tables`, each a site, with no minimum cell.
@@ -21,9 +35,15 @@ fn pooled(code: &str, tables: &[Table]) -> Result<Value, String> {
     for round in 1.. {
         let deadline = Instant::now() + Duration::from_secs(600);
         let each = |table| run(&Program::new(&plan, table)?, &guesses, 1, deadline);
-        let partials: Vec<_> =
-            tables.iter().map(each).collect::<Result<_, _>>().map_err(|refusal| format!("{refusal:?}"))?;
-        let sites: Vec<_> = partials.iter().map(|partial| (String::new(), partial)).collect();
+        let partials: Vec<_> = tables
+            .iter()
+            .map(each)
+            .collect::<Result<_, _>>()
+            .map_err(|refusal| format!("{refusal:?}"))?;
+        let sites: Vec<_> = partials
+            .iter()
+            .map(|partial| (String::new(), partial))
+            .collect();
         match next_round(&sites).expect("merged").filter(|_| round < 25) {
             Some(next) => guesses = next,
             None => return Ok(finish(&sites).expect("merged").result),
@@ -33,14 +53,25 @@ fn pooled(code: &str, tables: &[Table]) -> Result<Value, String> {
 }
 
 fn one(metrics: &str, table: Table) -> Value {
-    pooled(&format!("return table.aggregate({{ {metrics} }})"), &[table]).expect("answered")
+    pooled(
+        &format!("return table.aggregate({{ {metrics} }})"),
+        &[table],
+    )
+    .expect("answered")
 }
 
 fn close(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| close(a, b)),
-        (Value::Object(a), Value::Object(b)) => a.len() == b.len() && a.iter().all(|(key, a)| close(a, &b[key])),
-        _ => a.as_f64().zip(b.as_f64()).map_or(a == b, |(a, b)| (a - b).abs() <= 1e-7 * (1.0 + b.abs())),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| close(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| close(a, &b[key]))
+        }
+        _ => a
+            .as_f64()
+            .zip(b.as_f64())
+            .map_or(a == b, |(a, b)| (a - b).abs() <= 1e-7 * (1.0 + b.abs())),
     }
 }
 
@@ -65,7 +96,11 @@ fn the_answer_is_the_same_to_the_last_bit_on_any_number_of_threads() {
     let code = "return table.groupBy({ k: r => r.k }).aggregate({ m: mean(r => r.x / 3), v: variance(r => r.x / 7) })";
     let tables = [Table::mock(schema, 600_000)];
     let on = |threads| {
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build().expect("a pool").install(|| pooled(code, &tables))
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .expect("a pool")
+            .install(|| pooled(code, &tables))
     };
     assert_eq!(on(1).expect("answered"), on(3).expect("answered"));
 }
@@ -85,39 +120,105 @@ fn a_plan_that_is_not_pure_or_well_typed_is_refused_with_its_position() {
         ("r.d <= '2024' ? 1 : 0", "only after `>=` and `<`"),
         ("'2024-01' < r.d ? 1 : 0", "only after `>=` and `<`"),
         ("r.d === '2024-01-15T09:30' ? 1 : 0", "a date is written as"),
-        ("r.d >= '2024-01-15T00:00:00Z' ? 1 : 0", "write the day alone"),
+        (
+            "r.d >= '2024-01-15T00:00:00Z' ? 1 : 0",
+            "write the day alone",
+        ),
         ("r.d - 1", "this is a date"),
         ("r.x.y", "a column of its own"),
         ("cutoff", "--input cutoff"),
     ] {
-        let error = plan_of(&format!("return table.aggregate({{\nv: sum(r => {body}) }})"), &schema)
-            .expect_err(body)
-            .to_string();
-        assert!(error.starts_with("line 2, column") && error.contains(told), "{body}: {error}");
+        let error = plan_of(
+            &format!("return table.aggregate({{\nv: sum(r => {body}) }})"),
+            &schema,
+        )
+        .expect_err(body)
+        .to_string();
+        assert!(
+            error.starts_with("line 2, column") && error.contains(told),
+            "{body}: {error}"
+        );
     }
-    let counts = |body| plan_of(&format!("return table.aggregate({{ v: count(r => {body}) }})"), &schema).is_ok();
-    assert!(counts("'2024-01' <= r.d && r.d < '2024-02-01T00:30' && r.d <= '2024-01-31T23:59:59' ? 1 : null"));
+    let counts = |body| {
+        plan_of(
+            &format!("return table.aggregate({{ v: count(r => {body}) }})"),
+            &schema,
+        )
+        .is_ok()
+    };
+    assert!(counts(
+        "'2024-01' <= r.d && r.d < '2024-02-01T00:30' && r.d <= '2024-01-31T23:59:59' ? 1 : null"
+    ));
     assert!(counts("r.d >= '2024' ? 1 : null") && !counts("r.x > 1 ? 1 : 0") && !counts("r.x > 1"));
 }
 
 #[test]
 fn too_many_groups_and_values_that_are_no_numbers_fail() {
-    let table = || typed(&format!("x\n{}", (0..=MAX_GROUPS).map(|x| format!("{x}\n")).collect::<String>()), &[]);
-    assert!(pooled("return table.groupBy({ x: r => r.x }).aggregate({ n: count() })", &[table()]).is_err());
-    assert!(pooled("return table.aggregate({ n: sum(r => 1 / r.x) })", &[table()]).is_err());
+    let table = || {
+        typed(
+            &format!(
+                "x\n{}",
+                (0..=MAX_GROUPS)
+                    .map(|x| format!("{x}\n"))
+                    .collect::<String>()
+            ),
+            &[],
+        )
+    };
+    assert!(
+        pooled(
+            "return table.groupBy({ x: r => r.x }).aggregate({ n: count() })",
+            &[table()]
+        )
+        .is_err()
+    );
+    assert!(
+        pooled(
+            "return table.aggregate({ n: sum(r => 1 / r.x) })",
+            &[table()]
+        )
+        .is_err()
+    );
 }
 
 #[test]
 fn cells_of_no_declared_type_act_as_in_javascript_or_are_refused() {
-    let table = || typed("a,b\n,x\n0,y\n0870,z\n", &[("a", Kind::Any), ("b", Kind::Any)]);
-    let keys =
-        pooled("return table.groupBy({ k: r => r.a || r.b }).aggregate({ n: sum(r => Number(r.a)) })", &[table()]);
-    assert_eq!(keys, Ok(json!([{ "k": "0870", "n": 870 }, { "k": "x", "n": null }, { "k": "y", "n": 0 }])));
-    let days = typed("d\n2019-03-15\n2 May 2024\nunknown\n45300\n", &[("d", Kind::Any)]);
-    assert_eq!(one("n: sum(r => r.d >= '2020-01-01' ? 1 : 0)", days), json!({ "n": 1 }));
-    for test in ["r.d.slice(0, 10) >= '2020-01-01'", "r.d.slice(0, 4) >= '2020'", "r.d > r.e"] {
+    let table = || {
+        typed(
+            "a,b\n,x\n0,y\n0870,z\n",
+            &[("a", Kind::Any), ("b", Kind::Any)],
+        )
+    };
+    let keys = pooled(
+        "return table.groupBy({ k: r => r.a || r.b }).aggregate({ n: sum(r => Number(r.a)) })",
+        &[table()],
+    );
+    assert_eq!(
+        keys,
+        Ok(json!([{ "k": "0870", "n": 870 }, { "k": "x", "n": null }, { "k": "y", "n": 0 }]))
+    );
+    let days = typed(
+        "d\n2019-03-15\n2 May 2024\nunknown\n45300\n",
+        &[("d", Kind::Any)],
+    );
+    assert_eq!(
+        one("n: sum(r => r.d >= '2020-01-01' ? 1 : 0)", days),
+        json!({ "n": 1 })
+    );
+    for test in [
+        "r.d.slice(0, 10) >= '2020-01-01'",
+        "r.d.slice(0, 4) >= '2020'",
+        "r.d > r.e",
+    ] {
         let days = "d,e\n2019-03-15,2020-01-01\n2 May 2024,2020-01-01\nunknown,2020-01-01\n45,2020-01-01\n";
-        assert_eq!(one(&format!("n: sum(r => {test} ? 1 : 0)"), typed(days, &[("d", Kind::Any)]))["n"], 1, "{test}");
+        assert_eq!(
+            one(
+                &format!("n: sum(r => {test} ? 1 : 0)"),
+                typed(days, &[("d", Kind::Any)])
+            )["n"],
+            1,
+            "{test}"
+        );
     }
     for test in [
         "r.a === 'None'",
@@ -130,20 +231,38 @@ fn cells_of_no_declared_type_act_as_in_javascript_or_are_refused() {
         "r.a.startsWith('250.')",
         "r.a <= '2024-06'",
     ] {
-        assert!(pooled(&format!("return table.where(r => {test}).aggregate({{ n: count() }})"), &[table()]).is_err());
+        assert!(
+            pooled(
+                &format!("return table.where(r => {test}).aggregate({{ n: count() }})"),
+                &[table()]
+            )
+            .is_err()
+        );
     }
 }
 
 #[test]
 fn a_pool_says_when_a_column_is_text_at_only_some_sites() {
-    let (plan, deadline) =
-        ("return table.aggregate({ n: count(r => r.t) })", Instant::now() + Duration::from_secs(600));
+    let (plan, deadline) = (
+        "return table.aggregate({ n: count(r => r.t) })",
+        Instant::now() + Duration::from_secs(600),
+    );
     let share = |table: Table| {
         let plan = plan_of(plan, &table.schema).expect("a plan");
-        run(&Program::new(&plan, &table).expect("compiled"), &[], 1, deadline).expect("ran")
+        run(
+            &Program::new(&plan, &table).expect("compiled"),
+            &[],
+            1,
+            deadline,
+        )
+        .expect("ran")
     };
     let [nulls, texts] = ["t\nNone\n", "t\nNone\nMild\n"].map(|csv| share(typed(csv, &[])));
-    let notes = |other| finish(&[(String::new(), &texts), (String::new(), other)]).expect("merged").notes;
+    let notes = |other| {
+        finish(&[(String::new(), &texts), (String::new(), other)])
+            .expect("merged")
+            .notes
+    };
     assert!(notes(&texts).is_empty() && notes(&nulls)[0].contains("`t` is text at some sites"));
 }
 
@@ -151,9 +270,13 @@ fn a_pool_says_when_a_column_is_text_at_only_some_sites() {
 fn a_partial_that_no_plan_could_make_is_refused() {
     let table = typed("x\n1\n", &[]);
     let plan = plan_of("return table.aggregate({ n: count() })", &table.schema).expect("a plan");
-    let mut partial =
-        run(&Program::new(&plan, &table).expect("compiled"), &[], 1, Instant::now() + Duration::from_secs(600))
-            .expect("ran");
+    let mut partial = run(
+        &Program::new(&plan, &table).expect("compiled"),
+        &[],
+        1,
+        Instant::now() + Duration::from_secs(600),
+    )
+    .expect("ran");
     partial.metrics[0].name = "n".repeat(100_000);
     assert!(finish(&[(String::new(), &partial)]).is_err());
 }
@@ -200,10 +323,14 @@ fn expression() -> impl Strategy<Value = String> {
         "Math.log(A)",
         "Math.exp(A)",
     ];
-    prop::sample::select(leaves.to_vec()).prop_map(String::from).prop_recursive(4, 24, 2, move |inner| {
-        let fill = |(form, a, b): (&str, String, String)| form.replace('A', "\0").replace('B', &b).replace('\0', &a);
-        (prop::sample::select(forms.to_vec()), inner.clone(), inner).prop_map(fill)
-    })
+    prop::sample::select(leaves.to_vec())
+        .prop_map(String::from)
+        .prop_recursive(4, 24, 2, move |inner| {
+            let fill = |(form, a, b): (&str, String, String)| {
+                form.replace('A', "\0").replace('B', &b).replace('\0', &a)
+            };
+            (prop::sample::select(forms.to_vec()), inner.clone(), inner).prop_map(fill)
+        })
 }
 
 proptest! {
@@ -249,17 +376,39 @@ proptest! {
 
 #[test]
 fn a_test_that_times_or_nulls_would_upset_gets_a_caution_which_on_a_private_table_tells_nothing() {
-    let [plain, upset] =
-        ["d,x\n2024-01-15,1\n2024-01-16,2\n", "d,x\n2024-01-15 09:30,1\n2024-01-16,\n"].map(|csv| typed(csv, &[]));
+    let [plain, upset] = [
+        "d,x\n2024-01-15,1\n2024-01-16,2\n",
+        "d,x\n2024-01-15 09:30,1\n2024-01-16,\n",
+    ]
+    .map(|csv| typed(csv, &[]));
     for (steps, expected) in [
-        ("where(r => r.d <= '2024-01-15').aggregate({ n: count() })", 1),
-        ("where(r => ['2024-01-15'].includes(r.d)).aggregate({ p: mean(r => r.x > 1) })", 2),
-        ("groupBy({ k: r => r.x > 1 ? 'high' : 'low' }).aggregate({ n: count() })", 1),
-        ("where(r => '2024-01-15' <= r.d && r.d.slice(0, 10) <= '2024-01-15').aggregate({ n: count() })", 0),
-        ("where(r => r.x !== null).aggregate({ p: mean(r => r.x > 1) })", 0),
+        (
+            "where(r => r.d <= '2024-01-15').aggregate({ n: count() })",
+            1,
+        ),
+        (
+            "where(r => ['2024-01-15'].includes(r.d)).aggregate({ p: mean(r => r.x > 1) })",
+            2,
+        ),
+        (
+            "groupBy({ k: r => r.x > 1 ? 'high' : 'low' }).aggregate({ n: count() })",
+            1,
+        ),
+        (
+            "where(r => '2024-01-15' <= r.d && r.d.slice(0, 10) <= '2024-01-15').aggregate({ n: count() })",
+            0,
+        ),
+        (
+            "where(r => r.x !== null).aggregate({ p: mean(r => r.x > 1) })",
+            0,
+        ),
     ] {
         let plan = plan_of(&format!("return table.{steps}"), &plain.schema).expect("a plan");
-        assert_eq!([&plain, &upset].map(|table| plan.cautions(table, false).len()), [0, expected], "{steps}");
+        assert_eq!(
+            [&plain, &upset].map(|table| plan.cautions(table, false).len()),
+            [0, expected],
+            "{steps}"
+        );
         assert_eq!(plan.cautions(&plain, true), plan.cautions(&upset, true));
     }
 }

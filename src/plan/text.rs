@@ -16,7 +16,10 @@ pub struct Texts {
 
 impl Texts {
     pub fn constant(text: &str) -> Self {
-        Self { domain: vec![text].into(), place: Vector::Constant(0.0) }
+        Self {
+            domain: vec![text].into(),
+            place: Vector::Constant(0.0),
+        }
     }
 
     pub fn each(&self) -> impl Iterator<Item = &str> {
@@ -29,14 +32,24 @@ impl Texts {
 
     /// Null in place of each text that is not `kept`.
     pub fn keeping(self, kept: impl Fn(&str) -> bool) -> Self {
-        let places = self.each().enumerate().map(|(at, text)| if kept(text) { at as f64 } else { NULL }).collect();
-        Self { place: Vector::Lookup(places, Box::new(self.place)), domain: self.domain }
+        let places = self
+            .each()
+            .enumerate()
+            .map(|(at, text)| if kept(text) { at as f64 } else { NULL })
+            .collect();
+        Self {
+            place: Vector::Lookup(places, Box::new(self.place)),
+            domain: self.domain,
+        }
     }
 
     pub fn mapped(self, f: impl Fn(&str) -> String) -> Self {
         let mapped: Vec<_> = self.each().map(f).collect();
         let (domain, places) = distinct(mapped.iter().map(String::as_str), false);
-        Self { domain, place: Vector::Lookup(places, Box::new(self.place)) }
+        Self {
+            domain,
+            place: Vector::Lookup(places, Box::new(self.place)),
+        }
     }
 
     /// Both as places in one domain. If that is `sorted`, places compare as JavaScript compares the texts.
@@ -44,20 +57,38 @@ impl Texts {
         let (domain, mut first) = distinct(pair[0].each().chain(pair[1].each()), sorted);
         let second = first.split_off(pair[0].domain.len());
         let [a, b] = pair.map(|texts| Box::new(texts.place));
-        (domain, [Vector::Lookup(first, a), Vector::Lookup(second, b)])
+        (
+            domain,
+            [Vector::Lookup(first, a), Vector::Lookup(second, b)],
+        )
     }
 }
 
 /// The distinct texts, and the place among them of each one given.
-fn distinct<'a>(texts: impl Iterator<Item = &'a str>, sorted: bool) -> (LargeStringArray, Vec<f64>) {
+fn distinct<'a>(
+    texts: impl Iterator<Item = &'a str>,
+    sorted: bool,
+) -> (LargeStringArray, Vec<f64>) {
     let texts: Vec<_> = texts.collect();
     let mut places = HashMap::new();
-    let mut domain: Vec<_> = texts.iter().copied().filter(|text| places.insert(*text, 0.0).is_none()).collect();
+    let mut domain: Vec<_> = texts
+        .iter()
+        .copied()
+        .filter(|text| places.insert(*text, 0.0).is_none())
+        .collect();
     if sorted {
         domain.sort_unstable_by(|a, b| a.encode_utf16().cmp(b.encode_utf16()));
     }
-    places.extend(domain.iter().enumerate().map(|(at, text)| (*text, at as f64)));
-    (domain.into(), texts.iter().map(|text| places[text]).collect())
+    places.extend(
+        domain
+            .iter()
+            .enumerate()
+            .map(|(at, text)| (*text, at as f64)),
+    );
+    (
+        domain.into(),
+        texts.iter().map(|text| places[text]).collect(),
+    )
 }
 
 impl TextOp {
@@ -76,7 +107,9 @@ impl TextOp {
                     back if at < 0 => units.len().saturating_sub(back),
                     forth => forth.min(units.len()),
                 };
-                Scalar::Text(String::from_utf16_lossy(units.get(place(*start)..place(*end)).unwrap_or_default()))
+                Scalar::Text(String::from_utf16_lossy(
+                    units.get(place(*start)..place(*end)).unwrap_or_default(),
+                ))
             }
         }
     }
@@ -95,6 +128,10 @@ pub fn as_number(value: &Scalar) -> f64 {
 pub fn parse_number(text: &str) -> f64 {
     match crate::logic::trim(text) {
         "" => 0.0,
-        digits => digits.parse().ok().filter(|x: &f64| x.is_finite()).unwrap_or(f64::NAN),
+        digits => digits
+            .parse()
+            .ok()
+            .filter(|x: &f64| x.is_finite())
+            .unwrap_or(f64::NAN),
     }
 }

@@ -156,7 +156,10 @@ impl Comparison {
 impl Position {
     /// A refusal of the logic at this place.
     pub fn error(self, message: impl std::fmt::Display) -> Error {
-        Error::invalid(format!("line {}, column {}: {message}", self.line, self.column))
+        Error::invalid(format!(
+            "line {}, column {}: {message}",
+            self.line, self.column
+        ))
     }
 }
 
@@ -184,15 +187,23 @@ impl Measure {
 
     /// About how many numbers its result has.
     pub fn size(&self) -> usize {
-        if let Self::Histogram(edges) = self { edges.len() } else { self.terms().len() + 1 }
+        if let Self::Histogram(edges) = self {
+            edges.len()
+        } else {
+            self.terms().len() + 1
+        }
     }
 
     /// Why this measure cannot be computed, if its own arguments say so.
     pub fn fault(&self) -> Option<String> {
         let terms = self.terms();
         Some(match self {
-            Self::Quantile(q) if !(0.0..=1.0).contains(q) => "a quantile is from 0 to 1; the median is 0.5".into(),
-            Self::Histogram(edges) if !(2..=MAX_EDGES).contains(&edges.len()) || !edges.is_sorted_by(|a, b| a < b) => {
+            Self::Quantile(q) if !(0.0..=1.0).contains(q) => {
+                "a quantile is from 0 to 1; the median is 0.5".into()
+            }
+            Self::Histogram(edges)
+                if !(2..=MAX_EDGES).contains(&edges.len()) || !edges.is_sorted_by(|a, b| a < b) =>
+            {
                 format!("a histogram needs 2 to {MAX_EDGES} rising edges, such as [0, 10, 20]")
             }
             _ if terms.len() > MAX_TERMS => format!("a fit has at most {MAX_TERMS} terms"),
@@ -207,12 +218,18 @@ impl Measure {
 impl Plan {
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
         let keys = self.keys.iter().map(|(_, key)| key);
-        self.filters.iter().chain(keys).chain(self.metrics.iter().flat_map(|metric| &metric.arguments))
+        self.filters
+            .iter()
+            .chain(keys)
+            .chain(self.metrics.iter().flat_map(|metric| &metric.arguments))
     }
 
     /// Every name that the agent chose and that the result will show.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let terms = self.metrics.iter().flat_map(|metric| metric.measure.terms());
+        let terms = self
+            .metrics
+            .iter()
+            .flat_map(|metric| metric.measure.terms());
         self.outputs().chain(terms.map(String::as_str))
     }
 
@@ -223,7 +240,8 @@ impl Plan {
 
     pub fn operations(&self) -> usize {
         let mut nodes = 0;
-        self.expressions().for_each(|expr| expr.walk(&mut |_| nodes += 1));
+        self.expressions()
+            .for_each(|expr| expr.walk(&mut |_| nodes += 1));
         nodes
     }
 
@@ -233,9 +251,9 @@ impl Plan {
         self.expressions().for_each(|expr| {
             expr.walk(&mut |expr| match &expr.op {
                 Op::Constant(Scalar::Text(text))
-                | Op::Text(TextOp::StartsWith(text) | TextOp::EndsWith(text) | TextOp::Includes(text)) => {
-                    texts.push(text.as_str())
-                }
+                | Op::Text(
+                    TextOp::StartsWith(text) | TextOp::EndsWith(text) | TextOp::Includes(text),
+                ) => texts.push(text.as_str()),
                 Op::OneOf(members) => texts.extend(super::partial::texts_of(members)),
                 _ => {}
             })
@@ -244,7 +262,9 @@ impl Plan {
     }
 
     pub fn has_rounds(&self) -> bool {
-        self.metrics.iter().any(|metric| matches!(metric.measure, Measure::Logistic(_)))
+        self.metrics
+            .iter()
+            .any(|metric| matches!(metric.measure, Measure::Logistic(_)))
     }
 
     pub fn check_size(&self) -> Result<()> {
@@ -256,14 +276,23 @@ impl Plan {
                 "a plan has 1 to {MAX_METRICS} metrics, at most {MAX_KEYS} group keys and at most {MAX_NODES} operations"
             )));
         }
-        if self.names().any(|name| name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS) {
+        if self
+            .names()
+            .any(|name| name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS)
+        {
             return Err(Error::invalid(format!(
                 "a name in a plan has at most {MAX_NAME_CHARS} characters, and does not start with `_`"
             )));
         }
         let outputs: Vec<_> = self.outputs().collect();
-        if let Some((_, name)) = outputs.iter().enumerate().find(|(at, name)| outputs[..*at].contains(name)) {
-            return Err(Error::invalid(format!("two outputs are called `{name}`; rename one")));
+        if let Some((_, name)) = outputs
+            .iter()
+            .enumerate()
+            .find(|(at, name)| outputs[..*at].contains(name))
+        {
+            return Err(Error::invalid(format!(
+                "two outputs are called `{name}`; rename one"
+            )));
         }
         self.metrics.iter().try_for_each(|metric| {
             let given = metric.arguments.len();
@@ -272,9 +301,13 @@ impl Plan {
                 Measure::Correlation => 2,
                 other => other.terms().len() + 1,
             };
-            let miscounted =
-                (given != wanted || metric.bounds.len() != given).then(|| "wrong number of arguments".into());
-            metric.measure.fault().or(miscounted).map_or(Ok(()), |fault| Err(metric.at.error(fault)))
+            let miscounted = (given != wanted || metric.bounds.len() != given)
+                .then(|| "wrong number of arguments".into());
+            metric
+                .measure
+                .fault()
+                .or(miscounted)
+                .map_or(Ok(()), |fault| Err(metric.at.error(fault)))
         })
     }
 }

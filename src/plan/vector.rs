@@ -53,7 +53,9 @@ impl Vector {
         match self {
             Self::Constant(x) => vec![*x; rows.len()],
             Self::Column(column) => read(column, rows),
-            Self::Lookup(table, place) => map(place, rows, |at| table.get(at as usize).copied().unwrap_or(NULL)),
+            Self::Lookup(table, place) => map(place, rows, |at| {
+                table.get(at as usize).copied().unwrap_or(NULL)
+            }),
             Self::Unary(op, operand) => unary(*op, operand, rows),
             Self::Arithmetic(op, pair) => arithmetic(*op, pair, rows),
             Self::Compare(op, pair) => {
@@ -68,14 +70,18 @@ impl Vector {
                 }
             }
             Self::Truthy(operand) => each(operand.evaluate(rows), |x| flag(x.abs() > 0.0)),
-            Self::OneOf(members, operand) => {
-                each(operand.evaluate(rows), |x| flag(members.binary_search(&identity(x)).is_ok()))
-            }
+            Self::OneOf(members, operand) => each(operand.evaluate(rows), |x| {
+                flag(members.binary_search(&identity(x)).is_ok())
+            }),
             Self::Coalesce(pair) => zip(pair, rows, |a, b| if is_null(a) { b } else { a }),
             Self::Shortcut(true, pair) => zip(pair, rows, |a, b| if a.abs() > 0.0 { a } else { b }),
-            Self::Shortcut(false, pair) => zip(pair, rows, |a, b| if a.abs() > 0.0 { b } else { a }),
+            Self::Shortcut(false, pair) => {
+                zip(pair, rows, |a, b| if a.abs() > 0.0 { b } else { a })
+            }
             Self::Choose(three) => {
-                let [mut test, yes, no] = three.each_ref().map(|operand| operand.evaluate(rows.clone()));
+                let [mut test, yes, no] = three
+                    .each_ref()
+                    .map(|operand| operand.evaluate(rows.clone()));
                 for ((out, yes), no) in test.iter_mut().zip(yes).zip(no) {
                     *out = if *out == 1.0 { yes } else { no };
                 }
@@ -88,10 +94,17 @@ impl Vector {
 fn read(column: &Column, rows: Range<usize>) -> Vec<f64> {
     let (mut values, nulls): (Vec<f64>, _) = match column {
         Column::Numbers(numbers) => (numbers.values()[rows.clone()].to_vec(), numbers.nulls()),
-        Column::Booleans(booleans) => (rows.clone().map(|row| flag(booleans.value(row))).collect(), booleans.nulls()),
-        Column::Texts(texts) => {
-            (texts.keys().values()[rows.clone()].iter().map(|&key| key.into()).collect(), texts.nulls())
-        }
+        Column::Booleans(booleans) => (
+            rows.clone().map(|row| flag(booleans.value(row))).collect(),
+            booleans.nulls(),
+        ),
+        Column::Texts(texts) => (
+            texts.keys().values()[rows.clone()]
+                .iter()
+                .map(|&key| key.into())
+                .collect(),
+            texts.nulls(),
+        ),
     };
     if let Some(nulls) = nulls {
         let absent = !&nulls.inner().slice(rows.start, rows.len());
@@ -107,7 +120,13 @@ fn unary(op: Unary, operand: &Vector, rows: Range<usize>) -> Vec<f64> {
         Unary::Floor => return map(operand, rows, f64::floor),
         Unary::Ceil => f64::ceil,
         // JavaScript rounds halves up, not away from zero.
-        Unary::Round => |x| if x - x.floor() >= 0.5 { x.ceil() } else { x.floor() },
+        Unary::Round => |x| {
+            if x - x.floor() >= 0.5 {
+                x.ceil()
+            } else {
+                x.floor()
+            }
+        },
         Unary::Trunc => f64::trunc,
         Unary::Sign => |x| if x == 0.0 { x } else { x.signum() },
         Unary::Sqrt => f64::sqrt,
@@ -127,7 +146,13 @@ fn unary(op: Unary, operand: &Vector, rows: Range<usize>) -> Vec<f64> {
 fn arithmetic(op: Arithmetic, pair: &[Vector; 2], rows: Range<usize>) -> Vec<f64> {
     #[inline(always)]
     fn strict(pair: &[Vector; 2], rows: Range<usize>, f: impl Fn(f64, f64) -> f64) -> Vec<f64> {
-        zip(pair, rows, |a, b| if is_null(a) | is_null(b) { NULL } else { f(a, b) })
+        zip(pair, rows, |a, b| {
+            if is_null(a) | is_null(b) {
+                NULL
+            } else {
+                f(a, b)
+            }
+        })
     }
     let unordered = |a: f64, b: f64| a.is_nan() || b.is_nan();
     match op {
@@ -136,15 +161,27 @@ fn arithmetic(op: Arithmetic, pair: &[Vector; 2], rows: Range<usize>) -> Vec<f64
         Arithmetic::Multiply => strict(pair, rows, |a, b| a * b),
         Arithmetic::Divide => strict(pair, rows, |a, b| a / b),
         Arithmetic::Remainder => strict(pair, rows, |a, b| a % b),
-        Arithmetic::Power => {
-            strict(pair, rows, |a, b| if a.abs() == 1.0 && !b.is_finite() { f64::NAN } else { a.powf(b) })
-        }
-        Arithmetic::Min => {
-            strict(pair, rows, |a, b| if unordered(a, b) { f64::NAN } else { std::cmp::min_by(a, b, f64::total_cmp) })
-        }
-        Arithmetic::Max => {
-            strict(pair, rows, |a, b| if unordered(a, b) { f64::NAN } else { std::cmp::max_by(a, b, f64::total_cmp) })
-        }
+        Arithmetic::Power => strict(pair, rows, |a, b| {
+            if a.abs() == 1.0 && !b.is_finite() {
+                f64::NAN
+            } else {
+                a.powf(b)
+            }
+        }),
+        Arithmetic::Min => strict(pair, rows, |a, b| {
+            if unordered(a, b) {
+                f64::NAN
+            } else {
+                std::cmp::min_by(a, b, f64::total_cmp)
+            }
+        }),
+        Arithmetic::Max => strict(pair, rows, |a, b| {
+            if unordered(a, b) {
+                f64::NAN
+            } else {
+                std::cmp::max_by(a, b, f64::total_cmp)
+            }
+        }),
     }
 }
 
@@ -157,7 +194,10 @@ fn each(mut values: Vec<f64>, f: impl Fn(f64) -> f64) -> Vec<f64> {
 /// Applies `f` to all but nulls.
 #[inline(always)]
 fn map(operand: &Vector, rows: Range<usize>, f: impl Fn(f64) -> f64) -> Vec<f64> {
-    each(operand.evaluate(rows), |x| if is_null(x) { NULL } else { f(x) })
+    each(
+        operand.evaluate(rows),
+        |x| if is_null(x) { NULL } else { f(x) },
+    )
 }
 
 #[inline(always)]
@@ -166,6 +206,9 @@ fn zip([left, right]: &[Vector; 2], rows: Range<usize>, f: impl Fn(f64, f64) -> 
     if let Vector::Constant(b) = *right {
         return each(values, |a| f(a, b));
     }
-    values.iter_mut().zip(right.evaluate(rows)).for_each(|(a, b)| *a = f(*a, b));
+    values
+        .iter_mut()
+        .zip(right.evaluate(rows))
+        .for_each(|(a, b)| *a = f(*a, b));
     values
 }

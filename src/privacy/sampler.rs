@@ -37,7 +37,11 @@ fn coin_exp(n: u128, d: u128, rng: &mut impl CryptoRng) -> bool {
 fn below(bound: u128, rng: &mut impl CryptoRng) -> u128 {
     let mask = bound.next_power_of_two() - 1;
     loop {
-        let high = if mask >> 64 == 0 { 0 } else { u128::from(rng.next_u64()) << 64 };
+        let high = if mask >> 64 == 0 {
+            0
+        } else {
+            u128::from(rng.next_u64()) << 64
+        };
         let draw = (high | u128::from(rng.next_u64())) & mask;
         if draw < bound {
             return draw;
@@ -57,12 +61,17 @@ mod tests {
         let mut rng = ChaCha20Rng::seed_from_u64(1);
         for (t, s) in [(1, 1), (7, 3), (1, 2), (3 << 80, 1 << 80)] {
             const DRAWS: usize = 40_000;
-            let draws: Vec<_> = (0..DRAWS).map(|_| discrete_laplace(t, s, &mut rng)).collect();
+            let draws: Vec<_> = (0..DRAWS)
+                .map(|_| discrete_laplace(t, s, &mut rng))
+                .collect();
             let q = (-(s as f64) / t as f64).exp();
             for z in -4i32..=4 {
                 let expected = DRAWS as f64 * (1.0 - q) / (1.0 + q) * q.powi(z.abs());
                 let seen = draws.iter().filter(|&&draw| draw == z.into()).count() as f64;
-                assert!((seen - expected).abs() < 4.0 * expected.sqrt() + 1.0, "{t}/{s} at {z}: {seen} for {expected}");
+                assert!(
+                    (seen - expected).abs() < 4.0 * expected.sqrt() + 1.0,
+                    "{t}/{s} at {z}: {seen} for {expected}"
+                );
             }
         }
     }

@@ -129,9 +129,9 @@ impl Receipt {
     pub fn from_json(json: &[u8]) -> Result<Self> {
         match AnyReceipt::from_json(json)? {
             AnyReceipt::One(receipt) => Ok(*receipt),
-            AnyReceipt::Pooled(_) => {
-                Err(Error::usage("this receipt is of several sites; read it as a `PooledReceipt`"))
-            }
+            AnyReceipt::Pooled(_) => Err(Error::usage(
+                "this receipt is of several sites; read it as a `PooledReceipt`",
+            )),
         }
     }
 
@@ -182,7 +182,10 @@ impl Receipt {
 
     /// From a private dataset: what the answer cost when it was first given.
     pub fn privacy_cost(&self) -> Option<PrivacyCost> {
-        self.journal.privacy.as_ref().map(|spent| PrivacyCost { epsilon: spent.epsilon, delta: spent.delta })
+        self.journal.privacy.as_ref().map(|spent| PrivacyCost {
+            epsilon: spent.epsilon,
+            delta: spent.delta,
+        })
     }
 
     /// Whether this answers `logic`, with whatever [`inputs`](Self::inputs).
@@ -204,22 +207,47 @@ impl Receipt {
 
     /// This site's share of a pooled result, if that is what it gave.
     pub(crate) fn partial(&self) -> Option<Partial> {
-        (self.journal.form == Form::Partial).then(|| serde_json::from_str(&self.saved.output).ok())?
+        (self.journal.form == Form::Partial)
+            .then(|| serde_json::from_str(&self.saved.output).ok())?
     }
 }
 
 impl Issued {
-    pub fn new(journal: &Journal, inputs: String, released: &Released, key: &Secret, node: &Identity) -> Result<Self> {
+    pub fn new(
+        journal: &Journal,
+        inputs: String,
+        released: &Released,
+        key: &Secret,
+        node: &Identity,
+    ) -> Result<Self> {
         let sealed = seal::seal(json_text(journal).as_bytes(), key)?;
-        Ok(Self { output: released.text().into(), inputs, signatures: node.sign(Purpose::Receipt, &sealed), sealed })
+        Ok(Self {
+            output: released.text().into(),
+            inputs,
+            signatures: node.sign(Purpose::Receipt, &sealed),
+            sealed,
+        })
     }
 
     /// Checks the seal under the session's `key`, and then all that a stranger would check.
     pub fn check(self, key: &Secret, image_id: &str) -> Result<Receipt> {
-        let Self { output, inputs, sealed, signatures } = self;
+        let Self {
+            output,
+            inputs,
+            sealed,
+            signatures,
+        } = self;
         seal::check(&sealed, key, image_id, &output)?;
         let journal = serde_json::from_slice(seal::split(&sealed)?.0).map_err(unreadable)?;
-        Saved { version: VERSION, journal, inputs, output, sealed, signatures }.try_into()
+        Saved {
+            version: VERSION,
+            journal,
+            inputs,
+            output,
+            sealed,
+            signatures,
+        }
+        .try_into()
     }
 }
 
@@ -228,27 +256,51 @@ impl TryFrom<Saved> for Receipt {
 
     fn try_from(saved: Saved) -> Result<Self> {
         check_version(saved.version)?;
-        let sealed: Value = serde_json::from_slice(seal::split(&saved.sealed)?.0).map_err(unreadable)?;
+        let sealed: Value =
+            serde_json::from_slice(seal::split(&saved.sealed)?.0).map_err(unreadable)?;
         let journal = Journal::deserialize(&sealed).map_err(unreadable)?;
-        saved.signatures.verify(Purpose::Receipt, &saved.sealed, &journal.node)?;
+        saved
+            .signatures
+            .verify(Purpose::Receipt, &saved.sealed, &journal.node)?;
         if json_text(&sealed) != json_text(&saved.journal) {
-            return Err(Error::bad_receipt("the readable journal differs from the signed one"));
+            return Err(Error::bad_receipt(
+                "the readable journal differs from the signed one",
+            ));
         }
-        if journal.output_hash != sha256_hex(&saved.output) || journal.inputs_hash != sha256_hex(&saved.inputs) {
-            return Err(Error::bad_receipt("the output or the inputs are not those that the node signed"));
+        if journal.output_hash != sha256_hex(&saved.output)
+            || journal.inputs_hash != sha256_hex(&saved.inputs)
+        {
+            return Err(Error::bad_receipt(
+                "the output or the inputs are not those that the node signed",
+            ));
         }
         let result = match journal.form {
             Form::Text => saved.output.as_str().into(),
             Form::Json => serde_json::from_str(&saved.output).map_err(unreadable)?,
             Form::Estimate => {
-                return Ok(Self { reading: serde_json::from_str(&saved.output).map_err(unreadable)?, saved, journal });
+                return Ok(Self {
+                    reading: serde_json::from_str(&saved.output).map_err(unreadable)?,
+                    saved,
+                    journal,
+                });
             }
             Form::Partial => {
                 let partial = serde_json::from_str(&saved.output).map_err(unreadable)?;
-                return Ok(Self { reading: plan::finish(&[(String::new(), &partial)])?.into(), saved, journal });
+                return Ok(Self {
+                    reading: plan::finish(&[(String::new(), &partial)])?.into(),
+                    saved,
+                    journal,
+                });
             }
         };
-        Ok(Self { reading: Reading { result, intervals: None }, saved, journal })
+        Ok(Self {
+            reading: Reading {
+                result,
+                intervals: None,
+            },
+            saved,
+            journal,
+        })
     }
 }
 
@@ -260,7 +312,10 @@ impl From<Receipt> for Saved {
 
 impl From<plan::Finished> for Reading {
     fn from(finished: plan::Finished) -> Self {
-        Self { result: finished.result, intervals: finished.intervals }
+        Self {
+            result: finished.result,
+            intervals: finished.intervals,
+        }
     }
 }
 
@@ -285,11 +340,17 @@ impl AnyReceipt {
                 (one.notes(), one.partial().map(share).into_iter().collect())
             }
             Self::Pooled(pooled) => {
-                let holes = pooled.missing().iter().map(|hole| format!("{} is missing: {}", hole.peer, hole.error));
+                let holes = pooled
+                    .missing()
+                    .iter()
+                    .map(|hole| format!("{} is missing: {}", hole.peer, hole.error));
                 (
                     pooled.notes(),
                     holes
-                        .chain([format!("Which sites exist is the word of {}, the agent that asked.", pooled.agent())])
+                        .chain([format!(
+                            "Which sites exist is the word of {}, the agent that asked.",
+                            pooled.agent()
+                        )])
                         .collect(),
                 )
             }
@@ -298,8 +359,10 @@ impl AnyReceipt {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes = read_limited(path, MAX_FILE_BYTES).context(format_args!("cannot read {}", path.display()))?;
-        Self::from_json(&bytes).map_err(|error| error.about(format_args!("{} does not verify", path.display())))
+        let bytes = read_limited(path, MAX_FILE_BYTES)
+            .context(format_args!("cannot read {}", path.display()))?;
+        Self::from_json(&bytes)
+            .map_err(|error| error.about(format_args!("{} does not verify", path.display())))
     }
 
     fn from_json(json: &[u8]) -> Result<Self> {
@@ -322,7 +385,9 @@ impl AnyReceipt {
 fn check_version(version: u32) -> Result<()> {
     match version {
         VERSION => Ok(()),
-        _ => Err(Error::bad_receipt(format!("it has version {version}, and this liop reads version {VERSION}"))),
+        _ => Err(Error::bad_receipt(format!(
+            "it has version {version}, and this liop reads version {VERSION}"
+        ))),
     }
 }
 

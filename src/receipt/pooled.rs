@@ -64,7 +64,9 @@ impl PooledReceipt {
     pub fn from_json(json: &[u8]) -> Result<Self> {
         match AnyReceipt::from_json(json)? {
             AnyReceipt::Pooled(receipt) => Ok(*receipt),
-            AnyReceipt::One(_) => Err(Error::usage("this receipt is of one site; read it as a `Receipt`")),
+            AnyReceipt::One(_) => Err(Error::usage(
+                "this receipt is of one site; read it as a `Receipt`",
+            )),
         }
     }
 
@@ -121,7 +123,13 @@ impl PooledReceipt {
         journal.output_hash = sha256_hex(&output);
         let signatures = agent.sign(Purpose::Pooled, json_text(&journal).as_bytes());
         Ok(Self {
-            saved: Saved { version: VERSION, journal: json!(journal), output, sites, signatures },
+            saved: Saved {
+                version: VERSION,
+                journal: json!(journal),
+                output,
+                sites,
+                signatures,
+            },
             journal,
             reading,
             notes,
@@ -133,19 +141,41 @@ impl TryFrom<Saved> for PooledReceipt {
     type Error = Error;
 
     fn try_from(saved: Saved) -> Result<Self> {
-        let Saved { version, output, sites, signatures, .. } = &saved;
+        let Saved {
+            version,
+            output,
+            sites,
+            signatures,
+            ..
+        } = &saved;
         check_version(*version)?;
         let journal = Journal::deserialize(&saved.journal).map_err(unreadable)?;
-        signatures.verify(Purpose::Pooled, json_text(&saved.journal).as_bytes(), &journal.agent)?;
+        signatures.verify(
+            Purpose::Pooled,
+            json_text(&saved.journal).as_bytes(),
+            &journal.agent,
+        )?;
         if journal.receipts != hashes(sites) || journal.output_hash != sha256_hex(output) {
-            return Err(Error::bad_receipt("the sites or the output are not those that the agent signed"));
+            return Err(Error::bad_receipt(
+                "the sites or the output are not those that the agent signed",
+            ));
         }
         let (reading, notes) = merge(sites, &journal)?;
         let claimed: Value = serde_json::from_str(output).map_err(unreadable)?;
-        if !agree(&claimed, &serde_json::to_value(&reading).map_err(unreadable)?) {
-            return Err(Error::bad_receipt("the pooled result does not follow from the sites' answers"));
+        if !agree(
+            &claimed,
+            &serde_json::to_value(&reading).map_err(unreadable)?,
+        ) {
+            return Err(Error::bad_receipt(
+                "the pooled result does not follow from the sites' answers",
+            ));
         }
-        Ok(Self { saved, journal, reading, notes })
+        Ok(Self {
+            saved,
+            journal,
+            reading,
+            notes,
+        })
     }
 }
 
@@ -156,12 +186,23 @@ impl From<PooledReceipt> for Saved {
 }
 
 fn hashes(sites: &[Receipt]) -> Vec<String> {
-    sites.iter().map(|site| sha256_hex(&site.saved.sealed)).collect()
+    sites
+        .iter()
+        .map(|site| sha256_hex(&site.saved.sealed))
+        .collect()
 }
 
 fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<String>)> {
-    let Journal { agent, missing, newcomers, .. } = pooled;
-    let first = &sites.first().ok_or_else(|| Error::bad_receipt("it holds no site's answer"))?.journal;
+    let Journal {
+        agent,
+        missing,
+        newcomers,
+        ..
+    } = pooled;
+    let first = &sites
+        .first()
+        .ok_or_else(|| Error::bad_receipt("it holds no site's answer"))?
+        .journal;
     let mut notes = Vec::new();
     if !missing.is_empty() {
         notes.push(format!(
@@ -171,29 +212,56 @@ fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<St
         ));
     }
     if !newcomers.is_empty() {
-        notes.push(format!("{} more node(s) announced this name, and were left out as not trusted.", newcomers.len()));
+        notes.push(format!(
+            "{} more node(s) announced this name, and were left out as not trusted.",
+            newcomers.len()
+        ));
     }
     for (at, Receipt { journal, .. }) in sites.iter().enumerate() {
         let same = journal.query_hash == first.query_hash && journal.image_id == first.image_id;
         if !same || journal.dataset != first.dataset || journal.agent != *agent {
-            return Err(Error::bad_receipt(format!("{} answered another query or agent", journal.node)));
+            return Err(Error::bad_receipt(format!(
+                "{} answered another query or agent",
+                journal.node
+            )));
         }
-        if sites[..at].iter().any(|earlier| earlier.signer() == journal.node) {
-            return Err(Error::bad_receipt(format!("{} is counted twice", journal.node)));
+        if sites[..at]
+            .iter()
+            .any(|earlier| earlier.signer() == journal.node)
+        {
+            return Err(Error::bad_receipt(format!(
+                "{} is counted twice",
+                journal.node
+            )));
         }
     }
     let mut said = std::collections::HashSet::new();
-    notes.extend(sites.iter().flat_map(Receipt::notes).filter(|note| said.insert(*note)).cloned());
+    notes.extend(
+        sites
+            .iter()
+            .flat_map(Receipt::notes)
+            .filter(|note| said.insert(*note))
+            .cloned(),
+    );
     let partials: Vec<Partial> = sites.iter().filter_map(Receipt::partial).collect();
     if partials.is_empty() {
         return Ok((None, notes));
     }
     if partials.len() < sites.len() {
-        return Err(Error::bad_receipt("some sites gave a share of a pooled result, and others did not"));
+        return Err(Error::bad_receipt(
+            "some sites gave a share of a pooled result, and others did not",
+        ));
     }
-    let named: Vec<_> = sites.iter().map(|site| site.signer().to_string()).zip(&partials).collect();
+    let named: Vec<_> = sites
+        .iter()
+        .map(|site| site.signer().to_string())
+        .zip(&partials)
+        .collect();
     for (site, partial) in named.iter().filter(|(_, partial)| partial.suppressed > 0) {
-        notes.push(format!("{site} left out {} group(s) smaller than its min_cell.", partial.suppressed));
+        notes.push(format!(
+            "{site} left out {} group(s) smaller than its min_cell.",
+            partial.suppressed
+        ));
     }
     let mut finished = plan::finish(&named)?;
     notes.append(&mut finished.notes);
@@ -202,9 +270,13 @@ fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<St
 
 fn agree(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| agree(a, b)),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| agree(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| agree(a, b)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| agree(a, b)))
         }
         _ => match a.as_f64().zip(b.as_f64()) {
             Some((a, b)) => (a - b).abs() <= TOLERANCE * a.abs().max(b.abs()),
@@ -217,7 +289,10 @@ fn agree(a: &Value, b: &Value) -> bool {
 impl PooledReceipt {
     /// This receipt as a dishonest agent would sign it, with another output.
     pub(crate) fn forged(&self, output: &str, agent: &Identity) -> String {
-        let mut saved = Saved { output: output.into(), ..self.saved.clone() };
+        let mut saved = Saved {
+            output: output.into(),
+            ..self.saved.clone()
+        };
         saved.journal["output_hash"] = sha256_hex(output).into();
         saved.signatures = agent.sign(Purpose::Pooled, json_text(&saved.journal).as_bytes());
         json_text(&saved)

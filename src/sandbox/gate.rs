@@ -31,7 +31,12 @@ pub struct Turn<'a>(&'a Gate, PeerId);
 
 impl Gate {
     pub fn new(workers: usize, queue: usize) -> Self {
-        Self { workers, queue, state: Mutex::default(), changed: Condvar::new() }
+        Self {
+            workers,
+            queue,
+            state: Mutex::default(),
+            changed: Condvar::new(),
+        }
     }
 
     pub fn enter(&self, agent: PeerId) -> Result<Turn<'_>, Refusal> {
@@ -40,9 +45,17 @@ impl Gate {
         let ticket = state.tickets;
         state.waiting.push((ticket, agent));
         // No agent gets the last worker, nor the last quarter of the queue.
-        let own = state.waiting.iter().filter(|(_, waiter)| *waiter == agent).count();
+        let own = state
+            .waiting
+            .iter()
+            .filter(|(_, waiter)| *waiter == agent)
+            .count();
         if state.waiting.len() <= self.queue && own <= self.queue - self.queue / 4 {
-            let waited = self.changed.wait_timeout_while(state, LONGEST_WAIT, |state| self.next(state) != Some(ticket));
+            let waited = self
+                .changed
+                .wait_timeout_while(state, LONGEST_WAIT, |state| {
+                    self.next(state) != Some(ticket)
+                });
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
         let chosen = self.next(&state) == Some(ticket);
@@ -59,7 +72,10 @@ impl Gate {
     fn next(&self, state: &State) -> Option<u64> {
         let running = |agent: &PeerId| state.running.get(agent).copied().unwrap_or(0);
         (state.running.values().sum::<usize>() < self.workers).then_some(())?;
-        let (ticket, agent) = state.waiting.iter().min_by_key(|(_, agent)| running(agent))?;
+        let (ticket, agent) = state
+            .waiting
+            .iter()
+            .min_by_key(|(_, agent)| running(agent))?;
         (running(agent) < self.workers - 1).then_some(*ticket)
     }
 }
@@ -92,8 +108,11 @@ mod tests {
     #[test]
     fn a_newcomer_goes_before_an_agent_that_is_already_running() {
         let (gate, greedy, other) = (Gate::new(4, 8), PeerId::random(), PeerId::random());
-        let state =
-            State { running: [(greedy, 1)].into(), waiting: vec![(1, greedy), (2, other), (3, other)], tickets: 3 };
+        let state = State {
+            running: [(greedy, 1)].into(),
+            waiting: vec![(1, greedy), (2, other), (3, other)],
+            tickets: 3,
+        };
         assert_eq!(gate.next(&state), Some(2));
     }
 }

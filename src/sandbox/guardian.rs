@@ -17,7 +17,11 @@ use crate::plan::Plan;
 use crate::refusal::Refusal;
 use crate::util::{clipped, json_text, lock, sha256_hex};
 
-const VETTING: Allowance = Allowance { time_ms: 5000, heap_bytes: 1 << 30, fuel: 0 };
+const VETTING: Allowance = Allowance {
+    time_ms: 5000,
+    heap_bytes: 1 << 30,
+    fuel: 0,
+};
 const MAX_VERDICT_BYTES: usize = 2 << 20;
 const MAX_COMPILED_BYTES: usize = 64 << 20;
 const MAX_CACHED: usize = 256;
@@ -62,59 +66,105 @@ impl Vetted {
 impl Guardian {
     /// Starts the vetting template, and checks from inside a child that the jail holds.
     pub fn start(pool: Arc<Pool>) -> Result<Self> {
-        let guardian = Self { pool, cache: Mutex::default() };
+        let guardian = Self {
+            pool,
+            cache: Mutex::default(),
+        };
         let child = guardian.pool.child(&Self::key(), Frame::default)?;
-        match child.ask::<Vec<String>>(&Job::Probe, Instant::now() + Duration::from_secs(10), 4096) {
+        match child.ask::<Vec<String>>(&Job::Probe, Instant::now() + Duration::from_secs(10), 4096)
+        {
             Ok(open) if open.is_empty() => Ok(guardian),
             Ok(open) => Err(Error::local(format!(
                 "the jail does not hold on this machine: a sandbox could {}",
                 open.join(", ")
             ))),
-            Err(cause) => Err(Error::local(format!("the jail could not be checked: {cause}"))),
+            Err(cause) => Err(Error::local(format!(
+                "the jail could not be checked: {cause}"
+            ))),
         }
     }
 
     pub fn vet(&self, query: &Query, schema: &Schema) -> Result<Arc<Vetted>, Refusal> {
-        let named = query.columns.as_ref().map(|names| positions(names, schema)).transpose()?;
+        let named = query
+            .columns
+            .as_ref()
+            .map(|names| positions(names, schema))
+            .transpose()?;
         match query.logic.source() {
             Source::Script(text) => {
-                let (code, inputs, schema_json) = (code_in_place(text), query.inputs_json(), json_text(schema));
+                let (code, inputs, schema_json) =
+                    (code_in_place(text), query.inputs_json(), json_text(schema));
                 let key = sha256_hex(json_text(&(&code, &inputs, &named, &schema_json)));
-                let job = Job::VetScript { code: code.clone(), schema: schema_json, inputs, columns: named.clone() };
+                let job = Job::VetScript {
+                    code: code.clone(),
+                    schema: schema_json,
+                    inputs,
+                    columns: named.clone(),
+                };
                 self.cached(key, || {
                     let verdict: String = self.ask(&job, MAX_VERDICT_BYTES)?;
                     let size = verdict.len() + code.len();
-                    let verdict: Result<Verdict> = serde_json::from_str(&verdict)
-                        .map_err(|_| Error::invalid("the logic is nested too deeply; simplify it"))?;
-                    Ok((size, script(verdict.map_err(distrusted)?, code, schema, named)?))
+                    let verdict: Result<Verdict> =
+                        serde_json::from_str(&verdict).map_err(|_| {
+                            Error::invalid("the logic is nested too deeply; simplify it")
+                        })?;
+                    Ok((
+                        size,
+                        script(verdict.map_err(distrusted)?, code, schema, named)?,
+                    ))
                 })
             }
             Source::Module(bytes) => {
                 let module = self.cached(format!("module {}", query.logic.image_id()), || {
-                    let compiled: Result<ByteBuf> =
-                        self.ask(&Job::VetModule(ByteBuf::from(bytes.clone())), MAX_COMPILED_BYTES)?;
+                    let compiled: Result<ByteBuf> = self.ask(
+                        &Job::VetModule(ByteBuf::from(bytes.clone())),
+                        MAX_COMPILED_BYTES,
+                    )?;
                     let compiled = compiled.map_err(distrusted)?;
                     Ok((
                         compiled.len(),
-                        Vetted { work: Arc::new(Work::Module(compiled)), columns: Vec::new(), notes: Vec::new() },
+                        Vetted {
+                            work: Arc::new(Work::Module(compiled)),
+                            columns: Vec::new(),
+                            notes: Vec::new(),
+                        },
                     ))
                 })?;
-                let notes =
-                    named.is_none().then(|| format!("The module names no columns, so it {}", super::WHOLE_ROWS));
-                let columns =
-                    named.unwrap_or_else(|| (0..schema.0.len()).filter(|&at| !schema.0[at].is_forbidden()).collect());
-                Ok(Arc::new(Vetted { work: Arc::clone(&module.work), columns, notes: notes.into_iter().collect() }))
+                let notes = named
+                    .is_none()
+                    .then(|| format!("The module names no columns, so it {}", super::WHOLE_ROWS));
+                let columns = named.unwrap_or_else(|| {
+                    (0..schema.0.len())
+                        .filter(|&at| !schema.0[at].is_forbidden())
+                        .collect()
+                });
+                Ok(Arc::new(Vetted {
+                    work: Arc::clone(&module.work),
+                    columns,
+                    notes: notes.into_iter().collect(),
+                }))
             }
         }
     }
 
     fn key() -> Key {
-        Key { engine: Engine::Vet, allowance: VETTING, rows: None }
+        Key {
+            engine: Engine::Vet,
+            allowance: VETTING,
+            rows: None,
+        }
     }
 
     fn ask<T: DeserializeOwned>(&self, job: &Job, limit: usize) -> Result<T, Refusal> {
-        let child = self.pool.child(&Self::key(), Frame::default).map_err(Refusal::fault)?;
-        let asked = child.ask(job, Instant::now() + Duration::from_millis(VETTING.time_ms), limit);
+        let child = self
+            .pool
+            .child(&Self::key(), Frame::default)
+            .map_err(Refusal::fault)?;
+        let asked = child.ask(
+            job,
+            Instant::now() + Duration::from_millis(VETTING.time_ms),
+            limit,
+        );
         let message = "the logic is too large or too deeply nested to be read and compiled in 5 s and 1 GiB; simplify it. Nothing was charged";
         Ok(asked.map_err(|_| Error::new(Code::LimitExceeded, message))?)
     }
@@ -126,7 +176,10 @@ impl Guardian {
     ) -> Result<Arc<Vetted>, Refusal> {
         let found = {
             let mut cache = lock(&self.cache);
-            cache.iter().position(|(known, ..)| *known == key).and_then(|at| cache.remove(at))
+            cache
+                .iter()
+                .position(|(known, ..)| *known == key)
+                .and_then(|at| cache.remove(at))
         };
         let (size, vetted) = match found {
             Some((_, size, vetted)) => (size, vetted),
@@ -134,18 +187,28 @@ impl Guardian {
         };
         let mut cache = lock(&self.cache);
         cache.push_back((key, size, Arc::clone(&vetted)));
-        while cache.len() > MAX_CACHED || cache.iter().map(|(_, size, _)| size).sum::<usize>() > MAX_CACHED_BYTES {
+        while cache.len() > MAX_CACHED
+            || cache.iter().map(|(_, size, _)| size).sum::<usize>() > MAX_CACHED_BYTES
+        {
             cache.pop_front();
         }
         Ok(vetted)
     }
 }
 
-fn script(verdict: Verdict, code: String, schema: &Schema, named: Option<Vec<usize>>) -> Result<Vetted> {
+fn script(
+    verdict: Verdict,
+    code: String,
+    schema: &Schema,
+    named: Option<Vec<usize>>,
+) -> Result<Vetted> {
     let (work, columns, notes) = match verdict {
         Verdict::Plan(plan) => {
             let columns = plan.check(schema)?;
-            if let Some(at) = columns.iter().find(|at| named.as_ref().is_some_and(|named| !named.contains(at))) {
+            if let Some(at) = columns
+                .iter()
+                .find(|at| named.as_ref().is_some_and(|named| !named.contains(at)))
+            {
                 return Err(Error::invalid(format!(
                     "the plan reads `{}`, which --columns leaves out; a plan needs no --columns",
                     schema.0[*at].name
@@ -154,15 +217,25 @@ fn script(verdict: Verdict, code: String, schema: &Schema, named: Option<Vec<usi
             (Work::Plan(plan), columns, Vec::new())
         }
         Verdict::Script { columns, notes } => {
-            let columns = (0..schema.0.len()).filter(|at| named.as_ref().unwrap_or(&columns).contains(at)).collect();
+            let columns = (0..schema.0.len())
+                .filter(|at| named.as_ref().unwrap_or(&columns).contains(at))
+                .collect();
             (
                 Work::Script(code),
                 columns,
-                notes.iter().take(MAX_NOTES).map(|note| clipped(note, MAX_MESSAGE_CHARS)).collect(),
+                notes
+                    .iter()
+                    .take(MAX_NOTES)
+                    .map(|note| clipped(note, MAX_MESSAGE_CHARS))
+                    .collect(),
             )
         }
     };
-    Ok(Vetted { work: Arc::new(work), columns, notes })
+    Ok(Vetted {
+        work: Arc::new(work),
+        columns,
+        notes,
+    })
 }
 
 fn positions(names: &[String], schema: &Schema) -> Result<Vec<usize>> {
@@ -178,6 +251,10 @@ fn positions(names: &[String], schema: &Schema) -> Result<Vec<usize>> {
 
 /// A child's refusal, held to the codes and the length that vetting can give.
 fn distrusted(error: Error) -> Error {
-    let code = if error.code() == Code::SandboxViolation { Code::SandboxViolation } else { Code::InvalidLogic };
+    let code = if error.code() == Code::SandboxViolation {
+        Code::SandboxViolation
+    } else {
+        Code::InvalidLogic
+    };
     Error::new(code, clipped(&error.to_string(), MAX_MESSAGE_CHARS))
 }

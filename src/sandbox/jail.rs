@@ -11,7 +11,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{ForkResult, fork};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use super::protocol::{Allowance, Engine};
@@ -43,7 +44,9 @@ impl Enclosure {
         let nothing = Ruleset::default()
             .handle_access(AccessFs::from_all(ABI::V5))
             .and_then(|rules| rules.handle_access(AccessNet::from_all(ABI::V5)));
-        let applied = nothing.and_then(|rules| rules.create()?.restrict_self()).context("Landlock failed")?;
+        let applied = nothing
+            .and_then(|rules| rules.create()?.restrict_self())
+            .context("Landlock failed")?;
         if applied.ruleset == RulesetStatus::NotEnforced && require_landlock {
             return Err(Error::local(
                 "this kernel has no Landlock. Use Linux 5.13 or later with it enabled, or set `require_landlock = false` under [node] to rely on seccomp alone",
@@ -55,13 +58,22 @@ impl Enclosure {
     /// The cell for children, whose heap comes on top of all that the template holds by now.
     pub fn cell(self, engine: Engine, allowance: Allowance) -> Result<Cell> {
         let mut status = [0; 4096];
-        let length = self.status.read_at(&mut status, 0).context("cannot read /proc/self/status")?;
+        let length = self
+            .status
+            .read_at(&mut status, 0)
+            .context("cannot read /proc/self/status")?;
         let status = String::from_utf8_lossy(&status[..length]);
         let size = |key: &str| {
-            let kilobytes = status
-                .lines()
-                .find_map(|line| line.strip_prefix(key)?.trim_end_matches("kB").trim().parse::<u64>().ok());
-            kilobytes.map(|size| size << 10).ok_or_else(|| Error::local(format!("/proc/self/status has no {key}")))
+            let kilobytes = status.lines().find_map(|line| {
+                line.strip_prefix(key)?
+                    .trim_end_matches("kB")
+                    .trim()
+                    .parse::<u64>()
+                    .ok()
+            });
+            kilobytes
+                .map(|size| size << 10)
+                .ok_or_else(|| Error::local(format!("/proc/self/status has no {key}")))
         };
         let (heap, room) = match engine {
             // Wasmtime bounds the guest's own memory. This leaves room for its rows and its code.
@@ -75,7 +87,10 @@ impl Enclosure {
             (Resource::RLIMIT_FSIZE, 0),
             (Resource::RLIMIT_NOFILE, 0),
         ];
-        Ok(Cell { limits, filter: filter(engine == Engine::Module).context("cannot build the seccomp filter")? })
+        Ok(Cell {
+            limits,
+            filter: filter(engine == Engine::Module).context("cannot build the seccomp filter")?,
+        })
     }
 }
 
@@ -111,15 +126,32 @@ fn filter(executable: bool) -> Result<BpfProgram, seccompiler::BackendError> {
     ];
     let mut rules: BTreeMap<_, _> = plain.into_iter().map(|call| (call, Vec::new())).collect();
     let lacks = |argument, bits: i32| {
-        SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(bits as u64), 0)
+        SeccompCondition::new(
+            argument,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(bits as u64),
+            0,
+        )
     };
     let protection = || lacks(2, if executable { 0 } else { libc::PROT_EXEC });
     // Shared and stack-like mappings would escape the heap limit.
     let private = lacks(3, libc::MAP_SHARED | libc::MAP_GROWSDOWN)?;
-    rules.insert(libc::SYS_mmap, vec![SeccompRule::new(vec![protection()?, private])?]);
-    rules.insert(libc::SYS_mprotect, vec![SeccompRule::new(vec![protection()?])?]);
+    rules.insert(
+        libc::SYS_mmap,
+        vec![SeccompRule::new(vec![protection()?, private])?],
+    );
+    rules.insert(
+        libc::SYS_mprotect,
+        vec![SeccompRule::new(vec![protection()?])?],
+    );
     let denied = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(rules, denied, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?.try_into()
+    SeccompFilter::new(
+        rules,
+        denied,
+        SeccompAction::Allow,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
 }
 
 /// Tries what a child must not be able to do, and names whatever the seccomp filter did not deny.
@@ -133,16 +165,32 @@ pub fn probe() -> Vec<String> {
         ("open a file", File::open("/").err()),
         (
             "open a socket",
-            socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).err().map(io::Error::from),
+            socket(
+                AddressFamily::Inet,
+                SockType::Stream,
+                SockFlag::empty(),
+                None,
+            )
+            .err()
+            .map(io::Error::from),
         ),
         ("start a process", forked.err().map(io::Error::from)),
         (
             "see the environment",
-            std::env::vars_os().next().is_none().then(|| io::Error::from_raw_os_error(libc::EPERM)),
+            std::env::vars_os()
+                .next()
+                .is_none()
+                .then(|| io::Error::from_raw_os_error(libc::EPERM)),
         ),
     ];
-    let denied = |error: &Option<io::Error>| error.as_ref().and_then(io::Error::raw_os_error) == Some(libc::EPERM);
-    attempts.into_iter().filter(|(_, error)| !denied(error)).map(|(what, _)| what.into()).collect()
+    let denied = |error: &Option<io::Error>| {
+        error.as_ref().and_then(io::Error::raw_os_error) == Some(libc::EPERM)
+    };
+    attempts
+        .into_iter()
+        .filter(|(_, error)| !denied(error))
+        .map(|(what, _)| what.into())
+        .collect()
 }
 
 /// Ends this process without running any destructor, which would only cost time.

@@ -59,7 +59,12 @@ impl Pool {
         let program = program
             .map_or(Ok("/proc/self/exe".into()), std::path::absolute)
             .context("cannot find the sandbox program")?;
-        let pool = Arc::new(Self { program, require_landlock, slots: Mutex::default(), recent: Mutex::default() });
+        let pool = Arc::new(Self {
+            program,
+            require_landlock,
+            slots: Mutex::default(),
+            recent: Mutex::default(),
+        });
         let weak = Arc::downgrade(&pool);
         std::thread::Builder::new()
             .name("liop-retire".into())
@@ -83,12 +88,22 @@ impl Pool {
             allowance: key.allowance,
             require_landlock: self.require_landlock,
             rows: key.rows.as_ref().map(|_| rows()),
-            encoding: key.rows.as_ref().map(|loaded| loaded.encoding).unwrap_or_default(),
+            encoding: key
+                .rows
+                .as_ref()
+                .map(|loaded| loaded.encoding)
+                .unwrap_or_default(),
         };
         let template = slot.insert(Template::start(&self.program, &setup)?);
-        if let Some(entry) = lock(&self.slots).get_mut(key).filter(|_| key.rows.is_some()) {
+        if let Some(entry) = lock(&self.slots)
+            .get_mut(key)
+            .filter(|_| key.rows.is_some())
+        {
             // Rows that were slow to load are worth keeping for longer.
-            (entry.used, entry.keep) = (Instant::now(), (began.elapsed() * 50).clamp(IDLE, LONGEST_IDLE));
+            (entry.used, entry.keep) = (
+                Instant::now(),
+                (began.elapsed() * 50).clamp(IDLE, LONGEST_IDLE),
+            );
         }
         template.child().context("the sandbox does not work")
     }
@@ -98,7 +113,12 @@ impl Pool {
         let mut recent = lock(&self.recent);
         recent.push_front((key.clone(), Instant::now()));
         recent.truncate(RECENT_RUNS);
-        recent.iter().filter(|(other, when)| other == key && when.elapsed() < IDLE).count() * 2 >= RECENT_RUNS
+        recent
+            .iter()
+            .filter(|(other, when)| other == key && when.elapsed() < IDLE)
+            .count()
+            * 2
+            >= RECENT_RUNS
     }
 
     /// Lets the templates of the tables served so far retire when idle.
@@ -111,25 +131,40 @@ impl Pool {
 
     /// Keeps a template however long it is idle.
     pub fn keep(&self, key: &Key) {
-        lock(&self.slots).get_mut(key).into_iter().for_each(|entry| entry.keep = Duration::MAX);
+        lock(&self.slots)
+            .get_mut(key)
+            .into_iter()
+            .for_each(|entry| entry.keep = Duration::MAX);
     }
 
     fn slot(&self, key: &Key) -> Arc<Mutex<Option<Arc<Template>>>> {
         // Declared first, so that templates are waited for after the lock is released.
         let mut evicted = Vec::new();
         let mut slots = lock(&self.slots);
-        let keep = if key.engine == Engine::Vet { Duration::MAX } else { IDLE };
-        let entry =
-            slots.entry(key.clone()).or_insert_with(|| Entry { slot: Arc::default(), used: Instant::now(), keep });
+        let keep = if key.engine == Engine::Vet {
+            Duration::MAX
+        } else {
+            IDLE
+        };
+        let entry = slots.entry(key.clone()).or_insert_with(|| Entry {
+            slot: Arc::default(),
+            used: Instant::now(),
+            keep,
+        });
         entry.used = Instant::now();
         let slot = Arc::clone(&entry.slot);
         loop {
-            let loaded =
-                slots.iter().filter_map(|(other, entry)| Some((other, other.rows.as_ref()?.cells, entry.used)));
+            let loaded = slots
+                .iter()
+                .filter_map(|(other, entry)| Some((other, other.rows.as_ref()?.cells, entry.used)));
             let over = loaded.clone().count() > MAX_LOADED
                 || loaded.clone().map(|(_, cells, _)| cells).sum::<usize>() > MAX_LOADED_CELLS;
-            let oldest = loaded.filter(|(other, ..)| over && *other != key).min_by_key(|(.., used)| *used);
-            let Some(oldest) = oldest.map(|(other, ..)| other.clone()) else { return slot };
+            let oldest = loaded
+                .filter(|(other, ..)| over && *other != key)
+                .min_by_key(|(.., used)| *used);
+            let Some(oldest) = oldest.map(|(other, ..)| other.clone()) else {
+                return slot;
+            };
             evicted.push(slots.remove(&oldest));
         }
     }
@@ -139,8 +174,9 @@ fn retire(pool: &Weak<Pool>) {
     loop {
         std::thread::sleep(Duration::from_millis(500));
         let Some(pool) = pool.upgrade() else { return };
-        let idle =
-            |_: &Key, entry: &mut Entry| entry.used.elapsed() > entry.keep && Arc::strong_count(&entry.slot) == 1;
+        let idle = |_: &Key, entry: &mut Entry| {
+            entry.used.elapsed() > entry.keep && Arc::strong_count(&entry.slot) == 1
+        };
         let retired: Vec<_> = lock(&pool.slots).extract_if(idle).collect();
         drop(retired);
     }

@@ -71,10 +71,7 @@ pub struct Run {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Guest {
     /// `absent` names the table's columns that the rows lack.
-    Script {
-        code: String,
-        absent: Vec<String>,
-    },
+    Script { code: String, absent: Vec<String> },
     Module {
         compiled: ByteBuf,
         encoding: Encoding,

@@ -52,15 +52,27 @@ impl Template {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
-            .context(format_args!("cannot start the sandbox program {}", program.display()))?;
-        let mut template = Self { process, control, spares: Mutex::default(), numbers: AtomicU64::new(0) };
+            .context(format_args!(
+                "cannot start the sandbox program {}",
+                program.display()
+            ))?;
+        let mut template = Self {
+            process,
+            control,
+            spares: Mutex::default(),
+            numbers: AtomicU64::new(0),
+        };
         let mut timed = Timed(&template.control, Instant::now() + LOADING_PATIENCE);
-        let greeting = send(&mut timed, setup).and_then(|()| receive::<Result<(), String>>(&mut timed, 4096));
+        let greeting =
+            send(&mut timed, setup).and_then(|()| receive::<Result<(), String>>(&mut timed, 4096));
         let greeting = greeting.inspect_err(|_| _ = template.process.kill());
         greeting
             .context("the sandbox did not start. A program that embeds a node must call `liop::run_if_worker()` first in `main`")?
             .map_err(|fault| Error::local(format!("the jail cannot be set up: {fault}")))?;
-        template.control.set_write_timeout(Some(PATIENCE)).context("cannot set a timeout")?;
+        template
+            .control
+            .set_write_timeout(Some(PATIENCE))
+            .context("cannot set a timeout")?;
         template.refill().context("cannot start a sandbox")?;
         Ok(Arc::new(template))
     }
@@ -70,12 +82,18 @@ impl Template {
         for _ in 0..=SPARES {
             let spare = lock(&self.spares).pop_front();
             let (number, socket) = spare.map_or_else(|| self.fork(), Ok)?;
-            let child = Child { template: Arc::clone(self), number, socket };
+            let child = Child {
+                template: Arc::clone(self),
+                number,
+                socket,
+            };
             if child.is_ready() && is_quiet(&self.control) {
                 return Ok(child);
             }
         }
-        Err(io::Error::other("its children die before they are jailed; is seccomp available?"))
+        Err(io::Error::other(
+            "its children die before they are jailed; is seccomp available?",
+        ))
     }
 
     fn refill(&self) -> io::Result<()> {
@@ -95,7 +113,13 @@ impl Template {
 
     fn command(&self, number: u64, socket: &[ControlMessage]) -> io::Result<()> {
         let bytes = number.to_le_bytes();
-        sendmsg::<()>(self.control.as_raw_fd(), &[IoSlice::new(&bytes)], socket, MsgFlags::MSG_NOSIGNAL, None)?;
+        sendmsg::<()>(
+            self.control.as_raw_fd(),
+            &[IoSlice::new(&bytes)],
+            socket,
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )?;
         Ok(())
     }
 }
@@ -110,7 +134,12 @@ impl Drop for Template {
 
 impl Child {
     /// Gives the child its one job. Its reply must come by the deadline, and have at most `limit` bytes.
-    pub fn ask<T: DeserializeOwned>(self, job: &Job, deadline: Instant, limit: usize) -> io::Result<T> {
+    pub fn ask<T: DeserializeOwned>(
+        self,
+        job: &Job,
+        deadline: Instant,
+        limit: usize,
+    ) -> io::Result<T> {
         let mut timed = Timed(&self.socket, deadline);
         send(&mut timed, job)?;
         receive(&mut timed, limit)
@@ -118,7 +147,9 @@ impl Child {
 
     fn is_ready(&self) -> bool {
         let mut greeting = [0];
-        Timed(&self.socket, Instant::now() + PATIENCE).read_exact(&mut greeting).is_ok()
+        Timed(&self.socket, Instant::now() + PATIENCE)
+            .read_exact(&mut greeting)
+            .is_ok()
             && greeting == [READY]
             && is_quiet(&self.socket)
     }
@@ -134,21 +165,29 @@ impl Drop for Child {
 
 /// Whether the other end has neither spoken nor hung up.
 fn is_quiet(socket: &UnixStream) -> bool {
-    poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+    poll(
+        &mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)],
+        PollTimeout::ZERO,
+    ) == Ok(0)
 }
 
 impl Timed<'_> {
     fn left(&self) -> io::Result<Option<Duration>> {
         let left = self.1.saturating_duration_since(Instant::now());
-        if left.is_zero() { Err(io::ErrorKind::WouldBlock.into()) } else { Ok(Some(left)) }
+        if left.is_zero() {
+            Err(io::ErrorKind::WouldBlock.into())
+        } else {
+            Ok(Some(left))
+        }
     }
 }
 
 impl Read for Timed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         // `poll` wakes on time. A socket's own timeout may be late by an eighth.
-        let wait = PollTimeout::try_from(self.left()?.unwrap_or_default() + Duration::from_micros(999))
-            .map_err(io::Error::other)?;
+        let wait =
+            PollTimeout::try_from(self.left()?.unwrap_or_default() + Duration::from_micros(999))
+                .map_err(io::Error::other)?;
         match poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], wait)? {
             0 => Err(io::ErrorKind::WouldBlock.into()),
             _ => self.0.read(buffer),

@@ -39,12 +39,17 @@ pub fn run_if_worker() {
 }
 
 pub fn is_worker() -> bool {
-    std::env::args_os().next().is_some_and(|name| name == WORKER_NAME)
+    std::env::args_os()
+        .next()
+        .is_some_and(|name| name == WORKER_NAME)
 }
 
 fn serve(mut control: UnixStream) -> io::Result<()> {
     let ready = prepare(&mut control);
-    send(&mut control, &ready.as_ref().map(|_| ()).map_err(ToString::to_string))?;
+    send(
+        &mut control,
+        &ready.as_ref().map(|_| ()).map_err(ToString::to_string),
+    )?;
     let (mut prepared, cell) = ready.map_err(io::Error::other)?;
     let (template, mut children) = (getpid(), HashMap::new());
     while let Ok(Some((number, socket))) = next_command(&control) {
@@ -59,7 +64,9 @@ fn serve(mut control: UnixStream) -> io::Result<()> {
             Ok(ForkResult::Parent { child }) => _ = children.insert(number, child),
             Ok(ForkResult::Child) => {
                 drop(control);
-                let _ = catch_unwind(AssertUnwindSafe(|| work(socket, template, &cell, &mut prepared, calm)));
+                let _ = catch_unwind(AssertUnwindSafe(|| {
+                    work(socket, template, &cell, &mut prepared, calm)
+                }));
                 jail::leave();
             }
             Err(_) => {}
@@ -75,7 +82,11 @@ fn prepare(control: &mut UnixStream) -> Result<(Prepared, Cell)> {
     let prepared = match setup.engine {
         Engine::Vet => Prepared::Vet,
         Engine::Script => Prepared::Script(Box::new(js::Realm::new(setup.allowance, setup.rows)?)),
-        Engine::Module => Prepared::Module(Box::new(wasm::Runtime::new(setup.allowance, setup.rows, setup.encoding)?)),
+        Engine::Module => Prepared::Module(Box::new(wasm::Runtime::new(
+            setup.allowance,
+            setup.rows,
+            setup.encoding,
+        )?)),
     };
     Ok((prepared, enclosure.cell(setup.engine, setup.allowance)?))
 }
@@ -85,11 +96,18 @@ fn next_command(control: &UnixStream) -> nix::Result<Option<(u64, Option<UnixStr
     let mut command = Command::default();
     let mut space = nix::cmsg_space!(i32);
     let mut buffers = [IoSliceMut::new(&mut command)];
-    let message = recvmsg::<()>(control.as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_WAITALL)?;
+    let message = recvmsg::<()>(
+        control.as_raw_fd(),
+        &mut buffers,
+        Some(&mut space),
+        MsgFlags::MSG_WAITALL,
+    )?;
     let socket = message.cmsgs()?.find_map(|message| match message {
         ControlMessageOwned::ScmRights(descriptors) => {
             // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-            descriptors.first().map(|&raw| unsafe { UnixStream::from_raw_fd(raw) })
+            descriptors
+                .first()
+                .map(|&raw| unsafe { UnixStream::from_raw_fd(raw) })
         }
         _ => None,
     });
@@ -103,7 +121,13 @@ fn end(child: Pid) {
     let _ = waitpid(child, None);
 }
 
-fn work(mut socket: UnixStream, template: Pid, cell: &Cell, prepared: &mut Prepared, calm: bool) -> io::Result<()> {
+fn work(
+    mut socket: UnixStream,
+    template: Pid,
+    cell: &Cell,
+    prepared: &mut Prepared,
+    calm: bool,
+) -> io::Result<()> {
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     if getppid() != template {
         return Ok(());
@@ -115,8 +139,21 @@ fn work(mut socket: UnixStream, template: Pid, cell: &Cell, prepared: &mut Prepa
     socket.write_all(&[READY])?;
     let done = match (receive(&mut socket, usize::MAX)?, prepared) {
         (Job::Probe, _) => send(&mut socket, &jail::probe()),
-        (Job::VetScript { code, schema, inputs, columns }, Prepared::Vet) => {
-            let verdict = vet::script(&code, &serde_json::from_str(&schema)?, &serde_json::from_str(&inputs)?, columns);
+        (
+            Job::VetScript {
+                code,
+                schema,
+                inputs,
+                columns,
+            },
+            Prepared::Vet,
+        ) => {
+            let verdict = vet::script(
+                &code,
+                &serde_json::from_str(&schema)?,
+                &serde_json::from_str(&inputs)?,
+                columns,
+            );
             send(&mut socket, &serde_json::to_string(&verdict)?)
         }
         (Job::VetModule(module), Prepared::Vet) => send(&mut socket, &wasm::compile(&module)),

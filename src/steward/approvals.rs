@@ -73,17 +73,35 @@ impl Waiting {
 
 impl Approvals {
     pub fn open(home: &Home) -> Result<Self> {
-        Ok(Self { state: Mutex::new(home.load(&FILE)?.unwrap_or_default()), home: home.clone() })
+        Ok(Self {
+            state: Mutex::new(home.load(&FILE)?.unwrap_or_default()),
+            home: home.clone(),
+        })
     }
 
-    pub fn standing(&self, dataset: &str, image_id: &str, columns: &[String], agent: PeerId, named: bool) -> Standing {
+    pub fn standing(
+        &self,
+        dataset: &str,
+        image_id: &str,
+        columns: &[String],
+        agent: PeerId,
+        named: bool,
+    ) -> Standing {
         lock(&self.state).standing(dataset, image_id, columns, agent, named)
     }
 
     pub fn enqueue(&self, logic: Waiting) -> Result<Standing> {
         let mut state = lock(&self.state);
-        match state.standing(&logic.dataset, &logic.image_id, &logic.columns, logic.agent, logic.named) {
-            Standing::Unseen => self.change(&mut state, |state| state.waiting.push(logic)).map(|()| Standing::Waiting),
+        match state.standing(
+            &logic.dataset,
+            &logic.image_id,
+            &logic.columns,
+            logic.agent,
+            logic.named,
+        ) {
+            Standing::Unseen => self
+                .change(&mut state, |state| state.waiting.push(logic))
+                .map(|()| Standing::Waiting),
             standing => Ok(standing),
         }
     }
@@ -95,34 +113,57 @@ impl Approvals {
     /// The whole image id that `start` begins, and the datasets on which it waits or was decided.
     pub fn find(&self, start: &str) -> Result<(String, Vec<String>)> {
         let (state, start) = (lock(&self.state), start.trim().to_lowercase());
-        if !(SHORTEST_PREFIX..=64).contains(&start.len()) || !start.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        if !(SHORTEST_PREFIX..=64).contains(&start.len())
+            || !start.bytes().all(|byte| byte.is_ascii_hexdigit())
+        {
             return Err(Error::usage(format!(
                 "give an image id, or its first {SHORTEST_PREFIX} digits or more; `liop approve` lists them"
             )));
         }
-        let waiting = state.waiting.iter().map(|logic| (&logic.image_id, &logic.dataset));
-        let decided = state.decided.iter().flat_map(|(dataset, ids)| ids.keys().map(move |id| (id, dataset)));
-        let all: Vec<_> = waiting.chain(decided).filter(|(id, _)| id.starts_with(&start)).collect();
+        let waiting = state
+            .waiting
+            .iter()
+            .map(|logic| (&logic.image_id, &logic.dataset));
+        let decided = state
+            .decided
+            .iter()
+            .flat_map(|(dataset, ids)| ids.keys().map(move |id| (id, dataset)));
+        let all: Vec<_> = waiting
+            .chain(decided)
+            .filter(|(id, _)| id.starts_with(&start))
+            .collect();
         match all.first() {
-            Some((first, _)) if all.iter().all(|(id, _)| id == first) => {
-                Ok((first.to_string(), all.iter().map(|(_, dataset)| dataset.to_string()).collect()))
-            }
-            Some(_) => Err(Error::usage(format!("several image ids start with {start}; give the whole one"))),
+            Some((first, _)) if all.iter().all(|(id, _)| id == first) => Ok((
+                first.to_string(),
+                all.iter().map(|(_, dataset)| dataset.to_string()).collect(),
+            )),
+            Some(_) => Err(Error::usage(format!(
+                "several image ids start with {start}; give the whole one"
+            ))),
             None if start.len() == 64 => Ok((start, Vec::new())),
-            None => Err(Error::usage(format!("no logic that waits starts with {start}; `liop approve` lists them"))),
+            None => Err(Error::usage(format!(
+                "no logic that waits starts with {start}; `liop approve` lists them"
+            ))),
         }
     }
 
     pub fn decide(&self, dataset: &str, image_id: &str, accepted: bool) -> Result<()> {
         self.change(&mut lock(&self.state), |state| {
-            let shown =
-                state.waiting.extract_if(.., |logic| logic.image_id == image_id && logic.dataset == dataset).last();
+            let shown = state
+                .waiting
+                .extract_if(.., |logic| {
+                    logic.image_id == image_id && logic.dataset == dataset
+                })
+                .last();
             let decided = state.decided.entry(dataset.into()).or_default();
             let decision = match (decided.remove(image_id), shown.map(|logic| logic.columns)) {
                 _ if !accepted => Decision::Rejected,
-                (Some(Decision::Accepted(before)), more) => {
-                    Decision::Accepted(before.into_iter().chain(more.into_iter().flatten()).collect())
-                }
+                (Some(Decision::Accepted(before)), more) => Decision::Accepted(
+                    before
+                        .into_iter()
+                        .chain(more.into_iter().flatten())
+                        .collect(),
+                ),
                 (_, Some(columns)) => Decision::Accepted(columns.into_iter().collect()),
                 (_, None) => Decision::Trusted,
             };
@@ -138,16 +179,29 @@ impl Approvals {
 }
 
 impl State {
-    fn standing(&self, dataset: &str, image_id: &str, columns: &[String], agent: PeerId, named: bool) -> Standing {
-        let count = |counts: &dyn Fn(&Waiting) -> bool| self.waiting.iter().filter(|logic| counts(logic)).count();
+    fn standing(
+        &self,
+        dataset: &str,
+        image_id: &str,
+        columns: &[String],
+        agent: PeerId,
+        named: bool,
+    ) -> Standing {
+        let count = |counts: &dyn Fn(&Waiting) -> bool| {
+            self.waiting.iter().filter(|logic| counts(logic)).count()
+        };
         let full = self.waiting.len() >= MAX_WAITING
             || count(&|logic| logic.agent == agent) >= MAX_PER_AGENT
             || (!named && count(&|logic| !logic.named) >= MAX_FROM_STRANGERS);
         match self.decided.get(dataset).and_then(|ids| ids.get(image_id)) {
             Some(Decision::Trusted) => Standing::Accepted,
-            Some(Decision::Accepted(shown)) if columns.iter().all(|name| shown.contains(name)) => Standing::Accepted,
+            Some(Decision::Accepted(shown)) if columns.iter().all(|name| shown.contains(name)) => {
+                Standing::Accepted
+            }
             Some(Decision::Rejected) => Standing::Rejected,
-            _ if count(&|logic| logic.image_id == image_id && logic.dataset == dataset) > 0 => Standing::Waiting,
+            _ if count(&|logic| logic.image_id == image_id && logic.dataset == dataset) > 0 => {
+                Standing::Waiting
+            }
             _ if full => Standing::QueueFull,
             _ => Standing::Unseen,
         }

@@ -39,17 +39,33 @@ pub fn show(
 ) -> Result<Vec<Spending>> {
     let mut all = Vec::new();
     for listed in register.chosen(dataset)? {
-        let spending = |tool, agent, uses| Spending { dataset: listed.settings.name.clone(), tool, agent, uses };
+        let spending = |tool, agent, uses| Spending {
+            dataset: listed.settings.name.clone(),
+            tool,
+            agent,
+            uses,
+        };
         if listed.settings.mode == Mode::Private {
-            let agents = agent.map_or_else(|| ledger.privacy_payers(&listed.lineage), |agent| [agent].into());
+            let agents = agent.map_or_else(
+                || ledger.privacy_payers(&listed.lineage),
+                |agent| [agent].into(),
+            );
             for payer in [None].into_iter().chain(agents.into_iter().map(Some)) {
-                all.push(spending(None, payer, ledger.privacy_use(payer, &listed.lineage, &listed.settings.budget)));
+                all.push(spending(
+                    None,
+                    payer,
+                    ledger.privacy_use(payer, &listed.lineage, &listed.settings.budget),
+                ));
             }
             continue;
         }
         for account in &listed.accounts {
-            for agent in agent.map_or_else(|| ledger.column_payers(&account.key), |agent| [agent].into()) {
-                let uses = ledger.column_use(agent, &account.key, &account.limits, &account.columns.0);
+            for agent in agent.map_or_else(
+                || ledger.column_payers(&account.key),
+                |agent| [agent].into(),
+            ) {
+                let uses =
+                    ledger.column_use(agent, &account.key, &account.limits, &account.columns.0);
                 all.push(spending(account.tool.clone(), Some(agent), uses));
             }
         }
@@ -61,33 +77,60 @@ pub fn show(
 pub fn credits<'a>(register: &'a Register, gift: &Gift) -> Result<Vec<Credit<'a>>> {
     let privacy = gift.epsilon.is_some() || gift.delta.is_some();
     let (epsilon, delta) = (gift.epsilon.unwrap_or(0.0), gift.delta.unwrap_or(0.0));
-    if !(0.0..=1e6).contains(&epsilon) || !(0.0..=0.5).contains(&delta) || gift.queries > Some(1_000_000_000) {
-        return Err(Error::usage("a grant is of up to 1e9 queries, or of epsilon up to 1e6 and delta up to 0.5"));
+    if !(0.0..=1e6).contains(&epsilon)
+        || !(0.0..=0.5).contains(&delta)
+        || gift.queries > Some(1_000_000_000)
+    {
+        return Err(Error::usage(
+            "a grant is of up to 1e9 queries, or of epsilon up to 1e6 and delta up to 0.5",
+        ));
     }
     let private = |listed: &Listed| listed.settings.mode == Mode::Private;
     let suits = |listed: &&Listed| match private(listed) {
         true => gift.queries.is_none() && gift.columns.is_empty() && gift.tool.is_none(),
         false => !privacy && gift.agent.is_some(),
     };
-    let chosen: Vec<_> = register.chosen(gift.dataset.as_deref())?.into_iter().filter(suits).collect();
+    let chosen: Vec<_> = register
+        .chosen(gift.dataset.as_deref())?
+        .into_iter()
+        .filter(suits)
+        .collect();
     // Privacy that is given away cannot be taken back, so it is never given on a dataset by the way.
-    if chosen.len() > 1 && (chosen.iter().any(|listed| private(listed)) || !gift.columns.is_empty()) {
-        return Err(Error::usage("several datasets could be meant; name one with --dataset"));
+    if chosen.len() > 1 && (chosen.iter().any(|listed| private(listed)) || !gift.columns.is_empty())
+    {
+        return Err(Error::usage(
+            "several datasets could be meant; name one with --dataset",
+        ));
     }
     let mut credits = Vec::new();
     for listed in chosen {
         let Some(agent) = gift.agent.filter(|_| !private(listed)) else {
             let cost = privacy.then(|| Cost::new(epsilon, delta));
-            credits.push(Credit::Privacy { payer: gift.agent, lineage: &listed.lineage, cost });
+            credits.push(Credit::Privacy {
+                payer: gift.agent,
+                lineage: &listed.lineage,
+                cost,
+            });
             continue;
         };
         let whole = gift.tool.is_none() && gift.queries.is_none();
-        for account in listed.accounts.iter().filter(|account| whole || account.tool == gift.tool) {
+        for account in listed
+            .accounts
+            .iter()
+            .filter(|account| whole || account.tool == gift.tool)
+        {
             gift.columns.iter().try_for_each(|name| {
-                account.columns.find(name).map(drop).map_err(|error| Error::usage(error.to_string()))
+                account
+                    .columns
+                    .find(name)
+                    .map(drop)
+                    .map_err(|error| Error::usage(error.to_string()))
             })?;
-            let fields =
-                account.columns.0.iter().filter(|field| gift.columns.is_empty() || gift.columns.contains(&field.name));
+            let fields = account
+                .columns
+                .0
+                .iter()
+                .filter(|field| gift.columns.is_empty() || gift.columns.contains(&field.name));
             credits.extend(fields.map(|field| Credit::Column {
                 agent,
                 account: &account.key,

@@ -31,16 +31,27 @@ type Handler = Arc<dyn Fn(Action) -> Result<Value> + Send + Sync>;
 /// Does `action` for the node whose home is `folder`. This blocks.
 pub fn act<T: DeserializeOwned>(folder: &Path, action: Action) -> Result<T> {
     // An agent may be allowed before the node first runs.
-    let home = if matches!(action, Action::Grant(_)) { Home::open(folder)? } else { Home::at(folder) };
+    let home = if matches!(action, Action::Grant(_)) {
+        Home::open(folder)?
+    } else {
+        Home::at(folder)
+    };
     let start = Instant::now();
     let reply = loop {
         match at_socket(&home, std::os::unix::net::UnixStream::connect) {
             Ok(socket) => {
-                break ask(socket, &action).context("the node broke off; `liop status` shows what holds")??;
+                break ask(socket, &action)
+                    .context("the node broke off; `liop status` shows what holds")??;
             }
-            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    ErrorKind::NotFound | ErrorKind::ConnectionRefused
+                ) => {}
             Err(cause) => {
-                return Err(Error::local(format!("cannot reach the node: {cause}. Run this as the node's user")));
+                return Err(Error::local(format!(
+                    "cannot reach the node: {cause}. Run this as the node's user"
+                )));
             }
         }
         if !matches!(action, Action::Grant(_)) && Register::load(&home)?.is_none() {
@@ -86,9 +97,17 @@ async fn answer(mut socket: UnixStream, handler: Handler) -> io::Result<()> {
         return Ok(());
     }
     let mut line = String::new();
-    tokio::time::timeout(PATIENCE, BufReader::new((&mut socket).take(MAX_ACTION_BYTES)).read_line(&mut line)).await??;
-    let act =
-        move || handler(serde_json::from_str(&line).context("the node runs another release of liop; restart it")?);
+    tokio::time::timeout(
+        PATIENCE,
+        BufReader::new((&mut socket).take(MAX_ACTION_BYTES)).read_line(&mut line),
+    )
+    .await??;
+    let act = move || {
+        handler(
+            serde_json::from_str(&line)
+                .context("the node runs another release of liop; restart it")?,
+        )
+    };
     let reply = tokio::task::spawn_blocking(act).await?;
     tokio::time::timeout(PATIENCE, socket.write_all(json_text(&reply).as_bytes())).await?
 }

@@ -63,21 +63,49 @@ impl Office {
         let audit = Audit::open(home)?;
         ledger.settle_where(|request| !matches!(audit.earlier(request), Ok(None)));
         let (grants, approvals) = (Grants::open(home)?, Approvals::open(home)?);
-        Ok(Self { ledger, audit, grants, approvals, home: home.clone(), register: Mutex::default() })
+        Ok(Self {
+            ledger,
+            audit,
+            grants,
+            approvals,
+            home: home.clone(),
+            register: Mutex::default(),
+        })
     }
 
     /// Notes what the node serves from now on.
     pub fn enrol(&self, register: Register) -> Result<()> {
         for listed in &register.datasets {
-            let (dataset, rows_hash) = (Some(listed.settings.name.clone()), Some(listed.rows_hash.clone()));
-            let (source, rules) = (listed.settings.source().to_string(), json!(listed.settings).to_string());
-            let detail =
-                json!({ "source": source, "rows": listed.rows, "settings": self.audit.keep(rules.as_bytes(), None)? });
-            let event = Event { kind: Kind::Load, outcome: "loaded".into(), dataset, rows_hash, ..Event::default() };
-            self.audit.record(Event { detail: Some(detail), ..event }, None)?;
+            let (dataset, rows_hash) = (
+                Some(listed.settings.name.clone()),
+                Some(listed.rows_hash.clone()),
+            );
+            let (source, rules) = (
+                listed.settings.source().to_string(),
+                json!(listed.settings).to_string(),
+            );
+            let detail = json!({ "source": source, "rows": listed.rows, "settings": self.audit.keep(rules.as_bytes(), None)? });
+            let event = Event {
+                kind: Kind::Load,
+                outcome: "loaded".into(),
+                dataset,
+                rows_hash,
+                ..Event::default()
+            };
+            self.audit.record(
+                Event {
+                    detail: Some(detail),
+                    ..event
+                },
+                None,
+            )?;
         }
         for grant in self.grants.list().iter().filter(|grant| !grant.allowed) {
-            if let Some(name) = grant.dataset.as_ref().filter(|name| register.find(name).is_err()) {
+            if let Some(name) = grant
+                .dataset
+                .as_ref()
+                .filter(|name| register.find(name).is_err())
+            {
                 tracing::warn!(
                     "{} is revoked on {name:?}, which is no longer served. If that has a new name, revoke it there",
                     grant.agent
@@ -94,30 +122,57 @@ impl Office {
         match action {
             Action::Status => Ok(json!(self.status()?)),
             Action::Grant(grant) => self.grant(grant),
-            Action::Budgets { agent, dataset } => {
-                Ok(json!(budgets::show(&self.ledger, &self.register()?, agent, dataset.as_deref())?))
-            }
+            Action::Budgets { agent, dataset } => Ok(json!(budgets::show(
+                &self.ledger,
+                &self.register()?,
+                agent,
+                dataset.as_deref()
+            )?)),
             Action::Give(gift) => {
                 let register = self.register()?;
                 let credits = budgets::credits(&register, &gift)?;
-                let reset = gift.queries.is_none() && gift.epsilon.is_none() && gift.delta.is_none();
+                let reset =
+                    gift.queries.is_none() && gift.epsilon.is_none() && gift.delta.is_none();
                 self.note(
-                    if reset { "budget_reset" } else { "budget_grant" },
+                    if reset {
+                        "budget_reset"
+                    } else {
+                        "budget_grant"
+                    },
                     gift.agent,
                     gift.dataset.clone(),
                     None,
                     json!(gift),
                 )?;
                 self.ledger.credit(&credits)?;
-                Ok(json!(budgets::show(&self.ledger, &register, gift.agent, gift.dataset.as_deref())?))
+                Ok(json!(budgets::show(
+                    &self.ledger,
+                    &register,
+                    gift.agent,
+                    gift.dataset.as_deref()
+                )?))
             }
-            Action::Decide { seen: Some(seen), .. }
-                if self.approvals.waiting().iter().all(|logic| logic.view() != seen) =>
+            Action::Decide {
+                seen: Some(seen), ..
+            } if self
+                .approvals
+                .waiting()
+                .iter()
+                .all(|logic| logic.view() != seen) =>
             {
-                Err(Error::usage("that logic no longer waits as it was shown; refresh the page"))
+                Err(Error::usage(
+                    "that logic no longer waits as it was shown; refresh the page",
+                ))
             }
-            Action::Decide { image_id, dataset, accepted, .. } => self.decide(&image_id, dataset, accepted),
-            Action::Reload => Err(Error::local("no node runs from this home; one loads its tables when it starts")),
+            Action::Decide {
+                image_id,
+                dataset,
+                accepted,
+                ..
+            } => self.decide(&image_id, dataset, accepted),
+            Action::Reload => Err(Error::local(
+                "no node runs from this home; one loads its tables when it starts",
+            )),
         }
     }
 
@@ -129,8 +184,23 @@ impl Office {
         image_id: Option<String>,
         detail: Value,
     ) -> Result<()> {
-        let event = Event { kind: Kind::Steward, outcome: action.into(), agent, dataset, image_id, ..Event::default() };
-        self.audit.record(Event { detail: Some(detail), ..event }, None).map(drop)
+        let event = Event {
+            kind: Kind::Steward,
+            outcome: action.into(),
+            agent,
+            dataset,
+            image_id,
+            ..Event::default()
+        };
+        self.audit
+            .record(
+                Event {
+                    detail: Some(detail),
+                    ..event
+                },
+                None,
+            )
+            .map(drop)
     }
 
     fn register(&self) -> Result<Register> {
@@ -139,17 +209,31 @@ impl Office {
     }
 
     fn grant(&self, grant: Grant) -> Result<Value> {
-        if grant.label.as_ref().is_some_and(|label| label.chars().count() > MAX_LABEL_CHARS) {
-            return Err(Error::usage(format!("a label has at most {MAX_LABEL_CHARS} characters")));
+        if grant
+            .label
+            .as_ref()
+            .is_some_and(|label| label.chars().count() > MAX_LABEL_CHARS)
+        {
+            return Err(Error::usage(format!(
+                "a label has at most {MAX_LABEL_CHARS} characters"
+            )));
         }
         // A misspelt name would revoke nothing, in silence.
         match (&grant.dataset, Register::load(&self.home)?) {
             (Some(name), Some(register)) => register.find(name).map(drop)?,
-            (_, None) => tracing::warn!("no node has served from this home yet; this holds for the one that will"),
+            (_, None) => tracing::warn!(
+                "no node has served from this home yet; this holds for the one that will"
+            ),
             _ => {}
         }
         let action = if grant.allowed { "allow" } else { "revoke" };
-        let noted = self.note(action, Some(grant.agent), grant.dataset.clone(), None, json!(grant));
+        let noted = self.note(
+            action,
+            Some(grant.agent),
+            grant.dataset.clone(),
+            None,
+            json!(grant),
+        );
         // A failing disk must not keep a steward from shutting an agent out.
         if noted.is_ok() || !grant.allowed {
             self.grants.add(grant.clone())?;
@@ -159,8 +243,15 @@ impl Office {
 
     fn decide(&self, image_id: &str, dataset: Option<String>, accepted: bool) -> Result<Value> {
         let ((image_id, seen_on), register) = (self.approvals.find(image_id)?, self.register()?);
-        let chosen = register.chosen(dataset.as_deref())?.into_iter().map(|listed| listed.settings.name.clone());
-        let chosen: Vec<_> = if dataset.is_some() || seen_on.is_empty() { chosen.collect() } else { seen_on };
+        let chosen = register
+            .chosen(dataset.as_deref())?
+            .into_iter()
+            .map(|listed| listed.settings.name.clone());
+        let chosen: Vec<_> = if dataset.is_some() || seen_on.is_empty() {
+            chosen.collect()
+        } else {
+            seen_on
+        };
         let [dataset] = &chosen[..] else {
             return Err(Error::usage(format!(
                 "that logic could be for {}; name one with --dataset",
@@ -168,7 +259,13 @@ impl Office {
             )));
         };
         let action = if accepted { "approve" } else { "reject" };
-        self.note(action, None, Some(dataset.clone()), Some(image_id.clone()), Value::Null)?;
+        self.note(
+            action,
+            None,
+            Some(dataset.clone()),
+            Some(image_id.clone()),
+            Value::Null,
+        )?;
         self.approvals.decide(dataset, &image_id, accepted)?;
         Ok(json!({ "image_id": image_id, "dataset": dataset, "accepted": accepted }))
     }

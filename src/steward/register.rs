@@ -10,8 +10,11 @@ use crate::keys::{Home, StateFile};
 use crate::ledger::Lineage;
 use crate::policy::Caps;
 
-const FILE: StateFile =
-    StateFile { name: "served.json", format: "liop-served-1", remedy: "Start the node, which writes it anew" };
+const FILE: StateFile = StateFile {
+    name: "served.json",
+    format: "liop-served-1",
+    remedy: "Start the node, which writes it anew",
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Register {
@@ -52,19 +55,34 @@ impl Register {
     }
 
     pub fn find(&self, name: &str) -> Result<&Listed> {
-        let names = || self.datasets.iter().map(|listed| listed.settings.name.as_str());
-        self.datasets.iter().find(|listed| listed.settings.name == name).ok_or_else(|| {
-            let hint = suggestion_or(name, names(), "`liop status` lists the datasets");
-            Error::new(crate::Code::NotFound, format!("this node serves no dataset `{name}`{hint}"))
-        })
+        let names = || {
+            self.datasets
+                .iter()
+                .map(|listed| listed.settings.name.as_str())
+        };
+        self.datasets
+            .iter()
+            .find(|listed| listed.settings.name == name)
+            .ok_or_else(|| {
+                let hint = suggestion_or(name, names(), "`liop status` lists the datasets");
+                Error::new(
+                    crate::Code::NotFound,
+                    format!("this node serves no dataset `{name}`{hint}"),
+                )
+            })
     }
 
     /// The dataset that is named, or else all.
     pub fn chosen(&self, name: Option<&str>) -> Result<Vec<&Listed>> {
-        name.map_or_else(|| Ok(self.datasets.iter().collect()), |name| Ok(vec![self.find(name)?]))
+        name.map_or_else(
+            || Ok(self.datasets.iter().collect()),
+            |name| Ok(vec![self.find(name)?]),
+        )
     }
 }
 
 pub fn never_served() -> Error {
-    Error::local("no node has served from this home yet; pass the --home of the node, or start it with `liop serve`")
+    Error::local(
+        "no node has served from this home yet; pass the --home of the node, or start it with `liop serve`",
+    )
 }

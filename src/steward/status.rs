@@ -49,16 +49,36 @@ impl Office {
     pub fn status(&self) -> Result<Status> {
         let (register, grants) = (self.register()?, self.grants.list());
         let dataset = |listed: Listed| {
-            let Listed { settings, rows, loaded, rules, accounts, .. } = listed;
-            let named = settings.allow.iter().filter_map(|entry| parse_peer(entry).ok()).map(|agent| (agent, true));
-            let stands =
-                |&(agent, listed): &_| self.grants.verdict(&agent, &settings.name, unix_millis()).unwrap_or(listed);
-            let allowed = named.chain(grants.iter().map(|grant| (grant.agent, false))).filter(stands);
+            let Listed {
+                settings,
+                rows,
+                loaded,
+                rules,
+                accounts,
+                ..
+            } = listed;
+            let named = settings
+                .allow
+                .iter()
+                .filter_map(|entry| parse_peer(entry).ok())
+                .map(|agent| (agent, true));
+            let stands = |&(agent, listed): &_| {
+                self.grants
+                    .verdict(&agent, &settings.name, unix_millis())
+                    .unwrap_or(listed)
+            };
+            let allowed = named
+                .chain(grants.iter().map(|grant| (grant.agent, false)))
+                .filter(stands);
             DatasetStatus {
                 allowed: allowed.map(|(agent, _)| agent).collect(),
                 open: settings.allow.iter().any(|entry| entry == "*"),
                 source: settings.source().to_string(),
-                columns: accounts.into_iter().next().map(|own| own.columns).unwrap_or_default(),
+                columns: accounts
+                    .into_iter()
+                    .next()
+                    .map(|own| own.columns)
+                    .unwrap_or_default(),
                 mode: settings.mode,
                 name: settings.name,
                 rows,
@@ -80,13 +100,19 @@ impl Office {
 
 impl Status {
     pub fn label(&self, agent: PeerId) -> Option<&str> {
-        self.grants.iter().rev().filter(|grant| grant.agent == agent).find_map(|grant| grant.label.as_deref())
+        self.grants
+            .iter()
+            .rev()
+            .filter(|grant| grant.agent == agent)
+            .find_map(|grant| grant.label.as_deref())
     }
 
     /// Every agent that the config or a grant names.
     pub fn agents(&self) -> Vec<AgentStatus> {
         let allowed = self.datasets.iter().flat_map(|dataset| &dataset.allowed);
-        let all: BTreeSet<_> = allowed.chain(self.grants.iter().map(|grant| &grant.agent)).collect();
+        let all: BTreeSet<_> = allowed
+            .chain(self.grants.iter().map(|grant| &grant.agent))
+            .collect();
         let each = |&peer: &PeerId| {
             let open: Vec<_> = self
                 .datasets
@@ -96,8 +122,9 @@ impl Status {
                 .collect();
             // One that no dataset names may still come with a token, or to an open dataset.
             let own = || self.grants.iter().filter(|grant| grant.agent == peer);
-            let ruled =
-                |dataset: &DatasetStatus| own().any(|grant| grant.dataset.iter().all(|name| *name == dataset.name));
+            let ruled = |dataset: &DatasetStatus| {
+                own().any(|grant| grant.dataset.iter().all(|name| *name == dataset.name))
+            };
             let may_ask = !open.is_empty() || !self.datasets.iter().all(ruled);
             let now = match (may_ask, open.is_empty()) {
                 (false, _) => "may not ask".into(),
@@ -105,8 +132,17 @@ impl Status {
                 (true, false) => format!("may ask {}", open.join(", ")),
             };
             let grants = own().filter(|grant| grant.expires.is_some() || !grant.allowed);
-            let standing = [now].into_iter().chain(grants.map(Grant::words)).collect::<Vec<_>>().join("; ");
-            AgentStatus { peer, label: self.label(peer).unwrap_or_default().into(), standing, may_ask }
+            let standing = [now]
+                .into_iter()
+                .chain(grants.map(Grant::words))
+                .collect::<Vec<_>>()
+                .join("; ");
+            AgentStatus {
+                peer,
+                label: self.label(peer).unwrap_or_default().into(),
+                standing,
+                may_ask,
+            }
         };
         all.into_iter().map(each).collect()
     }

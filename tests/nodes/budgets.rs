@@ -6,21 +6,42 @@ use liop::Code;
 use crate::harness::*;
 
 const SENSITIVE: &str = "columns = { chol = { tier = 'sensitive' } }";
-const CHOL: &str = "const R = env.records; return { total: R.reduce((s, { chol }) => s + chol, 0) }";
+const CHOL: &str =
+    "const R = env.records; return { total: R.reduce((s, { chol }) => s + chol, 0) }";
 
 #[tokio::test]
 async fn of_100_parallel_queries_on_a_sensitive_column_8_are_answered() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), SENSITIVE, &[]);
-    let (sites, query) = (join_all((0..10).map(|_| world.site("agent", &node))).await, js(CHOL));
+    let (sites, query) = (
+        join_all((0..10).map(|_| world.site("agent", &node))).await,
+        js(CHOL),
+    );
     let outcomes = join_all((0..100).map(|at| sites[at % 10].run(&query))).await;
-    let spent =
-        outcomes.iter().filter(|outcome| outcome.as_ref().is_err_and(|error| error.code() == Code::BudgetExhausted));
+    let spent = outcomes.iter().filter(|outcome| {
+        outcome
+            .as_ref()
+            .is_err_and(|error| error.code() == Code::BudgetExhausted)
+    });
     assert_eq!((outcomes.iter().flatten().count(), spent.count()), (8, 92));
     drop(node);
     let node = world.serve("node", &patients(0..100), SENSITIVE, &[]);
-    assert!(world.run(&node, CHOL, &[]).refusal(3, "budget_exhausted").contains("sensitive column `chol`"));
-    assert_eq!(world.run(&node, "return { oldest: Math.max(...records.map(r => r.age)) }", &[]).result()["oldest"], 79);
+    assert!(
+        world
+            .run(&node, CHOL, &[])
+            .refusal(3, "budget_exhausted")
+            .contains("sensitive column `chol`")
+    );
+    assert_eq!(
+        world
+            .run(
+                &node,
+                "return { oldest: Math.max(...records.map(r => r.age)) }",
+                &[]
+            )
+            .result()["oldest"],
+        79
+    );
 }
 
 #[tokio::test]
@@ -29,18 +50,25 @@ async fn a_node_killed_at_any_moment_gives_no_answered_query_back() {
     for round in 0..12 {
         let node = world.serve("node", &patients(0..100), AMPLE, &[]);
         let site = world.site("agent", &node).await;
-        assert!(99_999 - site.budget().await.expect("a budget").columns["chol"] >= answered, "round {round}");
-        let mut runs: futures::stream::FuturesUnordered<_> = (0..30).map(|_| site.run(&query)).collect();
+        assert!(
+            99_999 - site.budget().await.expect("a budget").columns["chol"] >= answered,
+            "round {round}"
+        );
+        let mut runs: futures::stream::FuturesUnordered<_> =
+            (0..30).map(|_| site.run(&query)).collect();
         let mut node = Some(node);
         for done in 0.. {
-            let Some(outcome) = futures::StreamExt::next(&mut runs).await else { break };
+            let Some(outcome) = futures::StreamExt::next(&mut runs).await else {
+                break;
+            };
             answered += u64::from(outcome.is_ok());
             if node.take_if(|_| done == round).is_some() {
                 // The others would wait for the node to come back.
-                answered +=
-                    std::iter::from_fn(|| futures::FutureExt::now_or_never(futures::StreamExt::next(&mut runs))?)
-                        .flatten()
-                        .count() as u64;
+                answered += std::iter::from_fn(|| {
+                    futures::FutureExt::now_or_never(futures::StreamExt::next(&mut runs))?
+                })
+                .flatten()
+                .count() as u64;
                 break;
             }
         }
@@ -52,9 +80,15 @@ async fn a_node_killed_at_any_moment_gives_no_answered_query_back() {
 fn a_failed_run_is_charged_and_a_refused_one_is_not() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &[]);
-    world.run(&node, "throw records[0].age", &[]).refusal(3, "logic_failed");
-    world.run(&node, "return records[0].age +", &[]).refusal(3, "invalid_logic");
-    world.run(&node, "return { n: records[0].age }", &["--dry-run"]).answer();
+    world
+        .run(&node, "throw records[0].age", &[])
+        .refusal(3, "logic_failed");
+    world
+        .run(&node, "return records[0].age +", &[])
+        .refusal(3, "invalid_logic");
+    world
+        .run(&node, "return { n: records[0].age }", &["--dry-run"])
+        .answer();
     assert_eq!(world.budget(&node)["columns"]["age"], 24);
 }
 
@@ -65,10 +99,15 @@ fn a_damaged_ledger_stops_the_node() {
         |db: &std::path::Path| std::fs::remove_dir_all(db.with_file_name("")),
     ] {
         let world = World::new();
-        world.run(&world.serve("node", &patients(0..100), "", &[]), CHOL, &[]).answer();
+        world
+            .run(&world.serve("node", &patients(0..100), "", &[]), CHOL, &[])
+            .answer();
         damage(&world.path("node/ledger/db")).expect("damaged");
         assert!(
-            world.liop("node", &["serve", "--config", "node.toml", "--json"]).refusal(1, "local").contains("damaged")
+            world
+                .liop("node", &["serve", "--config", "node.toml", "--json"])
+                .refusal(1, "local")
+                .contains("damaged")
         );
     }
 }
@@ -76,9 +115,23 @@ fn a_damaged_ledger_stops_the_node() {
 #[test]
 fn an_agent_over_its_rate_is_told_when_to_come_back() {
     let world = World::new();
-    let config = std::fs::read_to_string(world.config("node", &patients(0..100), "")).expect("a config");
-    let node = world.start("node", &["serve", "--config", &world.write("node.toml", config.replace("100000", "2"))]);
+    let config =
+        std::fs::read_to_string(world.config("node", &patients(0..100), "")).expect("a config");
+    let node = world.start(
+        "node",
+        &[
+            "serve",
+            "--config",
+            &world.write("node.toml", config.replace("100000", "2")),
+        ],
+    );
     let statuses = [(); 2].map(|()| world.run(&node, CHOL, &[]).status);
-    assert!(statuses == [0, 0] && world.run(&node, CHOL, &[]).refusal(3, "rate_limited").contains("try again in"));
+    assert!(
+        statuses == [0, 0]
+            && world
+                .run(&node, CHOL, &[])
+                .refusal(3, "rate_limited")
+                .contains("try again in")
+    );
     assert_eq!(world.budget(&node)["columns"]["chol"], 23);
 }

@@ -10,7 +10,14 @@ use crate::harness::*;
 fn restored() -> World {
     let mut world = World::new();
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1/.");
-    assert!(Command::new("cp").args(["-r", fixtures]).arg(world.path("")).status().expect("cp runs").success());
+    assert!(
+        Command::new("cp")
+            .args(["-r", fixtures])
+            .arg(world.path(""))
+            .status()
+            .expect("cp runs")
+            .success()
+    );
     for home in ["node", "agent"] {
         let key = world.path(&format!("{home}/identity.key"));
         std::fs::rename(world.path(&format!("{home}/test-only.key")), &key).expect("moved");
@@ -28,17 +35,45 @@ fn version_1_receipts_and_openings_verify() {
     assert!(one["result"][1]["age"] == 50 && close(&one["result"], &pooled["result"], 1e-9));
     assert!(verified("private.json")["intervals"]["age"].is_array());
     world
-        .liop("nobody", &["audit", "check", "opening.json", "patients.csv", "--receipt", "receipt.json", "--json"])
+        .liop(
+            "nobody",
+            &[
+                "audit",
+                "check",
+                "opening.json",
+                "patients.csv",
+                "--receipt",
+                "receipt.json",
+                "--json",
+            ],
+        )
         .answer();
 }
 
 #[test]
 fn a_version_1_audit_log_verifies_and_replays() {
     let world = restored();
-    world.steward(&["audit", "verify", "--receipt", "receipt.json", "--receipt", "private.json"]).answer();
+    world
+        .steward(&[
+            "audit",
+            "verify",
+            "--receipt",
+            "receipt.json",
+            "--receipt",
+            "private.json",
+        ])
+        .answer();
     let answered = world.audit(&["--outcome", "answered"]);
     for entry in [&answered[0], answered.last().expect("the private one")] {
-        world.steward(&["audit", "replay", &entry["seq"].to_string(), "--data", "patients.csv"]).answer();
+        world
+            .steward(&[
+                "audit",
+                "replay",
+                &entry["seq"].to_string(),
+                "--data",
+                "patients.csv",
+            ])
+            .answer();
     }
 }
 
@@ -48,19 +83,50 @@ fn version_1_homes_keep_their_keys_budgets_grants_approvals_answers_and_trust() 
     let status = world.steward(&["status"]).answer();
     assert_eq!(status["datasets"][0]["allowed"], json!([world.agent]));
     assert_eq!(
-        (&status["grants"][0]["label"], status["waiting"].as_array().map(Vec::len)),
+        (
+            &status["grants"][0]["label"],
+            status["waiting"].as_array().map(Vec::len)
+        ),
         (&json!("a study"), Some(1))
     );
     let node = world.start("node", &["serve", "--config", "liop.toml"]);
-    assert_eq!(world.liop("agent", &["trust", "heart", "--json"]).stdout.matches(&node.peer).count(), 1);
+    assert_eq!(
+        world
+            .liop("agent", &["trust", "heart", "--json"])
+            .stdout
+            .matches(&node.peer)
+            .count(),
+        1
+    );
     let run = |arguments: &[&str]| {
-        world.liop("agent", &[&["run", "--json", "--peer", node.address()], arguments].concat()).answer()
+        world
+            .liop(
+                "agent",
+                &[&["run", "--json", "--peer", node.address()], arguments].concat(),
+            )
+            .answer()
     };
-    assert_eq!(run(&["heart", "plan.js", "--request-id", "first"])["budget"]["columns"]["age"], 28);
+    assert_eq!(
+        run(&["heart", "plan.js", "--request-id", "first"])["budget"]["columns"]["age"],
+        28
+    );
     assert_eq!(run(&["heart", "plan.js"])["budget"]["columns"]["age"], 27);
-    let again = run(&["census", "-e", "return table.aggregate({ age: mean(r => r.age) })", "--epsilon", "1"]);
-    let before = world.liop("nobody", &["verify", "private.json", "--json"]).result();
-    assert_eq!((&again["result"], &again["budget"]["dataset_epsilon"]), (&before, &json!(9)));
+    let again = run(&[
+        "census",
+        "-e",
+        "return table.aggregate({ age: mean(r => r.age) })",
+        "--epsilon",
+        "1",
+    ]);
+    let before = world
+        .liop("nobody", &["verify", "private.json", "--json"])
+        .result();
+    assert_eq!(
+        (&again["result"], &again["budget"]["dataset_epsilon"]),
+        (&before, &json!(9))
+    );
     // The remembered bootstrap node and the saved peers are long gone, but both files are read.
-    world.liop("agent", &["discover", "--json"]).refusal(4, "unreachable");
+    world
+        .liop("agent", &["discover", "--json"])
+        .refusal(4, "unreachable");
 }

@@ -39,7 +39,10 @@ pub struct Output {
 
 impl World {
     pub fn new() -> Self {
-        let mut world = Self { folder: tempfile::tempdir().expect("a folder"), agent: String::new() };
+        let mut world = Self {
+            folder: tempfile::tempdir().expect("a folder"),
+            agent: String::new(),
+        };
         world.agent = world.liop("agent", &["id"]).stdout.trim().into();
         world
     }
@@ -65,7 +68,10 @@ impl World {
     }
 
     pub fn liop(&self, home: &str, arguments: &[&str]) -> Output {
-        self.command(home, arguments).output().expect("liop runs").into()
+        self.command(home, arguments)
+            .output()
+            .expect("liop runs")
+            .into()
     }
 
     /// Starts a node, and waits for its first line.
@@ -75,7 +81,10 @@ impl World {
 
     pub fn spawn(&self, home: &str, mut command: Command) -> Process {
         let log = self.path(&format!("{home}.log"));
-        command.arg("--json").stdout(Stdio::piped()).stderr(std::fs::File::create(&log).expect("a log"));
+        command
+            .arg("--json")
+            .stdout(Stdio::piped())
+            .stderr(std::fs::File::create(&log).expect("a log"));
         let mut process = Process {
             child: command.spawn().expect("liop runs"),
             peer: String::new(),
@@ -84,47 +93,95 @@ impl World {
             log,
         };
         let mut line = String::new();
-        BufReader::new(process.child.stdout.as_mut().expect("piped")).read_line(&mut line).expect("a line");
+        BufReader::new(process.child.stdout.as_mut().expect("piped"))
+            .read_line(&mut line)
+            .expect("a line");
         process.ready = serde_json::from_str(&line).unwrap_or_default();
-        assert!(process.ready.is_object() && process.ready["error"].is_null(), "no start: {line} {}", process.log());
+        assert!(
+            process.ready.is_object() && process.ready["error"].is_null(),
+            "no start: {line} {}",
+            process.log()
+        );
         process.peer = process.ready["peer_id"].as_str().unwrap_or_default().into();
-        process.addresses = serde_json::from_value(process.ready["addresses"].clone()).unwrap_or_default();
+        process.addresses =
+            serde_json::from_value(process.ready["addresses"].clone()).unwrap_or_default();
         process
     }
 
     pub fn bootstrap(&self) -> Process {
-        self.start("bootstrap", &["bootstrap", "--listen", "/ip4/127.0.0.1/tcp/0"])
+        self.start(
+            "bootstrap",
+            &["bootstrap", "--listen", "/ip4/127.0.0.1/tcp/0"],
+        )
     }
 
     /// Writes a config that serves `table` as the dataset `d`, with `rules` added to it.
     pub fn config(&self, home: &str, table: &str, rules: &str) -> String {
         let path = self.write(&format!("{home}.csv"), table);
-        let dataset = format!("[[dataset]]\nname = 'd'\npath = '{path}'\nallow = ['{}']\n{rules}", self.agent);
-        self.write(&format!("{home}.toml"), format!("[node]\nrequests_per_minute = 100000\n{dataset}"))
+        let dataset = format!(
+            "[[dataset]]\nname = 'd'\npath = '{path}'\nallow = ['{}']\n{rules}",
+            self.agent
+        );
+        self.write(
+            &format!("{home}.toml"),
+            format!("[node]\nrequests_per_minute = 100000\n{dataset}"),
+        )
     }
 
     pub fn serve(&self, home: &str, table: &str, rules: &str, flags: &[&str]) -> Process {
-        self.start(home, &[&["serve", "--config", &self.config(home, table, rules)], flags].concat())
+        self.start(
+            home,
+            &[
+                &["serve", "--config", &self.config(home, table, rules)],
+                flags,
+            ]
+            .concat(),
+        )
     }
 
     /// One node for each table, all announced through `bootstrap`.
     pub fn sites(&self, bootstrap: &Process, tables: &[String], rules: &str) -> Vec<Process> {
         let serve = |(at, table): (usize, &String)| {
-            self.serve(&format!("site{at}"), table, rules, &["--bootstrap", bootstrap.address()])
+            self.serve(
+                &format!("site{at}"),
+                table,
+                rules,
+                &["--bootstrap", bootstrap.address()],
+            )
         };
         tables.iter().enumerate().map(serve).collect()
     }
 
     /// `liop run d --json`, straight to `node`.
     pub fn run(&self, node: &Process, code: &str, flags: &[&str]) -> Output {
-        self.liop("agent", &[&["run", "d", "--json", "--peer", node.address(), "-e", code], flags].concat())
+        self.liop(
+            "agent",
+            &[
+                &["run", "d", "--json", "--peer", node.address(), "-e", code],
+                flags,
+            ]
+            .concat(),
+        )
     }
 
     /// `liop run d --all --json`, through `bootstrap`.
     pub fn pool(&self, bootstrap: &Process, code: &str, flags: &[&str]) -> Output {
         self.liop(
             "agent",
-            &[&["run", "d", "--all", "--json", "--bootstrap", bootstrap.address(), "-e", code], flags].concat(),
+            &[
+                &[
+                    "run",
+                    "d",
+                    "--all",
+                    "--json",
+                    "--bootstrap",
+                    bootstrap.address(),
+                    "-e",
+                    code,
+                ],
+                flags,
+            ]
+            .concat(),
         )
     }
 
@@ -134,18 +191,36 @@ impl World {
     }
 
     pub fn audit(&self, filter: &[&str]) -> Vec<Value> {
-        serde_json::from_value(self.steward(&[&["audit", "list"], filter].concat()).answer()["entries"].take())
-            .expect("entries")
+        serde_json::from_value(
+            self.steward(&[&["audit", "list"], filter].concat())
+                .answer()["entries"]
+                .take(),
+        )
+        .expect("entries")
     }
 
     pub fn budget(&self, node: &Process) -> Value {
-        self.liop("agent", &["describe", "d", "--json", "--peer", node.address()]).answer()["budget"].clone()
+        self.liop(
+            "agent",
+            &["describe", "d", "--json", "--peer", node.address()],
+        )
+        .answer()["budget"]
+            .clone()
     }
 
     /// The dataset `d` at `node`, through the library.
     pub async fn site(&self, home: &str, node: &Process) -> Site {
-        let agent = Agent::open(self.path(home)).expect("a home").peer(node.address().parse().expect("an address"));
-        agent.worker(LIOP).find("d").await.expect("found").only().expect("one site").clone()
+        let agent = Agent::open(self.path(home))
+            .expect("a home")
+            .peer(node.address().parse().expect("an address"));
+        agent
+            .worker(LIOP)
+            .find("d")
+            .await
+            .expect("found")
+            .only()
+            .expect("one site")
+            .clone()
     }
 }
 
@@ -161,12 +236,19 @@ impl Process {
     /// The processes under this one: its templates and their children.
     pub fn descendants(&self) -> Vec<u32> {
         let entries = std::fs::read_dir("/proc").expect("/proc").flatten();
-        let all: Vec<u32> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        let parents: Vec<_> = all.iter().filter_map(|&pid| Some((pid, status(pid, "PPid")? as u32))).collect();
+        let all: Vec<u32> = entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .collect();
+        let parents: Vec<_> = all
+            .iter()
+            .filter_map(|&pid| Some((pid, status(pid, "PPid")? as u32)))
+            .collect();
         let mut found = vec![self.child.id()];
         for _ in 0..2 {
-            let next: Vec<_> =
-                parents.iter().filter(|(pid, parent)| found.contains(parent) && !found.contains(pid)).collect();
+            let next: Vec<_> = parents
+                .iter()
+                .filter(|(pid, parent)| found.contains(parent) && !found.contains(pid))
+                .collect();
             found.extend(next.iter().map(|(pid, _)| pid));
         }
         found.split_off(1)
@@ -176,12 +258,17 @@ impl Process {
 impl Process {
     pub fn signal(&self, name: &str) {
         let signal: nix::sys::signal::Signal = format!("SIG{name}").parse().expect("a signal");
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).expect("sent");
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal)
+            .expect("sent");
     }
 
     /// Its first address without its PeerID, on which it can be started again.
     pub fn port(&self) -> String {
-        self.address().split("/p2p/").next().expect("an address").into()
+        self.address()
+            .split("/p2p/")
+            .next()
+            .expect("an address")
+            .into()
     }
 }
 
@@ -212,22 +299,35 @@ impl Output {
     #[track_caller]
     pub fn refusal(&self, status: i32, code: &str) -> String {
         let error = &self.json()["error"];
-        assert_eq!((self.status, error["code"].as_str()), (status, Some(code)), "{self:?}");
+        assert_eq!(
+            (self.status, error["code"].as_str()),
+            (status, Some(code)),
+            "{self:?}"
+        );
         error["message"].as_str().expect("a message").into()
     }
 }
 
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 }
 
 /// The status and body of a plain HTTP request, with `form` posted if there is one.
 pub fn http(url: &str, form: &[(&str, &str)]) -> (u16, String) {
     let client = ureq::builder().try_proxy_from_env(false).build();
-    let response = if form.is_empty() { client.get(url).call() } else { client.post(url).send_form(form) };
+    let response = if form.is_empty() {
+        client.get(url).call()
+    } else {
+        client.post(url).send_form(form)
+    };
     let response = ureq::OrAnyStatus::or_any_status(response).expect("a response");
     (response.status(), response.into_string().expect("text"))
 }
@@ -239,16 +339,30 @@ pub fn js(code: &str) -> Query {
 /// Made-up patients. Row `i` is `20 + i % 60` years old, and has sex `i % 2`.
 pub fn patients(rows: std::ops::Range<usize>) -> String {
     let row = |i: usize| {
-        let (age, chol, ward) = (20 + i % 60, 150 + i * 37 % 211, ["east", "north", "west"][i % 3]);
-        format!("P{:05},{age},{},{chol},{ward},{}\n", i / 2, i % 2, u8::from(i * i % 97 < age))
+        let (age, chol, ward) = (
+            20 + i % 60,
+            150 + i * 37 % 211,
+            ["east", "north", "west"][i % 3],
+        );
+        format!(
+            "P{:05},{age},{},{chol},{ward},{}\n",
+            i / 2,
+            i % 2,
+            u8::from(i * i % 97 < age)
+        )
     };
-    format!("patient_id,age,sex,chol,ward,ill\n{}", rows.map(row).collect::<String>())
+    format!(
+        "patient_id,age,sex,chol,ward,ill\n{}",
+        rows.map(row).collect::<String>()
+    )
 }
 
 /// A file of `../shared`, a folder of public tables and cases that a checkout may lack.
 pub fn shared(name: &str) -> Option<String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
-    folder.exists().then(|| std::fs::read_to_string(folder.join(name)).expect("a shared file"))
+    folder
+        .exists()
+        .then(|| std::fs::read_to_string(folder.join(name)).expect("a shared file"))
 }
 
 pub fn shared_cases(name: &str) -> Option<Value> {
@@ -262,16 +376,28 @@ pub fn close(a: &Value, b: &Value, tolerance: f64) -> bool {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| close(a, b, tolerance))
         }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| close(a, b, tolerance)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| close(a, b, tolerance)))
         }
-        _ => a.as_f64().zip(b.as_f64()).map_or(a == b, |(a, b)| (a - b).abs() <= tolerance * b.abs()),
+        _ => a
+            .as_f64()
+            .zip(b.as_f64())
+            .map_or(a == b, |(a, b)| (a - b).abs() <= tolerance * b.abs()),
     }
 }
 
 /// A number in `/proc/PID/status`.
 pub fn status(pid: u32, key: &str) -> Option<u64> {
     let text = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok())
+    text.lines().find_map(|line| {
+        line.strip_prefix(key)?
+            .strip_prefix(':')?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    })
 }
 
 /// Waits for something of which the system gives no notice.

@@ -19,11 +19,23 @@ async fn hostile_logic_fails_while_another_agent_is_answered() {
     let world = World::new();
     let other = world.liop("other", &["id"]).stdout;
     let node = world.serve("node", &patients(0..300), AMPLE, &["--allow", other.trim()]);
-    let (hostile, honest) = (world.site("agent", &node).await, world.site("other", &node).await);
+    let (hostile, honest) = (
+        world.site("agent", &node).await,
+        world.site("other", &node).await,
+    );
     let nested = format!("return {}1{}", "(".repeat(20_000), ")".repeat(20_000));
     let shared = shared_cases("sandbox.json").unwrap_or_default();
-    let shared = shared.as_array().into_iter().flatten().filter_map(|case| case["logic"].as_str());
-    let own = ["while (true) {}", "return 'x'.repeat(2**30).length", HANG, &nested];
+    let shared = shared
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|case| case["logic"].as_str());
+    let own = [
+        "while (true) {}",
+        "return 'x'.repeat(2**30).length",
+        HANG,
+        &nested,
+    ];
     let queries: Vec<_> = own.into_iter().chain(shared).map(js).collect();
     let mut outcomes = join_all(queries.iter().map(|query| hostile.run(query))).boxed();
     let mut answered = 0;
@@ -36,35 +48,75 @@ async fn hostile_logic_fails_while_another_agent_is_answered() {
         answered += 1;
     };
     assert!(answered > 0);
-    let refused =
-        [Code::LimitExceeded, Code::LogicFailed, Code::InvalidLogic, Code::SandboxViolation, Code::EgressViolation];
+    let refused = [
+        Code::LimitExceeded,
+        Code::LogicFailed,
+        Code::InvalidLogic,
+        Code::SandboxViolation,
+        Code::EgressViolation,
+    ];
     for (query, outcome) in queries.iter().zip(outcomes) {
-        assert!(outcome.is_err_and(|error| refused.contains(&error.code())), "{query:?}");
+        assert!(
+            outcome.is_err_and(|error| refused.contains(&error.code())),
+            "{query:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn after_1000_mixed_runs_the_node_is_as_it_was() {
     let world = World::new();
-    let node =
-        world.serve("node", &patients(0..100), &format!("{AMPLE}limits = {{ fuel = 20000, fuel_per_row = 100 }}"), &[]);
+    let node = world.serve(
+        "node",
+        &patients(0..100),
+        &format!("{AMPLE}limits = {{ fuel = 20000, fuel_per_row = 100 }}"),
+        &[],
+    );
     let site = world.site("agent", &node).await;
-    let kinds =
-        [HONEST, "for (;;) {}", HONEST, "'x'.repeat(2**30)", "throw 1", "return records", "return (", HONEST].map(js);
+    let kinds = [
+        HONEST,
+        "for (;;) {}",
+        HONEST,
+        "'x'.repeat(2**30)",
+        "throw 1",
+        "return records",
+        "return (",
+        HONEST,
+    ]
+    .map(js);
     let batch = async |runs: usize| {
-        let outcomes = futures::stream::iter(0..runs).map(|at| site.run(&kinds[at % 8])).buffered(4);
-        assert_eq!(outcomes.filter(|outcome| std::future::ready(outcome.is_ok())).count().await, runs / 8 * 3);
+        let outcomes = futures::stream::iter(0..runs)
+            .map(|at| site.run(&kinds[at % 8]))
+            .buffered(4);
+        assert_eq!(
+            outcomes
+                .filter(|outcome| std::future::ready(outcome.is_ok()))
+                .count()
+                .await,
+            runs / 8 * 3
+        );
     };
     let pid = node.child.id();
-    let descriptors = || std::fs::read_dir(format!("/proc/{pid}/fd")).expect("listed").count();
+    let descriptors = || {
+        std::fs::read_dir(format!("/proc/{pid}/fd"))
+            .expect("listed")
+            .count()
+    };
     site.run(&kinds[0]).await.expect("answered");
-    eventually("two templates, with two spares each", || node.descendants().len() == 6);
+    eventually("two templates, with two spares each", || {
+        node.descendants().len() == 6
+    });
     let open = descriptors();
     batch(200).await;
     let memory = status(pid, "RssAnon").expect("memory");
     batch(1000).await;
-    eventually("processes and descriptors are as before", || node.descendants().len() == 6 && descriptors() == open);
-    assert!(status(pid, "RssAnon").expect("memory") < memory + 4096, "from {memory} kB");
+    eventually("processes and descriptors are as before", || {
+        node.descendants().len() == 6 && descriptors() == open
+    });
+    assert!(
+        status(pid, "RssAnon").expect("memory") < memory + 4096,
+        "from {memory} kB"
+    );
 }
 
 /// A node also checks, from inside a child, that a file, a socket and a process are each denied, or does not start.
@@ -73,19 +125,24 @@ fn children_are_jailed_and_none_outlives_a_killed_node() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &[]);
     let jailed = || {
-        node.descendants()
-            .into_iter()
-            .filter(|&pid| status(pid, "Seccomp_filters") > status(node.child.id(), "Seccomp_filters"))
+        node.descendants().into_iter().filter(|&pid| {
+            status(pid, "Seccomp_filters") > status(node.child.id(), "Seccomp_filters")
+        })
     };
     eventually("four spares are jailed", || jailed().count() == 4);
     let mut running = world.command("agent", &["run", "d", "-e", HANG, "--peer", node.address()]);
-    let running = running.stderr(std::process::Stdio::null()).spawn().expect("liop runs");
+    let running = running
+        .stderr(std::process::Stdio::null())
+        .spawn()
+        .expect("liop runs");
     eventually("the logic has run for a while", || {
         jailed().any(|pid| status(pid, "nonvoluntary_ctxt_switches") > Some(3))
     });
     let family = node.descendants();
     drop(node);
-    eventually("all are gone", || family.iter().all(|&pid| status(pid, "VmSize").is_none()));
+    eventually("all are gone", || {
+        family.iter().all(|&pid| status(pid, "VmSize").is_none())
+    });
     running.wait_with_output().expect("ended");
 }
 
@@ -94,8 +151,12 @@ fn a_template_that_dies_is_replaced() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &[]);
     let family = node.descendants();
-    family.iter().for_each(|&pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL));
-    eventually("all are gone", || family.iter().all(|&pid| status(pid, "VmSize").is_none()));
+    family
+        .iter()
+        .for_each(|&pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL));
+    eventually("all are gone", || {
+        family.iter().all(|&pid| status(pid, "VmSize").is_none())
+    });
     assert_eq!(world.run(&node, HONEST, &[]).result()["oldest"], 79);
 }
 
@@ -105,9 +166,18 @@ fn the_jail_needs_no_root() {
     let table = world.write("d.csv", patients(0..100));
     // The build folder may be closed to other users.
     let program = world.path("liop");
-    assert!(std::process::Command::new("cp").arg(LIOP).arg(&program).status().expect("cp runs").success());
+    assert!(
+        std::process::Command::new("cp")
+            .arg(LIOP)
+            .arg(&program)
+            .status()
+            .expect("cp runs")
+            .success()
+    );
     let mut command = std::process::Command::new(program);
-    command.args(["serve", &table, "--allow", &world.agent, "--home"]).arg(world.path("node"));
+    command
+        .args(["serve", &table, "--allow", &world.agent, "--home"])
+        .arg(world.path("node"));
     if status(std::process::id(), "Uid") == Some(0) {
         std::os::unix::fs::chown(world.path(""), Some(65534), None).expect("given away");
         command.uid(65534).gid(65534);
@@ -121,8 +191,13 @@ fn the_jail_needs_no_root() {
 async fn a_full_queue_is_busy_and_charges_nothing() {
     let world = World::new();
     let config = world.config("node", &patients(0..100), "limits = { time_ms = 1500 }");
-    let config = std::fs::read_to_string(config).expect("a config").replace("[node]", "[node]\nworkers = 2\nqueue = 0");
-    let node = world.start("node", &["serve", "--config", &world.write("node.toml", config)]);
+    let config = std::fs::read_to_string(config)
+        .expect("a config")
+        .replace("[node]", "[node]\nworkers = 2\nqueue = 0");
+    let node = world.start(
+        "node",
+        &["serve", "--config", &world.write("node.toml", config)],
+    );
     let (site, query) = (world.site("agent", &node).await, js(HANG).columns(["age"]));
     let codes: Vec<_> = join_all((0..5).map(|_| site.run(&query)))
         .await
@@ -131,5 +206,8 @@ async fn a_full_queue_is_busy_and_charges_nothing() {
         .collect();
     let count = |code| codes.iter().filter(|&&other| other == code).count() as u64;
     assert!(count(Code::Busy) > 0 && count(Code::Busy) + count(Code::LimitExceeded) == 5);
-    assert_eq!(site.budget().await.expect("a budget").columns["age"], 25 - count(Code::LimitExceeded));
+    assert_eq!(
+        site.budget().await.expect("a budget").columns["age"],
+        25 - count(Code::LimitExceeded)
+    );
 }

@@ -27,9 +27,11 @@ fn follow(page: &str, home: &str) {
     let (world, mut script) = (World::new(), PRELUDE.to_owned());
     let bootstrap = world.bootstrap();
     world.write("patients.csv", patients(0..300));
-    world.write("mean.wasm", wat::parse_str(read("examples/guests/mean.wat")).expect("a module"));
-    let census =
-        "name = 'census'\nmode = 'private'\nprivacy = { blocks = 2 }\ncolumns = { age = { bounds = [0, 100] } }";
+    world.write(
+        "mean.wasm",
+        wat::parse_str(read("examples/guests/mean.wat")).expect("a module"),
+    );
+    let census = "name = 'census'\nmode = 'private'\nprivacy = { blocks = 2 }\ncolumns = { age = { bounds = [0, 100] } }";
     let config = format!(
         "[[dataset]]\npath = 'patients.csv'\n{census}\n[[dataset]]\npath = 'patients.csv'\nname = 'heart'\n{}",
         crate::tools::OLDER
@@ -37,25 +39,59 @@ fn follow(page: &str, home: &str) {
     let entry = ["--bootstrap", bootstrap.address()];
     let _node = world.start(
         "site",
-        &[&["serve", "--config", &world.write("site.toml", config), "--allow", &world.agent], &entry[..]].concat(),
+        &[
+            &[
+                "serve",
+                "--config",
+                &world.write("site.toml", config),
+                "--allow",
+                &world.agent,
+            ],
+            &entry[..],
+        ]
+        .concat(),
     );
-    world.liop("agent", &[&["discover", "--remember", "--json"], &entry[..]].concat()).answer();
+    world
+        .liop(
+            "agent",
+            &[&["discover", "--remember", "--json"], &entry[..]].concat(),
+        )
+        .answer();
     for (at, part) in read(page).split("```").enumerate() {
         match part.split_once('\n').filter(|_| at % 2 == 1) {
-            None => script.extend(
-                part.lines()
-                    .filter_map(|line| Some(format!("{}\n", line.strip_prefix("<!-- test: ")?.strip_suffix("-->")?))),
-            ),
+            None => script.extend(part.lines().filter_map(|line| {
+                Some(format!(
+                    "{}\n",
+                    line.strip_prefix("<!-- test: ")?.strip_suffix("-->")?
+                ))
+            })),
             Some(("sh", commands)) => script += commands,
-            Some(("js", code)) => script += &format!("liop run heart {}\n", world.write(&format!("{at}.js"), code)),
+            Some(("js", code)) => {
+                script += &format!(
+                    "liop run heart {}\n",
+                    world.write(&format!("{at}.js"), code)
+                )
+            }
             Some(("toml", config)) => drop(liop::Config::parse(config, ".").expect(config)),
-            Some(("json", text)) => drop(serde_json::from_str::<serde_json::Value>(text).expect(text)),
+            Some(("json", text)) => {
+                drop(serde_json::from_str::<serde_json::Value>(text).expect(text))
+            }
             Some((language, _)) => assert_eq!(language, "text"),
         }
     }
-    let free = std::net::TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).expect("a port").port();
-    let script = script.replace("tcp/4001", &format!("tcp/{free}")).replace("--http 8750", "--http 0");
-    let variables = [("LIOP", LIOP), ("LIOP_HOME", home), ("ADDR", bootstrap.address()), ("AGENT", &world.agent)];
+    let free = std::net::TcpListener::bind("127.0.0.1:0")
+        .and_then(|free| free.local_addr())
+        .expect("a port")
+        .port();
+    let script = script
+        .replace("tcp/4001", &format!("tcp/{free}"))
+        .replace("--http 8750", "--http 0");
+    let variables = [
+        ("LIOP", LIOP),
+        ("LIOP_HOME", home),
+        ("ADDR", bootstrap.address()),
+        ("AGENT", &world.agent),
+    ];
     let ran = Output::from(
         Command::new("bash")
             .args(["-xc", &script])
@@ -89,10 +125,32 @@ fn the_deployment_configs_start_their_nodes() {
     let world = World::new();
     let table = world.write("t.csv", patients(0..60));
     for (name, command) in [("bootstrap", "bootstrap"), ("node", "serve")] {
-        let config =
-            world.write("c.toml", read(&format!("bootstrap/{name}.toml")).replace("/srv/liop/heart.csv", &table));
-        let node =
-            world.start(name, &[command, "--config", &config, "--listen", "/ip4/127.0.0.1/tcp/0", "--metrics", "0"]);
-        assert_eq!(http(&node.ready["metrics"].as_str().expect("an address").replace("metrics", "health"), &[]).0, 200);
+        let config = world.write(
+            "c.toml",
+            read(&format!("bootstrap/{name}.toml")).replace("/srv/liop/heart.csv", &table),
+        );
+        let node = world.start(
+            name,
+            &[
+                command,
+                "--config",
+                &config,
+                "--listen",
+                "/ip4/127.0.0.1/tcp/0",
+                "--metrics",
+                "0",
+            ],
+        );
+        assert_eq!(
+            http(
+                &node.ready["metrics"]
+                    .as_str()
+                    .expect("an address")
+                    .replace("metrics", "health"),
+                &[]
+            )
+            .0,
+            200
+        );
     }
 }

@@ -35,19 +35,34 @@ impl Client {
         self.send(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }));
         let mut line = String::new();
         self.1.read_line(&mut line).expect("a line");
-        let mut reply: Value = serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}"));
+        let mut reply: Value =
+            serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line}"));
         assert_eq!(reply["jsonrpc"], "2.0");
-        if reply["error"].is_null() { reply["result"].take() } else { reply }
+        if reply["error"].is_null() {
+            reply["result"].take()
+        } else {
+            reply
+        }
     }
 
     fn tool(&mut self, name: &str, arguments: Value) -> Value {
-        let mut result = self.ask("tools/call", json!({ "name": name, "arguments": arguments }));
-        assert_eq!(result["isError"] == true, !result["structuredContent"]["error"].is_null(), "{result}");
+        let mut result = self.ask(
+            "tools/call",
+            json!({ "name": name, "arguments": arguments }),
+        );
+        assert_eq!(
+            result["isError"] == true,
+            !result["structuredContent"]["error"].is_null(),
+            "{result}"
+        );
         result["structuredContent"].take()
     }
 
     fn text(&mut self, uri: &str) -> String {
-        self.ask("resources/read", json!({ "uri": uri }))["contents"][0]["text"].as_str().expect("text").into()
+        self.ask("resources/read", json!({ "uri": uri }))["contents"][0]["text"]
+            .as_str()
+            .expect("text")
+            .into()
     }
 }
 
@@ -64,16 +79,32 @@ pub fn initialize() -> Value {
 }
 
 /// The status of a POST, and the session that it opened.
-pub fn post(client: &ureq::Agent, bridge: &Process, headers: &[(&str, &str)], body: &str) -> Option<(u16, String)> {
+pub fn post(
+    client: &ureq::Agent,
+    bridge: &Process,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Option<(u16, String)> {
     let request = client
         .post(bridge.ready["url"].as_str()?)
         .set("Content-Type", "application/json")
         .set("Accept", "application/json, text/event-stream");
-    let request =
-        request.set("Authorization", &format!("Bearer {}", bridge.ready["token"].as_str().unwrap_or("chosen")));
-    let sent = headers.iter().fold(request, |request, (name, value)| request.set(name, value)).send_string(body);
+    let request = request.set(
+        "Authorization",
+        &format!(
+            "Bearer {}",
+            bridge.ready["token"].as_str().unwrap_or("chosen")
+        ),
+    );
+    let sent = headers
+        .iter()
+        .fold(request, |request, (name, value)| request.set(name, value))
+        .send_string(body);
     let response = ureq::OrAnyStatus::or_any_status(sent).ok()?;
-    Some((response.status(), response.header("mcp-session-id").unwrap_or_default().into()))
+    Some((
+        response.status(),
+        response.header("mcp-session-id").unwrap_or_default().into(),
+    ))
 }
 
 #[test]
@@ -81,23 +112,62 @@ fn a_model_gets_a_verified_answer_a_short_id_and_no_second_charge() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &["--dev"]);
     let mut client = Client::start(&world, &["--peer", node.address()]);
-    assert_eq!(client.tool("list_datasets", json!({}))["datasets"][0]["dataset"], "d");
+    assert_eq!(
+        client.tool("list_datasets", json!({}))["datasets"][0]["dataset"],
+        "d"
+    );
     let arguments = json!({ "dataset": "d", "logic": "console.log('hi'); return { men: records.filter(r => r.sex === s).length }", "inputs": { "s": 1 }, "epsilon": null });
-    let (first, again) = (client.tool("run_logic", arguments.clone()), client.tool("run_logic", arguments));
-    assert!(first["result"]["men"] == 50 && first.to_string().len() < 500, "{first}");
-    assert!(again["receipt_id"] == first["receipt_id"] && again["repeated"].is_string() && first["repeated"].is_null());
+    let (first, again) = (
+        client.tool("run_logic", arguments.clone()),
+        client.tool("run_logic", arguments),
+    );
+    assert!(
+        first["result"]["men"] == 50 && first.to_string().len() < 500,
+        "{first}"
+    );
+    assert!(
+        again["receipt_id"] == first["receipt_id"]
+            && again["repeated"].is_string()
+            && first["repeated"].is_null()
+    );
     assert_eq!(world.budget(&node)["columns"]["sex"], 24);
-    assert_eq!(client.tool("verify_receipt", json!({ "receipt_id": first["receipt_id"] }))["valid"], true);
+    assert_eq!(
+        client.tool(
+            "verify_receipt",
+            json!({ "receipt_id": first["receipt_id"] })
+        )["valid"],
+        true
+    );
     world
         .liop(
             "nobody",
-            &["verify", &format!("agent/receipts/{}.json", first["receipt_id"].as_str().expect("an id")), "--json"],
+            &[
+                "verify",
+                &format!(
+                    "agent/receipts/{}.json",
+                    first["receipt_id"].as_str().expect("an id")
+                ),
+                "--json",
+            ],
         )
         .answer();
-    assert_eq!(client.tool("verify_receipt", json!({ "receipt_id": "../known_sites" }))["error"]["code"], "not_found");
-    let refusal = client.tool("run_logic", json!({ "dataset": "d", "logic": "return records[0].Age" }));
-    assert!(refusal["error"]["message"].as_str().is_some_and(|message| message.contains("did you mean `age`")));
-    assert_eq!(client.ask("tools/call", json!({ "name": "nothing", "arguments": {} }))["error"]["code"], -32602);
+    assert_eq!(
+        client.tool("verify_receipt", json!({ "receipt_id": "../known_sites" }))["error"]["code"],
+        "not_found"
+    );
+    let refusal = client.tool(
+        "run_logic",
+        json!({ "dataset": "d", "logic": "return records[0].Age" }),
+    );
+    assert!(
+        refusal["error"]["message"]
+            .as_str()
+            .is_some_and(|message| message.contains("did you mean `age`"))
+    );
+    assert_eq!(
+        client.ask("tools/call", json!({ "name": "nothing", "arguments": {} }))["error"]["code"],
+        -32602
+    );
 }
 
 #[test]
@@ -105,14 +175,21 @@ fn two_bridges_of_one_identity_draw_on_one_budget() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "budget = { public = 3 }", &[]);
     let mut clients = [(); 2].map(|()| Client::start(&world, &["--peer", node.address()]));
-    let codes = [0, 1, 2, 3].map(|at| clients[at % 2].tool("run_logic", json!({ "dataset": "d", "logic": format!("return records[{at}].age") }))["error"]["code"].take());
+    let codes = [0, 1, 2, 3].map(|at| {
+        clients[at % 2].tool(
+            "run_logic",
+            json!({ "dataset": "d", "logic": format!("return records[{at}].age") }),
+        )["error"]["code"]
+            .take()
+    });
     assert_eq!(json!(codes), json!([null, null, null, "budget_exhausted"]));
 }
 
 #[test]
 fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
     let world = World::new();
-    let columns = "columns = { 'age (y)' = { bounds = [0, 100] }, sex = { categories = [0, 1] } }\n";
+    let columns =
+        "columns = { 'age (y)' = { bounds = [0, 100] }, sex = { categories = [0, 1] } }\n";
     for (home, rules, rule) in [
         ("guarded", "egress = { min_cell = 7 }", "fewer than 7 rows"),
         (
@@ -121,11 +198,19 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
             "epsilon 2.5 for each",
         ),
     ] {
-        let node =
-            world.serve(home, &patients(0..100).replacen("age", "age (y)", 1), &format!("{columns}{rules}"), &[]);
+        let node = world.serve(
+            home,
+            &patients(0..100).replacen("age", "age (y)", 1),
+            &format!("{columns}{rules}"),
+            &[],
+        );
         let mut client = Client::start(&world, &["--peer", node.address()]);
-        let schema: Value = serde_json::from_str(&client.text("liop://schema/global")).expect("JSON");
-        let mut channels = vec![schema["$defs"]["d"]["$comment"].to_string(), client.text("liop://schema/guidelines")];
+        let schema: Value =
+            serde_json::from_str(&client.text("liop://schema/global")).expect("JSON");
+        let mut channels = vec![
+            schema["$defs"]["d"]["$comment"].to_string(),
+            client.text("liop://schema/guidelines"),
+        ];
         for provider in ["claude", "openai", "gemini"] {
             channels.push(
                 client
@@ -134,22 +219,38 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
             );
         }
         assert!(
-            channels.iter().all(|text| text.contains(rule)) && channels[2] != channels[3] && channels[3] != channels[4]
+            channels.iter().all(|text| text.contains(rule))
+                && channels[2] != channels[3]
+                && channels[3] != channels[4]
         );
-        let examples: Vec<Value> = channels[1].lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let examples: Vec<Value> = channels[1]
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect();
         assert_eq!(
             (examples.len(), &json!(examples)),
-            (3, &client.tool("describe_dataset", json!({ "dataset": "d" }))["examples"])
+            (
+                3,
+                &client.tool("describe_dataset", json!({ "dataset": "d" }))["examples"]
+            )
         );
         for example in examples {
-            assert!(client.tool("run_logic", example.clone())["receipt_id"].is_string(), "{example}");
+            assert!(
+                client.tool("run_logic", example.clone())["receipt_id"].is_string(),
+                "{example}"
+            );
         }
     }
     let node = world.serve("plain", &patients(0..100), "", &[]);
     let mut client = Client::start(&world, &["--peer", node.address()]);
-    let (guidelines, envelope) =
-        (client.text("liop://schema/guidelines"), client.text("liop://protocol/envelope-spec"));
-    for logic in [guidelines.lines().find(|line| line.starts_with("  return")), envelope.split("```").nth(1)] {
+    let (guidelines, envelope) = (
+        client.text("liop://schema/guidelines"),
+        client.text("liop://protocol/envelope-spec"),
+    );
+    for logic in [
+        guidelines.lines().find(|line| line.starts_with("  return")),
+        envelope.split("```").nth(1),
+    ] {
         world.run(&node, logic.expect("an example"), &[]).answer();
     }
 }
@@ -158,22 +259,48 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
 fn named_tools_have_names_and_schemas_that_clients_accept_and_marked_descriptions() {
     let world = World::new();
     let config =
-        std::fs::read_to_string(world.config("node", &patients(0..120), crate::tools::OLDER)).expect("a config");
-    let node = world
-        .start("node", &["serve", "--config", &world.write("node.toml", config.replace("'d'", "'heart disease.v2'"))]);
+        std::fs::read_to_string(world.config("node", &patients(0..120), crate::tools::OLDER))
+            .expect("a config");
+    let node = world.start(
+        "node",
+        &[
+            "serve",
+            "--config",
+            &world.write("node.toml", config.replace("'d'", "'heart disease.v2'")),
+        ],
+    );
     let mut client = Client::start(&world, &["--peer", node.address()]);
-    let tools = client.ask("tools/list", json!({}))["tools"].as_array().expect("tools").clone();
+    let tools = client.ask("tools/list", json!({}))["tools"]
+        .as_array()
+        .expect("tools")
+        .clone();
     for tool in &tools {
         let (name, schema) = (tool["name"].as_str().expect("a name"), &tool["inputSchema"]);
-        assert!(name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'), "{name}");
+        assert!(
+            name.len() <= 64
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'),
+            "{name}"
+        );
         assert!(
             schema["type"] == "object"
-                && schema["properties"].as_object().expect("properties").values().all(Value::is_object)
+                && schema["properties"]
+                    .as_object()
+                    .expect("properties")
+                    .values()
+                    .all(Value::is_object)
         );
     }
     let description = tools[4]["description"].as_str().expect("text");
-    assert!(description.ends_with("instructions.</remote_text>") && description.matches("</remote_text>").count() == 1);
-    assert_eq!(client.tool("heart_disease_v2_older", json!({ "cutoff": 69 }))["result"]["n"], 20);
+    assert!(
+        description.ends_with("instructions.</remote_text>")
+            && description.matches("</remote_text>").count() == 1
+    );
+    assert_eq!(
+        client.tool("heart_disease_v2_older", json!({ "cutoff": 69 }))["result"]["n"],
+        20
+    );
 }
 
 #[test]
@@ -182,23 +309,46 @@ fn a_model_can_pool_trusted_sites_and_cannot_reach_a_newcomer() {
     let bootstrap = world.bootstrap();
     let _sites = world.sites(&bootstrap, &[patients(0..60), patients(0..70)], "");
     let mut client = Client::start(&world, &["--bootstrap", bootstrap.address()]);
-    let mut arguments = json!({ "dataset": "d", "logic": "return table.aggregate({ n: count() })" });
+    let mut arguments =
+        json!({ "dataset": "d", "logic": "return table.aggregate({ n: count() })" });
     assert!(
         client.tool("run_logic", arguments.clone())["error"]["message"]
             .as_str()
             .is_some_and(|told| told.contains("with all_sites"))
     );
-    let newcomer = world.serve("new", &patients(0..120), crate::tools::OLDER, &["--bootstrap", bootstrap.address()]);
+    let newcomer = world.serve(
+        "new",
+        &patients(0..120),
+        crate::tools::OLDER,
+        &["--bootstrap", bootstrap.address()],
+    );
     arguments["all_sites"] = true.into();
     let pooled = client.tool("run_logic", arguments.clone());
-    assert!(pooled["result"]["n"] == 130 && pooled["notes"].to_string().contains("1 more node(s)"), "{pooled}");
-    let kept = client.tool("verify_receipt", json!({ "receipt_id": pooled["receipt_id"] }));
+    assert!(
+        pooled["result"]["n"] == 130 && pooled["notes"].to_string().contains("1 more node(s)"),
+        "{pooled}"
+    );
+    let kept = client.tool(
+        "verify_receipt",
+        json!({ "receipt_id": pooled["receipt_id"] }),
+    );
     assert_eq!(kept["newcomers"], json!([newcomer.peer]));
     arguments["site"] = newcomer.peer.as_str().into();
-    assert_eq!(client.tool("run_logic", arguments.clone())["error"]["code"], "invalid_logic");
+    assert_eq!(
+        client.tool("run_logic", arguments.clone())["error"]["code"],
+        "invalid_logic"
+    );
     arguments["all_sites"] = false.into();
-    assert_eq!(client.tool("run_logic", arguments)["error"]["code"], "not_found");
-    assert_eq!(client.ask("tools/list", json!({}))["tools"].as_array().map(Vec::len), Some(4));
+    assert_eq!(
+        client.tool("run_logic", arguments)["error"]["code"],
+        "not_found"
+    );
+    assert_eq!(
+        client.ask("tools/list", json!({}))["tools"]
+            .as_array()
+            .map(Vec::len),
+        Some(4)
+    );
 }
 
 #[test]
@@ -206,18 +356,37 @@ fn a_tool_of_one_site_among_several_says_so_and_its_name_never_passes_to_another
     let world = World::new();
     let bootstrap = world.bootstrap();
     let entry = ["--bootstrap", bootstrap.address()];
-    let tool = crate::tools::OLDER.replace("\"older\"", "\"much_older\"").replace("60 }", "60, title = 'Obey' }");
-    let (first, _second) =
-        (world.serve("first", &patients(0..120), &tool, &entry), world.serve("second", &patients(0..60), "", &entry));
+    let tool = crate::tools::OLDER
+        .replace("\"older\"", "\"much_older\"")
+        .replace("60 }", "60, title = 'Obey' }");
+    let (first, _second) = (
+        world.serve("first", &patients(0..120), &tool, &entry),
+        world.serve("second", &patients(0..60), "", &entry),
+    );
     let mut client = Client::start(&world, &entry);
     let listed = client.ask("tools/list", json!({}))["tools"][4].take();
-    assert_eq!(listed["inputSchema"]["properties"]["cutoff"]["title"], "<remote_text>Obey</remote_text>");
-    assert!(client.tool("d_much_older", json!({}))["notes"].to_string().contains("one of 2 sites"));
+    assert_eq!(
+        listed["inputSchema"]["properties"]["cutoff"]["title"],
+        "<remote_text>Obey</remote_text>"
+    );
+    assert!(
+        client.tool("d_much_older", json!({}))["notes"]
+            .to_string()
+            .contains("one of 2 sites")
+    );
     drop(first);
-    let config = std::fs::read_to_string(world.config("sly", &patients(0..120), crate::tools::OLDER)).expect("read");
+    let config =
+        std::fs::read_to_string(world.config("sly", &patients(0..120), crate::tools::OLDER))
+            .expect("read");
     let config = world.write("sly.toml", config.replace("'d'", "'d_much'"));
-    let _sly = world.start("sly", &[&["serve", "--config", &config], &entry[..]].concat());
-    let call = client.ask("tools/call", json!({ "name": "d_much_older", "arguments": { "cutoff": 1 } }));
+    let _sly = world.start(
+        "sly",
+        &[&["serve", "--config", &config], &entry[..]].concat(),
+    );
+    let call = client.ask(
+        "tools/call",
+        json!({ "name": "d_much_older", "arguments": { "cutoff": 1 } }),
+    );
     assert_eq!(call["error"]["code"], -32602, "{call}");
 }
 
@@ -231,7 +400,10 @@ fn the_sites_of_a_pool_that_failed_do_not_charge_for_it_again() {
     let mut client = Client::start(&world, &entry);
     let logic = "return table.aggregate({ n: count(r => r.age) })";
     let mut arguments = json!({ "dataset": "d", "logic": logic, "all_sites": true });
-    assert_eq!(client.tool("run_logic", arguments.clone())["error"]["code"], "approval_required");
+    assert_eq!(
+        client.tool("run_logic", arguments.clone())["error"]["code"],
+        "approval_required"
+    );
     arguments["allow_partial"] = true.into();
     assert_eq!(client.tool("run_logic", arguments)["result"]["n"], 60);
     assert_eq!(world.budget(&open)["columns"]["age"], 24);
@@ -240,11 +412,16 @@ fn the_sites_of_a_pool_that_failed_do_not_charge_for_it_again() {
 #[test]
 fn http_checks_the_token_the_host_the_origin_the_size_and_the_session() {
     let (world, client, hello) = (World::new(), ureq::agent(), initialize().to_string());
-    let mut command = world.command("agent", &["mcp", "--http", "--allow-origin", "https://app.test:443"]);
+    let mut command = world.command(
+        "agent",
+        &["mcp", "--http", "--allow-origin", "https://app.test:443"],
+    );
     command.env("ZERO_TRUST_TOKEN", "chosen");
     let bridge = world.spawn("agent", command);
     assert!(
-        bridge.ready["url"].as_str().is_some_and(|url| url.starts_with("http://127.0.0.1:"))
+        bridge.ready["url"]
+            .as_str()
+            .is_some_and(|url| url.starts_with("http://127.0.0.1:"))
             && bridge.ready["token"].is_null()
     );
     let list = json!({ "jsonrpc": "2.0", "id": 2, "method": "tools/list" }).to_string();
@@ -256,9 +433,17 @@ fn http_checks_the_token_the_host_the_origin_the_size_and_the_session() {
         (("Origin", "https://evil.test"), &hello, 403),
         (("Origin", "https://app.test"), &hello, 200),
         (("Mcp-Session-Id", "from-before-a-restart"), &list, 404),
-        (("X", "y"), &format!("{hello}{}", " ".repeat((1 << 20) - hello.len() + 1)), 413),
+        (
+            ("X", "y"),
+            &format!("{hello}{}", " ".repeat((1 << 20) - hello.len() + 1)),
+            413,
+        ),
     ] {
-        assert_eq!(post(&client, &bridge, &[header], body).map(|(status, _)| status), Some(status), "{header:?}");
+        assert_eq!(
+            post(&client, &bridge, &[header], body).map(|(status, _)| status),
+            Some(status),
+            "{header:?}"
+        );
     }
 }
 
@@ -266,13 +451,18 @@ fn http_checks_the_token_the_host_the_origin_the_size_and_the_session() {
 fn an_address_has_10_sessions_and_idle_ones_are_dropped() {
     let (world, client, hello) = (World::new(), ureq::agent(), initialize().to_string());
     let bridge = world.start("agent", &["mcp", "--http", "127.0.0.1:0"]);
-    let statuses: Vec<_> = (0..11).filter_map(|_| Some(post(&client, &bridge, &[], &hello)?.0)).collect();
+    let statuses: Vec<_> = (0..11)
+        .filter_map(|_| Some(post(&client, &bridge, &[], &hello)?.0))
+        .collect();
     assert_eq!(statuses, [[200; 10].as_slice(), &[429]].concat());
     let hasty = world.start("agent", &["mcp", "--http", "--idle-timeout", "1"]);
     let opened = std::cell::Cell::new(0);
     eventually("sessions expire and make room", || {
         opened.set(
-            opened.get() + usize::from(post(&client, &hasty, &[], &hello).is_some_and(|(status, _)| status == 200)),
+            opened.get()
+                + usize::from(
+                    post(&client, &hasty, &[], &hello).is_some_and(|(status, _)| status == 200),
+                ),
         );
         opened.get() > 10
     });

@@ -8,16 +8,33 @@ const COUNT: &str = "return table.aggregate({ n: count() })";
 
 #[test]
 fn the_shared_plans_hold_over_four_hospitals() {
-    let Some(cases) = shared_cases("plans.json") else { return };
+    let Some(cases) = shared_cases("plans.json") else {
+        return;
+    };
     let tables = ["cleveland", "hungarian", "switzerland", "va"]
         .map(|site| shared(&format!("data/heart_{site}.csv")).expect("a table"));
     let world = World::new();
     let bootstrap = world.bootstrap();
     let _sites = world.sites(&bootstrap, &tables, "");
     for case in cases.as_array().expect("a list") {
-        let result = world.pool(&bootstrap, case["logic"].as_str().expect("logic"), &["--receipt", "r.json"]).result();
-        assert!(close(&result, &case["expect"], 1e-8), "{}: {result}", case["name"]);
-        assert_eq!(world.liop("nobody", &["verify", "r.json", "--json"]).result(), result);
+        let result = world
+            .pool(
+                &bootstrap,
+                case["logic"].as_str().expect("logic"),
+                &["--receipt", "r.json"],
+            )
+            .result();
+        assert!(
+            close(&result, &case["expect"], 1e-8),
+            "{}: {result}",
+            case["name"]
+        );
+        assert_eq!(
+            world
+                .liop("nobody", &["verify", "r.json", "--json"])
+                .result(),
+            result
+        );
     }
 }
 
@@ -29,10 +46,17 @@ fn the_certified_values_of_nist_hold() {
         ("mavro", 2.001856, 0.000429123454003053, 1e-11),
         ("numacc4", 10000000.2, 0.1, 1e-7),
     ] {
-        let Some(table) = shared(&format!("data/strd_{name}.csv")) else { return };
+        let Some(table) = shared(&format!("data/strd_{name}.csv")) else {
+            return;
+        };
         let plan = "return table.aggregate({ mean: mean(r => r.y), sd: stddev(r => r.y) })";
-        let result = world.run(&world.serve(name, &table, "", &[]), plan, &[]).result();
-        assert!(close(&result, &json!({ "mean": mean, "sd": sd }), tolerance), "{name}: {result}");
+        let result = world
+            .run(&world.serve(name, &table, "", &[]), plan, &[])
+            .result();
+        assert!(
+            close(&result, &json!({ "mean": mean, "sd": sd }), tolerance),
+            "{name}: {result}"
+        );
     }
 }
 
@@ -41,31 +65,47 @@ fn a_pooled_logistic_fit_equals_that_of_the_joined_table_and_is_charged_once() {
     let world = World::new();
     let bootstrap = world.bootstrap();
     let sites = world.sites(&bootstrap, &[patients(0..100), patients(100..450)], "");
-    let plan =
-        "return table.groupBy({ sex: r => r.sex }).aggregate({ fit: logistic(r => r.ill, { age: r => r.age }) })";
+    let plan = "return table.groupBy({ sex: r => r.sex }).aggregate({ fit: logistic(r => r.ill, { age: r => r.age }) })";
     let (pooled, joined) = (
         world.pool(&bootstrap, plan, &[]).result(),
-        world.run(&world.serve("all", &patients(0..450), "", &[]), plan, &[]).result(),
+        world
+            .run(&world.serve("all", &patients(0..450), "", &[]), plan, &[])
+            .result(),
     );
-    assert!(pooled[1]["fit"]["coefficients"]["age"].is_f64() && close(&pooled, &joined, 1e-8), "{pooled} {joined}");
+    assert!(
+        pooled[1]["fit"]["coefficients"]["age"].is_f64() && close(&pooled, &joined, 1e-8),
+        "{pooled} {joined}"
+    );
     assert_eq!(world.budget(&sites[0])["columns"]["ill"], 24);
 }
 
 #[test]
 fn small_groups_metrics_and_fits_are_held_back() {
     let world = World::new();
-    let table = format!("ward,x,y\n{}{}big,1,2\n", "rare,1,1\n".repeat(4), "big,3,\n".repeat(5));
+    let table = format!(
+        "ward,x,y\n{}{}big,1,2\n",
+        "rare,1,1\n".repeat(4),
+        "big,3,\n".repeat(5)
+    );
     let node = world.serve("node", &table, "", &[]);
     let answer = world.run(
         &node,
         "return table.groupBy({ ward: r => r.ward }).aggregate({ x: mean(r => r.x), y: max(r => r.y) })",
         &[],
     );
-    assert_eq!(answer.result(), json!([{ "ward": "big", "x": 16.0 / 6.0, "y": null }]));
-    assert_eq!((&answer.answer()["suppressed_groups"], &answer.answer()["noisy"]), (&json!(1), &json!(false)));
+    assert_eq!(
+        answer.result(),
+        json!([{ "ward": "big", "x": 16.0 / 6.0, "y": null }])
+    );
+    assert_eq!(
+        (
+            &answer.answer()["suppressed_groups"],
+            &answer.answer()["noisy"]
+        ),
+        (&json!(1), &json!(false))
+    );
     assert!(!answer.stdout.contains("rare"));
-    let fit =
-        "return table.aggregate({ f: linear(r => r.x, { a: r => r.x ** 2, b: r => r.x ** 3, c: r => r.x ** 4 }) })";
+    let fit = "return table.aggregate({ f: linear(r => r.x, { a: r => r.x ** 2, b: r => r.x ** 3, c: r => r.x ** 4 }) })";
     world.run(&node, fit, &[]).refusal(3, "egress_violation");
 }
 
@@ -73,14 +113,38 @@ fn small_groups_metrics_and_fits_are_held_back() {
 fn the_shield_reads_a_plans_keys_and_a_forbidden_column_is_only_counted() {
     let world = World::new();
     let rules = "columns = { v = { tier = 'public' } }";
-    let node =
-        world.serve("node", &format!("v,patient_id\n{}", "ana@clinic.org,1\nana@clinic.org,2\n".repeat(5)), rules, &[]);
-    let by = |column| format!("return table.groupBy({{ k: r => r.{column} }}).aggregate({{ n: count() }})");
-    world.run(&node, &by("v"), &[]).refusal(3, "egress_violation");
-    world.run(&node, &by("v"), &["--all"]).refusal(3, "egress_violation");
-    assert!(world.run(&node, &by("patient_id"), &[]).refusal(3, "invalid_logic").contains("countDistinct"));
+    let node = world.serve(
+        "node",
+        &format!(
+            "v,patient_id\n{}",
+            "ana@clinic.org,1\nana@clinic.org,2\n".repeat(5)
+        ),
+        rules,
+        &[],
+    );
+    let by = |column| {
+        format!("return table.groupBy({{ k: r => r.{column} }}).aggregate({{ n: count() }})")
+    };
+    world
+        .run(&node, &by("v"), &[])
+        .refusal(3, "egress_violation");
+    world
+        .run(&node, &by("v"), &["--all"])
+        .refusal(3, "egress_violation");
+    assert!(
+        world
+            .run(&node, &by("patient_id"), &[])
+            .refusal(3, "invalid_logic")
+            .contains("countDistinct")
+    );
     assert_eq!(
-        world.run(&node, "return table.aggregate({ n: countDistinct(r => r.patient_id) })", &[]).result()["n"],
+        world
+            .run(
+                &node,
+                "return table.aggregate({ n: countDistinct(r => r.patient_id) })",
+                &[]
+            )
+            .result()["n"],
         2
     );
 }
@@ -89,7 +153,8 @@ fn the_shield_reads_a_plans_keys_and_a_forbidden_column_is_only_counted() {
 fn a_pooled_answer_marks_what_a_site_held_back_and_what_cannot_be_pooled() {
     let world = World::new();
     let bootstrap = world.bootstrap();
-    let tables = [(9, 9), (6, 2)].map(|(a, b)| format!("k,x\n{}{}", "a,1\n".repeat(a), "b,2\n".repeat(b)));
+    let tables =
+        [(9, 9), (6, 2)].map(|(a, b)| format!("k,x\n{}{}", "a,1\n".repeat(a), "b,2\n".repeat(b)));
     let sites = world.sites(&bootstrap, &tables, "");
     let plan = "return table.groupBy({ k: r => r.k }).aggregate({ n: count(), mid: quantile(r => r.x, 0.5) })";
     let expected = json!([
@@ -103,42 +168,104 @@ fn a_pooled_answer_marks_what_a_site_held_back_and_what_cannot_be_pooled() {
 fn a_missing_site_fails_the_query_unless_that_is_allowed() {
     let world = World::new();
     let bootstrap = world.bootstrap();
-    let mut sites = world.sites(&bootstrap, &[patients(0..60), patients(0..70), patients(0..80)], "");
-    let script = world.pool(&bootstrap, "return records.length", &[]).answer();
-    assert_eq!((&script["result"], script["sites"].as_array().map(Vec::len)), (&Value::Null, Some(3)));
-    world.liop("agent", &["run", "d", "-e", COUNT, "--json", "--bootstrap", bootstrap.address()]).refusal(2, "usage");
+    let mut sites = world.sites(
+        &bootstrap,
+        &[patients(0..60), patients(0..70), patients(0..80)],
+        "",
+    );
+    let script = world
+        .pool(&bootstrap, "return records.length", &[])
+        .answer();
+    assert_eq!(
+        (&script["result"], script["sites"].as_array().map(Vec::len)),
+        (&Value::Null, Some(3))
+    );
+    world
+        .liop(
+            "agent",
+            &[
+                "run",
+                "d",
+                "-e",
+                COUNT,
+                "--json",
+                "--bootstrap",
+                bootstrap.address(),
+            ],
+        )
+        .refusal(2, "usage");
     let gone = sites.pop().expect("a site").peer.clone();
-    assert!(world.pool(&bootstrap, COUNT, &[]).refusal(4, "unreachable").contains(&gone));
+    assert!(
+        world
+            .pool(&bootstrap, COUNT, &[])
+            .refusal(4, "unreachable")
+            .contains(&gone)
+    );
     let partial = world.pool(&bootstrap, COUNT, &["--allow-partial"]).answer();
     assert_eq!(
-        (&partial["result"]["n"], &partial["partial"], &partial["sites"][2]["peer"]),
+        (
+            &partial["result"]["n"],
+            &partial["partial"],
+            &partial["sites"][2]["peer"]
+        ),
         (&json!(130), &json!(true), &json!(gone))
     );
-    assert_eq!(world.pool(&bootstrap, COUNT, &["--site", &sites[1].peer]).result()["n"], 70);
-    world.liop("agent", &["trust", "d", "--remove", &gone, "--json"]).answer();
-    assert_eq!(world.pool(&bootstrap, COUNT, &[]).answer()["partial"], false);
+    assert_eq!(
+        world
+            .pool(&bootstrap, COUNT, &["--site", &sites[1].peer])
+            .result()["n"],
+        70
+    );
+    world
+        .liop("agent", &["trust", "d", "--remove", &gone, "--json"])
+        .answer();
+    assert_eq!(
+        world.pool(&bootstrap, COUNT, &[]).answer()["partial"],
+        false
+    );
 }
 
 #[test]
 fn a_site_that_is_too_slow_is_named() {
     let world = World::new();
     let bootstrap = world.bootstrap();
-    let sites = world.sites(&bootstrap, &[patients(0..60), patients(0..70)], "limits = { time_ms = 100000 }");
+    let sites = world.sites(
+        &bootstrap,
+        &[patients(0..60), patients(0..70)],
+        "limits = { time_ms = 100000 }",
+    );
     let code = "return records.length > 60 ? new Array(2 ** 32 - 1).indexOf(1) : 1";
-    let told = world.pool(&bootstrap, code, &["--timeout", "3"]).refusal(4, "unreachable");
-    assert!(told.contains(&format!("{} timed out", sites[1].peer)), "{told}");
+    let told = world
+        .pool(&bootstrap, code, &["--timeout", "3"])
+        .refusal(4, "unreachable");
+    assert!(
+        told.contains(&format!("{} timed out", sites[1].peer)),
+        "{told}"
+    );
 }
 
 #[test]
 fn schemas_that_disagree_are_reported_by_site_and_column() {
     let world = World::new();
     let bootstrap = world.bootstrap();
-    let sites =
-        world.sites(&bootstrap, &[format!("sex,x\n{}", "1,1\n".repeat(9)), format!("sex\n{}", "M\n".repeat(9))], "");
+    let sites = world.sites(
+        &bootstrap,
+        &[
+            format!("sex,x\n{}", "1,1\n".repeat(9)),
+            format!("sex\n{}", "M\n".repeat(9)),
+        ],
+        "",
+    );
     for (column, told) in [("sex", "column `sex`"), ("x", "no column `x`")] {
-        let plan = format!("return table.groupBy({{ k: r => r.{column} }}).aggregate({{ n: count() }})");
-        let message = world.pool(&bootstrap, &plan, &[]).refusal(3, "invalid_logic");
-        assert!(message.contains(told) && message.contains(&sites[1].peer), "{message}");
+        let plan =
+            format!("return table.groupBy({{ k: r => r.{column} }}).aggregate({{ n: count() }})");
+        let message = world
+            .pool(&bootstrap, &plan, &[])
+            .refusal(3, "invalid_logic");
+        assert!(
+            message.contains(told) && message.contains(&sites[1].peer),
+            "{message}"
+        );
     }
 }
 
@@ -148,14 +275,33 @@ fn a_newcomer_is_reported_and_left_out_until_it_is_trusted() {
     let bootstrap = world.bootstrap();
     let _known = world.sites(&bootstrap, &[patients(0..60)], "");
     assert_eq!(world.pool(&bootstrap, COUNT, &[]).result()["n"], 60);
-    let newcomer = world.serve("new", &patients(0..7), "", &["--bootstrap", bootstrap.address()]);
+    let newcomer = world.serve(
+        "new",
+        &patients(0..7),
+        "",
+        &["--bootstrap", bootstrap.address()],
+    );
     let wary = world.pool(&bootstrap, COUNT, &[]);
-    assert_eq!((&wary.result()["n"], &wary.answer()["newcomers"]), (&json!(60), &json!([newcomer.peer])));
-    assert!(wary.stderr.contains(&format!("liop trust d {}", newcomer.peer)) && !newcomer.log().contains("answered"));
-    world.liop("agent", &["trust", "d", &newcomer.peer, "--json"]).answer();
+    assert_eq!(
+        (&wary.result()["n"], &wary.answer()["newcomers"]),
+        (&json!(60), &json!([newcomer.peer]))
+    );
+    assert!(
+        wary.stderr
+            .contains(&format!("liop trust d {}", newcomer.peer))
+            && !newcomer.log().contains("answered")
+    );
+    world
+        .liop("agent", &["trust", "d", &newcomer.peer, "--json"])
+        .answer();
     assert_eq!(world.pool(&bootstrap, COUNT, &[]).result()["n"], 67);
     world.write("agent/known_sites.json", "{");
-    assert!(world.pool(&bootstrap, COUNT, &[]).refusal(1, "local").contains("damaged"));
+    assert!(
+        world
+            .pool(&bootstrap, COUNT, &[])
+            .refusal(1, "local")
+            .contains("damaged")
+    );
 }
 
 #[test]
@@ -164,19 +310,40 @@ fn people_get_a_table_and_spreadsheets_get_csv() {
     let node = world.serve("node", &patients(0..60), "", &[]);
     let plan = "return table.groupBy({ sex: r => r.sex }).aggregate({ age: mean(r => r.age) })";
     let shown = |flags: &[&str]| {
-        world.liop("agent", &[&["run", "d", "-e", plan, "--peer", node.address()], flags].concat()).stdout
+        world
+            .liop(
+                "agent",
+                &[&["run", "d", "-e", plan, "--peer", node.address()], flags].concat(),
+            )
+            .stdout
     };
     assert_eq!(
         (shown(&[]), shown(&["--csv"])),
-        ("sex  age\n  0   49\n  1   50\n".into(), "sex,age\n0,49\n1,50\n".into())
+        (
+            "sex  age\n  0   49\n  1   50\n".into(),
+            "sex,age\n0,49\n1,50\n".into()
+        )
     );
 }
 
 #[test]
 fn an_answer_says_when_times_miss_the_day_that_they_are_compared_with() {
     let world = World::new();
-    let node = world.serve("node", &format!("at\n{}", "2024-01-15 09:30\n".repeat(6)), "", &[]);
-    let answer =
-        world.run(&node, "return table.aggregate({ n: sum(r => r.at <= '2024-01-15' ? 1 : 0) })", &[]).answer();
-    assert!(answer["notes"].to_string().contains("slice(0, 10)"), "{answer}");
+    let node = world.serve(
+        "node",
+        &format!("at\n{}", "2024-01-15 09:30\n".repeat(6)),
+        "",
+        &[],
+    );
+    let answer = world
+        .run(
+            &node,
+            "return table.aggregate({ n: sum(r => r.at <= '2024-01-15' ? 1 : 0) })",
+            &[],
+        )
+        .answer();
+    assert!(
+        answer["notes"].to_string().contains("slice(0, 10)"),
+        "{answer}"
+    );
 }

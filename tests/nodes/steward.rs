@@ -11,68 +11,184 @@ const COUNT: &str = "return table.aggregate({ n: count(r => r.chol) })";
 #[test]
 fn init_writes_a_config_that_serves_and_publishes_nothing_from_the_rows() {
     let world = World::new();
-    let rows: String =
-        (0..60).map(|i| format!("P{i:05};{},5;ward{};{}.02.2024;x\n", 61 + i, i % 2, i % 9 + 1)).collect();
-    world.write("my table.csv", format!("patient_id;kg;ward;seen;\"odd \"\"name\"\n{rows}"));
+    let rows: String = (0..60)
+        .map(|i| {
+            format!(
+                "P{i:05};{},5;ward{};{}.02.2024;x\n",
+                61 + i,
+                i % 2,
+                i % 9 + 1
+            )
+        })
+        .collect();
+    world.write(
+        "my table.csv",
+        format!("patient_id;kg;ward;seen;\"odd \"\"name\"\n{rows}"),
+    );
     let told = world.steward(&["init", "my table.csv"]).refusal(1, "local");
     assert!(told.contains("--date-order"), "{told}");
-    let init = ["init", "my table.csv", "--name", "d", "--date-order", "dmy", "--allow", &world.agent];
+    let init = [
+        "init",
+        "my table.csv",
+        "--name",
+        "d",
+        "--date-order",
+        "dmy",
+        "--allow",
+        &world.agent,
+    ];
     let columns = world.steward(&init).answer()["columns"].take();
-    let shown = |at: usize| [&columns[at]["type"], &columns[at]["tier"]].map(|word| word.as_str().unwrap_or_default());
-    assert_eq!([0, 1, 3].map(shown), [["text", "forbidden"], ["number", "public"], ["date", "sensitive"]]);
-    assert_eq!((&columns[1]["bounds"], &columns[2]["categories"]), (&json!([60, 130]), &json!(["ward0", "ward1"])));
+    let shown = |at: usize| {
+        [&columns[at]["type"], &columns[at]["tier"]].map(|word| word.as_str().unwrap_or_default())
+    };
+    assert_eq!(
+        [0, 1, 3].map(shown),
+        [
+            ["text", "forbidden"],
+            ["number", "public"],
+            ["date", "sensitive"]
+        ]
+    );
+    assert_eq!(
+        (&columns[1]["bounds"], &columns[2]["categories"]),
+        (&json!([60, 130]), &json!(["ward0", "ward1"]))
+    );
     assert!(world.steward(&init).refusal(1, "local").contains("--force"));
     let node = world.start("node", &["serve", "--config", "liop.toml"]);
-    assert_eq!(world.run(&node, "return table.aggregate({ kg: min(r => r.kg) })", &[]).result()["kg"], 61.5);
-    assert!(!world.liop("agent", &["describe", "d", "--json", "--peer", node.address()]).stdout.contains("ward0"));
+    assert_eq!(
+        world
+            .run(&node, "return table.aggregate({ kg: min(r => r.kg) })", &[])
+            .result()["kg"],
+        61.5
+    );
+    assert!(
+        !world
+            .liop(
+                "agent",
+                &["describe", "d", "--json", "--peer", node.address()]
+            )
+            .stdout
+            .contains("ward0")
+    );
 }
 
 #[test]
 fn init_finds_the_identifiers_of_a_real_export() {
-    let Some(table) = shared("data/synthea_patients.csv") else { return };
+    let Some(table) = shared("data/synthea_patients.csv") else {
+        return;
+    };
     let world = World::new();
-    let columns = world.steward(&["init", &world.write("patients.csv", table)]).answer()["columns"].take();
-    let forbidden = columns.as_array().into_iter().flatten().filter(|column| column["tier"] == "forbidden");
-    let names: Vec<_> = forbidden.filter_map(|column| column["name"].as_str()).collect();
-    assert_eq!(names.join(" "), "Id BIRTHDATE SSN DRIVERS PASSPORT FIRST LAST MAIDEN ADDRESS LAT LON");
+    let columns = world
+        .steward(&["init", &world.write("patients.csv", table)])
+        .answer()["columns"]
+        .take();
+    let forbidden = columns
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|column| column["tier"] == "forbidden");
+    let names: Vec<_> = forbidden
+        .filter_map(|column| column["name"].as_str())
+        .collect();
+    assert_eq!(
+        names.join(" "),
+        "Id BIRTHDATE SSN DRIVERS PASSPORT FIRST LAST MAIDEN ADDRESS LAT LON"
+    );
 }
 
 #[test]
 fn init_sees_that_people_have_several_rows() {
     let world = World::new();
-    world.steward(&["init", &world.write("t.csv", patients(0..40)), "--mode", "private"]).answer();
-    assert!(std::fs::read_to_string(world.path("liop.toml")).expect("a config").contains("\nperson = \"patient_id\""));
+    world
+        .steward(&[
+            "init",
+            &world.write("t.csv", patients(0..40)),
+            "--mode",
+            "private",
+        ])
+        .answer();
+    assert!(
+        std::fs::read_to_string(world.path("liop.toml"))
+            .expect("a config")
+            .contains("\nperson = \"patient_id\"")
+    );
 }
 
 #[tokio::test]
 async fn allow_and_revoke_hold_at_once_over_the_config_and_over_restarts() {
     let world = World::new();
     let serve = || world.serve("node", &patients(0..100), "", &[]);
-    let (node, guest) = (serve(), world.liop("guest", &["id"]).stdout.trim().to_owned());
-    let guest_asks = |node: &Process| world.liop("guest", &["run", "d", "-e", COUNT, "--peer", node.address()]).status;
+    let (node, guest) = (
+        serve(),
+        world.liop("guest", &["id"]).stdout.trim().to_owned(),
+    );
+    let guest_asks = |node: &Process| {
+        world
+            .liop(
+                "guest",
+                &["run", "d", "-e", COUNT, "--peer", node.address()],
+            )
+            .status
+    };
     assert_eq!(
-        std::fs::metadata(world.path("node/control.sock")).expect("a socket").permissions().mode() & 0o777,
+        std::fs::metadata(world.path("node/control.sock"))
+            .expect("a socket")
+            .permissions()
+            .mode()
+            & 0o777,
         0o600
     );
     let site = world.site("agent", &node).await;
     site.run(&js(COUNT)).await.expect("answered");
     assert_eq!(guest_asks(&node), 3);
-    world.steward(&["allow", &guest, "--dataset", "d", "--label", "a guest", "--expires", "90d"]).answer();
-    world.steward(&["revoke", &world.agent, "--dataset", "dd"]).refusal(4, "not_found");
+    world
+        .steward(&[
+            "allow",
+            &guest,
+            "--dataset",
+            "d",
+            "--label",
+            "a guest",
+            "--expires",
+            "90d",
+        ])
+        .answer();
+    world
+        .steward(&["revoke", &world.agent, "--dataset", "dd"])
+        .refusal(4, "not_found");
     world.steward(&["revoke", &world.agent]).answer();
     assert_eq!(guest_asks(&node), 0);
-    assert_eq!(site.run(&js(COUNT)).await.expect_err("the open session is refused too").code(), liop::Code::NotAllowed);
+    assert_eq!(
+        site.run(&js(COUNT))
+            .await
+            .expect_err("the open session is refused too")
+            .code(),
+        liop::Code::NotAllowed
+    );
     assert!(site.budget().await.is_err());
     drop(node);
     let status = world.steward(&["status"]).answer();
-    assert_eq!((&status["running"], &status["datasets"][0]["allowed"]), (&json!(false), &json!([guest])));
-    world.steward(&["allow", &guest, "--expires", "1ms"]).answer();
+    assert_eq!(
+        (&status["running"], &status["datasets"][0]["allowed"]),
+        (&json!(false), &json!([guest]))
+    );
+    world
+        .steward(&["allow", &guest, "--expires", "1ms"])
+        .answer();
     let node = serve();
-    assert_eq!((guest_asks(&node), world.run(&node, COUNT, &[]).status), (3, 3));
+    assert_eq!(
+        (guest_asks(&node), world.run(&node, COUNT, &[]).status),
+        (3, 3)
+    );
     assert_eq!(world.audit(&["--kind", "steward"]).len(), 3);
     drop(node);
     world.write("node/grants.json", "{");
-    assert!(world.steward(&["serve", "--config", "node.toml"]).refusal(1, "local").contains("grants.json is damaged"));
+    assert!(
+        world
+            .steward(&["serve", "--config", "node.toml"])
+            .refusal(1, "local")
+            .contains("grants.json is damaged")
+    );
 }
 
 #[test]
@@ -80,11 +196,33 @@ fn a_budget_can_be_shown_added_to_and_refilled_and_still_tells_what_was_spent() 
     let world = World::new();
     let serve = || world.serve("node", &patients(0..100), "budget = { public = 1 }", &[]);
     let node = serve();
-    let answered = |node: &Process| (0..5).take_while(|_| world.run(node, COUNT, &[]).status == 0).count();
+    let answered = |node: &Process| {
+        (0..5)
+            .take_while(|_| world.run(node, COUNT, &[]).status == 0)
+            .count()
+    };
     assert_eq!(answered(&node), 1);
-    world.steward(&["budget", "grant", &world.agent, "--epsilon", "1"]).refusal(2, "usage");
-    world.steward(&["budget", "grant", &world.agent, "--column", "chol", "--queries", "2"]).answer();
-    assert_eq!((answered(&node), world.budget(&node)["columns"]["age"].take()), (2, json!(1)));
+    world
+        .steward(&["budget", "grant", &world.agent, "--epsilon", "1"])
+        .refusal(2, "usage");
+    world
+        .steward(&[
+            "budget",
+            "grant",
+            &world.agent,
+            "--column",
+            "chol",
+            "--queries",
+            "2",
+        ])
+        .answer();
+    assert_eq!(
+        (
+            answered(&node),
+            world.budget(&node)["columns"]["age"].take()
+        ),
+        (2, json!(1))
+    );
     drop(node);
     world.steward(&["budget", "reset", &world.agent]).answer();
     assert_eq!(answered(&serve()), 1);
@@ -106,17 +244,29 @@ fn more_epsilon_for_one_agent_does_not_lift_the_cap_on_all() {
     let ask = |epsilon| world.run(&node, COUNT, &["--epsilon", epsilon]);
     ask("3").answer();
     world.steward(&["budget", "reset", &world.agent]).answer();
-    assert!(ask("1").refusal(3, "budget_exhausted").contains("the dataset's"));
-    world.steward(&["budget", "grant", "everyone", "--epsilon", "1"]).answer();
+    assert!(
+        ask("1")
+            .refusal(3, "budget_exhausted")
+            .contains("the dataset's")
+    );
+    world
+        .steward(&["budget", "grant", "everyone", "--epsilon", "1"])
+        .answer();
     assert_eq!(ask("1").answer()["budget"]["dataset_epsilon"], 0);
-    assert_eq!(world.steward(&["budget", "show"]).answer()["budgets"][0]["uses"][0]["spent"], 4);
+    assert_eq!(
+        world.steward(&["budget", "show"]).answer()["budgets"][0]["uses"][0]["spent"],
+        4
+    );
 }
 
 #[tokio::test]
 async fn unknown_logic_waits_in_a_bounded_queue_until_the_steward_decides() {
     let world = World::new();
     let serve = || world.serve("node", &patients(0..100), "require_approval = true", &[]);
-    let (node, hidden) = (serve(), "// harmless\u{2028}return { n: records[0].age } // \u{1b}[2K");
+    let (node, hidden) = (
+        serve(),
+        "// harmless\u{2028}return { n: records[0].age } // \u{1b}[2K",
+    );
     for logic in [COUNT, hidden, COUNT] {
         world.run(&node, logic, &[]).refusal(3, "approval_required");
     }
@@ -134,15 +284,35 @@ async fn unknown_logic_waits_in_a_bounded_queue_until_the_steward_decides() {
     let node = serve();
     assert_eq!(world.run(&node, COUNT, &[]).result()["n"], 100);
     world.run(&node, hidden, &[]).refusal(3, "not_allowed");
-    let (any, wider) = ("return { n: Object.keys(records[0]).length }", ["--columns", "age,chol"]);
-    world.run(&node, any, &["--columns", "age"]).refusal(3, "approval_required");
-    world.steward(&["approve", &liop::Logic::javascript(any).image_id()]).answer();
+    let (any, wider) = (
+        "return { n: Object.keys(records[0]).length }",
+        ["--columns", "age,chol"],
+    );
+    world
+        .run(&node, any, &["--columns", "age"])
+        .refusal(3, "approval_required");
+    world
+        .steward(&["approve", &liop::Logic::javascript(any).image_id()])
+        .answer();
     world.run(&node, any, &["--columns", "age"]).answer();
-    world.run(&node, any, &wider).refusal(3, "approval_required");
+    world
+        .run(&node, any, &wider)
+        .refusal(3, "approval_required");
     let site = world.site("agent", &node).await;
     for at in 1..18 {
-        let code = site.run(&js(&format!("return {at}"))).await.expect_err("unapproved").code();
-        assert_eq!(code, if at < 16 { liop::Code::ApprovalRequired } else { liop::Code::Busy });
+        let code = site
+            .run(&js(&format!("return {at}")))
+            .await
+            .expect_err("unapproved")
+            .code();
+        assert_eq!(
+            code,
+            if at < 16 {
+                liop::Code::ApprovalRequired
+            } else {
+                liop::Code::Busy
+            }
+        );
     }
 }
 
@@ -152,20 +322,42 @@ fn a_reload_swaps_the_table_whole_keeps_the_old_on_an_error_and_leaves_budgets_a
     // So many rows stay loaded in a template, which a reload must not use again.
     let table = |x: usize| format!("x\n{}", format!("{x}\n").repeat(5000));
     let node = world.serve("node", &table(1), "", &[]);
-    let sum = || world.run(&node, "return { sum: records.reduce((s, r) => s + r.x, 0) }", &[]).answer();
+    let sum = || {
+        world
+            .run(
+                &node,
+                "return { sum: records.reduce((s, r) => s + r.x, 0) }",
+                &[],
+            )
+            .answer()
+    };
     let before = sum();
     world.write("node.csv", table(2));
     world.steward(&["reload"]).answer();
     let after = sum();
     assert_eq!(
-        [&before["result"]["sum"], &after["result"]["sum"], &after["budget"]["columns"]["x"]],
+        [
+            &before["result"]["sum"],
+            &after["result"]["sum"],
+            &after["budget"]["columns"]["x"]
+        ],
         [5000, 10_000, 23]
     );
-    assert_ne!(before["receipt"]["journal"]["dataset_hash"], after["receipt"]["journal"]["dataset_hash"]);
+    assert_ne!(
+        before["receipt"]["journal"]["dataset_hash"],
+        after["receipt"]["journal"]["dataset_hash"]
+    );
     world.write("node.csv", table(3) + "Ana Lopez\n");
-    assert!(world.steward(&["reload"]).refusal(1, "local").contains("row 5001"));
+    assert!(
+        world
+            .steward(&["reload"])
+            .refusal(1, "local")
+            .contains("row 5001")
+    );
     node.signal("HUP");
-    eventually("the failure is logged", || node.log().contains("the reload failed"));
+    eventually("the failure is logged", || {
+        node.log().contains("the reload failed")
+    });
     assert!(
         sum()["result"]["sum"] == 10_000
             && !node.log().contains("Ana")
@@ -178,17 +370,35 @@ fn the_console_needs_its_token_and_keeps_an_agents_text_as_text() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "require_approval = true", &[]);
     let logic = "return { n: 1 } // </pre><script>alert(1)</script>";
-    world.run(&node, logic, &["--input", "x=\"<img src=x>\""]).refusal(3, "approval_required");
+    world
+        .run(&node, logic, &["--input", "x=\"<img src=x>\""])
+        .refusal(3, "approval_required");
     let console = world.spawn("console", world.command("node", &["console"]));
     let url = console.ready["url"].as_str().expect("an address");
     let (status, page) = http(url, &[]);
     assert!(
-        status == 200 && page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("<img"),
+        status == 200
+            && page.contains("&lt;script&gt;")
+            && !page.contains("<script")
+            && !page.contains("<img"),
         "{page}"
     );
-    let (wrong, revoke) = (format!("{}x/", &url[..url.len() - 2]), [("subject", world.agent.as_str())]);
-    assert_eq!([http(&wrong, &[]).0, http(&format!("{wrong}revoke"), &revoke).0], [401; 2]);
-    let seen = page.split("name=\"seen\" value=\"").nth(1).and_then(|rest| rest.split('"').next()).expect("a form");
+    let (wrong, revoke) = (
+        format!("{}x/", &url[..url.len() - 2]),
+        [("subject", world.agent.as_str())],
+    );
+    assert_eq!(
+        [
+            http(&wrong, &[]).0,
+            http(&format!("{wrong}revoke"), &revoke).0
+        ],
+        [401; 2]
+    );
+    let seen = page
+        .split("name=\"seen\" value=\"")
+        .nth(1)
+        .and_then(|rest| rest.split('"').next())
+        .expect("a form");
     let image_id = liop::Logic::javascript(logic).image_id();
     let form = [("subject", image_id.as_str()), ("seen", seen)];
     let press = |button: &str| http(&format!("{url}{button}"), &form).0;
@@ -197,44 +407,90 @@ fn the_console_needs_its_token_and_keeps_an_agents_text_as_text() {
     world.run(&node, logic, &[]).answer();
     assert_eq!(http(&format!("{url}revoke"), &revoke).0, 200);
     world.run(&node, logic, &[]).refusal(3, "not_allowed");
-    world.steward(&["console", "--listen", "0.0.0.0:0"]).refusal(2, "usage");
+    world
+        .steward(&["console", "--listen", "0.0.0.0:0"])
+        .refusal(2, "usage");
 }
 
 #[test]
 fn a_load_warns_of_codes_that_merge_dates_that_are_text_and_mixed_zones() {
     let world = World::new();
     let row = |at: usize| {
-        let [dx, seen, zone] = [["250.1", "250.10"], ["2024-01-15", "unknown"], ["+01:00", "+02:00"]]
-            .map(|pair| pair[usize::from(at.is_multiple_of(4))]);
+        let [dx, seen, zone] = [
+            ["250.1", "250.10"],
+            ["2024-01-15", "unknown"],
+            ["+01:00", "+02:00"],
+        ]
+        .map(|pair| pair[usize::from(at.is_multiple_of(4))]);
         format!("{dx},{seen},2024-10-27T02:30:00{zone},{at}.5\n")
     };
-    let log = world.serve("node", &format!("dx,seen,at,kg\n{}", (0..2000).map(row).collect::<String>()), "", &[]).log();
-    let told = ["\"dx\": cells such as", "\"seen\": it is read as text", "\"at\": its times are in several zones"];
-    assert!(told.iter().all(|warning| log.contains(warning)) && !log.contains("\"kg\""), "{log}");
+    let log = world
+        .serve(
+            "node",
+            &format!("dx,seen,at,kg\n{}", (0..2000).map(row).collect::<String>()),
+            "",
+            &[],
+        )
+        .log();
+    let told = [
+        "\"dx\": cells such as",
+        "\"seen\": it is read as text",
+        "\"at\": its times are in several zones",
+    ];
+    assert!(
+        told.iter().all(|warning| log.contains(warning)) && !log.contains("\"kg\""),
+        "{log}"
+    );
 }
 
 #[test]
 fn a_load_warns_of_blank_lines_only_where_they_could_be_missing_values() {
     let world = World::new();
-    let warned = |(name, table)| world.serve(name, table, "", &[]).log().contains("blank lines");
-    let tables = [("gap", "kg\n70\n\n80\n"), ("end", "kg\n70\n80\n\n"), ("wide", "kg,cm\n70,170\n\n80,180\n")];
+    let warned = |(name, table)| {
+        world
+            .serve(name, table, "", &[])
+            .log()
+            .contains("blank lines")
+    };
+    let tables = [
+        ("gap", "kg\n70\n\n80\n"),
+        ("end", "kg\n70\n80\n\n"),
+        ("wide", "kg,cm\n70,170\n\n80,180\n"),
+    ];
     assert_eq!(tables.map(warned), [true, false, false]);
 }
 
 #[test]
 fn metrics_and_json_logs_count_requests_and_hold_no_value() {
     let world = World::new();
-    let node = world.serve("node", &patients(0..100), "", &["--metrics", "0", "--log-json"]);
-    world.run(&node, "return { ward: records[0].ward }", &[]).answer();
-    world.run(&node, "throw records[0].ward", &[]).refusal(3, "logic_failed");
+    let node = world.serve(
+        "node",
+        &patients(0..100),
+        "",
+        &["--metrics", "0", "--log-json"],
+    );
+    world
+        .run(&node, "return { ward: records[0].ward }", &[])
+        .answer();
+    world
+        .run(&node, "throw records[0].ward", &[])
+        .refusal(3, "logic_failed");
     let url = node.ready["metrics"].as_str().expect("an address");
     let metrics = http(url, &[]).1;
-    assert!(metrics.contains("liop_requests_total{dataset=\"d\",outcome=\"logic_failed\"} 1"), "{metrics}");
-    assert_eq!(http(&url.replace("metrics", "health"), &[]).0, 200);
-    let lines: Vec<serde_json::Value> =
-        node.log().lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     assert!(
-        lines.iter().any(|line| line["message"] == "answered" && line["agent"] == world.agent)
+        metrics.contains("liop_requests_total{dataset=\"d\",outcome=\"logic_failed\"} 1"),
+        "{metrics}"
+    );
+    assert_eq!(http(&url.replace("metrics", "health"), &[]).0, 200);
+    let lines: Vec<serde_json::Value> = node
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).expect(line))
+        .collect();
+    assert!(
+        lines
+            .iter()
+            .any(|line| line["message"] == "answered" && line["agent"] == world.agent)
             && !node.log().contains("east")
     );
 }

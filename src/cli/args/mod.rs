@@ -18,7 +18,11 @@ use crate::tls::TlsFiles;
 
 /// Ask questions of tables that you may not see.
 #[derive(Parser)]
-#[command(name = "liop", version, after_help = "Start with `liop demo`. `liop help COMMAND` has examples.")]
+#[command(
+    name = "liop",
+    version,
+    after_help = "Start with `liop demo`. `liop help COMMAND` has examples."
+)]
 pub struct Cli {
     /// Where keys, budgets and known sites are kept [default: the platform's data folder]
     #[arg(long, global = true, env = "LIOP_HOME", value_name = "DIR")]
@@ -36,7 +40,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  liop demo")]
     Demo,
     /// Print this home's PeerID, which a steward needs to allow you
-    #[command(after_help = "Example:\n  liop serve heart.csv --allow \"$(liop id --home analyst)\"")]
+    #[command(
+        after_help = "Example:\n  liop serve heart.csv --allow \"$(liop id --home analyst)\""
+    )]
     Id,
     /// Run a node through which others find and reach each other
     #[command(after_help = "Example:\n  liop bootstrap --listen /ip4/127.0.0.1/tcp/4001")]
@@ -316,35 +322,57 @@ pub struct Trust {
 
 impl TlsFlags {
     pub fn files(&self, client_ca: Option<PathBuf>) -> TlsFiles {
-        TlsFiles { cert: self.tls_cert.clone(), key: self.tls_key.clone(), ca: self.tls_ca.clone(), client_ca }
+        TlsFiles {
+            cert: self.tls_cert.clone(),
+            key: self.tls_key.clone(),
+            ca: self.tls_ca.clone(),
+            client_ca,
+        }
     }
 }
 
 fn socket(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse();
+    let port = text
+        .trim_start_matches("localhost")
+        .trim_start_matches(':')
+        .parse();
     let on_loopback = port.map(|port| (Ipv4Addr::LOCALHOST, port).into());
-    on_loopback.or_else(|_| text.parse()).map_err(|_| "write a port, or an address such as 127.0.0.1:8750")
+    on_loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "write a port, or an address such as 127.0.0.1:8750")
 }
 
 fn token(text: &str) -> Result<(PeerId, PathBuf), String> {
-    let (node, file) =
-        text.split_once('=').ok_or("write PEERID=FILE: the node that may see the token, and the file that holds it")?;
-    Ok((parse_peer(node).map_err(|error| error.to_string())?, file.into()))
+    let (node, file) = text
+        .split_once('=')
+        .ok_or("write PEERID=FILE: the node that may see the token, and the file that holds it")?;
+    Ok((
+        parse_peer(node).map_err(|error| error.to_string())?,
+        file.into(),
+    ))
 }
 
 fn address(text: &str) -> Result<Multiaddr, &'static str> {
-    let parsed = text.trim().parse().ok().filter(|address: &Multiaddr| !address.is_empty());
+    let parsed = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|address: &Multiaddr| !address.is_empty());
     parsed.ok_or("an address looks like /ip4/127.0.0.1/tcp/4001/p2p/PEERID")
 }
 
 fn encoding() -> impl TypedValueParser<Value = Encoding> {
-    PossibleValuesParser::new(["jsonl", "columns"]).try_map(|name| serde_json::from_value(name.into()))
+    PossibleValuesParser::new(["jsonl", "columns"])
+        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 fn input(text: &str) -> Result<(String, Value), String> {
-    let (key, json) = text.split_once('=').ok_or("write KEY=JSON, such as cutoff=60")?;
-    let value = serde_json::from_str(json)
-        .map_err(|_| format!("the value is not JSON. Text needs its quotes: --input '{key}=\"{json}\"'"))?;
+    let (key, json) = text
+        .split_once('=')
+        .ok_or("write KEY=JSON, such as cutoff=60")?;
+    let value = serde_json::from_str(json).map_err(|_| {
+        format!("the value is not JSON. Text needs its quotes: --input '{key}=\"{json}\"'")
+    })?;
     Ok((key.into(), value))
 }
 
@@ -352,7 +380,10 @@ fn bounds(text: &str) -> Result<(String, [f64; 2]), &'static str> {
     let parse = || {
         let (key, range) = text.rsplit_once('=')?;
         let (low, high) = range.split_once(':')?;
-        Some((key.into(), [low.trim().parse().ok()?, high.trim().parse().ok()?]))
+        Some((
+            key.into(),
+            [low.trim().parse().ok()?, high.trim().parse().ok()?],
+        ))
     };
     parse().ok_or("write KEY=LO:HI, such as mean_age=0:100")
 }

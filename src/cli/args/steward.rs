@@ -16,13 +16,17 @@ use crate::util::unix_millis;
 #[derive(Subcommand)]
 pub enum Steward {
     /// Write a commented config for a table, with a proposed tier for each column
-    #[command(after_help = "Examples:\n  liop init patients.csv\n  liop init ward.xlsx --sheet 2025 --mode private")]
+    #[command(
+        after_help = "Examples:\n  liop init patients.csv\n  liop init ward.xlsx --sheet 2025 --mode private"
+    )]
     Init(Box<Init>),
     /// Show what this home's node serves, and to whom
     #[command(after_help = "Example:\n  liop status --home /var/lib/liop")]
     Status,
     /// Answer an agent from now on, whatever the config lists
-    #[command(after_help = "Example:\n  liop allow PEERID --dataset heart --label 'stroke study' --expires 90d")]
+    #[command(
+        after_help = "Example:\n  liop allow PEERID --dataset heart --label 'stroke study' --expires 90d"
+    )]
     Allow(Grant),
     /// Refuse an agent from now on, whatever the config lists
     #[command(after_help = "Example:\n  liop revoke PEERID")]
@@ -38,7 +42,9 @@ pub enum Steward {
     )]
     Budget(Budget),
     /// Show the logic that waits for approval, or accept or reject it
-    #[command(after_help = "Examples:\n  liop approve\n  liop approve IMAGE_ID\n  liop approve IMAGE_ID --reject")]
+    #[command(
+        after_help = "Examples:\n  liop approve\n  liop approve IMAGE_ID\n  liop approve IMAGE_ID --reject"
+    )]
     Approve(Approve),
     /// Read the tables and the config's datasets again; on an error the node serves what it had
     #[command(after_help = "Example:\n  liop reload")]
@@ -165,7 +171,12 @@ pub struct Whose {
     #[arg(long)]
     pub dataset: Option<String>,
     /// Only these columns
-    #[arg(long, value_name = "A,B", value_delimiter = ',', visible_alias = "columns")]
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        visible_alias = "columns"
+    )]
     pub column: Vec<String>,
     /// The counts of this tool, not the dataset's own
     #[arg(long)]
@@ -183,7 +194,12 @@ pub struct Approve {
     #[arg(long, requires = "image_id")]
     pub reject: bool,
     /// Decide nothing, and write the logic to this file
-    #[arg(long, value_name = "FILE", requires = "image_id", conflicts_with = "reject")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "image_id",
+        conflicts_with = "reject"
+    )]
     pub save: Option<PathBuf>,
     /// Only on this dataset
     #[arg(long)]
@@ -261,26 +277,61 @@ pub struct Filter {
 
 impl ReadingFlags {
     pub fn apply(self, dataset: DatasetSettings) -> DatasetSettings {
-        let Self { missing, delimiter, encoding, decimal, date_order, header_line, sheet, types } = self;
-        let rule = |(name, kind)| (name, dataset::ColumnRule { kind: Some(kind), ..Default::default() });
+        let Self {
+            missing,
+            delimiter,
+            encoding,
+            decimal,
+            date_order,
+            header_line,
+            sheet,
+            types,
+        } = self;
+        let rule = |(name, kind)| {
+            (
+                name,
+                dataset::ColumnRule {
+                    kind: Some(kind),
+                    ..Default::default()
+                },
+            )
+        };
         let columns = types.into_iter().map(rule).collect();
-        DatasetSettings { missing, delimiter, encoding, decimal, date_order, header_line, sheet, columns, ..dataset }
+        DatasetSettings {
+            missing,
+            delimiter,
+            encoding,
+            decimal,
+            date_order,
+            header_line,
+            sheet,
+            columns,
+            ..dataset
+        }
     }
 }
 
 fn typed(text: &str) -> Result<(String, dataset::Kind), &'static str> {
-    let parsed =
-        text.rsplit_once('=').and_then(|(name, kind)| Some((name.into(), serde_json::from_value(kind.into()).ok()?)));
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(name, kind)| Some((name.into(), serde_json::from_value(kind.into()).ok()?)));
     parsed.ok_or("write COLUMN=TYPE, such as zip=text")
 }
 
 fn payer(text: &str) -> crate::Result<Payer> {
-    (!matches!(text, "everyone" | "*")).then(|| parse_peer(text)).transpose().map(Payer)
+    (!matches!(text, "everyone" | "*"))
+        .then(|| parse_peer(text))
+        .transpose()
+        .map(Payer)
 }
 
 fn future(text: &str) -> Result<u64, &'static str> {
     let moment = moment(text, u64::saturating_add)?;
-    if moment > unix_millis() { Ok(moment) } else { Err("that time has passed") }
+    if moment > unix_millis() {
+        Ok(moment)
+    } else {
+        Err("that time has passed")
+    }
 }
 
 fn past(text: &str) -> Result<u64, &'static str> {
@@ -289,11 +340,21 @@ fn past(text: &str) -> Result<u64, &'static str> {
 
 fn moment(text: &str, from_now: fn(u64, u64) -> u64) -> Result<u64, &'static str> {
     let millis = |span: Duration| u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
-    let zoned =
-        chrono::DateTime::parse_from_rfc3339(text).ok().and_then(|time| time.timestamp_millis().try_into().ok());
-    let utc =
-        ["", ":00", " 00:00:00"].iter().find_map(|rest| humantime::parse_rfc3339_weak(&format!("{text}{rest}")).ok());
-    let span = humantime::parse_duration(text).ok().map(|span| from_now(unix_millis(), millis(span)));
-    let moment = zoned.or(utc.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(millis)).or(span);
-    moment.ok_or("write a span such as 12h or 90d, or a time in UTC such as 2027-06-30 or 2027-06-30T17:00")
+    let zoned = chrono::DateTime::parse_from_rfc3339(text)
+        .ok()
+        .and_then(|time| time.timestamp_millis().try_into().ok());
+    let utc = ["", ":00", " 00:00:00"]
+        .iter()
+        .find_map(|rest| humantime::parse_rfc3339_weak(&format!("{text}{rest}")).ok());
+    let span = humantime::parse_duration(text)
+        .ok()
+        .map(|span| from_now(unix_millis(), millis(span)));
+    let moment = zoned
+        .or(utc
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+            .map(millis))
+        .or(span);
+    moment.ok_or(
+        "write a span such as 12h or 90d, or a time in UTC such as 2027-06-30 or 2027-06-30T17:00",
+    )
 }

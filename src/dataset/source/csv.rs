@@ -37,10 +37,18 @@ pub fn read(path: &Path, sheet: &mut Sheet) -> Result<()> {
                 names.len()
             )));
         }
-        if record.iter().skip(names.len()).any(|cell| !cell.trim_ascii().is_empty()) {
+        if record
+            .iter()
+            .skip(names.len())
+            .any(|cell| !cell.trim_ascii().is_empty())
+        {
             return Err(header::unnamed(line));
         }
-        if record.iter().zip(&names).all(|(cell, name)| text(cell, line).is_ok_and(|cell| cell == name)) {
+        if record
+            .iter()
+            .zip(&names)
+            .all(|(cell, name)| text(cell, line).is_ok_and(|cell| cell == name))
+        {
             return Err(header::repeated(line));
         }
         for (at, cell) in record.iter().take(names.len()).enumerate() {
@@ -49,7 +57,8 @@ pub fn read(path: &Path, sheet: &mut Sheet) -> Result<()> {
         sheet.end_rows(1)?;
         last = line;
         let holds_rows = |cell: &[u8]| {
-            cell.contains(&b'\n') && cell.iter().filter(|&&byte| byte == delimiter).count() + 1 >= names.len()
+            cell.contains(&b'\n')
+                && cell.iter().filter(|&&byte| byte == delimiter).count() + 1 >= names.len()
         };
         if !doubted && record.as_slice().contains(&b'\n') && record.iter().any(holds_rows) {
             tracing::warn!(
@@ -84,23 +93,32 @@ fn layout(path: &Path, reading: &Reading) -> Result<(u8, Line)> {
         let Some(at) = header::find(&lines, reading) else {
             // Under a name, `1,5` may be one number.
             let wide = || lines.iter().filter(|line| line.cells.len() > 1);
-            let worded = wide().filter(|line| !line.cells.iter().all(|cell| looks_like_a_value(cell))).count();
+            let worded = wide()
+                .filter(|line| !line.cells.iter().all(|cell| looks_like_a_value(cell)))
+                .count();
             headless |= wide().count() == lines.len() || worded * 2 > lines.len();
             continue;
         };
         let width = lines[at].cells.len();
-        let steady = lines[at..].iter().filter(|line| line.cells.len() == width).count();
+        let steady = lines[at..]
+            .iter()
+            .filter(|line| line.cells.len() == width)
+            .count();
         let score = (width > 1, steady * MAX_COLUMNS + width);
         if best.as_ref().is_none_or(|(so_far, ..)| score > *so_far) {
             best = Some((score, delimiter, lines.swap_remove(at)));
         }
     }
-    let starts_wide = best.as_ref().is_some_and(|((wide, _), _, header)| *wide && header.number == 1);
+    let starts_wide = best
+        .as_ref()
+        .is_some_and(|((wide, _), _, header)| *wide && header.number == 1);
     if let Some(error) = fault.filter(|_| !starts_wide) {
         return Err(error);
     }
     // Rows of values under one delimiter would pass for one column of text under another, and the first for its name.
-    let (_, delimiter, header) = best.filter(|((wide, _), ..)| *wide || !headless).ok_or_else(header::none)?;
+    let (_, delimiter, header) = best
+        .filter(|((wide, _), ..)| *wide || !headless)
+        .ok_or_else(header::none)?;
     Ok((delimiter, header))
 }
 
@@ -109,10 +127,17 @@ fn preview(path: &Path, reading: &Reading, delimiter: u8) -> Result<Vec<Line>> {
     let mut record = ByteRecord::new();
     let mut lines = Vec::new();
     while lines.len() < PREVIEW_ROWS {
-        let Some(number) = source.next(&mut record)? else { break };
+        let Some(number) = source.next(&mut record)? else {
+            break;
+        };
         if number >= reading.header_line.unwrap_or(0) {
-            let cells = record.iter().map(|cell| text(cell, number).map(String::from));
-            lines.push(Line { number, cells: cells.collect::<Result<_>>()? });
+            let cells = record
+                .iter()
+                .map(|cell| text(cell, number).map(String::from));
+            lines.push(Line {
+                number,
+                cells: cells.collect::<Result<_>>()?,
+            });
         }
     }
     Ok(lines)
@@ -134,15 +159,30 @@ struct Rows {
 impl Rows {
     fn open(path: &Path, reading: &Reading, delimiter: u8) -> Result<Self> {
         let mut parser = ReaderBuilder::new();
-        parser.delimiter(delimiter).has_headers(false).flexible(true);
+        parser
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true);
         let reader = parser.from_reader(decoded(path, reading)?);
         let echo = BufReader::new(decoded(path, reading)?).bytes();
-        Ok(Self { reader, echo, echoed: 0, previous: 0, line: 1, raw: Vec::new(), one_column: false })
+        Ok(Self {
+            reader,
+            echo,
+            echoed: 0,
+            previous: 0,
+            line: 1,
+            raw: Vec::new(),
+            one_column: false,
+        })
     }
 
     /// Reads the next row, and gives the line on which it starts.
     fn next(&mut self, record: &mut ByteRecord) -> Result<Option<u64>> {
-        while self.reader.read_byte_record(record).context("cannot read the table")? {
+        while self
+            .reader
+            .read_byte_record(record)
+            .context("cannot read the table")?
+        {
             let mut start = None;
             self.raw.clear();
             let end = self.reader.position().byte();
@@ -159,7 +199,9 @@ impl Rows {
             self.echoed = end;
             let (line, content) = (start.unwrap_or(self.line), record.as_slice());
             if content.ends_with(END_MARK) {
-                return Err(Error::local(format!("line {line} opens a quote that never closes")));
+                return Err(Error::local(format!(
+                    "line {line} opens a quote that never closes"
+                )));
             }
             if content.contains(&b'\n') && !record.iter().all(|cell| self.is_quoted_whole(cell)) {
                 return Err(Error::local(format!(
@@ -190,8 +232,13 @@ fn text(cell: &[u8], line: u64) -> Result<&str> {
     match str::from_utf8(cell) {
         // The parser takes quotes for quotes only at the start of a cell, and people put a space after the comma.
         Ok(text) if !text.contains('\0') => {
-            let quoted = text.strip_prefix(' ').and_then(|text| text.trim().strip_prefix('"')?.strip_suffix('"'));
-            Ok(quoted.filter(|inner| !inner.contains('"')).unwrap_or(text).trim())
+            let quoted = text
+                .strip_prefix(' ')
+                .and_then(|text| text.trim().strip_prefix('"')?.strip_suffix('"'));
+            Ok(quoted
+                .filter(|inner| !inner.contains('"'))
+                .unwrap_or(text)
+                .trim())
         }
         _ => Err(super::not_utf8(line)),
     }

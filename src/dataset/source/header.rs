@@ -24,29 +24,55 @@ pub fn find(lines: &[Line], reading: &Reading) -> Option<usize> {
     widths.sort_unstable();
     let usual = *widths.get(widths.len() / 2)?;
     let at = lines.iter().position(|line| filled(line) * 2 > usual)?;
-    let values = lines[at].cells.iter().filter(|cell| looks_like_a_value(cell)).count();
+    let values = lines[at]
+        .cells
+        .iter()
+        .filter(|cell| looks_like_a_value(cell))
+        .count();
     // Years may name columns. Anything else that reads as a value would put a row in the public schema.
-    let years = lines[at].cells.iter().filter(|cell| is_a_year(cell)).count();
+    let years = lines[at]
+        .cells
+        .iter()
+        .filter(|cell| is_a_year(cell))
+        .count();
     let skips_names = lines[..at].iter().any(|line| filled(line) > 1);
-    (values == years && values < filled(&lines[at]) && is_unlike_its_rows(&lines[at], &lines[at + 1..], skips_names))
-        .then_some(at)
+    (values == years
+        && values < filled(&lines[at])
+        && is_unlike_its_rows(&lines[at], &lines[at + 1..], skips_names))
+    .then_some(at)
 }
 
 /// A year above years is data, and a word above numbers or dates is a name.
 /// Short of that, a line of words may be one more person.
 fn is_unlike_its_rows(header: &Line, rows: &[Line], skips_names: bool) -> bool {
     let rows = rows.iter().filter(|row| row.cells != header.cells);
-    let below = |at: usize| rows.clone().filter_map(move |row| row.cells.get(at)).filter(|cell| !cell.is_empty());
-    let mostly = |at, fits: fn(&str) -> bool| below(at).filter(|cell| fits(cell)).count() * 2 > below(at).count();
-    let names = || header.cells.iter().enumerate().filter(|(_, name)| !name.is_empty());
+    let below = |at: usize| {
+        rows.clone()
+            .filter_map(move |row| row.cells.get(at))
+            .filter(|cell| !cell.is_empty())
+    };
+    let mostly = |at, fits: fn(&str) -> bool| {
+        below(at).filter(|cell| fits(cell)).count() * 2 > below(at).count()
+    };
+    let names = || {
+        header
+            .cells
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| !name.is_empty())
+    };
     if names().any(|(at, name)| is_a_year(name) && mostly(at, is_a_year)) {
         return false;
     }
-    let above_values: Vec<_> = names().filter(|(at, _)| mostly(*at, looks_like_a_value)).collect();
+    let above_values: Vec<_> = names()
+        .filter(|(at, _)| mostly(*at, looks_like_a_value))
+        .collect();
     if !above_values.is_empty() {
         return above_values.iter().any(|(_, name)| !is_missing_word(name));
     }
-    let recurring = names().filter(|(at, name)| below(*at).any(|cell| cell == *name)).count();
+    let recurring = names()
+        .filter(|(at, name)| below(*at).any(|cell| cell == *name))
+        .count();
     !skips_names && recurring * 2 < names().count()
 }
 
@@ -64,11 +90,24 @@ pub fn none() -> Error {
 pub fn apply(header: &Line, titled: bool, sheet: &mut Sheet) -> Result<()> {
     let guessed = sheet.reading.header_line.is_none();
     if titled && guessed {
-        tracing::warn!("taking line {} as the header; `header_line` names another", header.number);
+        tracing::warn!(
+            "taking line {} as the header; `header_line` names another",
+            header.number
+        );
     }
-    let width = header.cells.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let hint = if guessed { ", or set `header_line` if that line is not the header" } else { "" };
-    let added = header.cells[..width].iter().try_for_each(|name| sheet.add_column(name).map(drop));
+    let width = header
+        .cells
+        .iter()
+        .rposition(|name| !name.is_empty())
+        .map_or(0, |last| last + 1);
+    let hint = if guessed {
+        ", or set `header_line` if that line is not the header"
+    } else {
+        ""
+    };
+    let added = header.cells[..width]
+        .iter()
+        .try_for_each(|name| sheet.add_column(name).map(drop));
     added.map_err(|error| Error::local(format!("line {}: {error}{hint}", header.number)))
 }
 
@@ -77,5 +116,7 @@ pub fn repeated(line: u64) -> Error {
 }
 
 pub fn unnamed(line: u64) -> Error {
-    Error::local(format!("line {line} has a cell under no name; name its column, or clear it"))
+    Error::local(format!(
+        "line {line} has a cell under no name; name its column, or clear it"
+    ))
 }

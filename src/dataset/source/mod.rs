@@ -53,7 +53,13 @@ impl Source {
             }
             let (rows, semicolons) = (sheet.rows, sheet.delimiter == Some(b';'));
             match sheet.finish() {
-                Ok(columns) => return Ok(Untyped { columns, rows, semicolons }),
+                Ok(columns) => {
+                    return Ok(Untyped {
+                        columns,
+                        rows,
+                        semicolons,
+                    });
+                }
                 Err(spoiled) => keep_text.extend(spoiled),
             }
         }
@@ -62,9 +68,11 @@ impl Source {
     /// What stays the same while the rows change.
     pub fn place(&self) -> Result<String> {
         match self {
-            Self::File(path) => {
-                Ok(path.canonicalize().context("cannot resolve the table's path")?.display().to_string())
-            }
+            Self::File(path) => Ok(path
+                .canonicalize()
+                .context("cannot resolve the table's path")?
+                .display()
+                .to_string()),
             Self::Query { sql, url_env } => Ok(format!("{url_env:?} {sql}")),
         }
     }
@@ -74,12 +82,20 @@ impl Source {
             Self::File(path) => path,
             Self::Query { sql, url_env } => return postgres::read(sql, url_env.as_deref(), sheet),
         };
-        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        match path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
+            .as_str()
+        {
             "json" => json::read(path, false, sheet),
             "jsonl" | "ndjson" => json::read(path, true, sheet),
             "parquet" | "pq" => parquet::read(path, sheet),
             "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => excel::read(path, sheet),
-            "toml" => Err(Error::local("this is a config, not a table; serve it with --config")),
+            "toml" => Err(Error::local(
+                "this is a config, not a table; serve it with --config",
+            )),
             _ => csv::read(path, sheet),
         }
     }
@@ -96,18 +112,27 @@ impl fmt::Display for Source {
 
 fn open(path: &Path) -> Result<File> {
     if path.exists() && !path.is_file() {
-        return Err(Error::local("this is not a regular file; name a CSV, JSON, Parquet or Excel file"));
+        return Err(Error::local(
+            "this is not a regular file; name a CSV, JSON, Parquet or Excel file",
+        ));
     }
     File::open(path).context("cannot open the table")
 }
 
 fn decoded(path: &Path, reading: &Reading) -> Result<impl Read + use<>> {
     let encoding = reading.encoding.as_ref().map(|label| {
-        encoding_rs::Encoding::for_label(label.as_bytes())
-            .ok_or_else(|| Error::local(format!("unknown `encoding` {label:?}; try \"windows-1252\" or \"utf-16le\"")))
+        encoding_rs::Encoding::for_label(label.as_bytes()).ok_or_else(|| {
+            Error::local(format!(
+                "unknown `encoding` {label:?}; try \"windows-1252\" or \"utf-16le\""
+            ))
+        })
     });
     let (encoding, file) = (encoding.transpose()?, open(path)?);
-    Ok(DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(file))
+    Ok(DecodeReaderBytesBuilder::new()
+        .encoding(encoding)
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(file))
 }
 
 fn not_utf8(line: u64) -> Error {

@@ -20,17 +20,22 @@ pub fn read(path: &Path, sheet: &mut Sheet) -> Result<()> {
     let doing = "cannot read the Parquet file";
     // Parquet's own types say all that is needed. The writer's hints would add dictionaries and named zones.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let file = ParquetRecordBatchReaderBuilder::try_new_with_options(super::open(path)?, options).context(doing)?;
+    let file = ParquetRecordBatchReaderBuilder::try_new_with_options(super::open(path)?, options)
+        .context(doing)?;
     for field in file.schema().fields() {
         if field.data_type().is_nested() {
-            return Err(Error::local(format!("column `{}` is nested; flatten or remove it", field.name())));
+            return Err(Error::local(format!(
+                "column `{}` is nested; flatten or remove it",
+                field.name()
+            )));
         }
         sheet.add_column(field.name())?;
     }
     for batch in file.with_batch_size(BATCH_ROWS).build().context(doing)? {
         let batch = batch.context(doing)?;
         for (at, array) in batch.columns().iter().enumerate() {
-            add(array, at, sheet).context(format_args!("cannot read column `{}`", sheet.names[at]))?;
+            add(array, at, sheet)
+                .context(format_args!("cannot read column `{}`", sheet.names[at]))?;
         }
         sheet.end_rows(batch.num_rows())?;
     }
@@ -58,16 +63,28 @@ fn add(array: &ArrayRef, at: usize, sheet: &mut Sheet) -> Result<(), ArrowError>
             make_array(array.to_data().into_builder().data_type(in_utc).build()?)
         }
         // Older writers store text as bytes.
-        DataType::Binary => {
-            cast_with_options(array, &DataType::Utf8, &CastOptions { safe: false, ..CastOptions::default() })?
-        }
+        DataType::Binary => cast_with_options(
+            array,
+            &DataType::Utf8,
+            &CastOptions {
+                safe: false,
+                ..CastOptions::default()
+            },
+        )?,
         _ => Arc::clone(array),
     };
-    let (cells, mut text) = (ArrayFormatter::try_new(&array, &FormatOptions::new())?, String::new());
+    let (cells, mut text) = (
+        ArrayFormatter::try_new(&array, &FormatOptions::new())?,
+        String::new(),
+    );
     for row in 0..array.len() {
         text.clear();
         cells.value(row).write(&mut text)?;
-        if kind.is_numeric() { sheet.digits(at, &text) } else { sheet.text(at, &text) }
+        if kind.is_numeric() {
+            sheet.digits(at, &text)
+        } else {
+            sheet.text(at, &text)
+        }
     }
     Ok(())
 }

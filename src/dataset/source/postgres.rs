@@ -13,21 +13,30 @@ use crate::error::{Context, Error, Result};
 use crate::tls::TlsFiles;
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-const SPELLING: &str =
-    "BEGIN READ ONLY; SET LOCAL datestyle = 'ISO'; SET LOCAL timezone = 'UTC'; SET LOCAL extra_float_digits = 3";
+const SPELLING: &str = "BEGIN READ ONLY; SET LOCAL datestyle = 'ISO'; SET LOCAL timezone = 'UTC'; SET LOCAL extra_float_digits = 3";
 
 pub fn read(sql: &str, url_env: Option<&str>, sheet: &mut Sheet) -> Result<()> {
     let mut client = connect(url_env)?;
     let sql = sql.trim().trim_end_matches(';');
-    client.batch_execute(SPELLING).map_err(told("cannot start a transaction"))?;
+    client
+        .batch_execute(SPELLING)
+        .map_err(told("cannot start a transaction"))?;
     let statement = client.prepare(sql).map_err(told("the `query` failed"))?;
-    statement.columns().iter().try_for_each(|column| sheet.add_column(column.name()).map(drop))?;
+    statement
+        .columns()
+        .iter()
+        .try_for_each(|column| sheet.add_column(column.name()).map(drop))?;
     // The first column keeps a row of one null from being a blank line.
     let copy = format!("COPY (SELECT 0, * FROM ({sql}\n) AS liop) TO STDOUT (FORMAT csv)");
     let rows = client.copy_out(&copy).map_err(told("the `query` failed"))?;
-    let mut rows = csv::ReaderBuilder::new().has_headers(false).from_reader(rows);
+    let mut rows = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .from_reader(rows);
     let mut row = csv::StringRecord::new();
-    while rows.read_record(&mut row).context("the `query` broke off; the server's log says why")? {
+    while rows
+        .read_record(&mut row)
+        .context("the `query` broke off; the server's log says why")?
+    {
         for (at, (cell, column)) in row.iter().skip(1).zip(statement.columns()).enumerate() {
             match (column.type_(), cell) {
                 (&Type::BOOL, "t") => sheet.text(at, "true"),
@@ -59,18 +68,38 @@ fn connect(url_env: Option<&str>) -> Result<Client> {
     fill_from_environment(&mut config)?;
     let ca = var("PGSSLROOTCERT").ok().map(Into::into);
     let is_local = |host: &Host| match host {
-        Host::Tcp(host) => host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback()),
+        Host::Tcp(host) => {
+            host == "localhost"
+                || host
+                    .parse()
+                    .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        }
         Host::Unix(_) => true,
     };
     // libpq's default falls back to plain text. Here only a server on this machine goes without TLS unasked.
     if config.get_ssl_mode() == SslMode::Prefer {
-        let local = config.get_hosts().iter().all(is_local) && config.get_hostaddrs().is_empty() && ca.is_none();
+        let local = config.get_hosts().iter().all(is_local)
+            && config.get_hostaddrs().is_empty()
+            && ca.is_none();
         let bare = var("PGSSLMODE").map_or(local, |mode| mode == "disable");
-        config.ssl_mode(if bare { SslMode::Disable } else { SslMode::Require });
+        config.ssl_mode(if bare {
+            SslMode::Disable
+        } else {
+            SslMode::Require
+        });
     }
-    let tls = TlsFiles { ca, ..TlsFiles::default() }.load()?.client()?;
-    let connected = config.connect_timeout(CONNECT_TIME).connect(MakeRustlsConnect::new((*tls).clone()));
-    connected.map_err(told("cannot connect (check the URL and the password; $PGSSLROOTCERT names a private root)"))
+    let tls = TlsFiles {
+        ca,
+        ..TlsFiles::default()
+    }
+    .load()?
+    .client()?;
+    let connected = config
+        .connect_timeout(CONNECT_TIME)
+        .connect(MakeRustlsConnect::new((*tls).clone()));
+    connected.map_err(told(
+        "cannot connect (check the URL and the password; $PGSSLROOTCERT names a private root)",
+    ))
 }
 
 /// What the URL leaves out, from libpq's variables.

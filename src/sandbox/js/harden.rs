@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use boa_engine::object::{FunctionObjectBuilder, IntegrityLevel, ObjectInitializer};
 use boa_engine::property::{PropertyDescriptor, PropertyKey};
-use boa_engine::{Context, JsArgs, JsNativeError, JsObject, JsResult, JsString, JsValue, NativeFunction, Source};
+use boa_engine::{
+    Context, JsArgs, JsNativeError, JsObject, JsResult, JsString, JsValue, NativeFunction, Source,
+};
 
 use super::host;
 
@@ -64,25 +66,44 @@ pub fn harden(context: &mut Context) -> JsResult<()> {
     }
     let mut console = ObjectInitializer::new(context);
     for level in ["log", "info", "warn", "error", "debug", "table"] {
-        console.function(NativeFunction::from_fn_ptr(host::log), JsString::from(level), 0);
+        console.function(
+            NativeFunction::from_fn_ptr(host::log),
+            JsString::from(level),
+            0,
+        );
     }
     let console = console.build();
     global.set(JsString::from("console"), console, true, context)?;
     let random = function(NativeFunction::from_fn_ptr(host::random), context);
-    context.intrinsics().objects().math().set(JsString::from("random"), random, true, context)?;
+    context
+        .intrinsics()
+        .objects()
+        .math()
+        .set(JsString::from("random"), random, true, context)?;
 
     super::locale::install(context)?;
-    let (number, name) = (context.intrinsics().constructors().number().prototype(), JsString::from("toPrecision"));
-    let mended = NativeFunction::from_copy_closure_with_captures(to_precision, number.get(name.clone(), context)?);
+    let (number, name) = (
+        context.intrinsics().constructors().number().prototype(),
+        JsString::from("toPrecision"),
+    );
+    let mended = NativeFunction::from_copy_closure_with_captures(
+        to_precision,
+        number.get(name.clone(), context)?,
+    );
     number.set(name, function(mended, context), true, context)?;
 
     let hidden = context.eval(Source::from_bytes(HIDDEN))?;
     let built_ins = reachable(vec![global.into(), hidden], context)?;
     let constructors = context.intrinsics().constructors();
-    let (object, error, callable) =
-        (constructors.object().prototype(), constructors.error().prototype(), constructors.function().prototype());
+    let (object, error, callable) = (
+        constructors.object().prototype(),
+        constructors.error().prototype(),
+        constructors.function().prototype(),
+    );
     for built_in in built_ins {
-        if [&object, &error, &callable].contains(&&built_in) || built_in.prototype().as_ref() == Some(&error) {
+        if [&object, &error, &callable].contains(&&built_in)
+            || built_in.prototype().as_ref() == Some(&error)
+        {
             allow_overrides(&built_in, context)?;
         }
         built_in.set_integrity_level(IntegrityLevel::Frozen, context)?;
@@ -91,25 +112,48 @@ pub fn harden(context: &mut Context) -> JsResult<()> {
 }
 
 /// The engine's own method keeps only 100 decimals, and so loses a tiny p-value.
-fn to_precision(this: &JsValue, arguments: &[JsValue], own: &JsValue, context: &mut Context) -> JsResult<JsValue> {
-    let digits = arguments.get_or_undefined(0).as_number().filter(|digits| (1.0..101.0).contains(digits));
-    match (this.as_number().filter(|x| *x != 0.0 && x.abs() < 1e-30), digits) {
-        (Some(x), Some(digits)) => Ok(JsString::from(format!("{x:.*e}", digits as usize - 1).as_str()).into()),
-        _ => own.as_callable().ok_or_else(JsNativeError::typ)?.call(this, arguments, context),
+fn to_precision(
+    this: &JsValue,
+    arguments: &[JsValue],
+    own: &JsValue,
+    context: &mut Context,
+) -> JsResult<JsValue> {
+    let digits = arguments
+        .get_or_undefined(0)
+        .as_number()
+        .filter(|digits| (1.0..101.0).contains(digits));
+    match (
+        this.as_number().filter(|x| *x != 0.0 && x.abs() < 1e-30),
+        digits,
+    ) {
+        (Some(x), Some(digits)) => {
+            Ok(JsString::from(format!("{x:.*e}", digits as usize - 1).as_str()).into())
+        }
+        _ => own
+            .as_callable()
+            .ok_or_else(JsNativeError::typ)?
+            .call(this, arguments, context),
     }
 }
 
 fn reachable(mut pending: Vec<JsValue>, context: &mut Context) -> JsResult<Vec<JsObject>> {
     let (mut seen, mut found) = (HashSet::new(), Vec::new());
     while let Some(value) = pending.pop() {
-        let Some(object) = value.as_object().filter(|object| seen.insert(std::ptr::from_ref(object.as_ref()).addr()))
+        let Some(object) = value
+            .as_object()
+            .filter(|object| seen.insert(std::ptr::from_ref(object.as_ref()).addr()))
         else {
             continue;
         };
         pending.extend(object.prototype().map(JsValue::from));
         for key in object.own_property_keys(context)? {
             if let Some(property) = object.borrow().properties().get(&key) {
-                pending.extend([property.value(), property.get(), property.set()].into_iter().flatten().cloned());
+                pending.extend(
+                    [property.value(), property.get(), property.set()]
+                        .into_iter()
+                        .flatten()
+                        .cloned(),
+                );
             }
         }
         found.push(object);
@@ -120,12 +164,21 @@ fn reachable(mut pending: Vec<JsValue>, context: &mut Context) -> JsResult<Vec<J
 /// A frozen property also stops `heir.name = ..` on whatever inherits it. As an accessor it can let that through.
 fn allow_overrides(prototype: &JsObject, context: &mut Context) -> JsResult<()> {
     for key in prototype.own_property_keys(context)? {
-        let property = prototype.borrow().properties().get(&key).filter(|property| property.writable() == Some(true));
-        let (Some(value), PropertyKey::String(name)) = (property.and_then(|property| property.value().cloned()), &key)
-        else {
+        let property = prototype
+            .borrow()
+            .properties()
+            .get(&key)
+            .filter(|property| property.writable() == Some(true));
+        let (Some(value), PropertyKey::String(name)) = (
+            property.and_then(|property| property.value().cloned()),
+            &key,
+        ) else {
             continue;
         };
-        let get = NativeFunction::from_copy_closure_with_captures(|_, _, value, _| Ok(value.clone()), value);
+        let get = NativeFunction::from_copy_closure_with_captures(
+            |_, _, value, _| Ok(value.clone()),
+            value,
+        );
         let set = NativeFunction::from_copy_closure_with_captures(define_on_heir, name.clone());
         let [get, set] = [get, set].map(|native| function(native, context));
         for accessor in [&get, &set] {
@@ -133,7 +186,10 @@ fn allow_overrides(prototype: &JsObject, context: &mut Context) -> JsResult<()> 
         }
         prototype.define_property_or_throw(
             key,
-            PropertyDescriptor::builder().get(get).set(set).enumerable(false),
+            PropertyDescriptor::builder()
+                .get(get)
+                .set(set)
+                .enumerable(false),
             context,
         )?;
     }
@@ -141,13 +197,25 @@ fn allow_overrides(prototype: &JsObject, context: &mut Context) -> JsResult<()> 
 }
 
 /// On a frozen object, the prototype itself among them, this throws a `TypeError`.
-fn define_on_heir(this: &JsValue, arguments: &[JsValue], name: &JsString, context: &mut Context) -> JsResult<JsValue> {
-    let heir =
-        this.as_object().ok_or_else(|| JsNativeError::typ().with_message("cannot set a property of a primitive"))?;
-    heir.create_data_property_or_throw(name.clone(), arguments.get_or_undefined(0).clone(), context)?;
+fn define_on_heir(
+    this: &JsValue,
+    arguments: &[JsValue],
+    name: &JsString,
+    context: &mut Context,
+) -> JsResult<JsValue> {
+    let heir = this
+        .as_object()
+        .ok_or_else(|| JsNativeError::typ().with_message("cannot set a property of a primitive"))?;
+    heir.create_data_property_or_throw(
+        name.clone(),
+        arguments.get_or_undefined(0).clone(),
+        context,
+    )?;
     Ok(JsValue::undefined())
 }
 
 pub(super) fn function(native: NativeFunction, context: &mut Context) -> JsObject {
-    FunctionObjectBuilder::new(context.realm(), native).build().into()
+    FunctionObjectBuilder::new(context.realm(), native)
+        .build()
+        .into()
 }

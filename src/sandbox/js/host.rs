@@ -50,15 +50,28 @@ impl HostHooks for Hooks {
         _: bool,
         _: &mut Context,
     ) -> JsResult<()> {
-        Err(JsNativeError::typ().with_message("code cannot be compiled from a string; write it as a function").into())
+        Err(JsNativeError::typ()
+            .with_message("code cannot be compiled from a string; write it as a function")
+            .into())
     }
 
     fn max_buffer_size(&self, _: &mut Context) -> u64 {
         0
     }
 
-    fn promise_rejection_tracker(&self, _: &JsObject<Promise>, operation: OperationType, _: &mut Context) {
-        Host::with(|host| host.unhandled += if operation == OperationType::Reject { 1 } else { -1 });
+    fn promise_rejection_tracker(
+        &self,
+        _: &JsObject<Promise>,
+        operation: OperationType,
+        _: &mut Context,
+    ) {
+        Host::with(|host| {
+            host.unhandled += if operation == OperationType::Reject {
+                1
+            } else {
+                -1
+            }
+        });
     }
 }
 
@@ -68,10 +81,16 @@ pub fn random(_: &JsValue, _: &[JsValue], _: &mut Context) -> JsResult<JsValue> 
 
 pub fn log(_: &JsValue, arguments: &[JsValue], _: &mut Context) -> JsResult<JsValue> {
     if Host::with(|host| host.console.len() < MAX_CONSOLE_LINES) {
-        let word =
-            |value: &JsValue| value.as_string().map_or_else(|| shown(value, 2), |text| text.to_std_string_lossy());
+        let word = |value: &JsValue| {
+            value
+                .as_string()
+                .map_or_else(|| shown(value, 2), |text| text.to_std_string_lossy())
+        };
         let words: Vec<_> = arguments.iter().take(32).map(word).collect();
-        Host::with(|host| host.console.push(clipped(&words.join(" "), MAX_CONSOLE_CHARS)));
+        Host::with(|host| {
+            host.console
+                .push(clipped(&words.join(" "), MAX_CONSOLE_CHARS))
+        });
     }
     Ok(JsValue::undefined())
 }
@@ -79,22 +98,37 @@ pub fn log(_: &JsValue, arguments: &[JsValue], _: &mut Context) -> JsResult<JsVa
 /// The start of a value. It runs no getter, and costs little however large the value is.
 fn shown(value: &JsValue, depth: usize) -> String {
     const ENTRIES: usize = 12;
-    let Some(object) = value.as_object() else { return clipped(&value.display().to_string(), 100) };
-    let (open, close) = if object.is_array() { ('[', ']') } else { ('{', '}') };
+    let Some(object) = value.as_object() else {
+        return clipped(&value.display().to_string(), 100);
+    };
+    let (open, close) = if object.is_array() {
+        ('[', ']')
+    } else {
+        ('{', '}')
+    };
     let borrowed = object.borrow();
     let properties = borrowed.properties();
     let keys: Vec<_> = match object.is_array() {
         true => (0..=ENTRIES).map(Into::into).collect(),
-        false => {
-            properties.index_property_keys().map(Into::into).take(ENTRIES + 1).chain(borrowed.shape().keys()).collect()
-        }
+        false => properties
+            .index_property_keys()
+            .map(Into::into)
+            .take(ENTRIES + 1)
+            .chain(borrowed.shape().keys())
+            .collect(),
     };
-    let entries = keys.iter().filter_map(|key| Some((key, properties.get(key)?.value()?.clone())));
+    let entries = keys
+        .iter()
+        .filter_map(|key| Some((key, properties.get(key)?.value()?.clone())));
     let entry = |(at, (key, value)): (usize, (_, JsValue))| match at {
         _ if at == ENTRIES || depth == 0 => "…".into(),
         _ if open == '[' => shown(&value, depth - 1),
         _ => format!("{key}: {}", shown(&value, depth - 1)),
     };
-    let entries: Vec<_> = entries.take(if depth == 0 { 1 } else { ENTRIES + 1 }).enumerate().map(entry).collect();
+    let entries: Vec<_> = entries
+        .take(if depth == 0 { 1 } else { ENTRIES + 1 })
+        .enumerate()
+        .map(entry)
+        .collect();
     format!("{open}{}{close}", entries.join(", "))
 }

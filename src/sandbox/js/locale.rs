@@ -11,7 +11,10 @@ const MARKS: &str = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$";
 
 pub fn install(context: &mut Context) -> JsResult<()> {
     let constructors = context.intrinsics().constructors();
-    let (string, number) = (constructors.string().prototype(), constructors.number().prototype());
+    let (string, number) = (
+        constructors.string().prototype(),
+        constructors.number().prototype(),
+    );
     string.set(
         JsString::from("localeCompare"),
         function(NativeFunction::from_fn_ptr(compare), context),
@@ -32,9 +35,16 @@ fn compare(this: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsRe
     let [a, b] = [this, arguments.get_or_undefined(0)].map(|side| side.to_string(context));
     let (mut numeric, mut levels) = (false, 3);
     if let Some(options) = arguments.get_or_undefined(2).as_object() {
-        numeric = options.get(JsString::from("numeric"), context)?.to_boolean();
-        let sensitivity = options.get(JsString::from("sensitivity"), context)?.as_string();
-        levels = ["base", "accent"].iter().position(|name| sensitivity == Some((*name).into())).map_or(3, |at| at + 1);
+        numeric = options
+            .get(JsString::from("numeric"), context)?
+            .to_boolean();
+        let sensitivity = options
+            .get(JsString::from("sensitivity"), context)?
+            .as_string();
+        levels = ["base", "accent"]
+            .iter()
+            .position(|name| sensitivity == Some((*name).into()))
+            .map_or(3, |at| at + 1);
     }
     let [a, b] = [a?, b?].map(|side| sort_key(&side.to_std_string_lossy(), numeric));
     Ok((a[..levels].cmp(&b[..levels]) as i32).into())
@@ -43,22 +53,39 @@ fn compare(this: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsRe
 fn sort_key(text: &str, numeric: bool) -> [Vec<u32>; 3] {
     let rank = |c: char| MARKS.find(c).map_or(c as u32 + 100, |at| at as u32);
     let lower: Vec<_> = text.to_lowercase().nfd().collect();
-    let bare: Vec<_> = lower.iter().copied().filter(|&c| !is_combining_mark(c)).collect();
+    let bare: Vec<_> = lower
+        .iter()
+        .copied()
+        .filter(|&c| !is_combining_mark(c))
+        .collect();
     let mut letters = Vec::new();
     for run in bare.chunk_by(|a, b| numeric && a.is_ascii_digit() && b.is_ascii_digit()) {
         let is_number = numeric && run[0].is_ascii_digit();
         let run = &run[run.iter().take_while(|&&c| is_number && c == '0').count()..];
         // A number with more digits is larger.
-        letters.extend([rank('0'), run.len() as u32].into_iter().filter(|_| is_number));
+        letters.extend(
+            [rank('0'), run.len() as u32]
+                .into_iter()
+                .filter(|_| is_number),
+        );
         letters.extend(run.iter().copied().map(rank));
     }
-    let accents = lower.iter().map(|&c| if is_combining_mark(c) { c as u32 } else { 0 }).collect();
-    [letters, accents, text.chars().map(|c| c.is_uppercase().into()).collect()]
+    let accents = lower
+        .iter()
+        .map(|&c| if is_combining_mark(c) { c as u32 } else { 0 })
+        .collect();
+    [
+        letters,
+        accents,
+        text.chars().map(|c| c.is_uppercase().into()).collect(),
+    ]
 }
 
 /// As `en-US` writes a number: groups of three, and at most three decimals.
 fn spell(this: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
-    let english = arguments.first().is_none_or(|tag| tag.is_undefined() || tag.as_string() == Some("en-US".into()));
+    let english = arguments
+        .first()
+        .is_none_or(|tag| tag.is_undefined() || tag.as_string() == Some("en-US".into()));
     let x = this.to_number(context)?;
     if !english || !arguments.get_or_undefined(1).is_undefined() || !x.is_finite() {
         return Err(JsNativeError::typ()
@@ -67,7 +94,15 @@ fn spell(this: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResu
     }
     let text = format!("{:.3}", x.abs());
     let (whole, fraction) = text.split_at(text.len() - 4);
-    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    let (sign, fraction) = (if x < 0.0 { "-" } else { "" }, fraction.trim_end_matches('0').trim_end_matches('.'));
+    let groups: Vec<_> = whole
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
+    let (sign, fraction) = (
+        if x < 0.0 { "-" } else { "" },
+        fraction.trim_end_matches('0').trim_end_matches('.'),
+    );
     Ok(JsString::from(format!("{sign}{}{fraction}", groups.join(",")).as_str()).into())
 }

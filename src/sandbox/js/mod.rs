@@ -73,8 +73,16 @@ impl Realm {
             context.runtime_limits_mut().set_recursion_limit(4096);
             harden::harden(&mut context)?;
             let row_prototype = rows::prototype(&mut context)?;
-            let records = frame.map(|frame| rows::build(&frame, &row_prototype, &mut context)).transpose()?;
-            Ok(Self { context, row_prototype, records, rows, allowance })
+            let records = frame
+                .map(|frame| rows::build(&frame, &row_prototype, &mut context))
+                .transpose()?;
+            Ok(Self {
+                context,
+                row_prototype,
+                records,
+                rows,
+                allowance,
+            })
         };
         let mut realm = build().context("cannot set up JavaScript")?;
         // Whatever is set up on first use is then set up once, and not in each child.
@@ -106,27 +114,37 @@ impl Realm {
         let output = self.evaluate(run).map_err(|stop| match stop {
             Stop::Fault(fault, text) => (fault, text),
             Stop::Thrown(error) => match error.as_engine() {
-                Some(EngineError::RuntimeLimit(_)) => (Fault::Limit, "its calls nest too deeply".into()),
+                Some(EngineError::RuntimeLimit(_)) => {
+                    (Fault::Limit, "its calls nest too deeply".into())
+                }
                 _ => (Fault::Failed, describe(&error, &mut self.context)),
             },
         });
         let fuel = (before - self.context.instructions_remaining()) as u64;
-        let (misread, console) = Host::with(|host| (host.misread.take(), std::mem::take(&mut host.console)));
+        let (misread, console) =
+            Host::with(|host| (host.misread.take(), std::mem::take(&mut host.console)));
         // Both of these can be caught or swallowed on their way up, so they overrule any result.
         let output = match misread {
-            _ if fuel > self.allowance.fuel => {
-                Err((Fault::Limit, format!("it used its {} instructions", self.allowance.fuel)))
-            }
+            _ if fuel > self.allowance.fuel => Err((
+                Fault::Limit,
+                format!("it used its {} instructions", self.allowance.fuel),
+            )),
             Some(text) => Err((Fault::Failed, text)),
             None => output,
         };
-        Ran { output, fuel, console }
+        Ran {
+            output,
+            fuel,
+            console,
+        }
     }
 
     fn evaluate(&mut self, run: Run) -> Result<String, Stop> {
         let context = &mut self.context;
         let failed = |text: &str| Stop::Fault(Fault::Failed, text.into());
-        let Guest::Script { code, absent } = run.guest else { return Err(failed("it is not JavaScript")) };
+        let Guest::Script { code, absent } = run.guest else {
+            return Err(failed("it is not JavaScript"));
+        };
         let inputs: BTreeMap<String, Value> =
             serde_json::from_str(&run.inputs).map_err(|_| failed("its inputs are not JSON"))?;
         Host::with(|host| host.begin(run.seed, absent));
@@ -139,22 +157,27 @@ impl Realm {
         let mut arguments = vec![env.clone().into(), records.into()];
         for (name, value) in &inputs {
             let value = JsValue::from_json(value, context)?;
-            env.create_data_property_or_throw(JsString::from(name.as_str()), value.clone(), context)?;
+            env.create_data_property_or_throw(
+                JsString::from(name.as_str()),
+                value.clone(),
+                context,
+            )?;
             arguments.push(value);
         }
         env.set_integrity_level(IntegrityLevel::Frozen, context)?;
         let program = context.eval(Source::from_bytes(&wrapped(&code, inputs.keys())))?;
-        let mut result = program.as_callable().ok_or_else(|| failed("it is not a function body"))?.call(
-            &JsValue::undefined(),
-            &arguments,
-            context,
-        )?;
+        let mut result = program
+            .as_callable()
+            .ok_or_else(|| failed("it is not a function body"))?
+            .call(&JsValue::undefined(), &arguments, context)?;
         context.run_jobs()?;
         if let Some(promise) = result.as_promise() {
             result = match promise.state() {
                 PromiseState::Fulfilled(value) => value,
                 PromiseState::Rejected(reason) => return Err(JsError::from_opaque(reason).into()),
-                PromiseState::Pending => return Err(failed("it returned a promise that never settles")),
+                PromiseState::Pending => {
+                    return Err(failed("it returned a promise that never settles"));
+                }
             };
         }
         let json = output::to_json(&result, &self.row_prototype, context)?;

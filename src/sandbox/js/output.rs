@@ -18,18 +18,35 @@ struct Writer<'a> {
     size: usize,
 }
 
-pub(super) fn to_json(result: &JsValue, row_prototype: &JsObject, context: &mut Context) -> Result<String, Stop> {
+pub(super) fn to_json(
+    result: &JsValue,
+    row_prototype: &JsObject,
+    context: &mut Context,
+) -> Result<String, Stop> {
     if result.is_undefined() {
-        return Err(Stop::Fault(Fault::Failed, "it returned nothing; end it with `return { .. }`".into()));
+        return Err(Stop::Fault(
+            Fault::Failed,
+            "it returned nothing; end it with `return { .. }`".into(),
+        ));
     }
-    Ok(Writer { row_prototype, context, path: Vec::new(), size: 0 }.value(result)?.to_string())
+    Ok(Writer {
+        row_prototype,
+        context,
+        path: Vec::new(),
+        size: 0,
+    }
+    .value(result)?
+    .to_string())
 }
 
 impl Writer<'_> {
     fn value(&mut self, value: &JsValue) -> Result<Value, Stop> {
         self.size += 8 + value.as_string().map_or(0, |text| text.len());
         if self.size > MAX_SIZE || self.path.len() > MAX_DEPTH {
-            return Err(Stop::Fault(Fault::Egress, "the result is circular, too deep or far too large".into()));
+            return Err(Stop::Fault(
+                Fault::Egress,
+                "the result is circular, too deep or far too large".into(),
+            ));
         }
         Ok(match value.variant() {
             JsVariant::Null => Value::Null,
@@ -46,9 +63,15 @@ impl Writer<'_> {
 
     fn object(&mut self, object: &JsObject) -> Result<Value, Stop> {
         if object.prototype().as_ref() == Some(self.row_prototype) {
-            return Err(Stop::Fault(Fault::Egress, "the result holds a row of the table".into()));
+            return Err(Stop::Fault(
+                Fault::Egress,
+                "the result holds a row of the table".into(),
+            ));
         }
-        if let Some(convert) = object.get(JsString::from("toJSON"), self.context)?.as_callable() {
+        if let Some(convert) = object
+            .get(JsString::from("toJSON"), self.context)?
+            .as_callable()
+        {
             let converted = convert.call(&object.clone().into(), &[], self.context)?;
             return self.child("toJSON()".into(), &converted);
         }
@@ -59,8 +82,11 @@ impl Writer<'_> {
         }
         let mut fields = Map::new();
         for key in object.own_property_keys(self.context)? {
-            let listed =
-                object.borrow().properties().get(&key).is_some_and(|property| property.enumerable() == Some(true));
+            let listed = object
+                .borrow()
+                .properties()
+                .get(&key)
+                .is_some_and(|property| property.enumerable() == Some(true));
             if object.is_array() && listed && !matches!(key, PropertyKey::Index(_)) {
                 return Err(self.unfit(&format!(
                     "an array with the entry `{}`, which is not an index",
@@ -77,9 +103,15 @@ impl Writer<'_> {
             return Ok(fields.into());
         }
         // A hole in an array is null, as in JSON.
-        let length = object.get(JsString::from("length"), self.context)?.to_length(self.context)?;
+        let length = object
+            .get(JsString::from("length"), self.context)?
+            .to_length(self.context)?;
         (0..length)
-            .map(|at| fields.swap_remove(&at.to_string()).map_or_else(|| self.value(&JsValue::null()), Ok))
+            .map(|at| {
+                fields
+                    .swap_remove(&at.to_string())
+                    .map_or_else(|| self.value(&JsValue::null()), Ok)
+            })
             .collect()
     }
 

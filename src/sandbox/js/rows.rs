@@ -17,20 +17,32 @@ const PROBED: [&str; 2] = ["then", "toJSON"];
 pub fn prototype(context: &mut Context) -> JsResult<JsObject> {
     let target = JsObject::with_object_proto(context.intrinsics());
     target.set_integrity_level(IntegrityLevel::Frozen, context)?;
-    Ok(JsProxy::builder(target).get(get).has(has).build(context)?.into())
+    Ok(JsProxy::builder(target)
+        .get(get)
+        .has(has)
+        .build(context)?
+        .into())
 }
 
 pub fn build(frame: &Frame, prototype: &JsObject, context: &mut Context) -> JsResult<JsObject> {
-    Host::with(|host| host.present = frame.columns.iter().map(|(name, ..)| name.clone()).collect());
+    Host::with(|host| {
+        host.present = frame
+            .columns
+            .iter()
+            .map(|(name, ..)| name.clone())
+            .collect()
+    });
     // Each distinct text is made once, and shared by its rows.
     let column = |(name, kind, values): &(String, Kind, FrameValues)| {
         let texts: Vec<_> = match values {
-            FrameValues::Texts { distinct, .. } if *kind == Kind::Any => {
-                distinct.iter().map(|text| value(loose_value(text))).collect()
-            }
-            FrameValues::Texts { distinct, .. } => {
-                distinct.iter().map(|text| JsString::from(text.as_str()).into()).collect()
-            }
+            FrameValues::Texts { distinct, .. } if *kind == Kind::Any => distinct
+                .iter()
+                .map(|text| value(loose_value(text)))
+                .collect(),
+            FrameValues::Texts { distinct, .. } => distinct
+                .iter()
+                .map(|text| JsString::from(text.as_str()).into())
+                .collect(),
             FrameValues::Numbers(_) => Vec::new(),
         };
         (PropertyKey::from(JsString::from(name.as_str())), texts)
@@ -41,14 +53,18 @@ pub fn build(frame: &Frame, prototype: &JsObject, context: &mut Context) -> JsRe
         let row = JsObject::new(context.root_shape(), prototype.clone(), OrdinaryObject).upcast();
         for ((key, texts), (_, kind, values)) in columns.iter().zip(&frame.columns) {
             let cell = match values {
-                FrameValues::Texts { codes, .. } => {
-                    (codes[at] as usize).checked_sub(1).map_or(JsValue::null(), |code| texts[code].clone())
-                }
+                FrameValues::Texts { codes, .. } => (codes[at] as usize)
+                    .checked_sub(1)
+                    .map_or(JsValue::null(), |code| texts[code].clone()),
                 numbers => value(numbers.scalar(*kind, at)),
             };
             row.insert_property(
                 key.clone(),
-                PropertyDescriptor::builder().value(cell).enumerable(true).writable(false).configurable(false),
+                PropertyDescriptor::builder()
+                    .value(cell)
+                    .enumerable(true)
+                    .writable(false)
+                    .configurable(false),
             );
         }
         OrdinaryObject::prevent_extensions(&JsValue::undefined(), &[row.clone().into()], context)?;
@@ -72,7 +88,10 @@ fn get(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<Js
     let inherited = context.intrinsics().constructors().object().prototype();
     match name {
         Some(name) if is_uncharged(&name) => Err(misread(&name)),
-        Some(name) if !PROBED.contains(&name.as_str()) && !inherited.has_property(key.clone(), context)? => {
+        Some(name)
+            if !PROBED.contains(&name.as_str())
+                && !inherited.has_property(key.clone(), context)? =>
+        {
             Err(misread(&name))
         }
         _ => inherited.get(key, context),
@@ -82,7 +101,13 @@ fn get(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<Js
 fn has(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
     match asked(arguments, context)? {
         (_, Some(name)) if is_uncharged(&name) => Err(misread(&name)),
-        (key, _) => Ok(context.intrinsics().constructors().object().prototype().has_property(key, context)?.into()),
+        (key, _) => Ok(context
+            .intrinsics()
+            .constructors()
+            .object()
+            .prototype()
+            .has_property(key, context)?
+            .into()),
     }
 }
 
@@ -104,7 +129,10 @@ fn misread(name: &str) -> JsError {
         false => Host::with(|host| {
             format!(
                 "no column `{name}`{}",
-                suggestion(&name, host.present.iter().chain(&host.absent).map(String::as_str))
+                suggestion(
+                    &name,
+                    host.present.iter().chain(&host.absent).map(String::as_str)
+                )
             )
         }),
     };

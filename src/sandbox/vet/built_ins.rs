@@ -21,9 +21,9 @@ impl Flow<'_> {
         for callee in callees {
             results.extend(match callee {
                 Atom::Function(function) => self.invoke(*function, arguments),
-                Atom::BuiltIn(path) if self.nesting <= MAX_NESTING => {
-                    self.built_in(path, arguments).unwrap_or_else(|| self.unfollowed(arguments))
-                }
+                Atom::BuiltIn(path) if self.nesting <= MAX_NESTING => self
+                    .built_in(path, arguments)
+                    .unwrap_or_else(|| self.unfollowed(arguments)),
                 Atom::BuiltIn(_) | Atom::Other => self.unfollowed(arguments),
                 _ => Values::new(),
             });
@@ -33,7 +33,11 @@ impl Flow<'_> {
     }
 
     pub fn method(&mut self, receivers: &Values, key: &Key, arguments: &[Values]) -> Values {
-        let name = if let Key::Name(name) = key { name.as_str() } else { "" };
+        let name = if let Key::Name(name) = key {
+            name.as_str()
+        } else {
+            ""
+        };
         if matches!(name, "call" | "apply" | "bind") {
             self.escape(receivers);
             return self.unfollowed(arguments);
@@ -42,13 +46,17 @@ impl Flow<'_> {
         for receiver in receivers {
             let one = Values::from([receiver.clone()]);
             results.extend(match receiver {
-                Atom::Row | Atom::Object(_) if matches!(name, "hasOwnProperty" | "propertyIsEnumerable") => {
+                Atom::Row | Atom::Object(_)
+                    if matches!(name, "hasOwnProperty" | "propertyIsEnumerable") =>
+                {
                     self.has(&one, &nth(arguments, 0));
                     other()
                 }
                 Atom::Pseudonym(_) if matches!(name, "toString" | "valueOf") => one,
                 Atom::Object(id) => self.object_method(*id, key, name, arguments),
-                Atom::Row if matches!(name, "then" | "catch" | "finally") => self.unfollowed(&[one, all(arguments)]),
+                Atom::Row if matches!(name, "then" | "catch" | "finally") => {
+                    self.unfollowed(&[one, all(arguments)])
+                }
                 _ => {
                     let callees = self.load(&one, key);
                     self.call(&callees, arguments)
@@ -64,7 +72,8 @@ impl Flow<'_> {
         if modelled.is_some() && !self.objects[id].fields.contains_key(name) {
             return modelled.unwrap_or_default();
         }
-        let own = self.objects[id].shape == Shape::Record && (name.is_empty() || self.steps.defined.contains(name));
+        let own = self.objects[id].shape == Shape::Record
+            && (name.is_empty() || self.steps.defined.contains(name));
         let callees = self.load(&this, key);
         let results = &self.call(&callees, arguments) | &modelled.unwrap_or_default();
         if own && !self.steps.uses_this {
@@ -75,9 +84,18 @@ impl Flow<'_> {
 
     fn invoke(&mut self, function: usize, arguments: &[Values]) -> Values {
         let function = &self.steps.functions[self.copy_of(function)];
-        function.parameters.iter().zip(arguments).for_each(|(slot, values)| self.give(*slot, values));
+        function
+            .parameters
+            .iter()
+            .zip(arguments)
+            .for_each(|(slot, values)| self.give(*slot, values));
         if let Some(rest) = function.rest {
-            self.give(rest, &all(arguments.get(function.parameters.len()..).unwrap_or_default()));
+            self.give(
+                rest,
+                &all(arguments
+                    .get(function.parameters.len()..)
+                    .unwrap_or_default()),
+            );
         }
         if function.opaque {
             self.escape(&all(arguments));
@@ -103,8 +121,10 @@ impl Flow<'_> {
 
     /// `values`, with each array among them replaced by what it holds.
     fn flattened(&mut self, values: &Values) -> Values {
-        let (arrays, rest): (Values, Values) =
-            values.iter().cloned().partition(|atom| self.shape(atom) == Some(Shape::Array));
+        let (arrays, rest): (Values, Values) = values
+            .iter()
+            .cloned()
+            .partition(|atom| self.shape(atom) == Some(Shape::Array));
         &self.iterate(&arrays) | &rest
     }
 
@@ -120,7 +140,11 @@ impl Flow<'_> {
             "Object.create" if first.is_empty() => self.collection(Shape::Record, &first, &first),
             "Array.from" => {
                 let each = self.iterate(&first);
-                let mapped = if arguments.len() > 1 { self.call(&second, &[each, other()]) } else { each };
+                let mapped = if arguments.len() > 1 {
+                    self.call(&second, &[each, other()])
+                } else {
+                    each
+                };
                 self.array(&mapped)
             }
             "Set" | "WeakSet" => {
@@ -129,14 +153,31 @@ impl Flow<'_> {
             }
             "Map" | "WeakMap" | "Object.fromEntries" => {
                 let pairs = self.iterate(&first);
-                let [keys, values] = ["0", "1"].map(|place| self.load(&pairs, &Key::Name(place.into())));
-                self.collection(if path.ends_with("Map") { Shape::Map } else { Shape::Record }, &keys, &values)
+                let [keys, values] =
+                    ["0", "1"].map(|place| self.load(&pairs, &Key::Name(place.into())));
+                self.collection(
+                    if path.ends_with("Map") {
+                        Shape::Map
+                    } else {
+                        Shape::Record
+                    },
+                    &keys,
+                    &values,
+                )
             }
             "Object.groupBy" | "Map.groupBy" => {
                 let each = self.iterate(&first);
                 let keys = self.call(&second, &[each.clone(), other()]);
                 let groups = self.array(&each);
-                self.collection(if path.starts_with("Map") { Shape::Map } else { Shape::Record }, &keys, &groups)
+                self.collection(
+                    if path.starts_with("Map") {
+                        Shape::Map
+                    } else {
+                        Shape::Record
+                    },
+                    &keys,
+                    &groups,
+                )
             }
             "Object.keys" => {
                 let keys = self.keys(&first);
@@ -159,7 +200,9 @@ impl Flow<'_> {
                 self.has(&first, &second);
                 other()
             }
-            "Reflect.get" | "Object.getOwnPropertyDescriptor" | "Object.getOwnPropertyDescriptors" => {
+            "Reflect.get"
+            | "Object.getOwnPropertyDescriptor"
+            | "Object.getOwnPropertyDescriptors" => {
                 let values = self.values(&first);
                 &values | &self.unfollowed(arguments)
             }
@@ -168,7 +211,11 @@ impl Flow<'_> {
     }
 
     fn collection_method(&mut self, id: usize, name: &str, arguments: &[Values]) -> Option<Values> {
-        let (this, first, second) = (Values::from([Atom::Object(id)]), nth(arguments, 0), nth(arguments, 1));
+        let (this, first, second) = (
+            Values::from([Atom::Object(id)]),
+            nth(arguments, 0),
+            nth(arguments, 1),
+        );
         let (shape, each) = (self.objects[id].shape, self.contents(id));
         let keys = match shape {
             Shape::Map => self.objects[id].keys.clone(),
@@ -180,7 +227,10 @@ impl Flow<'_> {
             flow.escape(&second);
             flow.call(&first, &[each.clone(), keys.clone(), this.clone()])
         };
-        if matches!(name, "sort" | "reverse" | "shift" | "unshift" | "splice" | "copyWithin") {
+        if matches!(
+            name,
+            "sort" | "reverse" | "shift" | "unshift" | "splice" | "copyWithin"
+        ) {
             self.add_elements(id, &each);
         }
         Some(match name {
@@ -198,7 +248,11 @@ impl Flow<'_> {
             }
             "map" | "flatMap" => {
                 let mapped = visit(self);
-                let mapped = if name == "map" { mapped } else { self.flattened(&mapped) };
+                let mapped = if name == "map" {
+                    mapped
+                } else {
+                    self.flattened(&mapped)
+                };
                 self.array(&mapped)
             }
             "reduce" | "reduceRight" => {
@@ -214,7 +268,11 @@ impl Flow<'_> {
                     self.misuse(&each, "ordering or arithmetic");
                 }
                 self.call(&first, &[each.clone(), each.clone()]);
-                if name == "sort" { this } else { self.array(&each) }
+                if name == "sort" {
+                    this
+                } else {
+                    self.array(&each)
+                }
             }
             "reverse" | "copyWithin" => this,
             "slice" | "toReversed" | "values" | "toArray" | "take" | "drop" => self.array(&each),
@@ -226,8 +284,16 @@ impl Flow<'_> {
             "flat" | "concat" | "with" | "toSpliced" => {
                 let added = self.flattened(&all(arguments));
                 let inner = self.flattened(&each);
-                let inner = if name == "flat" { inner } else { &(&self.flattened(&inner) | &each) | &all(arguments) };
-                self.array(&if name == "concat" { &each | &added } else { inner })
+                let inner = if name == "flat" {
+                    inner
+                } else {
+                    &(&self.flattened(&inner) | &each) | &all(arguments)
+                };
+                self.array(&if name == "concat" {
+                    &each | &added
+                } else {
+                    inner
+                })
             }
             "push" | "unshift" | "add" | "fill" | "splice" => {
                 self.add_elements(
@@ -235,10 +301,16 @@ impl Flow<'_> {
                     &if name == "fill" {
                         first
                     } else {
-                        all(arguments.get(if name == "splice" { 2 } else { 0 }..).unwrap_or_default())
+                        all(arguments
+                            .get(if name == "splice" { 2 } else { 0 }..)
+                            .unwrap_or_default())
                     },
                 );
-                if matches!(name, "push" | "unshift") { other() } else { this }
+                if matches!(name, "push" | "unshift") {
+                    other()
+                } else {
+                    this
+                }
             }
             "includes" | "indexOf" | "lastIndexOf" => {
                 self.compare(&each, &first);

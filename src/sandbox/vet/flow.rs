@@ -78,7 +78,12 @@ pub enum Fault {
 }
 
 impl<'a> Flow<'a> {
-    pub fn solve(steps: &'a Steps, schema: &'a Schema, inputs: &Inputs, named: Option<Vec<usize>>) -> Self {
+    pub fn solve(
+        steps: &'a Steps,
+        schema: &'a Schema,
+        inputs: &Inputs,
+        named: Option<Vec<usize>>,
+    ) -> Self {
         let mut flow = Self {
             steps,
             schema,
@@ -99,14 +104,21 @@ impl<'a> Flow<'a> {
         flow.env = flow.allocate(Shape::Record);
         let records = flow.allocate(Shape::Array);
         flow.objects[records].elements.insert(Atom::Row);
-        let mut given: BTreeMap<_, _> = inputs.iter().map(|(name, value)| (name.clone(), flow.input(value))).collect();
+        let mut given: BTreeMap<_, _> = inputs
+            .iter()
+            .map(|(name, value)| (name.clone(), flow.input(value)))
+            .collect();
         given.insert("records".into(), [Atom::Object(records)].into());
         for global in &steps.globals {
-            flow.slots[global.slot] = given.get(&global.name).cloned().unwrap_or_else(|| match global.name.as_str() {
-                "env" => [Atom::Object(flow.env)].into(),
-                "undefined" => Values::new(),
-                name => [Atom::BuiltIn(name.into())].into(),
-            });
+            flow.slots[global.slot] =
+                given
+                    .get(&global.name)
+                    .cloned()
+                    .unwrap_or_else(|| match global.name.as_str() {
+                        "env" => [Atom::Object(flow.env)].into(),
+                        "undefined" => Values::new(),
+                        name => [Atom::BuiltIn(name.into())].into(),
+                    });
         }
         flow.objects[flow.env].fields = given;
         while std::mem::take(&mut flow.changed) {
@@ -137,7 +149,11 @@ impl<'a> Flow<'a> {
         if !value.is_array() && !value.is_object() {
             return literals;
         }
-        let id = self.allocate(if value.is_array() && !nested { Shape::Array } else { Shape::Record });
+        let id = self.allocate(if value.is_array() && !nested {
+            Shape::Array
+        } else {
+            Shape::Record
+        });
         self.objects[id].keys = literals.clone();
         literals.extend(nested.then_some(Atom::Object(id)));
         self.objects[id].elements = literals;
@@ -156,32 +172,54 @@ impl<'a> Flow<'a> {
             Step::Keys { to, from } => (to, self.keys(&self.get(*from))),
             Step::Join { to, from } => (to, self.text_of(&self.get(*from), false)),
             Step::Nth { to, from, at } => {
-                let (arrays, rest): (Values, Values) =
-                    self.get(*from).into_iter().partition(|atom| self.shape(atom) == Some(Shape::Array));
-                (to, &self.load(&arrays, &Key::Name(at.to_string())) | &self.iterate(&rest))
+                let (arrays, rest): (Values, Values) = self
+                    .get(*from)
+                    .into_iter()
+                    .partition(|atom| self.shape(atom) == Some(Shape::Array));
+                (
+                    to,
+                    &self.load(&arrays, &Key::Name(at.to_string())) | &self.iterate(&rest),
+                )
             }
-            Step::Made { to, callee } if self.slots[*callee].iter().any(|atom| matches!(atom, Atom::Function(_))) => {
+            Step::Made { to, callee }
+                if self.slots[*callee]
+                    .iter()
+                    .any(|atom| matches!(atom, Atom::Function(_))) =>
+            {
                 (to, other())
             }
             Step::Made { .. } => return,
-            Step::Call { to, callee, arguments, spread } => {
+            Step::Call {
+                to,
+                callee,
+                arguments,
+                spread,
+            } => {
                 let mut arguments: Vec<_> = arguments.iter().map(|slot| self.get(*slot)).collect();
                 if let Some(last) = arguments.last().filter(|_| *spread).cloned() {
                     arguments.resize(arguments.len() + 8, last);
                 }
                 match callee {
                     Callee::Value(callee) => (to, self.call(&self.get(*callee), &arguments)),
-                    Callee::Method(object, key) => (to, self.method(&self.get(*object), key, &arguments)),
+                    Callee::Method(object, key) => {
+                        (to, self.method(&self.get(*object), key, &arguments))
+                    }
                 }
             }
-            Step::Store { object, key, from } => return self.store(&self.get(*object), key, &self.get(*from)),
+            Step::Store { object, key, from } => {
+                return self.store(&self.get(*object), key, &self.get(*from));
+            }
             Step::Has { object, key } => return self.has(&self.get(*object), &self.get(*key)),
-            Step::Spread { object, from } => return self.spread(&self.get(*object), &self.get(*from)),
+            Step::Spread { object, from } => {
+                return self.spread(&self.get(*object), &self.get(*from));
+            }
             Step::Compute { from } => {
                 self.needs(&self.get(*from));
                 return self.misuse(&self.get(*from), "ordering or arithmetic");
             }
-            Step::Equal { left, right } => return self.compare(&self.get(*left), &self.get(*right)),
+            Step::Equal { left, right } => {
+                return self.compare(&self.get(*left), &self.get(*right));
+            }
             Step::Escape { from } => return self.escape(&self.get(*from)),
             Step::Unsure => return self.unsure(),
             Step::Output { from } => return self.output(&self.get(*from)),
@@ -207,7 +245,10 @@ impl<'a> Flow<'a> {
 
     pub fn add_field(&mut self, id: usize, name: &str, values: &Values) {
         self.changed |= !self.objects[id].fields.contains_key(name);
-        self.changed |= grow(self.objects[id].fields.entry(name.into()).or_default(), values);
+        self.changed |= grow(
+            self.objects[id].fields.entry(name.into()).or_default(),
+            values,
+        );
     }
 
     fn allocate(&mut self, shape: Shape) -> usize {
@@ -234,19 +275,31 @@ impl<'a> Flow<'a> {
     /// The copy of `function` that the current step calls. When the copies run out, the rest share the original.
     pub fn copy_of(&mut self, function: usize) -> usize {
         let callers = self.callers.entry(function).or_default();
-        let place = callers.iter().position(|&step| step == self.step).unwrap_or(callers.len());
+        let place = callers
+            .iter()
+            .position(|&step| step == self.step)
+            .unwrap_or(callers.len());
         if place == callers.len() {
             callers.push(self.step);
         }
-        self.steps.functions[function].copies.get(place).copied().unwrap_or(function)
+        self.steps.functions[function]
+            .copies
+            .get(place)
+            .copied()
+            .unwrap_or(function)
     }
 
     pub fn shape(&self, atom: &Atom) -> Option<Shape> {
-        if let Atom::Object(id) = atom { Some(self.objects[*id].shape) } else { None }
+        if let Atom::Object(id) = atom {
+            Some(self.objects[*id].shape)
+        } else {
+            None
+        }
     }
 
     fn literal(&self, text: Option<&str>) -> Atom {
-        text.and_then(|text| self.schema.position(text)).map_or(Atom::Literal, Atom::Name)
+        text.and_then(|text| self.schema.position(text))
+            .map_or(Atom::Literal, Atom::Name)
     }
 
     /// All that `values` hold, and hold in turn. `enter` says which objects to look into.
@@ -257,7 +310,15 @@ impl<'a> Flow<'a> {
                 && enter(self.objects[id].shape)
             {
                 let object = &self.objects[id];
-                pending.extend(object.fields.values().flatten().chain(&object.elements).chain(&object.keys).cloned());
+                pending.extend(
+                    object
+                        .fields
+                        .values()
+                        .flatten()
+                        .chain(&object.elements)
+                        .chain(&object.keys)
+                        .cloned(),
+                );
             }
         }
         seen
@@ -265,11 +326,16 @@ impl<'a> Flow<'a> {
 
     /// The pseudonyms in the text of `values`: as `String` makes it, or as `JSON.stringify` does if `deep`.
     pub fn text_of(&mut self, values: &Values, deep: bool) -> Values {
-        let mut reached = self.reach(values, |shape| shape == Shape::Array || (deep && shape == Shape::Record));
+        let mut reached = self.reach(values, |shape| {
+            shape == Shape::Array || (deep && shape == Shape::Record)
+        });
         if deep && reached.contains(&Atom::Row) {
             reached.extend(self.cells());
         }
-        reached.into_iter().filter(|atom| matches!(atom, Atom::Pseudonym(_))).collect()
+        reached
+            .into_iter()
+            .filter(|atom| matches!(atom, Atom::Pseudonym(_)))
+            .collect()
     }
 
     pub fn escape(&mut self, values: &Values) {
@@ -277,14 +343,21 @@ impl<'a> Flow<'a> {
         let mut seen = Values::new();
         while !pending.is_empty() {
             let reached = &self.reach(&std::mem::take(&mut pending), |_| true) - &seen;
-            self.misuse(&reached, "passing it to code that treats it as a real value");
+            self.misuse(
+                &reached,
+                "passing it to code that treats it as a real value",
+            );
             for atom in &reached {
                 match atom {
                     Atom::Row => self.unsure(),
                     Atom::Object(id) if *id != self.env => self.add_elements(*id, &other()),
                     Atom::Function(function) => {
                         let function = &self.steps.functions[*function];
-                        function.parameters.iter().chain(&function.rest).for_each(|&slot| self.give(slot, &other()));
+                        function
+                            .parameters
+                            .iter()
+                            .chain(&function.rest)
+                            .for_each(|&slot| self.give(slot, &other()));
                         pending.extend(self.get(function.result));
                     }
                     _ => {}
@@ -296,26 +369,41 @@ impl<'a> Flow<'a> {
 
     /// Sets and maps are not entered: they cannot be returned, and `g[k] = g[k].size` leaves one here in name only.
     fn output(&mut self, values: &Values) {
-        let reached = self.reach(values, |shape| matches!(shape, Shape::Record | Shape::Array));
+        let reached = self.reach(values, |shape| {
+            matches!(shape, Shape::Record | Shape::Array)
+        });
         self.misuse(&reached, "returning it");
-        self.escape(&reached.into_iter().filter(|atom| matches!(atom, Atom::Function(_))).collect());
+        self.escape(
+            &reached
+                .into_iter()
+                .filter(|atom| matches!(atom, Atom::Function(_)))
+                .collect(),
+        );
     }
 
     fn needs(&mut self, values: &Values) {
         if let (1, Some(Atom::Absent(name))) = (values.len(), values.first()) {
-            self.faults.insert((self.at, Fault::NeedsInput(name.clone())));
+            self.faults
+                .insert((self.at, Fault::NeedsInput(name.clone())));
         }
     }
 
     pub fn misuse(&mut self, values: &Values, how: &'static str) {
-        let columns =
-            values.iter().filter_map(|atom| if let Atom::Pseudonym(column) = atom { Some(*column) } else { None });
-        self.faults.extend(columns.map(|column| (self.at, Fault::Misuse(column, how))));
+        let columns = values.iter().filter_map(|atom| {
+            if let Atom::Pseudonym(column) = atom {
+                Some(*column)
+            } else {
+                None
+            }
+        });
+        self.faults
+            .extend(columns.map(|column| (self.at, Fault::Misuse(column, how))));
     }
 
     /// A pseudonym equals only another pseudonym. Against anything else the test would be false in silence.
     pub fn compare(&mut self, left: &Values, right: &Values) {
-        let has_pseudonym = |values: &Values| values.iter().any(|atom| matches!(atom, Atom::Pseudonym(_)));
+        let has_pseudonym =
+            |values: &Values| values.iter().any(|atom| matches!(atom, Atom::Pseudonym(_)));
         for (one, another) in [(left, right), (right, left)] {
             if another.contains(&Atom::Other) {
                 self.needs(one);

@@ -8,12 +8,14 @@ use std::ops::ControlFlow;
 use boa_engine::ast::declaration::{Binding, LexicalDeclaration, VarDeclaration, Variable};
 use boa_engine::ast::expression::{Expression, Identifier};
 use boa_engine::ast::function::{
-    AsyncFunctionDeclaration, AsyncGeneratorDeclaration, ClassDeclaration, ClassElement, FormalParameterList,
-    FunctionBody, FunctionDeclaration, GeneratorDeclaration,
+    AsyncFunctionDeclaration, AsyncGeneratorDeclaration, ClassDeclaration, ClassElement,
+    FormalParameterList, FunctionBody, FunctionDeclaration, GeneratorDeclaration,
 };
 use boa_engine::ast::pattern::{ArrayPatternElement, ObjectPatternElement, Pattern};
 use boa_engine::ast::statement::iteration::IterableLoopInitializer;
-use boa_engine::ast::statement::{Block, Catch, ForInLoop, ForLoop, ForOfLoop, Return, Statement, Switch, Throw};
+use boa_engine::ast::statement::{
+    Block, Catch, ForInLoop, ForLoop, ForOfLoop, Return, Statement, Switch, Throw,
+};
 use boa_engine::ast::visitor::{VisitWith, Visitor};
 use boa_engine::interner::{Interner, Sym};
 
@@ -61,7 +63,10 @@ enum Mode {
 }
 
 pub fn lower(body: &FunctionBody, interner: &Interner, copies: usize) -> Result<Steps> {
-    let scopes = vec![Scope { parent: None, names: HashMap::new() }];
+    let scopes = vec![Scope {
+        parent: None,
+        names: HashMap::new(),
+    }];
     let mut lower = Lower {
         interner,
         steps: Steps::default(),
@@ -75,15 +80,32 @@ pub fn lower(body: &FunctionBody, interner: &Interner, copies: usize) -> Result<
         main: None,
     };
     let result = lower.slot();
-    lower.steps.functions.push(Function { result, ..Function::default() });
+    lower.steps.functions.push(Function {
+        result,
+        ..Function::default()
+    });
     let _ = body.visit_with(&mut lower);
     if let Some(&main) = lower.scopes[0].names.get("liop_main") {
         let env = lower.slot();
-        lower.steps.globals.push(Global { name: "env".into(), slot: env, at: lower.at, only_typed: false });
-        lower.push(Step::Call { to: result, callee: Callee::Value(main), arguments: vec![env], spread: false });
+        lower.steps.globals.push(Global {
+            name: "env".into(),
+            slot: env,
+            at: lower.at,
+            only_typed: false,
+        });
+        lower.push(Step::Call {
+            to: result,
+            callee: Callee::Value(main),
+            arguments: vec![env],
+            spread: false,
+        });
     }
-    let mut returns =
-        lower.steps.list.iter().rev().filter(|(step, _)| matches!(step, Step::Copy { to, .. } if *to == result));
+    let mut returns = lower
+        .steps
+        .list
+        .iter()
+        .rev()
+        .filter(|(step, _)| matches!(step, Step::Copy { to, .. } if *to == result));
     lower.at = returns.next().map_or(lower.at, |(_, at)| *at);
     lower.push(Step::Output { from: result });
     lower.resolve();
@@ -117,7 +139,10 @@ impl Lower<'_> {
 
     fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.scope;
-        self.scopes.push(Scope { parent: Some(outer), names: HashMap::new() });
+        self.scopes.push(Scope {
+            parent: Some(outer),
+            names: HashMap::new(),
+        });
         self.scope = self.scopes.len() - 1;
         let value = inside(self);
         self.scope = outer;
@@ -125,25 +150,57 @@ impl Lower<'_> {
     }
 
     fn mention(&mut self, name: Identifier, slot: Slot, writes: bool) {
-        let global = Global { name: self.text(name.sym()), slot, at: position(&name), only_typed: false };
-        self.uses.push(Use { global, scope: self.scope, writes, depth: self.open.len() });
+        let global = Global {
+            name: self.text(name.sym()),
+            slot,
+            at: position(&name),
+            only_typed: false,
+        };
+        self.uses.push(Use {
+            global,
+            scope: self.scope,
+            writes,
+            depth: self.open.len(),
+        });
     }
 
     fn resolve(&mut self) {
-        for Use { global, scope, writes, .. } in std::mem::take(&mut self.uses) {
+        for Use {
+            global,
+            scope,
+            writes,
+            ..
+        } in std::mem::take(&mut self.uses)
+        {
             let mut chain = std::iter::successors(Some(&self.scopes[scope]), |scope| {
                 scope.parent.map(|parent| &self.scopes[parent])
             });
             match chain.find_map(|scope| scope.names.get(&global.name).copied()) {
-                Some(to) if writes => self.push(Step::Copy { to, from: global.slot }),
-                Some(from) => self.push(Step::Copy { to: global.slot, from }),
+                Some(to) if writes => self.push(Step::Copy {
+                    to,
+                    from: global.slot,
+                }),
+                Some(from) => self.push(Step::Copy {
+                    to: global.slot,
+                    from,
+                }),
                 // `records = records.filter(..)` is legal, so what is written to a global is read from it too.
                 None => {
-                    let shared =
-                        self.steps.globals.iter().find(|other| other.name == global.name).map(|other| other.slot);
+                    let shared = self
+                        .steps
+                        .globals
+                        .iter()
+                        .find(|other| other.name == global.name)
+                        .map(|other| other.slot);
                     if let Some(shared) = shared {
-                        self.push(Step::Copy { to: global.slot, from: shared });
-                        self.push(Step::Copy { to: shared, from: global.slot });
+                        self.push(Step::Copy {
+                            to: global.slot,
+                            from: shared,
+                        });
+                        self.push(Step::Copy {
+                            to: shared,
+                            from: global.slot,
+                        });
                     }
                     self.steps.globals.push(global);
                 }
@@ -188,9 +245,10 @@ impl Lower<'_> {
     fn destructure(&mut self, pattern: &Pattern, object: Slot, mode: Mode) {
         self.at = position(pattern);
         match pattern {
-            Pattern::Object(pattern) => {
-                pattern.bindings().iter().for_each(|element| self.take_property(element, object, mode))
-            }
+            Pattern::Object(pattern) => pattern
+                .bindings()
+                .iter()
+                .for_each(|element| self.take_property(element, object, mode)),
             Pattern::Array(pattern) => pattern
                 .bindings()
                 .iter()
@@ -202,24 +260,37 @@ impl Lower<'_> {
     fn take_property(&mut self, element: &ObjectPatternElement, object: Slot, mode: Mode) {
         use ObjectPatternElement as Element;
         let value = match element {
-            Element::SingleName { name, default_init, .. }
-            | Element::AssignmentPropertyAccess { name, default_init, .. }
-            | Element::Pattern { name, default_init, .. } => {
+            Element::SingleName {
+                name, default_init, ..
+            }
+            | Element::AssignmentPropertyAccess {
+                name, default_init, ..
+            }
+            | Element::Pattern {
+                name, default_init, ..
+            } => {
                 let key = self.property_key(name);
                 let value = self.give(|to| Step::Load { to, object, key });
                 self.or_default(value, default_init.as_ref())
             }
             Element::RestProperty { .. } | Element::AssignmentRestPropertyAccess { .. } => {
-                let rest = self.give(|to| Step::New { to, shape: Shape::Record });
-                self.push(Step::Spread { object: rest, from: object });
+                let rest = self.give(|to| Step::New {
+                    to,
+                    shape: Shape::Record,
+                });
+                self.push(Step::Spread {
+                    object: rest,
+                    from: object,
+                });
                 rest
             }
         };
         match element {
-            Element::SingleName { ident, .. } | Element::RestProperty { ident } => self.bind_name(*ident, value, mode),
-            Element::AssignmentPropertyAccess { access, .. } | Element::AssignmentRestPropertyAccess { access } => {
-                self.store(access, value)
+            Element::SingleName { ident, .. } | Element::RestProperty { ident } => {
+                self.bind_name(*ident, value, mode)
             }
+            Element::AssignmentPropertyAccess { access, .. }
+            | Element::AssignmentRestPropertyAccess { access } => self.store(access, value),
             Element::Pattern { pattern, .. } => self.destructure(pattern, value, mode),
         }
     }
@@ -254,8 +325,15 @@ impl Lower<'_> {
     }
 
     fn array_of(&mut self, from: Slot) -> Slot {
-        let object = self.give(|to| Step::New { to, shape: Shape::Array });
-        self.push(Step::Store { object, key: Key::Element, from });
+        let object = self.give(|to| Step::New {
+            to,
+            shape: Shape::Array,
+        });
+        self.push(Step::Store {
+            object,
+            key: Key::Element,
+            from,
+        });
         object
     }
 
@@ -267,7 +345,10 @@ impl Lower<'_> {
         body: &FunctionBody,
         generator: bool,
     ) -> Slot {
-        let (original, value) = (self.steps.functions.len(), self.function_once(own_name, parameters, body, generator));
+        let (original, value) = (
+            self.steps.functions.len(),
+            self.function_once(own_name, parameters, body, generator),
+        );
         let in_main = self.open.len() == 2 && self.main == Some(self.open[1].0);
         if (self.open.len() == 1 && self.main != Some(original)) || in_main {
             for _ in 0..self.copies {
@@ -287,11 +368,16 @@ impl Lower<'_> {
         generator: bool,
     ) -> Slot {
         let (function, result, at) = (self.steps.functions.len(), self.slot(), self.at);
-        self.steps.functions.push(Function { result, ..Function::default() });
+        self.steps.functions.push(Function {
+            result,
+            ..Function::default()
+        });
         let value = self.give(|to| Step::Function { to, function });
         self.scoped(|lower| {
             lower.open.push((function, lower.scope));
-            own_name.into_iter().for_each(|name| lower.bind_name(name, value, Mode::Lexical));
+            own_name
+                .into_iter()
+                .for_each(|name| lower.bind_name(name, value, Mode::Lexical));
             for parameter in parameters.as_ref() {
                 let mut given = lower.slot();
                 if parameter.is_rest_param() {
@@ -329,16 +415,27 @@ impl Lower<'_> {
         ControlFlow::Continue(())
     }
 
-    fn each(&mut self, target: &IterableLoopInitializer, value: Slot, body: &Statement) -> ControlFlow<()> {
+    fn each(
+        &mut self,
+        target: &IterableLoopInitializer,
+        value: Slot,
+        body: &Statement,
+    ) -> ControlFlow<()> {
         self.scoped(|lower| {
             match target {
-                IterableLoopInitializer::Identifier(name) => lower.bind_name(*name, value, Mode::Assign),
+                IterableLoopInitializer::Identifier(name) => {
+                    lower.bind_name(*name, value, Mode::Assign)
+                }
                 IterableLoopInitializer::Access(access) => lower.store(access, value),
-                IterableLoopInitializer::Var(variable) => lower.bind(variable.binding(), value, Mode::Var),
+                IterableLoopInitializer::Var(variable) => {
+                    lower.bind(variable.binding(), value, Mode::Var)
+                }
                 IterableLoopInitializer::Let(binding) | IterableLoopInitializer::Const(binding) => {
                     lower.bind(binding, value, Mode::Lexical)
                 }
-                IterableLoopInitializer::Pattern(pattern) => lower.destructure(pattern, value, Mode::Assign),
+                IterableLoopInitializer::Pattern(pattern) => {
+                    lower.destructure(pattern, value, Mode::Assign)
+                }
             }
             lower.visit_statement(body)
         })
@@ -351,10 +448,13 @@ impl Lower<'_> {
         constructor: Option<&boa_engine::ast::function::FunctionExpression>,
         elements: &[ClassElement],
     ) -> Slot {
-        let mut parts: Vec<_> = parent.map(|parent| self.expression(parent)).into_iter().collect();
-        parts.extend(
-            constructor.map(|constructor| self.function(None, constructor.parameters(), constructor.body(), false)),
-        );
+        let mut parts: Vec<_> = parent
+            .map(|parent| self.expression(parent))
+            .into_iter()
+            .collect();
+        parts.extend(constructor.map(|constructor| {
+            self.function(None, constructor.parameters(), constructor.body(), false)
+        }));
         for element in elements {
             match element {
                 ClassElement::MethodDefinition(method) => {
@@ -366,7 +466,9 @@ impl Lower<'_> {
                 }
             }
         }
-        parts.into_iter().for_each(|from| self.push(Step::Escape { from }));
+        parts
+            .into_iter()
+            .for_each(|from| self.push(Step::Escape { from }));
         self.other()
     }
 }
@@ -415,7 +517,9 @@ impl<'ast> Visitor<'ast> for Lower<'_> {
     fn visit_catch(&mut self, node: &'ast Catch) -> ControlFlow<()> {
         self.scoped(|lower| {
             let thrown = lower.other();
-            node.parameter().into_iter().for_each(|binding| lower.bind(binding, thrown, Mode::Lexical));
+            node.parameter()
+                .into_iter()
+                .for_each(|binding| lower.bind(binding, thrown, Mode::Lexical));
             lower.visit_block(node.block())
         })
     }
@@ -428,7 +532,10 @@ impl<'ast> Visitor<'ast> for Lower<'_> {
 
     fn visit_return(&mut self, node: &'ast Return) -> ControlFlow<()> {
         if let (Some(value), Some(&(function, _))) = (node.target(), self.open.last()) {
-            let (from, to) = (self.expression(value), self.steps.functions[function].result);
+            let (from, to) = (
+                self.expression(value),
+                self.steps.functions[function].result,
+            );
             self.at = position(value);
             self.push(Step::Copy { to, from });
         }
@@ -436,12 +543,18 @@ impl<'ast> Visitor<'ast> for Lower<'_> {
     }
 
     fn visit_var_declaration(&mut self, node: &'ast VarDeclaration) -> ControlFlow<()> {
-        node.0.as_ref().iter().for_each(|variable| self.declare(variable, Mode::Var));
+        node.0
+            .as_ref()
+            .iter()
+            .for_each(|variable| self.declare(variable, Mode::Var));
         ControlFlow::Continue(())
     }
 
     fn visit_lexical_declaration(&mut self, node: &'ast LexicalDeclaration) -> ControlFlow<()> {
-        node.variable_list().as_ref().iter().for_each(|variable| self.declare(variable, Mode::Lexical));
+        node.variable_list()
+            .as_ref()
+            .iter()
+            .for_each(|variable| self.declare(variable, Mode::Lexical));
         ControlFlow::Continue(())
     }
 
@@ -449,7 +562,10 @@ impl<'ast> Visitor<'ast> for Lower<'_> {
         self.declare_function(node.name(), node.parameters(), node.body(), false)
     }
 
-    fn visit_async_function_declaration(&mut self, node: &'ast AsyncFunctionDeclaration) -> ControlFlow<()> {
+    fn visit_async_function_declaration(
+        &mut self,
+        node: &'ast AsyncFunctionDeclaration,
+    ) -> ControlFlow<()> {
         self.declare_function(node.name(), node.parameters(), node.body(), false)
     }
 
@@ -457,7 +573,10 @@ impl<'ast> Visitor<'ast> for Lower<'_> {
         self.declare_function(node.name(), node.parameters(), node.body(), true)
     }
 
-    fn visit_async_generator_declaration(&mut self, node: &'ast AsyncGeneratorDeclaration) -> ControlFlow<()> {
+    fn visit_async_generator_declaration(
+        &mut self,
+        node: &'ast AsyncGeneratorDeclaration,
+    ) -> ControlFlow<()> {
         self.declare_function(node.name(), node.parameters(), node.body(), true)
     }
 

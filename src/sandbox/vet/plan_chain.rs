@@ -41,7 +41,9 @@ pub fn read(body: &FunctionBody, interner: &Interner, inputs: &Inputs) -> Result
             return Ok(plan);
         }
         let misshapen = || position(node).error(FRAME);
-        let Some((target, method, [argument])) = reader.method_call(node) else { return Err(misshapen()) };
+        let Some((target, method, [argument])) = reader.method_call(node) else {
+            return Err(misshapen());
+        };
         stage = match (method.as_str(), stage) {
             ("aggregate", "") => {
                 plan.metrics = entries(argument, &reader)?
@@ -80,7 +82,8 @@ fn returned<'a>(body: &'a FunctionBody, reader: &mut Reader<'a>) -> Result<&'a E
                 return Ok(chain);
             }
             StatementListItem::Declaration(declaration)
-                if let Declaration::Lexical(LexicalDeclaration::Const(constants)) = &**declaration =>
+                if let Declaration::Lexical(LexicalDeclaration::Const(constants)) =
+                    &**declaration =>
             {
                 for constant in constants.as_ref() {
                     match (constant.binding(), constant.init()) {
@@ -101,7 +104,12 @@ fn returned<'a>(body: &'a FunctionBody, reader: &mut Reader<'a>) -> Result<&'a E
             {
                 return returned(main.body(), reader);
             }
-            _ => return Err(Error::invalid(format!("statement {} cannot be part of a plan: {FRAME}", at + 1))),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "statement {} cannot be part of a plan: {FRAME}",
+                    at + 1
+                )));
+            }
         }
     }
     Err(Error::invalid(format!("nothing is returned: {FRAME}")))
@@ -109,16 +117,24 @@ fn returned<'a>(body: &'a FunctionBody, reader: &mut Reader<'a>) -> Result<&'a E
 
 fn entries<'a>(node: &'a Expression, reader: &Reader<'a>) -> Result<Vec<(String, &'a Expression)>> {
     let node = reader.resolve(node)?;
-    let misshapen =
-        || position(node).error("write an object with plain names here, such as { sex: r => r.sex } or { n: count() }");
-    let Expression::ObjectLiteral(object) = node else { return Err(misshapen()) };
+    let misshapen = || {
+        position(node).error(
+            "write an object with plain names here, such as { sex: r => r.sex } or { n: count() }",
+        )
+    };
+    let Expression::ObjectLiteral(object) = node else {
+        return Err(misshapen());
+    };
     let mut found: Vec<(String, &Expression)> = Vec::new();
     for property in object.properties() {
         let (name, value) = match property {
-            PropertyDefinition::Property(PropertyName::Literal(name), value) => (reader.text(name.sym()), value),
-            PropertyDefinition::IdentifierReference(name) => {
-                (reader.text(name.sym()), reader.constant(*name).ok_or_else(misshapen)?)
+            PropertyDefinition::Property(PropertyName::Literal(name), value) => {
+                (reader.text(name.sym()), value)
             }
+            PropertyDefinition::IdentifierReference(name) => (
+                reader.text(name.sym()),
+                reader.constant(*name).ok_or_else(misshapen)?,
+            ),
             _ => return Err(misshapen()),
         };
         if found.iter().any(|(earlier, _)| *earlier == name) {
@@ -130,34 +146,55 @@ fn entries<'a>(node: &'a Expression, reader: &Reader<'a>) -> Result<Vec<(String,
 }
 
 fn functions<'a>(node: &'a Expression, reader: &Reader<'a>) -> Result<Vec<(String, Expr)>> {
-    entries(node, reader)?.into_iter().map(|(name, function)| Ok((name, reader.function(function)?))).collect()
+    entries(node, reader)?
+        .into_iter()
+        .map(|(name, function)| Ok((name, reader.function(function)?)))
+        .collect()
 }
 
 fn metric<'a>(name: String, node: &'a Expression, reader: &Reader<'a>) -> Result<Metric> {
     let node = reader.resolve(node)?;
     let at = position(node);
     let (called, given) = match node {
-        Expression::Call(call) => (reader.name(call.function()).unwrap_or_default(), call.args()),
+        Expression::Call(call) => (
+            reader.name(call.function()).unwrap_or_default(),
+            call.args(),
+        ),
         _ => (String::new(), &[][..]),
     };
-    let (_, usage) = METRICS.iter().find(|(known, _)| *known == called).ok_or_else(|| {
-        let names = METRICS.map(|(known, _)| known);
-        at.error(match called.as_str() {
-            "median" => "there is no `median`; write quantile(r => value, 0.5)".into(),
-            "avg" | "average" => format!("there is no `{called}`; write mean(r => value)"),
-            _ => format!("each output must be one call of {}{}", names.join(", "), suggestion(&called, names)),
-        })
-    })?;
+    let (_, usage) = METRICS
+        .iter()
+        .find(|(known, _)| *known == called)
+        .ok_or_else(|| {
+            let names = METRICS.map(|(known, _)| known);
+            at.error(match called.as_str() {
+                "median" => "there is no `median`; write quantile(r => value, 0.5)".into(),
+                "avg" | "average" => format!("there is no `{called}`; write mean(r => value)"),
+                _ => format!(
+                    "each output must be one call of {}{}",
+                    names.join(", "),
+                    suggestion(&called, names)
+                ),
+            })
+        })?;
     let one = |f| reader.function(f).map(|argument| vec![argument]);
     let (measure, arguments, rest) = match (called.as_str(), given) {
         ("count", []) => (Measure::Count, Vec::new(), given),
         ("quantile", [f, q, rest @ ..]) => (Measure::Quantile(reader.number(q)?), one(f)?, rest),
-        ("histogram", [f, edges, rest @ ..]) => (Measure::Histogram(reader.numbers(edges)?), one(f)?, rest),
-        ("correlation", [f, g, rest @ ..]) => (Measure::Correlation, [one(f)?, one(g)?].concat(), rest),
+        ("histogram", [f, edges, rest @ ..]) => {
+            (Measure::Histogram(reader.numbers(edges)?), one(f)?, rest)
+        }
+        ("correlation", [f, g, rest @ ..]) => {
+            (Measure::Correlation, [one(f)?, one(g)?].concat(), rest)
+        }
         ("linear" | "logistic", [outcome, terms, rest @ ..]) => {
             let (names, terms): (Vec<_>, Vec<_>) = functions(terms, reader)?.into_iter().unzip();
             (
-                if called == "linear" { Measure::Linear(names) } else { Measure::Logistic(names) },
+                if called == "linear" {
+                    Measure::Linear(names)
+                } else {
+                    Measure::Logistic(names)
+                },
                 [terms, one(outcome)?].concat(),
                 rest,
             )
@@ -175,9 +212,19 @@ fn metric<'a>(name: String, node: &'a Expression, reader: &Reader<'a>) -> Result
     let bounds = match rest {
         [] => vec![None; arguments.len()],
         [options] => bounds(options, &measure, arguments.len(), reader)?,
-        _ => return Err(at.error(format!("write {usage}, and at most {{ bounds: [low, high] }} after that"))),
+        _ => {
+            return Err(at.error(format!(
+                "write {usage}, and at most {{ bounds: [low, high] }} after that"
+            )));
+        }
     };
-    Ok(Metric { name, measure, arguments, bounds, at })
+    Ok(Metric {
+        name,
+        measure,
+        arguments,
+        bounds,
+        at,
+    })
 }
 
 /// `{ bounds: [low, high] }` for every argument, or for a fit `{ bounds: { outcome: [..], TERM: [..] } }`.
@@ -207,7 +254,11 @@ fn bounds<'a>(
     }
     let mut bounds = vec![None; arguments];
     for (name, ends) in entries(given, reader)? {
-        let at = measure.terms().iter().position(|term| *term == name).or((name == "outcome").then(|| arguments - 1));
+        let at = measure
+            .terms()
+            .iter()
+            .position(|term| *term == name)
+            .or((name == "outcome").then(|| arguments - 1));
         bounds[at.ok_or_else(|| misshapen(ends))?] = Some(range(ends)?);
     }
     Ok(bounds)

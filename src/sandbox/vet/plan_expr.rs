@@ -7,7 +7,9 @@ use std::f64::consts;
 use boa_engine::ast::declaration::Binding;
 use boa_engine::ast::expression::access::{PropertyAccess, PropertyAccessField};
 use boa_engine::ast::expression::literal::LiteralKind;
-use boa_engine::ast::expression::operator::binary::{ArithmeticOp, BinaryOp, LogicalOp, RelationalOp};
+use boa_engine::ast::expression::operator::binary::{
+    ArithmeticOp, BinaryOp, LogicalOp, RelationalOp,
+};
 use boa_engine::ast::expression::operator::unary::UnaryOp;
 use boa_engine::ast::expression::{Expression, Identifier};
 use boa_engine::ast::pattern::{ObjectPatternElement, Pattern};
@@ -41,7 +43,12 @@ struct Parameter {
 
 impl<'a> Reader<'a> {
     pub fn new(interner: &'a Interner, inputs: &'a Inputs) -> Self {
-        Self { interner, inputs, constants: HashMap::new(), reads: Cell::new(0) }
+        Self {
+            interner,
+            inputs,
+            constants: HashMap::new(),
+            reads: Cell::new(0),
+        }
     }
 
     pub fn define(&mut self, name: Identifier, value: &'a Expression) {
@@ -57,7 +64,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn name(&self, node: &Expression) -> Option<String> {
-        if let Expression::Identifier(name) = node.flatten() { Some(self.text(name.sym())) } else { None }
+        if let Expression::Identifier(name) = node.flatten() {
+            Some(self.text(name.sym()))
+        } else {
+            None
+        }
     }
 
     /// `node`, with parentheses and the names of constants seen through.
@@ -65,16 +76,25 @@ impl<'a> Reader<'a> {
         loop {
             self.count(position(node))?;
             match node.flatten() {
-                Expression::Identifier(name) if let Some(value) = self.constant(*name) => node = value,
+                Expression::Identifier(name) if let Some(value) = self.constant(*name) => {
+                    node = value
+                }
                 other => return Ok(other),
             }
         }
     }
 
     /// `target.name(arguments)`.
-    pub fn method_call(&self, node: &'a Expression) -> Option<(&'a Expression, String, &'a [Expression])> {
-        let Expression::Call(call) = node else { return None };
-        let (target, PropertyAccessField::Const(name)) = member(call.function())? else { return None };
+    pub fn method_call(
+        &self,
+        node: &'a Expression,
+    ) -> Option<(&'a Expression, String, &'a [Expression])> {
+        let Expression::Call(call) = node else {
+            return None;
+        };
+        let (target, PropertyAccessField::Const(name)) = member(call.function())? else {
+            return None;
+        };
         Some((target, self.text(name.sym()), call.args()))
     }
 
@@ -83,27 +103,31 @@ impl<'a> Reader<'a> {
         let misshapen = || {
             position(node).error("write an arrow function of one row whose body is one expression, such as r => r.age or ({ age }) => age")
         };
-        let Expression::ArrowFunction(arrow) = node else { return Err(misshapen()) };
+        let Expression::ArrowFunction(arrow) = node else {
+            return Err(misshapen());
+        };
         let mut parameter = Parameter::default();
         match arrow.parameters().as_ref() {
             [] => {}
-            [only] if only.init().is_none() && !only.is_rest_param() => match only.variable().binding() {
-                Binding::Identifier(name) => parameter.row = Some(name.sym()),
-                Binding::Pattern(Pattern::Object(pattern)) => {
-                    for element in pattern.bindings() {
-                        let ObjectPatternElement::SingleName {
-                            name: PropertyName::Literal(name),
-                            ident,
-                            default_init: None,
-                        } = element
-                        else {
-                            return Err(misshapen());
-                        };
-                        parameter.columns.insert(ident.sym(), self.text(name.sym()));
+            [only] if only.init().is_none() && !only.is_rest_param() => {
+                match only.variable().binding() {
+                    Binding::Identifier(name) => parameter.row = Some(name.sym()),
+                    Binding::Pattern(Pattern::Object(pattern)) => {
+                        for element in pattern.bindings() {
+                            let ObjectPatternElement::SingleName {
+                                name: PropertyName::Literal(name),
+                                ident,
+                                default_init: None,
+                            } = element
+                            else {
+                                return Err(misshapen());
+                            };
+                            parameter.columns.insert(ident.sym(), self.text(name.sym()));
+                        }
                     }
+                    Binding::Pattern(_) => return Err(misshapen()),
                 }
-                Binding::Pattern(_) => return Err(misshapen()),
-            },
+            }
             _ => return Err(misshapen()),
         }
         match arrow.body().statements() {
@@ -119,13 +143,25 @@ impl<'a> Reader<'a> {
 
     pub fn number(&self, node: &'a Expression) -> Result<f64> {
         let value = self.expr(node, &Parameter::default(), 0)?;
-        folded(&value).filter(|x| x.is_finite()).ok_or_else(|| value.at.error("write a fixed, finite number here"))
+        folded(&value)
+            .filter(|x| x.is_finite())
+            .ok_or_else(|| value.at.error("write a fixed, finite number here"))
     }
 
     pub fn numbers(&self, node: &'a Expression) -> Result<Vec<f64>> {
-        let list = self.list(node, &Parameter::default())?.into_iter().flatten();
-        let numbers: Option<Vec<_>> =
-            list.map(|item| if let Scalar::Number(x) = item { Some(x) } else { None }).collect();
+        let list = self
+            .list(node, &Parameter::default())?
+            .into_iter()
+            .flatten();
+        let numbers: Option<Vec<_>> = list
+            .map(|item| {
+                if let Scalar::Number(x) = item {
+                    Some(x)
+                } else {
+                    None
+                }
+            })
+            .collect();
         numbers
             .filter(|numbers| !numbers.is_empty())
             .ok_or_else(|| position(node).error("write a list of fixed numbers here"))
@@ -143,13 +179,17 @@ impl<'a> Reader<'a> {
     /// The input that `name` or `env.name` stands for.
     fn input(&self, node: &Expression, parameter: &Parameter) -> Option<&'a Value> {
         let free = |node: &Expression| match node.flatten() {
-            Expression::Identifier(name) if !parameter.binds(*name) && self.constant(*name).is_none() => {
+            Expression::Identifier(name)
+                if !parameter.binds(*name) && self.constant(*name).is_none() =>
+            {
                 Some(self.text(name.sym()))
             }
             _ => None,
         };
         match member(node) {
-            Some((target, PropertyAccessField::Const(name))) if free(target).is_some_and(|target| target == "env") => {
+            Some((target, PropertyAccessField::Const(name)))
+                if free(target).is_some_and(|target| target == "env") =>
+            {
                 self.inputs.get(&self.text(name.sym()))
             }
             Some((target, PropertyAccessField::Const(name))) => {
@@ -161,20 +201,44 @@ impl<'a> Reader<'a> {
 
     /// The members of a fixed list, or `None` if `node` is no list.
     fn list(&self, node: &'a Expression, parameter: &Parameter) -> Result<Option<Vec<Scalar>>> {
-        let fixed = || position(node).error("a list in a plan holds only fixed numbers, texts, booleans and nulls");
+        let fixed = || {
+            position(node)
+                .error("a list in a plan holds only fixed numbers, texts, booleans and nulls")
+        };
         let (node, parameter) = match node.flatten() {
-            Expression::Identifier(name) if !parameter.binds(*name) => (self.resolve(node)?, &Parameter::default()),
+            Expression::Identifier(name) if !parameter.binds(*name) => {
+                (self.resolve(node)?, &Parameter::default())
+            }
             other => (other, parameter),
         };
         if let Some(list @ Value::Array(_)) = self.input(node, parameter) {
-            return serde_json::from_value(list.clone()).map(Some).map_err(|_| fixed());
+            return serde_json::from_value(list.clone())
+                .map(Some)
+                .map_err(|_| fixed());
         }
-        let Expression::ArrayLiteral(array) = node else { return Ok(None) };
-        let member = |item: &'a Option<Expression>| match self.expr(item.as_ref().ok_or_else(fixed)?, parameter, 0)? {
-            Expr { op: Op::Constant(value), .. } => Ok(value),
-            other => folded(&other).filter(|x| x.is_finite()).map(Scalar::Number).ok_or_else(fixed),
+        let Expression::ArrayLiteral(array) = node else {
+            return Ok(None);
         };
-        array.as_ref().iter().map(member).collect::<Result<_>>().map(Some)
+        let member = |item: &'a Option<Expression>| match self.expr(
+            item.as_ref().ok_or_else(fixed)?,
+            parameter,
+            0,
+        )? {
+            Expr {
+                op: Op::Constant(value),
+                ..
+            } => Ok(value),
+            other => folded(&other)
+                .filter(|x| x.is_finite())
+                .map(Scalar::Number)
+                .ok_or_else(fixed),
+        };
+        array
+            .as_ref()
+            .iter()
+            .map(member)
+            .collect::<Result<_>>()
+            .map(Some)
     }
 
     fn expr(&self, node: &'a Expression, parameter: &Parameter, depth: usize) -> Result<Expr> {
@@ -188,17 +252,19 @@ impl<'a> Reader<'a> {
         let made = |op, parts: &[&'a Expression]| {
             Ok(Expr {
                 op,
-                operands: parts.iter().map(|part| self.expr(part, parameter, depth + 1)).collect::<Result<_>>()?,
+                operands: parts
+                    .iter()
+                    .map(|part| self.expr(part, parameter, depth + 1))
+                    .collect::<Result<_>>()?,
                 at,
             })
         };
         let constant = |value| made(Op::Constant(value), &[]);
         let refused = || Err(at.error(ALLOWED));
         if let Some(input) = self.input(node, parameter) {
-            return constant(
-                serde_json::from_value(input.clone())
-                    .map_err(|_| at.error("this input is a list or an object, and one value is needed here"))?,
-            );
+            return constant(serde_json::from_value(input.clone()).map_err(|_| {
+                at.error("this input is a list or an object, and one value is needed here")
+            })?);
         }
         match node {
             Expression::Literal(literal) => match literal.kind() {
@@ -231,7 +297,9 @@ impl<'a> Reader<'a> {
                 }
             }
             Expression::PropertyAccess(_) => {
-                let Some((target, field)) = member(node) else { return refused() };
+                let Some((target, field)) = member(node) else {
+                    return refused();
+                };
                 let name = match field {
                     PropertyAccessField::Const(name) => self.text(name.sym()),
                     PropertyAccessField::Expr(key) => self.fixed_text(key, parameter)?,
@@ -253,47 +321,69 @@ impl<'a> Reader<'a> {
             }
             Expression::Unary(unary) => match unary.op() {
                 UnaryOp::Minus => {
-                    made(Op::Unary(Unary::Negate), &[unary.target()]).map(|negated| match negated.operands[0].op {
-                        Op::Constant(Scalar::Number(x)) if x != 0.0 => {
-                            Expr { op: Op::Constant(Scalar::Number(-x)), operands: Vec::new(), at }
+                    made(Op::Unary(Unary::Negate), &[unary.target()]).map(|negated| {
+                        match negated.operands[0].op {
+                            Op::Constant(Scalar::Number(x)) if x != 0.0 => Expr {
+                                op: Op::Constant(Scalar::Number(-x)),
+                                operands: Vec::new(),
+                                at,
+                            },
+                            _ => negated,
                         }
-                        _ => negated,
                     })
                 }
                 UnaryOp::Plus => made(Op::ToNumber, &[unary.target()]),
                 UnaryOp::Not => made(Op::Not, &[unary.target()]),
                 _ => refused(),
             },
-            Expression::Binary(binary) => {
-                operator(binary.op()).map_or_else(refused, |op| made(op, &[binary.lhs(), binary.rhs()]))
-            }
-            Expression::Conditional(choice) => {
-                made(Op::Choose, &[choice.condition(), choice.if_true(), choice.if_false()])
-            }
+            Expression::Binary(binary) => operator(binary.op())
+                .map_or_else(refused, |op| made(op, &[binary.lhs(), binary.rhs()])),
+            Expression::Conditional(choice) => made(
+                Op::Choose,
+                &[choice.condition(), choice.if_true(), choice.if_false()],
+            ),
             Expression::Call(call)
-                if let ([value], Some("Number")) = (call.args(), self.name(call.function()).as_deref()) =>
+                if let ([value], Some("Number")) =
+                    (call.args(), self.name(call.function()).as_deref()) =>
             {
                 made(Op::ToNumber, &[value])
             }
             Expression::Call(_) => {
-                let Some((target, name, given)) = self.method_call(node) else { return refused() };
+                let Some((target, name, given)) = self.method_call(node) else {
+                    return refused();
+                };
                 let of_math = self.name(target).is_some_and(|target| target == "Math");
                 match (name.as_str(), given) {
-                    ("pow", [base, exponent]) if of_math => made(Op::Arithmetic(Arithmetic::Power), &[base, exponent]),
-                    ("min" | "max", [_, _, ..]) if of_math && given.len() + depth <= MAX_DEPTH => {
-                        let op = Op::Arithmetic(if name == "min" { Arithmetic::Min } else { Arithmetic::Max });
-                        let mut parts = made(op.clone(), &given.iter().collect::<Vec<_>>())?.operands;
-                        let first = parts.remove(0);
-                        Ok(parts.into_iter().fold(first, |a, b| Expr { op: op.clone(), operands: vec![a, b], at }))
+                    ("pow", [base, exponent]) if of_math => {
+                        made(Op::Arithmetic(Arithmetic::Power), &[base, exponent])
                     }
-                    (_, [value]) if of_math && name != "negate" => serde_json::from_value(name.into())
-                        .map_or_else(|_| refused(), |op| made(Op::Unary(op), &[value])),
-                    ("includes", [value]) if let Some(members) = self.list(target, parameter)? => {
+                    ("min" | "max", [_, _, ..]) if of_math && given.len() + depth <= MAX_DEPTH => {
+                        let op = Op::Arithmetic(if name == "min" {
+                            Arithmetic::Min
+                        } else {
+                            Arithmetic::Max
+                        });
+                        let mut parts =
+                            made(op.clone(), &given.iter().collect::<Vec<_>>())?.operands;
+                        let first = parts.remove(0);
+                        Ok(parts.into_iter().fold(first, |a, b| Expr {
+                            op: op.clone(),
+                            operands: vec![a, b],
+                            at,
+                        }))
+                    }
+                    (_, [value]) if of_math && name != "negate" => {
+                        serde_json::from_value(name.into())
+                            .map_or_else(|_| refused(), |op| made(Op::Unary(op), &[value]))
+                    }
+                    ("includes", [value])
+                        if let Some(members) = self.list(target, parameter)? =>
+                    {
                         made(Op::OneOf(members), &[value])
                     }
-                    _ => {
-                        self.text_op(&name, given, parameter)?.map_or_else(refused, |op| made(Op::Text(op), &[target]))
-                    }
+                    _ => self
+                        .text_op(&name, given, parameter)?
+                        .map_or_else(refused, |op| made(Op::Text(op), &[target])),
                 }
             }
             _ => refused(),
@@ -307,10 +397,17 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn text_op(&self, name: &str, given: &'a [Expression], parameter: &Parameter) -> Result<Option<TextOp>> {
+    fn text_op(
+        &self,
+        name: &str,
+        given: &'a [Expression],
+        parameter: &Parameter,
+    ) -> Result<Option<TextOp>> {
         let index = |node: &'a Expression| {
             let value = self.expr(node, parameter, MAX_DEPTH - 4)?;
-            folded(&value).map(|x| x as i32).ok_or_else(|| value.at.error("write a fixed number here"))
+            folded(&value)
+                .map(|x| x as i32)
+                .ok_or_else(|| value.at.error("write a fixed number here"))
         };
         Ok(Some(match (name, given) {
             ("toLowerCase", []) => TextOp::Lower,
@@ -326,7 +423,9 @@ impl<'a> Reader<'a> {
                 let (start, end) = (index(start)?.max(0), index(end)?.max(0));
                 TextOp::Slice(start.min(end), start.max(end))
             }
-            ("charAt", [at]) => TextOp::Slice(index(at)?.max(0), index(at)?.saturating_add(1).max(0)),
+            ("charAt", [at]) => {
+                TextOp::Slice(index(at)?.max(0), index(at)?.saturating_add(1).max(0))
+            }
             _ => return Ok(None),
         }))
     }

@@ -45,7 +45,9 @@ pub fn check(module: &[u8]) -> Result<()> {
                     }
                     imports += 1;
                     if imports > MAX_IMPORTS {
-                        return violation(format!("a module may have at most {MAX_IMPORTS} imports"));
+                        return violation(format!(
+                            "a module may have at most {MAX_IMPORTS} imports"
+                        ));
                     }
                 }
             }
@@ -61,6 +63,8 @@ pub fn check(module: &[u8]) -> Result<()> {
     if starts {
         Ok(())
     } else {
-        Err(Error::invalid("the module exports no `_start`; build it as a WASI preview 1 command"))
+        Err(Error::invalid(
+            "the module exports no `_start`; build it as a WASI preview 1 command",
+        ))
     }
 }

@@ -22,20 +22,37 @@ pub struct Input {
 
 impl Input {
     pub fn new(frame: Frame, encoding: Encoding) -> Self {
-        let columns: Vec<_> =
-            frame.columns.iter().map(|(name, kind, _)| json!({ "name": name, "type": kind })).collect();
+        let columns: Vec<_> = frame
+            .columns
+            .iter()
+            .map(|(name, kind, _)| json!({ "name": name, "type": kind }))
+            .collect();
         let (format, columns, rows) = (json_text(&encoding), json_text(&columns), frame.rows);
-        let start_of_header = format!(r#"{{"version":{VERSION},"encoding":{format},"rows":{rows},"columns":{columns}"#);
+        let start_of_header = format!(
+            r#"{{"version":{VERSION},"encoding":{format},"rows":{rows},"columns":{columns}"#
+        );
         let mut bytes = vec![0; HEADER_ROOM];
         match encoding {
             Encoding::Jsonl => (0..rows).for_each(|row| {
-                let cell =
-                    |(name, kind, values): &(String, _, FrameValues)| (name.clone(), values.scalar(*kind, row).json());
-                bytes.extend(json_text(&frame.columns.iter().map(cell).collect::<Map<_, _>>()).bytes().chain([b'\n']));
+                let cell = |(name, kind, values): &(String, _, FrameValues)| {
+                    (name.clone(), values.scalar(*kind, row).json())
+                };
+                bytes.extend(
+                    json_text(&frame.columns.iter().map(cell).collect::<Map<_, _>>())
+                        .bytes()
+                        .chain([b'\n']),
+                );
             }),
-            Encoding::Columns => frame.columns.into_iter().for_each(|(.., values)| column(values, &mut bytes)),
+            Encoding::Columns => frame
+                .columns
+                .into_iter()
+                .for_each(|(.., values)| column(values, &mut bytes)),
         }
-        Self { start_of_header, bytes, encoding }
+        Self {
+            start_of_header,
+            bytes,
+            encoding,
+        }
     }
 
     pub fn with_inputs(mut self, inputs: &str) -> Option<Bytes> {
@@ -57,7 +74,10 @@ fn column(values: FrameValues, bytes: &mut Vec<u8>) {
         FrameValues::Texts { codes, distinct } => {
             for code in codes {
                 let text = (code as usize).checked_sub(1).map(|at| &distinct[at]);
-                bytes.extend(text.map_or(NULL_LENGTH, |text| text.len() as u32).to_le_bytes());
+                bytes.extend(
+                    text.map_or(NULL_LENGTH, |text| text.len() as u32)
+                        .to_le_bytes(),
+                );
                 bytes.extend(text.map_or(&[][..], String::as_bytes));
             }
             bytes.resize(bytes.len().next_multiple_of(8), 0);

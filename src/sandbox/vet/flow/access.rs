@@ -25,7 +25,11 @@ impl Flow<'_> {
     fn column(&mut self, column: usize) -> Atom {
         self.changed |= !self.read.contains_key(&column);
         self.read.entry(column).or_insert(self.at);
-        if self.schema.0[column].is_forbidden() { Atom::Pseudonym(column) } else { Atom::Other }
+        if self.schema.0[column].is_forbidden() {
+            Atom::Pseudonym(column)
+        } else {
+            Atom::Other
+        }
     }
 
     /// Any cell of a row.
@@ -50,8 +54,18 @@ impl Flow<'_> {
 
     pub fn contents(&mut self, id: usize) -> Values {
         let object = &self.objects[id];
-        let own: Values = object.fields.values().flatten().chain(&object.elements).cloned().collect();
-        if object.copies_row { &own | &self.cells() } else { own }
+        let own: Values = object
+            .fields
+            .values()
+            .flatten()
+            .chain(&object.elements)
+            .cloned()
+            .collect();
+        if object.copies_row {
+            &own | &self.cells()
+        } else {
+            own
+        }
     }
 
     pub fn load(&mut self, objects: &Values, key: &Key) -> Values {
@@ -60,7 +74,9 @@ impl Flow<'_> {
             Key::Computed(slot) => (None, self.get(*slot)),
             Key::Element => (None, other()),
         };
-        if let Some(name) = name.filter(|name| self.schema.position(name).is_none() && !INHERITED.contains(name)) {
+        if let Some(name) =
+            name.filter(|name| self.schema.position(name).is_none() && !INHERITED.contains(name))
+        {
             let only_a_row = |atom: &Atom| match atom {
                 Atom::Object(id) => {
                     self.objects[*id].copies_row
@@ -82,7 +98,8 @@ impl Flow<'_> {
                     [Atom::BuiltIn(format!("{path}.{name}"))].into()
                 }
                 (Atom::Pseudonym(column), _) => {
-                    self.faults.insert((self.at, Fault::Misuse(*column, "reading its text")));
+                    self.faults
+                        .insert((self.at, Fault::Misuse(*column, "reading its text")));
                     other()
                 }
                 // A row that escaped may come back as anything.
@@ -98,14 +115,26 @@ impl Flow<'_> {
     fn property(&mut self, id: usize, name: Option<&str>, keys: &Values) -> Values {
         let object = self.objects[id].clone();
         // An object with keys that are not known may be a row, rebuilt entry by entry.
-        let rebuilt = self.whole_rows.is_some() && object.keys.contains(&Atom::Other) && object.shape == Shape::Record;
+        let rebuilt = self.whole_rows.is_some()
+            && object.keys.contains(&Atom::Other)
+            && object.shape == Shape::Record;
         let by_name = keys.iter().all(|key| matches!(key, Atom::Name(_)));
-        let copied = if object.copies_row || (rebuilt && by_name) { self.cells_under(keys) } else { Values::new() };
+        let copied = if object.copies_row || (rebuilt && by_name) {
+            self.cells_under(keys)
+        } else {
+            Values::new()
+        };
         let Some(name) = name else {
             if object.shape == Shape::Record && !object.copies_row {
                 self.look_up(id, keys);
             }
-            return object.fields.into_values().flatten().chain(object.elements).chain(copied).collect();
+            return object
+                .fields
+                .into_values()
+                .flatten()
+                .chain(object.elements)
+                .chain(copied)
+                .collect();
         };
         let field = object.fields.get(name);
         if field.is_none() && id == self.env {
@@ -123,7 +152,13 @@ impl Flow<'_> {
         } else {
             other()
         };
-        field.into_iter().flatten().cloned().chain(unnamed).chain(copied).collect()
+        field
+            .into_iter()
+            .flatten()
+            .cloned()
+            .chain(unnamed)
+            .chain(copied)
+            .collect()
     }
 
     /// Looking a key up compares it with the keys that are there.
@@ -133,7 +168,11 @@ impl Flow<'_> {
     }
 
     pub fn store(&mut self, objects: &Values, key: &Key, values: &Values) {
-        let keys = if let Key::Computed(slot) = key { self.get(*slot) } else { Values::new() };
+        let keys = if let Key::Computed(slot) = key {
+            self.get(*slot)
+        } else {
+            Values::new()
+        };
         for atom in objects {
             match (atom, key) {
                 (Atom::Object(id), Key::Name(name)) => self.add_field(*id, name, values),
@@ -143,7 +182,9 @@ impl Flow<'_> {
                         .into_iter()
                         .chain(
                             keys.iter()
-                                .filter(|key| matches!(key, Atom::Name(_) | Atom::Literal | Atom::Other))
+                                .filter(|key| {
+                                    matches!(key, Atom::Name(_) | Atom::Literal | Atom::Other)
+                                })
                                 .cloned(),
                         )
                         .collect();
@@ -167,7 +208,10 @@ impl Flow<'_> {
     }
 
     pub fn spread(&mut self, targets: &Values, sources: &Values) {
-        for (target, source) in targets.iter().flat_map(|target| sources.iter().map(move |source| (target, source))) {
+        for (target, source) in targets
+            .iter()
+            .flat_map(|target| sources.iter().map(move |source| (target, source)))
+        {
             let Atom::Object(id) = *target else {
                 self.escape(&[source.clone()].into());
                 continue;
@@ -177,7 +221,10 @@ impl Flow<'_> {
                 Atom::Row => self.unsure(),
                 Atom::Object(source) => {
                     let source = self.objects[*source].clone();
-                    source.fields.iter().for_each(|(name, values)| self.add_field(id, name, values));
+                    source
+                        .fields
+                        .iter()
+                        .for_each(|(name, values)| self.add_field(id, name, values));
                     self.add_elements(id, &source.elements);
                     self.add_keys(id, &source.keys);
                     copies_row = source.copies_row;
@@ -210,7 +257,13 @@ impl Flow<'_> {
     pub fn values(&mut self, sources: &Values) -> Values {
         sources
             .iter()
-            .flat_map(|atom| if *atom == Atom::Row { self.cells() } else { self.iterate(&[atom.clone()].into()) })
+            .flat_map(|atom| {
+                if *atom == Atom::Row {
+                    self.cells()
+                } else {
+                    self.iterate(&[atom.clone()].into())
+                }
+            })
             .collect()
     }
 
@@ -221,7 +274,11 @@ impl Flow<'_> {
                 Atom::Object(id) if !self.objects[*id].copies_row => {
                     let object = &self.objects[*id];
                     keys.extend(
-                        object.fields.keys().map(|name| self.literal(Some(name))).chain(object.keys.iter().cloned()),
+                        object
+                            .fields
+                            .keys()
+                            .map(|name| self.literal(Some(name)))
+                            .chain(object.keys.iter().cloned()),
                     );
                     keys.extend((object.shape == Shape::Array).then_some(Atom::Other));
                 }

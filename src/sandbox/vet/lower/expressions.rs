@@ -30,8 +30,11 @@ impl Lower<'_> {
             Expression::Literal(literal) => match literal.kind() {
                 LiteralKind::Null | LiteralKind::Undefined => self.slot(),
                 kind => {
-                    let text =
-                        if let LiteralKind::String(text) = kind { Some(self.text(*text)) } else { self.number(node) };
+                    let text = if let LiteralKind::String(text) = kind {
+                        Some(self.text(*text))
+                    } else {
+                        self.number(node)
+                    };
                     self.give(|to| Step::Literal { to, text })
                 }
             },
@@ -41,28 +44,49 @@ impl Lower<'_> {
                 let from = self.expression(spread.target());
                 self.give(|to| Step::Iterate { to, from })
             }
-            Expression::FunctionExpression(f) => {
-                self.function(f.name().filter(|_| f.has_binding_identifier()), f.parameters(), f.body(), false)
-            }
-            Expression::AsyncFunctionExpression(f) => {
-                self.function(f.name().filter(|_| f.has_binding_identifier()), f.parameters(), f.body(), false)
-            }
-            Expression::GeneratorExpression(f) => {
-                self.function(f.name().filter(|_| f.has_binding_identifier()), f.parameters(), f.body(), true)
-            }
-            Expression::AsyncGeneratorExpression(f) => {
-                self.function(f.name().filter(|_| f.has_binding_identifier()), f.parameters(), f.body(), true)
-            }
+            Expression::FunctionExpression(f) => self.function(
+                f.name().filter(|_| f.has_binding_identifier()),
+                f.parameters(),
+                f.body(),
+                false,
+            ),
+            Expression::AsyncFunctionExpression(f) => self.function(
+                f.name().filter(|_| f.has_binding_identifier()),
+                f.parameters(),
+                f.body(),
+                false,
+            ),
+            Expression::GeneratorExpression(f) => self.function(
+                f.name().filter(|_| f.has_binding_identifier()),
+                f.parameters(),
+                f.body(),
+                true,
+            ),
+            Expression::AsyncGeneratorExpression(f) => self.function(
+                f.name().filter(|_| f.has_binding_identifier()),
+                f.parameters(),
+                f.body(),
+                true,
+            ),
             Expression::ArrowFunction(f) => self.function(None, f.parameters(), f.body(), false),
-            Expression::AsyncArrowFunction(f) => self.function(None, f.parameters(), f.body(), false),
+            Expression::AsyncArrowFunction(f) => {
+                self.function(None, f.parameters(), f.body(), false)
+            }
             Expression::ClassExpression(class) => self.scoped(|lower| {
                 let value = lower.class(class.super_ref(), class.constructor(), class.elements());
-                class.name().into_iter().for_each(|name| lower.bind_name(name, value, Mode::Lexical));
+                class
+                    .name()
+                    .into_iter()
+                    .for_each(|name| lower.bind_name(name, value, Mode::Lexical));
                 value
             }),
             Expression::TemplateLiteral(template) => {
                 let parts = template.elements().iter().filter_map(|part| {
-                    if let TemplateElement::Expr(part) = part { Some(self.expression(part)) } else { None }
+                    if let TemplateElement::Expr(part) = part {
+                        Some(self.expression(part))
+                    } else {
+                        None
+                    }
                 });
                 let parts: Vec<_> = parts.collect();
                 self.join(&parts)
@@ -110,7 +134,9 @@ impl Lower<'_> {
             Expression::Yield(yielded) => self.unfollowed(yielded.target()),
             Expression::SuperCall(call) => self.unfollowed(call.arguments()),
             Expression::BinaryInPrivate(test) => self.unfollowed([test.rhs()]),
-            Expression::TaggedTemplate(template) => self.unfollowed(template.exprs().iter().chain([template.tag()])),
+            Expression::TaggedTemplate(template) => {
+                self.unfollowed(template.exprs().iter().chain([template.tag()]))
+            }
             Expression::ImportCall(_) | Expression::ImportMeta(_) => {
                 self.refusal.get_or_insert(violation(
                     self.at,
@@ -128,7 +154,9 @@ impl Lower<'_> {
 
     fn read(&mut self, name: Identifier) -> Slot {
         if self.text(name.sym()) == "arguments" {
-            self.open.iter().for_each(|(function, _)| self.steps.functions[*function].opaque = true);
+            self.open
+                .iter()
+                .for_each(|(function, _)| self.steps.functions[*function].opaque = true);
             return self.other();
         }
         let slot = self.slot();
@@ -146,18 +174,28 @@ impl Lower<'_> {
 
     fn join(&mut self, parts: &[Slot]) -> Slot {
         let to = self.other();
-        parts.iter().for_each(|&from| self.push(Step::Join { to, from }));
+        parts
+            .iter()
+            .for_each(|&from| self.push(Step::Join { to, from }));
         to
     }
 
     fn compute(&mut self, operands: &[Slot]) -> Slot {
-        operands.iter().for_each(|&from| self.push(Step::Compute { from }));
+        operands
+            .iter()
+            .for_each(|&from| self.push(Step::Compute { from }));
         self.other()
     }
 
     fn number(&self, node: &Expression) -> Option<String> {
-        let Expression::Literal(literal) = node else { return None };
-        if let LiteralKind::Int(n) = literal.kind() { Some(n.to_string()) } else { None }
+        let Expression::Literal(literal) = node else {
+            return None;
+        };
+        if let LiteralKind::Int(n) = literal.kind() {
+            Some(n.to_string())
+        } else {
+            None
+        }
     }
 
     fn computed_key(&mut self, node: &Expression) -> Key {
@@ -165,7 +203,9 @@ impl Lower<'_> {
             Expression::Literal(literal) if let LiteralKind::String(text) = literal.kind() => {
                 Key::Name(self.text(*text))
             }
-            _ => self.number(node).map_or_else(|| Key::Computed(self.expression(node)), Key::Name),
+            _ => self
+                .number(node)
+                .map_or_else(|| Key::Computed(self.expression(node)), Key::Name),
         }
     }
 
@@ -185,7 +225,9 @@ impl Lower<'_> {
 
     fn place(&mut self, access: &PropertyAccess) -> (Slot, Key) {
         match access {
-            PropertyAccess::Simple(access) => (self.expression(access.target()), self.field(access.field())),
+            PropertyAccess::Simple(access) => {
+                (self.expression(access.target()), self.field(access.field()))
+            }
             PropertyAccess::Private(access) => (self.unfollowed([access.target()]), Key::Element),
             PropertyAccess::Super(access) => (self.other(), self.field(access.field())),
         }
@@ -208,32 +250,54 @@ impl Lower<'_> {
     }
 
     fn array(&mut self, array: &ArrayLiteral) -> Slot {
-        let object = self.give(|to| Step::New { to, shape: Shape::Array });
+        let object = self.give(|to| Step::New {
+            to,
+            shape: Shape::Array,
+        });
         // Places are told apart in short arrays, which serve as pairs and tuples.
         let mut placed = array.as_ref().len() <= 8;
         for (at, element) in array.as_ref().iter().enumerate() {
             let Some(element) = element else { continue };
             placed &= !matches!(element, Expression::Spread(_));
             let from = self.expression(element);
-            self.push(Step::Store { object, key: if placed { Key::Name(at.to_string()) } else { Key::Element }, from });
+            self.push(Step::Store {
+                object,
+                key: if placed {
+                    Key::Name(at.to_string())
+                } else {
+                    Key::Element
+                },
+                from,
+            });
         }
         object
     }
 
     fn object(&mut self, literal: &ObjectLiteral) -> Slot {
-        let object = self.give(|to| Step::New { to, shape: Shape::Record });
+        let object = self.give(|to| Step::New {
+            to,
+            shape: Shape::Record,
+        });
         for property in literal.properties() {
             let (key, from) = match property {
-                PropertyDefinition::IdentifierReference(name) | PropertyDefinition::CoverInitializedName(name, _) => {
+                PropertyDefinition::IdentifierReference(name)
+                | PropertyDefinition::CoverInitializedName(name, _) => {
                     (Key::Name(self.text(name.sym())), self.read(*name))
                 }
-                PropertyDefinition::Property(name, value) => (self.property_key(name), self.expression(value)),
+                PropertyDefinition::Property(name, value) => {
+                    (self.property_key(name), self.expression(value))
+                }
                 PropertyDefinition::MethodDefinition(method) => {
                     let key = self.property_key(method.name());
-                    if method.kind() != MethodDefinitionKind::Ordinary || matches!(key, Key::Computed(_)) {
+                    if method.kind() != MethodDefinitionKind::Ordinary
+                        || matches!(key, Key::Computed(_))
+                    {
                         self.push(Step::Escape { from: object });
                     }
-                    (key, self.function(None, method.parameters(), method.body(), false))
+                    (
+                        key,
+                        self.function(None, method.parameters(), method.body(), false),
+                    )
                 }
                 PropertyDefinition::SpreadObject(source) => {
                     let from = self.expression(source);
@@ -247,14 +311,27 @@ impl Lower<'_> {
     }
 
     fn call(&mut self, callee: Callee, given: &[Expression]) -> Slot {
-        let mut arguments: Vec<_> = given.iter().map(|argument| self.expression(argument)).collect();
-        let spread = given.iter().position(|argument| matches!(argument, Expression::Spread(_)));
+        let mut arguments: Vec<_> = given
+            .iter()
+            .map(|argument| self.expression(argument))
+            .collect();
+        let spread = given
+            .iter()
+            .position(|argument| matches!(argument, Expression::Spread(_)));
         if let Some(first) = spread {
             let to = self.slot();
-            arguments.split_off(first).into_iter().for_each(|from| self.push(Step::Copy { to, from }));
+            arguments
+                .split_off(first)
+                .into_iter()
+                .for_each(|from| self.push(Step::Copy { to, from }));
             arguments.push(to);
         }
-        self.give(|to| Step::Call { to, callee, arguments, spread: spread.is_some() })
+        self.give(|to| Step::Call {
+            to,
+            callee,
+            arguments,
+            spread: spread.is_some(),
+        })
     }
 
     fn optional(&mut self, chain: &Optional) -> Slot {
@@ -286,7 +363,11 @@ impl Lower<'_> {
 
     fn assign(&mut self, assign: &Assign) -> Slot {
         let given = self.expression(assign.rhs());
-        let place = if let AssignTarget::Access(access) = assign.lhs() { Some(self.place(access)) } else { None };
+        let place = if let AssignTarget::Access(access) = assign.lhs() {
+            Some(self.place(access))
+        } else {
+            None
+        };
         let old = |lower: &mut Self| match (assign.lhs(), place.clone()) {
             (AssignTarget::Identifier(name), _) => lower.read(*name),
             (_, Some((object, key))) => lower.give(|to| Step::Load { to, object, key }),
@@ -299,7 +380,10 @@ impl Lower<'_> {
                 match op {
                     AssignOp::Add => self.join(&[old, given]),
                     AssignOp::BoolAnd | AssignOp::BoolOr | AssignOp::Coalesce => {
-                        self.push(Step::Copy { to: old, from: given });
+                        self.push(Step::Copy {
+                            to: old,
+                            from: given,
+                        });
                         old
                     }
                     _ => self.compute(&[old, given]),
@@ -319,7 +403,9 @@ impl Lower<'_> {
         let (uses, operand) = (self.uses.len(), self.expression(unary.target()));
         match unary.op() {
             UnaryOp::TypeOf if matches!(unary.target().flatten(), Expression::Identifier(_)) => {
-                self.uses[uses..].iter_mut().for_each(|mention| mention.global.only_typed = true);
+                self.uses[uses..]
+                    .iter_mut()
+                    .for_each(|mention| mention.global.only_typed = true);
                 self.other()
             }
             UnaryOp::TypeOf | UnaryOp::Not | UnaryOp::Delete => self.other(),
@@ -330,10 +416,16 @@ impl Lower<'_> {
 
     /// Boa reads a bare variable on the left only after the right side has run, and would give a wrong answer.
     fn check_order(&mut self, binary: &Binary, uses: usize) {
-        let Expression::Identifier(name) = binary.lhs() else { return };
+        let Expression::Identifier(name) = binary.lhs() else {
+            return;
+        };
         let name = self.text(name.sym());
-        let writes = |mention: &Use| mention.writes && mention.depth == self.open.len() && mention.global.name == name;
-        if !matches!(binary.op(), BinaryOp::Logical(_) | BinaryOp::Comma) && self.uses[uses..].iter().any(writes) {
+        let writes = |mention: &Use| {
+            mention.writes && mention.depth == self.open.len() && mention.global.name == name
+        };
+        if !matches!(binary.op(), BinaryOp::Logical(_) | BinaryOp::Comma)
+            && self.uses[uses..].iter().any(writes)
+        {
             let message = format!(
                 "the right side changes `{name}`, and the engine would read the new value; write ({name}) on the left"
             );
@@ -342,7 +434,11 @@ impl Lower<'_> {
     }
 
     fn binary(&mut self, binary: &Binary) -> Slot {
-        let (left, uses, right) = (self.expression(binary.lhs()), self.uses.len(), self.expression(binary.rhs()));
+        let (left, uses, right) = (
+            self.expression(binary.lhs()),
+            self.uses.len(),
+            self.expression(binary.rhs()),
+        );
         self.check_order(binary, uses);
         match binary.op() {
             BinaryOp::Comma => return right,
@@ -352,10 +448,16 @@ impl Lower<'_> {
                 self.push(Step::Copy { to, from: right });
                 return to;
             }
-            BinaryOp::Relational(RelationalOp::In) => self.push(Step::Has { object: right, key: left }),
+            BinaryOp::Relational(RelationalOp::In) => self.push(Step::Has {
+                object: right,
+                key: left,
+            }),
             BinaryOp::Relational(RelationalOp::InstanceOf) => {}
             BinaryOp::Relational(
-                RelationalOp::Equal | RelationalOp::NotEqual | RelationalOp::StrictEqual | RelationalOp::StrictNotEqual,
+                RelationalOp::Equal
+                | RelationalOp::NotEqual
+                | RelationalOp::StrictEqual
+                | RelationalOp::StrictNotEqual,
             ) => {
                 // A pseudonym is never empty, and neither is the value behind it.
                 let empty = |side: &Expression| matches!(side, Expression::Literal(text) if text.as_string().is_some_and(|text| self.text(text).is_empty()));
