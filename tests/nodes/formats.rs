@@ -51,6 +51,25 @@ fn version_1_receipts_and_openings_verify() {
 }
 
 #[test]
+fn version_1_pooled_fits_and_private_estimates_verify_and_show_what_was_saved() {
+    let world = restored();
+    for file in [
+        "pooled-logistic.json",
+        "pooled-private.json",
+        "pooled-blocks.json",
+    ] {
+        let shown = world.liop("nobody", &["verify", file, "--json"]).answer();
+        let saved: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(world.path(file)).expect(file)).expect(file);
+        let output: serde_json::Value =
+            serde_json::from_str(saved["output"].as_str().expect(file)).expect(file);
+        for part in ["result", "intervals"] {
+            assert!(close(&shown[part], &output[part], 1e-9), "{file}: {shown}");
+        }
+    }
+}
+
+#[test]
 fn a_version_1_audit_log_verifies_and_replays() {
     let world = restored();
     world
