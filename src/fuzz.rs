@@ -7,17 +7,21 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use crate::dataset::{Schema, Table};
-use crate::egress::{Egress, RawOutput};
-use crate::keys::Secret;
-use crate::logic::{Logic, code_in_place};
-use crate::plan::{self, Partial, Plan, PrivatePlan, Program};
-use crate::policy::Policy;
-use crate::receipt::{PooledReceipt, Receipt};
-use crate::sandbox::{ChildReply, plan_of};
-use crate::util::cbor::decode;
-use crate::util::json_text;
-use crate::wire::{Ask, Question, Reply, Request, Response};
+use crate::base::keys::Secret;
+use crate::base::logic::{Logic, code_in_place};
+use crate::base::policy::Policy;
+use crate::base::schema::Schema;
+use crate::base::util::cbor::decode;
+use crate::base::util::json_text;
+use crate::node::egress::{Egress, RawOutput};
+use crate::node::engine::Program;
+use crate::node::private::PrivatePlan;
+use crate::node::sandbox::{ChildReply, plan_of};
+use crate::node::table::Table;
+use crate::protocol::receipt::{PooledReceipt, Receipt};
+use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
+use crate::query::Plan;
+use crate::stats::{Guess, Partial, Round, Share, finish, registry, run_rounds};
 
 /// A name, what to do with an input, and inputs to start from.
 type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
@@ -90,13 +94,28 @@ fn share(bytes: &[u8]) {
     let Ok(shares) = serde_json::from_slice::<Vec<Partial>>(bytes) else {
         return;
     };
-    let sites: Vec<_> = shares
-        .iter()
-        .enumerate()
-        .map(|(at, share)| (at.to_string(), share))
-        .collect();
-    if !sites.is_empty() {
-        _ = (plan::finish(&sites), plan::next_round(&sites));
+    let shares = shares.into_iter().enumerate().map(|(at, partial)| Share {
+        site: at.to_string(),
+        partial,
+    });
+    let mut repeated = Repeated(shares.collect());
+    if let Ok(shares) = futures::executor::block_on(run_rounds(&mut repeated)) {
+        _ = finish(&shares);
+    }
+}
+
+/// Sites that say the same in the first two rounds, and then nothing.
+struct Repeated(Vec<Share>);
+
+impl Round for Repeated {
+    type Error = crate::Error;
+
+    async fn run(&mut self, guesses: Option<Vec<Guess>>) -> crate::Result<Vec<Share>> {
+        Ok(if guesses.is_none() {
+            self.0.clone()
+        } else {
+            std::mem::take(&mut self.0)
+        })
     }
 }
 
@@ -122,7 +141,7 @@ fn plan_source(bytes: &[u8]) {
 fn plan_tree(bytes: &[u8]) {
     if let Some(plan) = serde_json::from_slice::<Plan>(bytes)
         .ok()
-        .filter(|plan| plan.check(&TABLE.schema).is_ok())
+        .filter(|plan| registry::check(&plan, &TABLE.schema).is_ok())
     {
         run(&plan);
     }
@@ -142,17 +161,20 @@ fn reply(bytes: &[u8]) {
 /// The plan's shares in guarded and in private mode.
 fn run(plan: &Plan) -> Vec<Partial> {
     let deadline = Instant::now() + Duration::from_secs(5);
-    let exact = Program::new(plan, &TABLE)
-        .and_then(|program| plan::run(&program, &[], 2, deadline))
-        .ok();
+    let exact = Program::new(
+        &registry::check(plan, &TABLE.schema).expect("it was checked"),
+        &TABLE,
+    )
+    .and_then(|program| crate::node::disclosure::run(&program, Some(&[]), 2, deadline))
+    .ok();
     let private = PrivatePlan::new(plan, &TABLE.schema, &Policy::default(), Some(1.0)).ok();
     let noisy = private.map(|plan| {
         plan.run(&TABLE, None, &|_| true, &mut ChaCha8Rng::seed_from_u64(0))
             .expect("nothing fails once it is paid for")
     });
-    exact.iter().for_each(|share| {
-        _ = plan::finish(&[(String::new(), share)]).expect("a node's own share merges")
-    });
+    if let Some(partial) = &exact {
+        finish(&Share::only(partial.clone())).expect("a node's own share merges");
+    }
     exact.into_iter().chain(noisy).collect()
 }
 

@@ -8,52 +8,31 @@
 //! and [`Value`] are other crates' types; name them through this one, so that its upgrades do not break your program.
 //! A node, and an agent once it dials, raise the process's limit on open files as far as they may.
 
-mod admission;
 mod agent;
-mod audit;
+mod base;
 mod cli;
-mod config;
 mod console;
-mod dataset;
-mod egress;
-mod error;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
-mod guide;
-mod keys;
-mod ledger;
-mod logic;
-mod manifest;
 mod mcp;
 mod mesh;
-mod metrics;
 mod node;
-mod origin;
-mod plan;
-mod policy;
-mod privacy;
-mod receipt;
-mod refusal;
-mod report;
-mod sandbox;
-mod session;
-mod steward;
+mod protocol;
+mod query;
+mod stats;
 #[cfg(test)]
 mod testing;
-mod tls;
-mod util;
-mod wire;
 
 pub use libp2p::{Multiaddr, PeerId};
 pub use serde_json::Value;
 
 pub use agent::{Agent, Pooled, Rehearsal, Site, Sites, VerifiedAnswer};
+pub use base::error::{Code, Error, Result};
+pub use base::logic::{Encoding, Logic, Query};
 #[doc(hidden)]
 pub use cli::command_line;
-pub use config::Config;
-pub use error::{Code, Error, Result};
-pub use ledger::Budget;
-pub use logic::{Encoding, Logic, Query};
 pub use node::Node;
-pub use receipt::{Hole, PooledReceipt, PrivacyCost, Receipt};
-pub use sandbox::run_if_worker;
+pub use node::config::Config;
+pub use node::sandbox::run_if_worker;
+pub use protocol::budget::Budget;
+pub use protocol::receipt::{Hole, PooledReceipt, PrivacyCost, Receipt};

@@ -7,9 +7,9 @@ use libp2p::{Multiaddr, PeerId};
 use serde::Serialize;
 
 use super::{Agent, Site};
-use crate::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Result};
 use crate::mesh::{Mesh, Providers, Role, SavedPeers, Topic, is_loopback, is_relayed};
-use crate::sandbox::Sandbox;
+use crate::node::sandbox::Sandbox;
 
 const MAX_SITES: usize = 32;
 
@@ -69,7 +69,7 @@ fn any_will_do(steps: &mut [Step]) -> bool {
 
 impl Agent {
     pub(crate) async fn doctor(&self, dataset: Option<&str>) -> Result<Vec<Step>> {
-        let (start, worker) = (Instant::now(), self.habits.worker.clone());
+        let (start, worker) = (Instant::now(), self.settings.worker.clone());
         let jail = Sandbox::start(worker, true)
             .map(|_| "a sandbox starts, and cannot open a file, a socket or a process".into());
         let mut steps = vec![Step::new(
@@ -236,7 +236,7 @@ impl Agent {
         for name in names {
             let start = Instant::now();
             let admitted = async {
-                Site::describe(&link, &name, &self.habits)
+                Site::describe(&link, &name, &self.settings)
                     .await?
                     .budget()
                     .await

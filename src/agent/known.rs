@@ -6,8 +6,8 @@ use std::fs::File;
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Context, Result};
-use crate::keys::{Home, StateFile};
+use crate::base::error::{Context, Result};
+use crate::base::keys::{Home, StateFile};
 
 const FILE: StateFile = StateFile {
     name: "known_sites.json",

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use libp2p::{Multiaddr, PeerId};
 use tokio::sync::Mutex;
 
-use crate::error::{Code, Context, Error, Result};
-use crate::manifest::{MAX_DATASETS, Manifest};
+use crate::base::error::{Code, Context, Error, Result};
+use crate::base::manifest::{MAX_DATASETS, Manifest};
+use crate::base::util::cbor::{decode, encode};
+use crate::base::util::{clipped, read_limited};
 use crate::mesh::{Contact, Frame, Mesh};
-use crate::session::{Session, SessionId};
-use crate::util::cbor::{decode, encode};
-use crate::util::{clipped, read_limited};
-use crate::wire::{Ask, Question, Reply, Request, Response};
+use crate::protocol::session::{Session, SessionId};
+use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
 
 /// For a request that runs nothing.
 pub const BRIEF: Duration = Duration::from_secs(20);
@@ -242,5 +242,5 @@ fn as_remote(error: &Error) -> Error {
         Code::Local | Code::Usage | Code::BadReceipt | Code::Unreachable => Code::Unavailable,
         code => code,
     };
-    Error::new(code, clipped(&error.to_string(), MAX_MESSAGE_CHARS))
+    error.untrusted(code, MAX_MESSAGE_CHARS)
 }

@@ -1,8 +1,10 @@
 //! The asking side: finds datasets, sends logic, and checks what comes back.
 
 mod doctor;
+pub(crate) mod guide;
 mod known;
 mod link;
+pub(crate) mod report;
 mod site;
 mod sites;
 
@@ -19,13 +21,13 @@ pub(crate) use doctor::Step;
 pub use site::{Rehearsal, Site, VerifiedAnswer};
 pub use sites::{Pooled, Sites};
 
-use crate::error::{Code, Error, Result, suggestion_or};
-use crate::keys::{Home, Identity};
-use crate::logic::Query;
+use crate::base::error::{Code, Error, Result, suggestion_or};
+use crate::base::keys::{Home, Identity};
+use crate::base::logic::Query;
+use crate::base::tls::Tls;
+use crate::base::util::{printable, without_stragglers};
 use crate::mesh::{Found, MAX_SITES, Mesh, Providers, Role, SavedPeers, Topic};
-use crate::receipt::Hole;
-use crate::tls::Tls;
-use crate::util::{printable, without_stragglers};
+use crate::protocol::receipt::Hole;
 use link::Link;
 
 /// How long a site, or a bootstrap node, may lag behind the others, at the least.
@@ -49,14 +51,14 @@ pub struct Agent {
     peers: Vec<Multiaddr>,
     tokens: BTreeMap<PeerId, PathBuf>,
     pub(crate) tls: Tls,
-    habits: Habits,
+    settings: SiteSettings,
     mesh: OnceLock<Result<Mesh>>,
     scout: OnceLock<Result<Mesh>>,
 }
 
 /// The settings that an agent passes on to each site that it finds.
 #[derive(Clone)]
-struct Habits {
+struct SiteSettings {
     worker: Option<PathBuf>,
     patience: Duration,
 }
@@ -89,7 +91,7 @@ impl Agent {
             peers: Vec::new(),
             tokens: BTreeMap::new(),
             tls: Tls::default(),
-            habits: Habits {
+            settings: SiteSettings {
                 worker: None,
                 patience: Duration::from_secs(300),
             },
@@ -118,13 +120,13 @@ impl Agent {
 
     /// Sets how long to wait for one answer. The default is five minutes.
     pub fn timeout(mut self, patience: Duration) -> Self {
-        self.habits.patience = patience;
+        self.settings.patience = patience;
         self
     }
 
     /// Names the program that rehearsals start from, if not this one. See [`run_if_worker`](crate::run_if_worker).
     pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
-        self.habits.worker = Some(program.into());
+        self.settings.worker = Some(program.into());
         self
     }
 
@@ -155,7 +157,7 @@ impl Agent {
             Ok(join_all(
                 names
                     .iter()
-                    .map(|name| Site::describe(&link, name, &self.habits)),
+                    .map(|name| Site::describe(&link, name, &self.settings)),
             )
             .await)
         });
@@ -288,7 +290,7 @@ impl Agent {
                     format!("{peer} does not announce `{dataset}` now; its node may be down"),
                 )
             })?;
-            Site::describe(&self.link(*peer, addresses)?, dataset, &self.habits).await
+            Site::describe(&self.link(*peer, addresses)?, dataset, &self.settings).await
         };
         let (mut sites, mut missing) = (Vec::new(), Vec::new());
         let described = without_stragglers(

@@ -7,25 +7,25 @@ use std::sync::Arc;
 use libp2p::PeerId;
 use serde_json::Value;
 
-use super::Habits;
+use super::SiteSettings;
 use super::link::{BRIEF, Link};
-use crate::egress::Form;
-use crate::error::{Code, Error, Result, blocking};
-use crate::keys::Secret;
-use crate::ledger::Budget;
-use crate::logic::{Logic, Query};
-use crate::manifest::Manifest;
-use crate::origin::Origin;
-use crate::receipt::{PrivacyCost, Receipt};
-use crate::util::json_text;
-use crate::wire::{Answer, Pooling, Question, Reply, Run};
+use crate::base::error::{Code, Error, Result, blocking};
+use crate::base::keys::Secret;
+use crate::base::logic::{Logic, Query};
+use crate::base::manifest::Manifest;
+use crate::base::util::json_text;
+use crate::node::pipeline::Origin;
+use crate::protocol::budget::Budget;
+use crate::protocol::receipt::Form;
+use crate::protocol::receipt::{PrivacyCost, Receipt};
+use crate::protocol::wire::{Answer, Pooling, Question, Reply, Run};
 
 /// A dataset at a node. It keeps its connection and its session between queries.
 #[derive(Clone)]
 pub struct Site {
     pub(super) link: Arc<Link>,
     manifest: Arc<Manifest>,
-    habits: Habits,
+    settings: SiteSettings,
 }
 
 /// An answer whose receipt was checked. There is no other kind.
@@ -122,7 +122,10 @@ impl Site {
     /// The program must call [`run_if_worker`](crate::run_if_worker) first in `main`.
     pub async fn rehearse(&self, query: &Query) -> Result<Rehearsal> {
         let call = Run::new(self.dataset(), None, query, None)?.into_call()?;
-        let (manifest, worker) = (Manifest::clone(&self.manifest), self.habits.worker.clone());
+        let (manifest, worker) = (
+            Manifest::clone(&self.manifest),
+            self.settings.worker.clone(),
+        );
         let rehearse = move || {
             let key = Secret::new(rand::random());
             VerifiedAnswer::new(
@@ -164,11 +167,15 @@ impl Site {
         Error::new(error.code(), format!("{error}\n{finding}"))
     }
 
-    pub(super) async fn describe(link: &Arc<Link>, name: &str, habits: &Habits) -> Result<Self> {
+    pub(super) async fn describe(
+        link: &Arc<Link>,
+        name: &str,
+        settings: &SiteSettings,
+    ) -> Result<Self> {
         Ok(Self {
             manifest: Arc::new(link.manifest(name).await?),
             link: Arc::clone(link),
-            habits: habits.clone(),
+            settings: settings.clone(),
         })
     }
 
@@ -198,7 +205,7 @@ impl Site {
         let request_hash = run.hash();
         let (Reply::Answer(answer), session) = self
             .link
-            .ask(Question::Run(run), self.habits.patience)
+            .ask(Question::Run(run), self.settings.patience)
             .await?
         else {
             return Err(self.link.out_of_turn());

@@ -6,14 +6,13 @@ use futures::future::join_all;
 use libp2p::PeerId;
 
 use super::{Site, VerifiedAnswer};
-use crate::error::{Error, Result};
-use crate::keys::Identity;
-use crate::ledger::FIT_ROUNDS;
-use crate::logic::Query;
-use crate::plan::{self, Guess};
-use crate::receipt::{Hole, PooledReceipt, Receipt};
-use crate::util::printable;
-use crate::wire::Pooling;
+use crate::base::error::{Error, Result};
+use crate::base::keys::Identity;
+use crate::base::logic::Query;
+use crate::base::util::printable;
+use crate::protocol::receipt::{Hole, PooledReceipt, Receipt};
+use crate::protocol::wire::Pooling;
+use crate::stats::{Guess, Round, Share, run_rounds};
 
 /// The sites of a dataset, of which at least one is in reach.
 #[derive(Debug)]
@@ -119,42 +118,14 @@ impl Sites {
                 })
             }));
         }
-        let mut pooling = Pooling {
-            id: query.id.unwrap_or_else(rand::random),
-            guesses: None,
-        };
-        for _ in 0..FIT_ROUNDS {
-            if !allow_partial && !pooled.missing.is_empty() {
-                break;
-            }
-            let is_in = |site: &&Site| {
-                pooled
-                    .missing
-                    .iter()
-                    .all(|hole| hole.peer != site.peer_id())
-            };
-            let asked: Vec<_> = self.sites.iter().filter(is_in).collect();
-            let answers = join_all(
-                asked
-                    .iter()
-                    .map(|site| site.send(query, Some(pooled.for_site(&pooling, site)))),
-            )
-            .await;
-            pooled.answers.clear();
-            for (site, answer) in asked.iter().zip(answers) {
-                match answer {
-                    Ok(answer) => pooled.answers.push(answer),
-                    Err(error) => pooled.missing.push(Hole {
-                        peer: site.peer_id(),
-                        error,
-                    }),
-                }
-            }
-            pooling.guesses = pooled.next_guesses()?;
-            if pooling.guesses.is_none() {
-                break;
-            }
-        }
+        let id = query.id.unwrap_or_else(rand::random);
+        run_rounds(&mut Asking {
+            sites: &self.sites,
+            query,
+            id,
+            pooled: &mut pooled,
+        })
+        .await?;
         Ok(pooled)
     }
 
@@ -230,48 +201,73 @@ impl Pooled {
             ),
         ))
     }
+}
 
-    /// The next round's request. A site is told only of the groups that it has shown itself.
-    fn for_site(&self, pooling: &Pooling, site: &Site) -> Pooling {
-        let own = self
+/// A query on its way through the rounds.
+struct Asking<'a> {
+    sites: &'a [Site],
+    query: &'a Query,
+    id: [u8; 16],
+    pooled: &'a mut Pooled,
+}
+
+impl Round for Asking<'_> {
+    type Error = Error;
+
+    async fn run(&mut self, guesses: Option<Vec<Guess>>) -> Result<Vec<Share>> {
+        let missing = &self.pooled.missing;
+        if !self.pooled.allow_partial && !missing.is_empty() {
+            return Ok(Vec::new());
+        }
+        let asked: Vec<_> = self
+            .sites
+            .iter()
+            .filter(|site| missing.iter().all(|hole| hole.peer != site.peer_id()))
+            .collect();
+        let requests = asked.iter().map(|site| {
+            let guesses = guesses.as_ref().map(|all| self.guesses_for(site, all));
+            site.send(
+                self.query,
+                Some(Pooling {
+                    id: self.id,
+                    guesses,
+                }),
+            )
+        });
+        let answers = join_all(requests).await;
+        self.pooled.answers.clear();
+        for (site, answer) in asked.iter().zip(answers) {
+            match answer {
+                Ok(answer) => self.pooled.answers.push(answer),
+                Err(error) => self.pooled.missing.push(Hole {
+                    peer: site.peer_id(),
+                    error,
+                }),
+            }
+        }
+        Ok(self
+            .pooled
             .answers
             .iter()
-            .map(VerifiedAnswer::receipt)
-            .find(|receipt| receipt.signer() == site.peer_id());
+            .filter_map(|answer| answer.receipt().share())
+            .collect())
+    }
+}
+
+impl Asking<'_> {
+    /// A site is told only of the groups that it has shown itself.
+    fn guesses_for(&self, site: &Site, all: &[Guess]) -> Vec<Guess> {
+        let mut receipts = self.pooled.answers.iter().map(VerifiedAnswer::receipt);
+        let own = receipts.find(|receipt| receipt.signer() == site.peer_id());
         let groups = own
             .and_then(Receipt::partial)
             .map(|partial| partial.groups)
             .unwrap_or_default();
-        let has = |guess: &&Guess| {
+        let shown = all.iter().filter(|guess| {
             groups
                 .binary_search_by(|group| group.key.cmp(&guess.key))
                 .is_ok()
-        };
-        Pooling {
-            id: pooling.id,
-            guesses: pooling
-                .guesses
-                .as_ref()
-                .map(|all| all.iter().filter(has).cloned().collect()),
-        }
-    }
-
-    fn next_guesses(&self) -> Result<Option<Vec<Guess>>> {
-        let share = |answer: &VerifiedAnswer| {
-            Some((
-                answer.receipt().signer().to_string(),
-                answer.receipt().partial()?,
-            ))
-        };
-        let shares: Vec<_> = self.answers.iter().filter_map(share).collect();
-        let sites: Vec<_> = shares
-            .iter()
-            .map(|(name, partial)| (name.clone(), partial))
-            .collect();
-        if sites.is_empty() {
-            Ok(None)
-        } else {
-            plan::next_round(&sites)
-        }
+        });
+        shown.cloned().collect()
     }
 }

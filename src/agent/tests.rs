@@ -3,15 +3,15 @@
 use std::sync::Mutex;
 
 use super::*;
-use crate::admission::Asker;
-use crate::config::Config;
-use crate::logic::Logic;
+use crate::base::logic::Logic;
+use crate::base::util::cbor::{decode, encode};
+use crate::base::util::lock;
 use crate::mesh::{Frame, Service};
-use crate::origin::{Desk, Origin};
-use crate::receipt::PooledReceipt;
-use crate::util::cbor::{decode, encode};
-use crate::util::lock;
-use crate::wire::{Answer, Ask, Call, Question, Reply, Request, Response};
+use crate::node::admission::Asker;
+use crate::node::config::Config;
+use crate::node::pipeline::{Origin, Server};
+use crate::protocol::receipt::PooledReceipt;
+use crate::protocol::wire::{Answer, Ask, Call, Question, Reply, Request, Response};
 
 /// A session, a request and its response.
 type Exchange = ([u8; 16], Vec<u8>, Vec<u8>);
@@ -19,7 +19,7 @@ type Exchange = ([u8; 16], Vec<u8>, Vec<u8>);
 type Lie = Box<dyn FnOnce(&dyn Fn(&Call) -> Answer, Call) -> Answer + Send>;
 
 struct Tap {
-    desk: Desk,
+    server: Server,
     seen: Mutex<Vec<Exchange>>,
     /// A response to send in place of the true one.
     swap: Mutex<Option<Vec<u8>>>,
@@ -41,7 +41,7 @@ impl Service for Tap {
             && let Some(lie) = lock(&self.lie).take()
         {
             let (keys, ask) = self
-                .desk
+                .server
                 .sessions
                 .open(peer, &session, &sealed, std::time::Instant::now())
                 .expect("opened");
@@ -52,7 +52,7 @@ impl Service for Tap {
             else {
                 panic!("no query")
             };
-            let origin = self.desk.origin.as_ref().expect("an origin");
+            let origin = self.server.origin.as_ref().expect("an origin");
             let answer = |call: &Call| {
                 origin
                     .answer(Asker { peer, token: None }, call, &keys.receipt)
@@ -63,13 +63,13 @@ impl Service for Tap {
                 keys.seal_reply(sealed.sequence, &encode(&reply)),
             ));
         }
-        let response = self.desk.reply(peer, &session, body.as_deref());
+        let response = self.server.reply(peer, &session, body.as_deref());
         lock(&self.seen).push((session, body.unwrap_or_default(), response.clone()));
         lock(&self.swap).take().unwrap_or(response)
     }
 
     fn busy(&self) -> Vec<u8> {
-        self.desk.busy()
+        self.server.busy()
     }
 }
 
@@ -91,7 +91,7 @@ async fn tapped() -> (tempfile::TempDir, Mesh, Arc<Tap>, Agent) {
     )
     .expect("opens");
     let tap = Arc::new(Tap {
-        desk: Desk::new(Some(origin), [node.peer_id(); 2]),
+        server: Server::new(Some(origin), [node.peer_id(); 2]),
         seen: Mutex::default(),
         swap: Mutex::default(),
         lie: Mutex::default(),
@@ -180,7 +180,7 @@ async fn an_old_or_altered_answer_is_never_accepted_and_a_lost_session_is_renewe
             Code::BadReceipt
         );
     }
-    tap.desk
+    tap.server
         .sessions
         .sweep(std::time::Instant::now() + Duration::from_secs(3600));
     let large = query().input("padding", "x".repeat(100_000));
@@ -253,8 +253,8 @@ async fn a_node_that_forges_swaps_or_replays_an_answer_is_caught() {
         ),
         (
             changed(|answer| {
-                answer.issued.signatures =
-                    Identity::ephemeral().sign(crate::keys::Purpose::Receipt, &answer.issued.sealed)
+                answer.issued.signatures = Identity::ephemeral()
+                    .sign(crate::base::keys::Purpose::Receipt, &answer.issued.sealed)
             }),
             "the key is not",
         ),

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use super::args::{Audit, Filter};
 use super::{Shell, render};
-use crate::audit::{ANSWERED, Entry, Folder, Hashed, Kept, Kind};
-use crate::dataset::{Opening, Source};
-use crate::error::{Context, Error, Result};
-use crate::keys::{Home, Identity};
-use crate::origin;
-use crate::receipt::{AnyReceipt, Journal};
-use crate::steward::{Register, never_served};
-use crate::util::{clipped, json_text, printable, read_limited, time_text};
+use crate::base::error::{Context, Error, Result};
+use crate::base::keys::{Home, Identity};
+use crate::base::util::{clipped, json_text, printable, read_limited, time_text};
+use crate::node::audit::{ANSWERED, Entry, Folder, Hashed, Kept, Kind};
+use crate::node::pipeline;
+use crate::node::sources::{Opening, Source};
+use crate::node::steward::{Register, never_served};
+use crate::protocol::receipt::{AnyReceipt, Journal};
 
 /// More would not fit in memory as one JSON value. The log itself is JSON Lines.
 const MAX_LISTED: usize = 500_000;
@@ -203,7 +203,7 @@ fn verify(shell: &Shell, home: &Path, receipts: &[PathBuf], signer: Option<PeerI
 
 fn replay(shell: &Shell, home: &Path, seq: u64, data: Option<PathBuf>) -> Result<()> {
     let (folder, (register, node)) = (Folder::of(home), served(home)?);
-    let replayed = origin::replay(&folder, seq, data, node, &register.ner_model)?;
+    let replayed = pipeline::replay(&folder, seq, data, node, &register.ner_model)?;
     if !replayed.matches {
         let (then, now) = (&replayed.logged, &replayed.outcome);
         return Err(Error::bad_receipt(format!(

@@ -7,12 +7,12 @@ use super::args::{Route, Target, Trust};
 use super::render::aligned;
 use super::{Shell, tell};
 use crate::agent::{Agent, Site};
-use crate::dataset::Field;
-use crate::error::Result;
-use crate::ledger::Budget;
-use crate::manifest::{Manifest, ToolListing};
-use crate::util::{clipped, json_text, printable};
-use crate::{guide, report};
+use crate::agent::{guide, report};
+use crate::base::error::Result;
+use crate::base::manifest::{Manifest, ToolListing};
+use crate::base::schema::Field;
+use crate::base::util::{clipped, json_text, printable};
+use crate::protocol::budget::Budget;
 
 pub async fn discover(shell: &Shell, route: &Route) -> Result<()> {
     let sites = route.agent(shell)?.discover().await?;

@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::run::{pooled_text, provenance};
 use super::{Shell, render, write_out};
-use crate::error::{Code, Context, Error, Result};
-use crate::{Agent, Config, Logic, Node, Query, report};
+use crate::agent::report;
+use crate::base::error::{Code, Context, Error, Result};
+use crate::{Agent, Config, Logic, Node, Query};
 
 const CLINICS: [usize; 3] = [400, 250, 600];
 const ASK: &str = "const ill = records.filter(r => r.diabetic);

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::args::Route;
 use super::{Failure, Shell, write_out};
 use crate::agent::Step;
-use crate::error::Error;
-use crate::util::printable;
+use crate::base::error::Error;
+use crate::base::util::printable;
 
 pub(super) async fn doctor(
     shell: &Shell,

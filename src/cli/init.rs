@@ -9,11 +9,12 @@ use serde_json::json;
 
 use super::args::Init;
 use super::{READING_KEYS, Shell, render, shell_word};
-use crate::config::DatasetSettings;
-use crate::dataset::{Kind, Proposal, propose};
-use crate::error::{Context, Error, Result};
-use crate::policy::{Caps, Mode, Tier};
-use crate::util::{create_file, folder_of, json_text, printable, replace_file};
+use crate::base::error::{Context, Error, Result};
+use crate::base::policy::{Caps, Mode, Tier};
+use crate::base::schema::Kind;
+use crate::base::util::{create_file, folder_of, json_text, printable, replace_file};
+use crate::node::config::DatasetSettings;
+use crate::node::sources::{Proposal, propose};
 
 const MODES: &str = "\
 guarded: exact answers, for agents that you know and name. It limits and records what leaves,

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::Shell;
 use super::args::Mcp;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::tls::TlsFiles;
 use crate::mcp::{Bridge, Http, HttpSettings};
-use crate::tls::TlsFiles;
 
 pub async fn mcp(shell: &Shell, mcp: Mcp) -> Result<()> {
     let bridge = Bridge::new(mcp.route.agent(shell)?, &shell.home()?)?;

@@ -5,6 +5,7 @@ mod audit;
 mod browse;
 mod demo;
 mod doctor;
+mod hints;
 mod init;
 mod mcp;
 mod render;
@@ -23,8 +24,8 @@ use serde_json::{Value, json};
 use tracing_subscriber::EnvFilter;
 
 use crate::agent::Agent;
-use crate::error::{Context, Error, Result, blocking};
-use crate::util::{json_text, printable};
+use crate::base::error::{Context, Error, Result, blocking};
+use crate::base::util::{json_text, printable};
 use args::{Cli, Command};
 
 /// The config keys that say how to read a file. Each is a flag too.
@@ -64,6 +65,7 @@ pub fn command_line() -> ExitCode {
     let Err(Failure { error, parts }) = outcome else {
         return ExitCode::SUCCESS;
     };
+    let error = hints::with_flags(error);
     if json {
         let mut failure = json!({ "error": error });
         parts
@@ -246,12 +248,14 @@ fn read_logic(path: &Path) -> Result<crate::Logic> {
     } else {
         path
     };
-    crate::Logic::from_bytes(crate::util::read_limited(source, LIMIT).map_err(|cause| {
-        let code = if cause.kind() == ErrorKind::FileTooLarge {
-            crate::Code::TooLarge
-        } else {
-            crate::Code::Local
-        };
-        Error::new(code, format!("cannot read {}: {cause}", path.display()))
-    })?)
+    crate::Logic::from_bytes(
+        crate::base::util::read_limited(source, LIMIT).map_err(|cause| {
+            let code = if cause.kind() == ErrorKind::FileTooLarge {
+                crate::Code::TooLarge
+            } else {
+                crate::Code::Local
+            };
+            Error::new(code, format!("cannot read {}: {cause}", path.display()))
+        })?,
+    )
 }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 use unicode_width::UnicodeWidthStr;
 
-use crate::util::{json_text, number_text, printable};
+use crate::base::util::{json_text, number_text, printable};
 
 const BAR_WIDTH: f64 = 40.0;
 

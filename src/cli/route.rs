@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::args::{Route, Target};
 use super::{Shell, tell};
 use crate::agent::{Agent, Sites};
-use crate::error::{Context, Error, Result};
-use crate::tls::TlsFiles;
-use crate::util::{read_limited, replace_file};
+use crate::base::error::{Context, Error, Result};
+use crate::base::tls::TlsFiles;
+use crate::base::util::{read_limited, replace_file};
 
 const FILE: &str = "defaults.toml";
 const VERSION: u32 = 1;

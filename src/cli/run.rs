@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 use super::args::{Call, Run};
 use super::{Failure, Shell, read_logic, render, tell};
+use crate::agent::report;
 use crate::agent::{Site, Sites, VerifiedAnswer};
-use crate::error::{Context, Error, Result};
-use crate::logic::{Logic, Query};
-use crate::receipt::{PooledReceipt, PrivacyCost, Receipt};
-use crate::report;
-use crate::util::folder_of;
+use crate::base::error::{Context, Error, Result};
+use crate::base::logic::{Logic, Query};
+use crate::base::util::folder_of;
+use crate::protocol::receipt::{PooledReceipt, PrivacyCost, Receipt};
 
 pub(super) async fn run(shell: &Shell, run: &Run) -> Result<(), Failure> {
     let query = query(run)?;

@@ -7,9 +7,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{Network, Serve};
 use super::{Shell, shell_word, with_flag_hint};
-use crate::config::{Config, DatasetSettings};
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::node::Node;
+use crate::node::config::{Config, DatasetSettings};
 
 pub async fn bootstrap(shell: &Shell, config: Option<PathBuf>, network: Network) -> Result<()> {
     let config = config.map(Config::load).transpose()?.unwrap_or_default();

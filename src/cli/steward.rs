@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use super::args::{self, Approve, Budget, Steward, Whose};
 use super::{Shell, audit, init, render, tell};
-use crate::admission::Grant;
-use crate::audit::Folder;
+use crate::base::error::{Context, Error, Result};
+use crate::base::logic::shown_lines;
+use crate::base::util::{number_text, printable, time_text};
 use crate::console::Console;
-use crate::error::{Context, Error, Result};
-use crate::logic::shown_lines;
-use crate::steward::control::act;
-use crate::steward::{Action, Gift, Spending, Status, Waiting};
-use crate::util::{number_text, printable, time_text};
+use crate::node::admission::Grant;
+use crate::node::audit::Folder;
+use crate::node::steward::control::act;
+use crate::node::steward::{Action, Spending, Status, TopUp, Waiting};
 
 pub async fn console(shell: &Shell, listen: SocketAddr) -> Result<()> {
     let console = Console::bind(shell.home()?, listen).await?;
@@ -28,7 +28,7 @@ pub async fn console(shell: &Shell, listen: SocketAddr) -> Result<()> {
     console.serve().await
 }
 
-/// The office, the sandbox and the database client all block, and so does this.
+/// The records, the sandbox and the database client all block, and so does this.
 pub fn steward(shell: &Shell, command: Steward) -> Result<()> {
     match command {
         Steward::Init(flags) => init::init(shell, *flags),
@@ -92,17 +92,17 @@ fn grant(
 }
 
 fn budget(shell: &Shell, command: Budget) -> Result<()> {
-    let gift = |Whose {
-                    agent,
-                    dataset,
-                    column,
-                    tool,
-                }| Gift {
+    let top_up = |Whose {
+                      agent,
+                      dataset,
+                      column,
+                      tool,
+                  }| TopUp {
         agent: agent.0,
         dataset,
         tool,
         columns: column,
-        ..Gift::default()
+        ..TopUp::default()
     };
     let action = match command {
         Budget::Show { agent, dataset } => Action::Budgets { agent, dataset },
@@ -111,13 +111,13 @@ fn budget(shell: &Shell, command: Budget) -> Result<()> {
             queries,
             epsilon,
             delta,
-        } => Action::Give(Gift {
+        } => Action::Give(TopUp {
             queries,
             epsilon,
             delta,
-            ..gift(whose)
+            ..top_up(whose)
         }),
-        Budget::Reset(whose) => Action::Give(gift(whose)),
+        Budget::Reset(whose) => Action::Give(top_up(whose)),
     };
     let every_column = !matches!(action, Action::Budgets { agent: None, .. });
     let budgets: Vec<Spending> = act(&shell.home()?, action)?;

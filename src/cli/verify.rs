@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::args::Verify;
 use super::{Shell, read_logic, render, run};
-use crate::error::{Error, Result};
-use crate::receipt::{AnyReceipt, Receipt};
-use crate::report;
-use crate::util::{clipped, printable, time_text};
+use crate::agent::report;
+use crate::base::error::{Error, Result};
+use crate::base::util::{clipped, printable, time_text};
+use crate::protocol::receipt::{AnyReceipt, Receipt};
 
 pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
     let receipt = AnyReceipt::load(&verify.file)?;

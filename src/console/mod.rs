@@ -16,12 +16,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::net::TcpListener;
 
-use crate::admission::{Grant, parse_peer};
-use crate::audit::Folder;
-use crate::error::{Context, Error, Result, blocking};
-use crate::steward::control::act;
-use crate::steward::{Action, Status};
-use crate::util::{is_same_secret, unix_millis};
+use crate::base::error::{Context, Error, Result, blocking};
+use crate::base::keys::parse_peer;
+use crate::base::util::{is_same_secret, unix_millis};
+use crate::node::admission::Grant;
+use crate::node::audit::Folder;
+use crate::node::steward::control::act;
+use crate::node::steward::{Action, Status};
 
 const MAX_FORM_BYTES: usize = 16 << 10;
 const HEADERS: [(HeaderName, &str); 4] = [
@@ -37,10 +38,10 @@ const HEADERS: [(HeaderName, &str); 4] = [
 pub struct Console {
     pub url: String,
     listener: TcpListener,
-    desk: Arc<Desk>,
+    server: Arc<Server>,
 }
 
-struct Desk {
+struct Server {
     home: PathBuf,
     /// It is in the path, since a cookie would go to every other port of this machine too.
     token: String,
@@ -64,11 +65,12 @@ impl Console {
                 "the console listens on loopback only; reach it from elsewhere with `ssh -L`",
             ));
         }
-        let desk = Arc::new(Desk {
+        let server = Arc::new(Server {
             home,
             token: hex::encode(rand::random::<[u8; 16]>()),
         });
-        desk.run(|desk| act::<Status>(&desk.home, Action::Status))
+        server
+            .run(|server| act::<Status>(&server.home, Action::Status))
             .await?;
         let listener = TcpListener::bind(address)
             .await
@@ -76,12 +78,12 @@ impl Console {
         let url = format!(
             "http://{}/{}/",
             listener.local_addr().context("cannot tell the port")?,
-            desk.token
+            server.token
         );
         Ok(Self {
             url,
             listener,
-            desk,
+            server,
         })
     }
 
@@ -98,29 +100,29 @@ impl Console {
             .route("/{token}/{action}", post(change))
             .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
             .layer(middleware::from_fn_with_state(
-                Arc::clone(&self.desk),
+                Arc::clone(&self.server),
                 guard,
             ))
-            .with_state(self.desk);
+            .with_state(self.server);
         axum::serve(self.listener, router)
             .await
             .context("the console stopped")
     }
 }
 
-impl Desk {
+impl Server {
     async fn run<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let desk = Arc::clone(self);
-        blocking(move || work(&desk)).await
+        let server = Arc::clone(self);
+        blocking(move || work(&server)).await
     }
 }
 
-async fn guard(State(desk): State<Arc<Desk>>, request: Request, next: Next) -> Response {
+async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let shown = request.uri().path().split('/').nth(1).unwrap_or_default();
-    if !is_same_secret(shown, &desk.token) {
+    if !is_same_secret(shown, &server.token) {
         return (
             StatusCode::UNAUTHORIZED,
             HEADERS,
@@ -131,19 +133,19 @@ async fn guard(State(desk): State<Arc<Desk>>, request: Request, next: Next) -> R
     (HEADERS, next.run(request).await).into_response()
 }
 
-async fn show(State(desk): State<Arc<Desk>>) -> Response {
-    let page = desk.run(|desk| {
+async fn show(State(server): State<Arc<Server>>) -> Response {
+    let page = server.run(|server| {
         let budgets: Vec<_> = act(
-            &desk.home,
+            &server.home,
             Action::Budgets {
                 agent: None,
                 dataset: None,
             },
         )?;
         page::console(
-            &act(&desk.home, Action::Status)?,
+            &act(&server.home, Action::Status)?,
             &budgets,
-            &Folder::of(&desk.home),
+            &Folder::of(&server.home),
         )
     });
     page.await.map_or_else(
@@ -153,12 +155,12 @@ async fn show(State(desk): State<Arc<Desk>>) -> Response {
 }
 
 async fn change(
-    State(desk): State<Arc<Desk>>,
+    State(server): State<Arc<Server>>,
     Path((_, action)): Path<(String, String)>,
     Form(fields): Form<Fields>,
 ) -> Response {
-    match desk
-        .run(move |desk| act::<Value>(&desk.home, fields.action(&action)?))
+    match server
+        .run(move |server| act::<Value>(&server.home, fields.action(&action)?))
         .await
     {
         Ok(_) => Redirect::to("./").into_response(),

@@ -3,12 +3,12 @@
 use libp2p::PeerId;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::audit::{ANSWERED, Entry, Folder, Kept, Kind};
-use crate::dataset::Field;
-use crate::error::{Error, Result};
-use crate::logic::shown_lines;
-use crate::steward::{DatasetStatus, Spending, Status, Waiting};
-use crate::util::{clipped, json_text, number_text, printable, time_text};
+use crate::base::error::{Error, Result};
+use crate::base::logic::shown_lines;
+use crate::base::schema::Field;
+use crate::base::util::{clipped, json_text, number_text, printable, time_text};
+use crate::node::audit::{ANSWERED, Entry, Folder, Kept, Kind};
+use crate::node::steward::{DatasetStatus, Spending, Status, Waiting};
 
 const RECENT_QUERIES: usize = 30;
 const MOST_BUDGETS: usize = 200;

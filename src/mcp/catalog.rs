@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::directives::{LANGUAGE, remote};
 use crate::agent::Site;
-use crate::manifest::ToolListing;
-use crate::util::{clipped, lock, sha256_hex};
+use crate::base::manifest::ToolListing;
+use crate::base::util::{clipped, lock, sha256_hex};
 
 /// Some clients take no more than 128 tools in all.
 const MAX_NAMED: usize = 100;

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use crate::agent::Site;
-use crate::dataset::{Field, Kind};
-use crate::guide;
-use crate::util::{clipped, json_text, printable};
+use crate::agent::guide;
+use crate::base::schema::{Field, Kind};
+use crate::base::util::{clipped, json_text, printable};
 
 const MAX_REMOTE_CHARS: usize = 500;
 const MAX_NAME_CHARS: usize = 100;

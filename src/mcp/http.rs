@@ -22,9 +22,9 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::Bridge;
-use crate::error::{Context, Result};
-use crate::tls::Tls;
-use crate::util::is_same_secret;
+use crate::base::error::{Context, Result};
+use crate::base::tls::Tls;
+use crate::base::util::is_same_secret;
 
 const MAX_SESSIONS_PER_IP: usize = 10;
 const MAX_BODY_BYTES: usize = 1 << 20;

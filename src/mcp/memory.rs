@@ -10,10 +10,10 @@ use futures::future::{BoxFuture, Shared};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::{Code, Context, Error, Result};
-use crate::keys::Home;
-use crate::receipt::AnyReceipt;
-use crate::util::{json_text, lock, replace_file, sha256_hex};
+use crate::base::error::{Code, Context, Error, Result};
+use crate::base::keys::Home;
+use crate::base::util::{json_text, lock, replace_file, sha256_hex};
+use crate::protocol::receipt::AnyReceipt;
 
 const ID_CHARS: usize = 16;
 const REMEMBER_FOR: Duration = Duration::from_secs(600);

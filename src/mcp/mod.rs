@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 pub use http::{Http, HttpSettings};
 
 use crate::agent::{Agent, Site};
-use crate::error::{Context, Result};
+use crate::base::error::{Context, Result};
 use memory::{Receipts, Recent};
 
 /// The sites that a model is told of. Past this it must name a dataset.

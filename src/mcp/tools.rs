@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{Bridge, MAX_SITES, directives};
-use crate::admission::parse_peer;
+use crate::agent::report;
 use crate::agent::{Site, Sites};
-use crate::error::{Code, Error, Result};
-use crate::logic::{Logic, Query};
-use crate::report;
-use crate::util::{clipped, json_text, sha256_hex};
+use crate::base::error::{Code, Error, Result};
+use crate::base::keys::parse_peer;
+use crate::base::logic::{Logic, Query};
+use crate::base::util::{clipped, json_text, sha256_hex};
 
 /// A result longer than this would crowd a model's context. Its receipt has it whole.
 const MAX_REPLY_BYTES: usize = 60_000;

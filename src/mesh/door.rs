@@ -11,7 +11,7 @@ use libp2p::PeerId;
 use libp2p::swarm::ConnectionId;
 
 use super::address::party;
-use crate::util::lock;
+use crate::base::util::lock;
 
 const MAX_HANDSHAKES: usize = 512;
 pub const MAX_STRANGERS: usize = 2048;

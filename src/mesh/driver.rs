@@ -21,8 +21,8 @@ use super::dials::{Dials, root_cause, why_not};
 use super::door::{Lobby, Strangers};
 use super::inbound::{Inbound, Reply};
 use super::lookups::Lookups;
+use super::providers::ProviderLists;
 use super::records::Records;
-use super::rolls::Rolls;
 use super::swarm::{Behaviour, BehaviourEvent, DIAL_TIME};
 use super::{Answer, Contact, Found, Providers, Role, routes};
 
@@ -42,7 +42,7 @@ pub enum Command {
     Closest(RecordKey, Answer<Found>),
     /// The connected peers that are nearest to a key.
     Neighbours(RecordKey, Answer<Vec<PeerId>>),
-    Roll(PeerId, (RecordKey, Option<PeerId>), Answer<Providers>),
+    ProviderList(PeerId, (RecordKey, Option<PeerId>), Answer<Providers>),
     Request(PeerId, Frame, Answer<Vec<u8>>),
     /// Takes no more requests, and answers when those in hand are done, with whether there were any.
     Drain(Answer<bool>),
@@ -60,7 +60,7 @@ pub struct Driver {
     /// In the order made.
     connections: HashMap<PeerId, Vec<Connection>>,
     dials: Dials,
-    rolls: Rolls,
+    lists: ProviderLists,
     requests: HashMap<OutboundRequestId, (PeerId, Answer<Vec<u8>>)>,
     reservations: HashMap<ListenerId, (Multiaddr, Option<Answer<bool>>)>,
     draining: Option<Answer<bool>>,
@@ -91,7 +91,7 @@ impl Driver {
             strangers: Strangers::default(),
             records: Records::default(),
             lookups: Lookups::default(),
-            rolls: Rolls::default(),
+            lists: ProviderLists::default(),
             connections: HashMap::new(),
             requests: HashMap::new(),
             reservations: HashMap::new(),
@@ -146,8 +146,8 @@ impl Driver {
                     .requests
                     .insert(query.send_request(&peer, frame), (peer, answer))
             }
-            Command::Roll(holder, wanted, answer) => {
-                self.rolls.ask(&mut self.swarm, holder, wanted, answer)
+            Command::ProviderList(holder, wanted, answer) => {
+                self.lists.ask(&mut self.swarm, holder, wanted, answer)
             }
             Command::Neighbours(key, answer) => {
                 _ = answer.send(Ok(routes::nearest(self.connections.keys(), key)))
@@ -361,7 +361,7 @@ impl Driver {
             BehaviourEvent::Punch(punch) => {
                 tracing::debug!(peer = %punch.remote_peer_id, "hole punching: {:?}", punch.result)
             }
-            BehaviourEvent::Roll(event) => self.rolls.on_event(&mut self.swarm, event),
+            BehaviourEvent::List(event) => self.lists.on_event(&mut self.swarm, event),
             BehaviourEvent::Query(event) => self.on_message(event),
             _ => {}
         }

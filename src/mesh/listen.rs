@@ -9,7 +9,7 @@ use libp2p::{Multiaddr, Swarm};
 
 use super::address::{is_loopback, socket};
 use super::swarm::Behaviour;
-use crate::error::{Context, Error, Result};
+use crate::base::error::{Context, Error, Result};
 
 /// The addresses of all interfaces arrive one by one, with no mark after the last.
 const INTERFACE_PAUSE: Duration = Duration::from_millis(50);

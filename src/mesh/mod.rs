@@ -8,8 +8,8 @@ mod driver;
 mod inbound;
 mod listen;
 mod lookups;
+mod providers;
 mod records;
-mod rolls;
 mod routes;
 mod saved;
 mod swarm;
@@ -34,8 +34,8 @@ pub use saved::SavedPeers;
 pub use swarm::{MAX_SITES, Role};
 pub use wss::bare as without_tls;
 
-use crate::error::{Code, Error, Result};
-use crate::tls::Tls;
+use crate::base::error::{Code, Error, Result};
+use crate::base::tls::Tls;
 use driver::{Command, Driver};
 use inbound::Inbound;
 
@@ -214,15 +214,15 @@ impl Mesh {
                 .ask(|answer| Command::Neighbours(topic.key(), answer))
                 .await
                 .unwrap_or_default();
-            let ask = |&holder| tokio::time::timeout(swarm::DIAL_TIME, self.roll(holder, topic));
-            let rolls: Vec<_> = join_all(holders.iter().map(ask))
+            let ask = |&holder| tokio::time::timeout(swarm::DIAL_TIME, self.list(holder, topic));
+            let lists: Vec<_> = join_all(holders.iter().map(ask))
                 .await
                 .into_iter()
                 .flatten()
                 .flatten()
                 .collect();
-            found.partial = !rolls::are_whole(&rolls, holders.len(), &found.providers);
-            rolls
+            found.partial = !providers::are_whole(&lists, holders.len(), &found.providers);
+            lists
                 .into_iter()
                 .flatten()
                 .for_each(|(peer, addresses)| found.add(peer, addresses));
@@ -321,14 +321,14 @@ impl Mesh {
     }
 
     /// All the providers of `topic` that `holder` knows.
-    async fn roll(&self, holder: PeerId, topic: Topic<'_>) -> Result<Providers, String> {
+    async fn list(&self, holder: PeerId, topic: Topic<'_>) -> Result<Providers, String> {
         let mut all = Providers::new();
-        for _ in 0..MAX_SITES / rolls::PAGE {
+        for _ in 0..MAX_SITES / providers::PAGE {
             let after = all.last_key_value().map(|(peer, _)| *peer);
             let page = self
-                .ask(|answer| Command::Roll(holder, (topic.key(), after), answer))
+                .ask(|answer| Command::ProviderList(holder, (topic.key(), after), answer))
                 .await?;
-            let is_last = page.len() < rolls::PAGE;
+            let is_last = page.len() < providers::PAGE;
             all.extend(page);
             if is_last {
                 break;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use libp2p::Multiaddr;
 
 use super::Mesh;
-use crate::error::Result;
-use crate::keys::{Home, StateFile};
-use crate::util::{json_text, unix_millis};
+use crate::base::error::Result;
+use crate::base::keys::{Home, StateFile};
+use crate::base::util::{json_text, unix_millis};
 
 const FILE: StateFile = StateFile {
     name: "peers.json",

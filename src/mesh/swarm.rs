@@ -21,11 +21,11 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use super::Service;
 use super::codec::Codec;
 use super::door::{Lobby, MAX_STRANGERS};
+use super::providers::MAX_PAGE_BYTES;
 use super::records::MAX_RECORDS;
-use super::rolls::MAX_PAGE_BYTES;
 use super::wss::{Wss, handshake};
-use crate::error::{Context, Result};
-use crate::tls::Tls;
+use crate::base::error::{Context, Result};
+use crate::base::tls::Tls;
 
 pub const KADEMLIA: StreamProtocol = StreamProtocol::new("/liop/kad/1.0.0");
 const QUERY: StreamProtocol = StreamProtocol::new("/liop/query/1.0.0");
@@ -65,7 +65,7 @@ pub struct Behaviour {
     ping: ping::Behaviour,
     pub kad: kad::Behaviour<MemoryStore>,
     pub query: request_response::Behaviour<Codec>,
-    pub roll: request_response::Behaviour<Codec>,
+    pub list: request_response::Behaviour<Codec>,
     relay: Toggle<relay::Behaviour>,
     circuit: Toggle<relay::client::Behaviour>,
     punch: Toggle<dcutr::Behaviour>,
@@ -146,7 +146,7 @@ pub fn build(
     let requests = request_response::Config::default()
         .with_request_timeout(REQUEST_TIME)
         .with_max_concurrent_streams(MAX_STREAMS);
-    let rolls = request_response::Config::default()
+    let lists = request_response::Config::default()
         .with_request_timeout(DIAL_TIME)
         .with_max_concurrent_streams(MAX_ROLL_STREAMS);
     let behaviour = Behaviour {
@@ -165,10 +165,10 @@ pub fn build(
             .then(|| dcutr::Behaviour::new(peer))
             .into(),
         circuit: circuit.into(),
-        roll: request_response::Behaviour::with_codec(
+        list: request_response::Behaviour::with_codec(
             Codec::small(MAX_PAGE_BYTES),
             [(ROLL, support.clone())],
-            rolls,
+            lists,
         ),
         query: request_response::Behaviour::with_codec(
             Codec::new(service),

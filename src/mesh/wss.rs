@@ -12,7 +12,7 @@ use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, Transport};
 use rustls::pki_types::ServerName;
 
-use crate::tls::Tls;
+use crate::base::tls::Tls;
 
 /// Gives `/tls/ws` addresses, as `/ws` ones, to a WebSocket transport that has TLS beneath it.
 pub struct Wss<T>(pub T);

@@ -1,6 +1,23 @@
 //! A node: an origin on the mesh.
 
-mod herald;
+pub mod admission;
+mod announcer;
+pub mod audit;
+pub mod config;
+pub mod disclosure;
+pub mod egress;
+pub mod engine;
+pub mod ledger;
+pub mod metrics;
+pub mod pipeline;
+pub mod private;
+pub mod refusal;
+pub mod sandbox;
+mod served;
+pub mod sources;
+pub mod steward;
+pub mod table;
+mod tool;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -14,15 +31,15 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::admission::Welcome;
-use crate::config::Config;
-use crate::error::{Error, Result, blocking};
-use crate::keys::{Home, Identity};
+use crate::base::error::{Error, Result, blocking};
+use crate::base::keys::{Home, Identity};
+use crate::base::tls::Tls;
 use crate::mesh::{Frame, Mesh, Role, SavedPeers, Service, without_tls};
-use crate::origin::{Desk, Origin};
-use crate::steward::{Action, Status, control};
-use crate::tls::Tls;
-use herald::Herald;
+use crate::node::config::Config;
+use crate::node::pipeline::{Origin, Server};
+use crate::node::steward::{Action, Status, control};
+use crate::protocol::session::Welcome;
+use announcer::Announcer;
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(30);
 /// Above the longest wait in the queue and the longest run together.
@@ -47,7 +64,7 @@ pub struct Node {
 
 /// What the control socket needs of a node.
 struct Inner {
-    desk: Arc<Desk>,
+    server: Arc<Server>,
     addresses: Vec<Multiaddr>,
     stale: Arc<Notify>,
 }
@@ -88,14 +105,14 @@ impl Node {
                 .transpose()
         };
         let origin = blocking(open).await?;
-        let desk = Arc::new(Desk::new(origin, own_agent));
+        let server = Arc::new(Server::new(origin, own_agent));
         let (peer, node) = (identity.peer_id(), &config.node);
         // A call through a relay would go around the check of client certificates.
         let relay = node.relay
             && node.tls.client_ca.is_none()
-            && desk.origin.is_some()
+            && server.origin.is_some()
             && node.external_address.is_empty();
-        let role = match desk.origin {
+        let role = match server.origin {
             None if node.relay => Role::Relay,
             _ if relay => Role::Member,
             _ => Role::Direct,
@@ -105,31 +122,31 @@ impl Node {
             [&node.listen, &node.external_address],
             &tls,
             role,
-            desk.clone(),
+            server.clone(),
         )
         .await?;
-        let mut herald = Herald::new(
+        let mut announcer = Announcer::new(
             mesh.clone(),
             SavedPeers::new(&home, &node.bootstrap),
             &node.bootstrap,
             relay,
         );
-        let (announced, circuits) = herald.arrive(desk.names()).await?;
+        let (announced, circuits) = announcer.arrive(server.names()).await?;
         addresses.extend(
             circuits
                 .into_iter()
                 .map(|circuit| circuit.with(Protocol::P2p(peer))),
         );
         let inner = Arc::new(Inner {
-            desk,
+            server,
             addresses,
-            stale: Arc::clone(&herald.stale),
+            stale: Arc::clone(&announcer.stale),
         });
         let mut tasks = JoinSet::new();
         let [announcing, checking, controlling] = [(); 3].map(|()| Arc::clone(&inner));
-        tasks.spawn(herald.stay(announced, move || announcing.desk.names()));
+        tasks.spawn(announcer.stay(announced, move || announcing.server.names()));
         tasks.spawn(Arc::clone(&inner).upkeep());
-        if inner.desk.origin.is_some() {
+        if inner.server.origin.is_some() {
             tasks.spawn(control::listen(
                 &home,
                 Arc::new(move |action| controlling.act(action)),
@@ -138,14 +155,14 @@ impl Node {
         let mut metrics = None;
         if let Some(address) = node.metrics {
             let counts = inner
-                .desk
+                .server
                 .origin
                 .as_ref()
                 .map(|origin| origin.metrics.clone())
                 .unwrap_or_default();
             let (address, server) = counts
                 .listen(address, move || {
-                    checking.desk.origin.iter().all(Origin::is_sound)
+                    checking.server.origin.iter().all(Origin::is_sound)
                 })
                 .await?;
             tasks.spawn(server);
@@ -202,16 +219,16 @@ impl std::fmt::Debug for Node {
 impl Inner {
     fn act(&self, action: Action) -> Result<Value> {
         let served = self
-            .desk
+            .server
             .origin
             .as_ref()
-            .and_then(|origin| Some((origin, origin.office.as_ref()?)));
-        let (origin, office) =
+            .and_then(|origin| Some((origin, origin.records.as_ref()?)));
+        let (origin, records) =
             served.ok_or_else(|| Error::local("a bootstrap node has no datasets"))?;
         match action {
             Action::Reload => {
                 let reloaded = origin.reload();
-                office.note(
+                records.note(
                     if reloaded.is_ok() {
                         "reload"
                     } else {
@@ -231,31 +248,31 @@ impl Inner {
             Action::Status => Ok(json!(Status {
                 running: true,
                 addresses: self.addresses.clone(),
-                ..office.status()?
+                ..records.status()?
             })),
-            action => office.act(action),
+            action => records.act(action),
         }
     }
 
     async fn upkeep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(UPKEEP_EVERY).await;
-            self.desk.sessions.sweep(Instant::now());
+            self.server.sessions.sweep(Instant::now());
             let inner = Arc::clone(&self);
             _ = tokio::task::spawn_blocking(move || inner.sum_up()).await;
         }
     }
 
     fn sum_up(&self) {
-        self.desk
+        self.server
             .origin
             .iter()
-            .flat_map(|origin| &origin.office)
-            .for_each(|office| office.audit.sum_up());
+            .flat_map(|origin| &origin.records)
+            .for_each(|records| records.audit.sum_up());
     }
 }
 
-impl Service for Desk {
+impl Service for Server {
     fn knows(&self, session: &[u8; 16]) -> Option<bool> {
         self.sessions
             .welcome(session)

@@ -115,7 +115,14 @@ fn the_stewards_page_works_as_written() {
 
 #[test]
 fn the_other_pages_work_as_written() {
-    for page in ["analyst", "mcp", "network", "privacy", "webassembly"] {
+    for page in [
+        "analyst",
+        "javascript",
+        "mcp",
+        "network",
+        "privacy",
+        "webassembly",
+    ] {
         follow(&format!("docs/{page}.md"), "agent");
     }
 }

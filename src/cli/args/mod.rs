@@ -1,5 +1,6 @@
 //! The commands and their flags.
 
+mod reading;
 mod steward;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -10,11 +11,12 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 use libp2p::{Multiaddr, PeerId};
 use serde_json::Value;
 
-pub use steward::{Approve, Audit, Budget, Filter, Grant, Init, Steward, Whose};
+pub use reading::Init;
+pub use steward::{Approve, Audit, Budget, Filter, Grant, Steward, Whose};
 
-use crate::admission::parse_peer;
-use crate::logic::Encoding;
-use crate::tls::TlsFiles;
+use crate::base::keys::parse_peer;
+use crate::base::logic::Encoding;
+use crate::base::tls::TlsFiles;
 
 /// Ask questions of tables that you may not see.
 #[derive(Parser)]
@@ -169,7 +171,7 @@ pub struct Serve {
     #[command(flatten)]
     pub network: Network,
     #[command(flatten)]
-    pub reading: steward::ReadingFlags,
+    pub reading: reading::ReadingFlags,
 }
 
 #[derive(Args)]

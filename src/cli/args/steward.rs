@@ -6,12 +6,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use clap::{ArgGroup, Args, Subcommand};
 use libp2p::PeerId;
 
-use crate::admission::parse_peer;
-use crate::audit::Kind;
-use crate::config::DatasetSettings;
-use crate::dataset::{self, DateOrder};
-use crate::policy::Mode;
-use crate::util::unix_millis;
+use super::reading::Init;
+use crate::base::keys::parse_peer;
+use crate::base::util::unix_millis;
+use crate::node::audit::Kind;
 
 #[derive(Subcommand)]
 pub enum Steward {
@@ -58,63 +56,6 @@ pub enum Steward {
   liop audit replay 42"
     )]
     Audit(Audit),
-}
-
-/// Each has a config key of the same name.
-#[derive(Args)]
-#[group(multiple = true)]
-#[command(next_help_heading = "How to read the file")]
-pub struct ReadingFlags {
-    /// A cell that means null, such as ? or -9
-    #[arg(long, value_name = "CELL", allow_hyphen_values = true)]
-    missing: Vec<String>,
-    /// The character between cells, or `tab`
-    #[arg(long, value_name = "CHAR", value_parser = |text: &str| if matches!(text, "tab" | "\\t") { Ok('\t') } else { text.parse::<char>() })]
-    delimiter: Option<char>,
-    /// Such as windows-1252 [default: UTF-8]
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<String>,
-    /// The decimal mark: . or ,
-    #[arg(long, value_name = "CHAR")]
-    decimal: Option<char>,
-    /// Whether 01/02/2024 starts with its day or its month
-    #[arg(long, value_enum)]
-    date_order: Option<DateOrder>,
-    /// The line that names the columns
-    #[arg(long, value_name = "N")]
-    header_line: Option<u64>,
-    /// The sheet of a workbook
-    #[arg(long, value_name = "NAME")]
-    sheet: Option<String>,
-    /// Fixes a column's type: number, boolean, text or date
-    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = typed)]
-    types: Vec<(String, dataset::Kind)>,
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("table").required(true).args(["file", "query"])))]
-pub struct Init {
-    /// CSV, TSV, JSON, JSON Lines, Parquet or Excel
-    pub file: Option<PathBuf>,
-    /// SQL for the PostgreSQL server at $DATABASE_URL, in place of a file
-    #[arg(long, value_name = "SQL", requires = "name")]
-    pub query: Option<String>,
-    /// The dataset's name [default: the file's, without its extension]
-    #[arg(long)]
-    pub name: Option<String>,
-    #[arg(long, value_enum, default_value_t)]
-    pub mode: Mode,
-    /// Answer this agent
-    #[arg(long, value_name = "PEERID", value_parser = parse_peer, value_delimiter = ',')]
-    pub allow: Vec<PeerId>,
-    /// Where to write the config
-    #[arg(short, long, value_name = "FILE", default_value = "liop.toml")]
-    pub output: PathBuf,
-    /// Replace that file if it exists
-    #[arg(long)]
-    pub force: bool,
-    #[command(flatten)]
-    pub reading: ReadingFlags,
 }
 
 #[derive(Args)]
@@ -273,49 +214,6 @@ pub struct Filter {
     /// Print CSV
     #[arg(long)]
     pub csv: bool,
-}
-
-impl ReadingFlags {
-    pub fn apply(self, dataset: DatasetSettings) -> DatasetSettings {
-        let Self {
-            missing,
-            delimiter,
-            encoding,
-            decimal,
-            date_order,
-            header_line,
-            sheet,
-            types,
-        } = self;
-        let rule = |(name, kind)| {
-            (
-                name,
-                dataset::ColumnRule {
-                    kind: Some(kind),
-                    ..Default::default()
-                },
-            )
-        };
-        let columns = types.into_iter().map(rule).collect();
-        DatasetSettings {
-            missing,
-            delimiter,
-            encoding,
-            decimal,
-            date_order,
-            header_line,
-            sheet,
-            columns,
-            ..dataset
-        }
-    }
-}
-
-fn typed(text: &str) -> Result<(String, dataset::Kind), &'static str> {
-    let parsed = text
-        .rsplit_once('=')
-        .and_then(|(name, kind)| Some((name.into(), serde_json::from_value(kind.into()).ok()?)));
-    parsed.ok_or("write COLUMN=TYPE, such as zip=text")
 }
 
 fn payer(text: &str) -> crate::Result<Payer> {

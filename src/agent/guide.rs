@@ -1,0 +1,135 @@
+//! A dataset's rules in words, and logic that keeps them. Both follow from its manifest, so they cannot drift.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::base::manifest::Manifest;
+use crate::base::policy::Policy;
+use crate::base::schema::{Field, Kind};
+use crate::base::util::{json_number, json_text};
+
+/// The arguments of one query that the dataset will answer.
+#[derive(Serialize)]
+pub struct Example {
+    pub logic: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub epsilon: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bounds: Option<Value>,
+}
+
+pub fn rules(manifest: &Manifest) -> Vec<String> {
+    let Policy {
+        egress,
+        limits,
+        noise,
+        privacy,
+        budget,
+        person,
+        ..
+    } = &manifest.policy;
+    let mut rules = Vec::new();
+    if manifest.policy.is_private() {
+        let unit = if person.is_some() { "person" } else { "row" };
+        rules.extend([
+            format!("Answers are differentially private for one {unit}, and come with 95% intervals. Each query needs an epsilon, which all its outputs share."),
+            format!("The caps are epsilon {} for each agent, and {} for all together.", budget.epsilon_per_agent, budget.epsilon),
+            "A plan may use count, sum, mean, variance, stddev, histogram, quantile and linear. A value with no declared bounds needs { bounds: [low, high] } as the metric's last argument.".into(),
+            format!("Other logic runs on {} blocks of the table, for {} ms each, and must declare bounds for each output. It is far less accurate.", privacy.blocks, privacy.block_ms),
+        ]);
+    } else {
+        let rows = manifest.approximate_rows.unwrap_or(0);
+        rules.extend([
+            format!("Each run costs one query on each column that it reads, even if it fails. An agent has {} queries on each public column, {} on each sensitive one and {} on each forbidden one.", budget.public, budget.sensitive, budget.forbidden),
+            format!("A plan is exact. It leaves out groups, and gives null for metrics, of fewer than {} rows.", egress.min_cell),
+            format!(
+                "Other logic has {} ms, and may return {} values, with at most {} objects in an array and {} characters in a string. Numbers are rounded to {} decimals.",
+                limits.time_ms, egress.value_limit(rows), egress.max_output_rows, egress.max_string_chars, egress.decimals
+            ),
+        ]);
+        rules.extend((rows < noise.small_dataset_threshold).then(|| {
+            format!(
+                "Its numbers are noisy if the table has fewer than {} rows.",
+                noise.small_dataset_threshold
+            )
+        }));
+        rules.extend((rows < egress.tiny_table_rows).then(|| {
+            "On a table this small it may return 3 plain keys, with no array and no nesting.".into()
+        }));
+    }
+    if manifest.policy.require_approval {
+        rules.push(
+            "New logic waits for the steward's approval. Its inputs may change without another."
+                .into(),
+        );
+    }
+    if manifest.columns.0.iter().any(Field::is_forbidden) {
+        rules.push(
+            "A forbidden column holds pseudonyms. Count its distinct values; never compare, slice or return it.".into(),
+        );
+    }
+    rules.push("An output is blocked if a key names a forbidden column or personal data, or if a text looks like an address, a phone, a card or an id number.".into());
+    rules
+}
+
+pub fn examples(manifest: &Manifest) -> Vec<Example> {
+    let policy = &manifest.policy;
+    let open = || {
+        manifest
+            .columns
+            .0
+            .iter()
+            .filter(|field| !field.is_forbidden())
+    };
+    let number = open().find(|field| {
+        field.kind == Kind::Number && (field.bounds.is_some() || !policy.is_private())
+    });
+    // Without declared categories, a column's values may be too many, or unfit to leave.
+    let category = open().find(|field| {
+        field.categories.is_some() || field.kind == Kind::Boolean && !policy.is_private()
+    });
+    let mean = number.map_or(String::new(), |field| {
+        format!(", mean: mean(r => {})", cell(field))
+    });
+    let mut plans = vec![format!("return table.aggregate({{ n: count(){mean} }})")];
+    plans.extend(category.map(|field| {
+        format!(
+            "return table.groupBy({{ group: r => {} }}).aggregate({{ n: count() }})",
+            cell(field)
+        )
+    }));
+    let epsilon = policy.is_private().then(|| {
+        (policy.budget.epsilon_per_agent.min(policy.budget.epsilon) / 10.0).clamp(0.001, 0.3)
+    });
+    let epsilon = epsilon.map(|epsilon| (epsilon * 1000.0).round() / 1000.0);
+    let mut examples: Vec<_> = plans
+        .into_iter()
+        .map(|logic| Example {
+            logic,
+            epsilon,
+            bounds: None,
+        })
+        .collect();
+    examples.extend(number.map(|field| Example {
+        logic: format!(
+            "const v = records.map(r => {}).filter(x => x !== null); return {{ mean: v.reduce((s, x) => s + x, 0) / Math.max(v.length, 1) }}",
+            cell(field)
+        ),
+        epsilon,
+        bounds: field.bounds.filter(|_| policy.is_private()).map(|bounds| json!({ "mean": bounds.map(json_number) })),
+    }));
+    examples
+}
+
+fn cell(field: &Field) -> String {
+    let plain = field
+        .name
+        .chars()
+        .enumerate()
+        .all(|(at, c)| c.is_ascii_alphabetic() || c == '_' || (at > 0 && c.is_ascii_digit()));
+    if plain {
+        format!("r.{}", field.name)
+    } else {
+        format!("r[{}]", json_text(&field.name))
+    }
+}

@@ -1,0 +1,192 @@
+//! What a node says of a dataset to anyone who asks: its schema and its rules, but no value.
+
+use libp2p::PeerId;
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Code, Error, Result, suggestion_or};
+use crate::base::keys::{Identity, Purpose, Signed};
+use crate::base::policy::Policy;
+use crate::base::schema::{MAX_COLUMNS, Schema};
+use crate::base::util::{clipped, json_text};
+
+const MAX_MANIFEST_BYTES: usize = 4 << 20;
+/// The datasets of one node.
+pub const MAX_DATASETS: usize = 64;
+const MAX_TOOLS: usize = 64;
+const MAX_TOOL_BYTES: usize = 16 << 10;
+const MAX_DESCRIPTION_CHARS: usize = 2000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub name: String,
+    pub peer: PeerId,
+    pub description: String,
+    /// Rounded down to one digit. A private dataset gives none.
+    pub approximate_rows: Option<usize>,
+    pub development: bool,
+    pub columns: Schema,
+    pub policy: Policy,
+    pub tools: Vec<ToolListing>,
+}
+
+/// A named tool. Its logic stays on the node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolListing {
+    pub name: String,
+    pub description: String,
+    pub image_id: String,
+    pub epsilon: Option<f64>,
+    pub input: serde_json::Value,
+    pub output: serde_json::Value,
+}
+
+/// A manifest as the JSON text that its node signed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SignedManifest {
+    manifest: String,
+    signatures: Signed,
+}
+
+impl Manifest {
+    pub fn approximate(rows: usize) -> usize {
+        let unit = 10usize.pow(rows.checked_ilog10().unwrap_or(0)).max(5);
+        (rows / unit * unit).max(1)
+    }
+
+    pub fn tool(&self, name: &str) -> Result<&ToolListing> {
+        self.tools
+            .iter()
+            .find(|tool| tool.name == name)
+            .ok_or_else(|| {
+                let names = self.tools.iter().map(|tool| tool.name.as_str());
+                let hint = suggestion_or(name, names, "`liop describe` lists its tools");
+                Error::new(
+                    Code::NotFound,
+                    format!("`{}` has no tool `{}`{hint}", self.name, clipped(name, 64)),
+                )
+            })
+    }
+
+    pub fn sign(&self, identity: &Identity) -> Result<SignedManifest> {
+        let manifest = json_text(self);
+        self.check(manifest.len())?;
+        Ok(SignedManifest {
+            signatures: identity.sign(Purpose::Manifest, manifest.as_bytes()),
+            manifest,
+        })
+    }
+
+    fn check(&self, bytes: usize) -> Result<()> {
+        if self.description.chars().count() > MAX_DESCRIPTION_CHARS {
+            return Err(Error::local(format!(
+                "a `description` has at most {MAX_DESCRIPTION_CHARS} characters"
+            )));
+        }
+        if bytes > MAX_MANIFEST_BYTES || self.columns.0.len() > MAX_COLUMNS {
+            return Err(Error::local(format!(
+                "a schema has at most {MAX_COLUMNS} columns and {MAX_MANIFEST_BYTES} bytes; declare fewer categories"
+            )));
+        }
+        if !(1..=64).contains(&self.name.chars().count()) || self.name.contains(char::is_control) {
+            return Err(Error::local(
+                "a dataset needs a `name` of 1 to 64 printable characters",
+            ));
+        }
+        for (at, tool) in self.tools.iter().enumerate() {
+            let name = &tool.name;
+            let plain = (1..=48).contains(&name.len())
+                && name
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            if !plain || self.tools[..at].iter().any(|earlier| earlier.name == *name) {
+                return Err(Error::local(format!(
+                    "each tool needs a `name` of its own, of 1 to 48 letters, digits and `_`; {name:?} is not that"
+                )));
+            }
+            if at >= MAX_TOOLS || json_text(tool).len() > MAX_TOOL_BYTES {
+                return Err(Error::local(format!(
+                    "a dataset has at most {MAX_TOOLS} tools, each described in {MAX_TOOL_BYTES} bytes"
+                )));
+            }
+        }
+        self.policy.check()
+    }
+}
+
+impl SignedManifest {
+    pub fn lattice_fingerprint(&self) -> String {
+        self.signatures.lattice_fingerprint()
+    }
+
+    /// The manifest, if `peer` signed it for the dataset `name`.
+    pub fn open(&self, peer: PeerId, name: &str) -> Result<Manifest> {
+        let refused = |cause: &dyn std::fmt::Display| {
+            Error::bad_receipt(format!(
+                "the manifest from {peer} cannot be trusted: {cause}"
+            ))
+        };
+        if self.manifest.len() > MAX_MANIFEST_BYTES {
+            return Err(refused(&"it is too large"));
+        }
+        self.signatures
+            .verify(Purpose::Manifest, self.manifest.as_bytes(), &peer)
+            .map_err(|cause| refused(&cause))?;
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            let cause = clipped(&cause.to_string(), 300);
+            Error::new(
+                Code::Unavailable,
+                format!(
+                    "this liop cannot read the manifest from {peer}: {cause}. Try a later release"
+                ),
+            )
+        };
+        let manifest: Manifest =
+            serde_json::from_str(&self.manifest).map_err(|cause| unreadable(&cause))?;
+        manifest
+            .check(self.manifest.len())
+            .map_err(|cause| unreadable(&cause))?;
+        if manifest.peer != peer || manifest.name != name {
+            return Err(refused(&"it is for another node or dataset"));
+        }
+        Ok(manifest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_manifest_opens_only_for_its_own_node_and_name() {
+        let (node, other) = (Identity::ephemeral(), Identity::ephemeral());
+        let manifest = Manifest {
+            name: "heart".into(),
+            peer: node.peer_id(),
+            description: String::new(),
+            approximate_rows: None,
+            development: false,
+            columns: Schema::default(),
+            policy: Policy::default(),
+            tools: Vec::new(),
+        };
+        let signed = manifest.sign(&node).expect("signed");
+        assert!(signed.open(node.peer_id(), "heart").is_ok());
+        assert!(signed.open(node.peer_id(), "lung").is_err());
+        assert!(signed.open(other.peer_id(), "heart").is_err());
+        assert!(
+            manifest
+                .sign(&other)
+                .expect("signed")
+                .open(node.peer_id(), "heart")
+                .is_err()
+        );
+    }
+
+    #[test]
+    fn row_counts_are_rounded_down() {
+        assert_eq!(
+            [3, 7, 49, 50, 303, 1_999_999].map(Manifest::approximate),
+            [1, 5, 40, 50, 300, 1_000_000]
+        );
+    }
+}

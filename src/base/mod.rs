@@ -1,0 +1,11 @@
+//! What every other part builds on: errors, keys, the home, and a dataset's public description.
+
+pub mod cells;
+pub mod error;
+pub mod keys;
+pub mod logic;
+pub mod manifest;
+pub mod policy;
+pub mod schema;
+pub mod tls;
+pub mod util;

@@ -1,0 +1,317 @@
+//! `liop.toml`: what a node serves, to whom, and under which rules.
+
+mod parse;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use libp2p::{Multiaddr, PeerId};
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Context, Error, Result};
+use crate::base::logic::Encoding;
+use crate::base::manifest::MAX_DATASETS;
+use crate::base::policy::{Caps, Egress, Limits, Mode, Noise, Policy, Privacy, Tier};
+use crate::base::schema::ColumnRule;
+use crate::base::tls::TlsFiles;
+use crate::base::util::{folder_of, read_limited};
+use crate::node::admission::IssuerSettings;
+use crate::node::sources::{Reading, Source};
+
+const MAX_CONFIG_BYTES: usize = 4 << 20;
+
+/// The settings of a [`Node`](crate::Node). With no dataset, it is a bootstrap node.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub(crate) node: NodeSettings,
+    pub(crate) datasets: Vec<DatasetSettings>,
+    pub(crate) worker: Option<PathBuf>,
+    /// Where a reload reads the datasets from.
+    pub(crate) file: Option<PathBuf>,
+    /// Agents that the command line allows on every dataset.
+    pub(crate) allow: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodeSettings {
+    pub listen: Vec<Multiaddr>,
+    pub bootstrap: Vec<Multiaddr>,
+    /// Announced in place of the addresses listened on.
+    pub external_address: Vec<Multiaddr>,
+    /// A data node takes calls through its bootstrap nodes, and a bootstrap node passes them on.
+    pub relay: bool,
+    pub metrics: Option<SocketAddr>,
+    pub require_approval: bool,
+    pub requests_per_minute: usize,
+    pub development: bool,
+    pub on_store_error: OnStoreError,
+    pub workers: usize,
+    pub queue: usize,
+    pub require_landlock: bool,
+    /// A folder, or the name of a model on Hugging Face.
+    pub ner_model: String,
+    pub tls: TlsFiles,
+    pub issuer: Vec<IssuerSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OnStoreError {
+    Refuse,
+    Memory,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct DatasetSettings {
+    pub name: String,
+    pub path: PathBuf,
+    /// SQL for PostgreSQL, in place of a `path`.
+    pub query: Option<String>,
+    pub url_env: Option<String>,
+    pub require_approval: bool,
+    pub description: String,
+    pub mode: Mode,
+    pub allow: Vec<String>,
+    pub missing: Vec<String>,
+    pub delimiter: Option<char>,
+    pub encoding: Option<String>,
+    pub decimal: Option<char>,
+    pub date_order: Option<crate::base::cells::DateOrder>,
+    pub header_line: Option<u64>,
+    pub sheet: Option<String>,
+    pub person: Option<String>,
+    pub one_row_per_person: bool,
+    pub columns: BTreeMap<String, ColumnRule>,
+    pub budget: Caps,
+    pub egress: Egress,
+    pub noise: Noise,
+    pub limits: Limits,
+    pub privacy: Privacy,
+    pub tool: Vec<ToolSettings>,
+}
+
+/// A tool's `budget`, `egress` and `limits` start from its dataset's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ToolSettings {
+    pub name: String,
+    pub description: String,
+    pub logic: Option<String>,
+    pub path: Option<PathBuf>,
+    pub input: Option<serde_json::Value>,
+    pub output: Option<serde_json::Value>,
+    pub columns: Option<Vec<String>>,
+    pub encoding: Encoding,
+    pub epsilon: Option<f64>,
+    pub bounds: BTreeMap<String, [f64; 2]>,
+    pub tiers: BTreeMap<String, Tier>,
+    pub budget: Caps,
+    pub egress: Egress,
+    pub limits: Limits,
+}
+
+impl Config {
+    /// Reads a config file. Paths in it are relative to the file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || {
+            let bytes = read_limited(path, MAX_CONFIG_BYTES).context("cannot read the config")?;
+            let text = String::from_utf8(bytes).context("the config must be saved as UTF-8")?;
+            let file = std::path::absolute(path).context("cannot read the config")?;
+            Self::parse(&text, folder_of(&file)).map(|config| Self {
+                file: Some(file),
+                ..config
+            })
+        };
+        read().map_err(|error| error.about(path.display()))
+    }
+
+    /// Reads a config from text. Paths in it are relative to `folder`.
+    pub fn parse(text: &str, folder: impl AsRef<Path>) -> Result<Self> {
+        parse::config(text, folder.as_ref())
+    }
+
+    /// Adds a table, served in guarded mode with the default rules to the agents in `allow`.
+    pub fn dataset(mut self, name: &str, path: impl Into<PathBuf>, allow: &[PeerId]) -> Self {
+        self.datasets.push(DatasetSettings {
+            name: name.to_owned(),
+            path: path.into(),
+            allow: allow.iter().map(PeerId::to_string).collect(),
+            ..DatasetSettings::default()
+        });
+        self
+    }
+
+    /// Adds an address to listen on. With none, the node takes a free port on loopback.
+    pub fn listen(mut self, address: Multiaddr) -> Self {
+        self.node.listen.push(address);
+        self
+    }
+
+    /// Adds a bootstrap node, through which the datasets are announced.
+    pub fn bootstrap(mut self, address: Multiaddr) -> Self {
+        self.node.bootstrap.push(address);
+        self
+    }
+
+    /// Names the program that sandboxes start from, if not this one. See [`run_if_worker`](crate::run_if_worker).
+    pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
+        self.worker = Some(program.into());
+        self
+    }
+
+    /// The same node, with its datasets as the config file has them now.
+    pub(crate) fn reread(&self) -> Result<Self> {
+        let Some(file) = &self.file else {
+            return Ok(self.clone());
+        };
+        let config = Self {
+            datasets: Self::load(file)?.datasets,
+            ..self.clone()
+        };
+        if config.datasets.is_empty() {
+            return Err(Error::local(
+                "the config has no [[dataset]]; stop the node to serve nothing",
+            ));
+        }
+        config.check().map(|()| config)
+    }
+
+    /// The datasets with all that the node and the command line add to each.
+    pub(crate) fn settled_datasets(&self) -> impl Iterator<Item = DatasetSettings> {
+        self.datasets.iter().cloned().map(|mut dataset| {
+            dataset.allow.extend(self.allow.iter().cloned());
+            dataset.require_approval |= self.node.require_approval;
+            dataset.path = std::path::absolute(&dataset.path).unwrap_or(dataset.path);
+            dataset
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let node = &self.node;
+        if !(2..=256).contains(&node.workers) || node.queue > 256 || node.requests_per_minute == 0 {
+            return Err(Error::local(
+                "in [node], `workers` must be from 2 to 256, `queue` at most 256, and `requests_per_minute` at least 1",
+            ));
+        }
+        if self.datasets.len() > MAX_DATASETS {
+            return Err(Error::local(format!(
+                "a node serves at most {MAX_DATASETS} datasets; run another node"
+            )));
+        }
+        for (index, dataset) in self.datasets.iter().enumerate() {
+            let name = &dataset.name;
+            if self.datasets[..index]
+                .iter()
+                .any(|earlier| earlier.name == *name)
+            {
+                return Err(Error::local(format!(
+                    "two datasets are called `{name}`; rename one"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl DatasetSettings {
+    pub fn policy(&self) -> Result<Policy> {
+        let mut limits = self.limits.clone();
+        if let Ok(megabytes) = std::env::var("LIOP_WORKER_MAX_HEAP_MB") {
+            limits.heap_mb = megabytes
+                .parse()
+                .context("LIOP_WORKER_MAX_HEAP_MB must be a whole number")?;
+        }
+        let policy = Policy {
+            mode: self.mode,
+            person: self.person.clone(),
+            require_approval: self.require_approval,
+            budget: self.budget.clone(),
+            egress: self.egress.clone(),
+            noise: self.noise.clone(),
+            limits,
+            privacy: self.privacy.clone(),
+        };
+        policy.check()?;
+        Ok(policy)
+    }
+
+    /// The dataset's settings as they hold for one of its tools.
+    pub fn for_tool(&self, tool: &ToolSettings) -> Self {
+        let mut budget = tool.budget.clone();
+        // Privacy is spent from the dataset's one ledger, whatever spends it.
+        let Caps {
+            epsilon,
+            epsilon_per_agent,
+            delta,
+            delta_per_agent,
+            ..
+        } = self.budget;
+        (
+            budget.epsilon,
+            budget.epsilon_per_agent,
+            budget.delta,
+            budget.delta_per_agent,
+        ) = (epsilon, epsilon_per_agent, delta, delta_per_agent);
+        let (egress, limits) = (tool.egress.clone(), tool.limits.clone());
+        Self {
+            budget,
+            egress,
+            limits,
+            tool: Vec::new(),
+            require_approval: false,
+            ..self.clone()
+        }
+    }
+
+    pub fn source(&self) -> Source {
+        match &self.query {
+            Some(sql) => Source::Query {
+                sql: sql.clone(),
+                url_env: self.url_env.clone(),
+            },
+            None => Source::File(self.path.clone()),
+        }
+    }
+
+    pub fn reading(&self) -> Reading {
+        Reading {
+            missing: self.missing.clone(),
+            delimiter: self.delimiter,
+            encoding: self.encoding.clone(),
+            decimal: self.decimal,
+            date_order: self.date_order,
+            header_line: self.header_line,
+            sheet: self.sheet.clone(),
+            person: self.person.clone(),
+            one_row_per_person: self.one_row_per_person,
+            columns: self.columns.clone(),
+            private: self.mode == Mode::Private,
+        }
+    }
+}
+
+impl Default for NodeSettings {
+    fn default() -> Self {
+        Self {
+            listen: Vec::new(),
+            bootstrap: Vec::new(),
+            external_address: Vec::new(),
+            relay: true,
+            metrics: None,
+            require_approval: false,
+            requests_per_minute: 120,
+            development: false,
+            on_store_error: OnStoreError::Refuse,
+            workers: 8,
+            queue: 256,
+            require_landlock: true,
+            ner_model: "dslim/bert-base-NER".into(),
+            tls: TlsFiles::default(),
+            issuer: Vec::new(),
+        }
+    }
+}

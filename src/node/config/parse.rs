@@ -1,0 +1,216 @@
+//! From TOML to settings, with a suggestion for each unknown key.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use toml::Table;
+
+use super::{Config, DatasetSettings, NodeSettings, ToolSettings};
+use crate::base::error::{Context, Error, Result, suggestion_or};
+use crate::base::policy::Caps;
+use crate::base::tls::TlsFiles;
+use crate::node::admission::IssuerSettings;
+
+pub fn config(text: &str, folder: &Path) -> Result<Config> {
+    let mut top: Table = text.parse().context("not valid TOML")?;
+    known_keys(&top, ["node", "dataset"])?;
+    let mut node = table(top.remove("node"), "[node]")?;
+    let shared_budget = table(node.remove("budget"), "[node.budget]")?;
+    section::<Caps>(shared_budget.clone(), "[node.budget]")?;
+    let issuer = |entry| {
+        let mut issuer: IssuerSettings = section(entry, "[[node.issuer]]")?;
+        if !issuer.is_url() && !issuer.jwks.is_empty() {
+            issuer.jwks = folder.join(&issuer.jwks).display().to_string();
+        }
+        Ok(issuer)
+    };
+    let mut node = NodeSettings {
+        tls: section::<TlsFiles>(table(node.remove("tls"), "[node.tls]")?, "[node.tls]")?
+            .under(folder),
+        issuer: tables(node.remove("issuer"), "node.issuer")?
+            .into_iter()
+            .map(issuer)
+            .collect::<Result<_>>()?,
+        ..section(node, "[node]")?
+    };
+    if folder.join(&node.ner_model).is_dir() {
+        node.ner_model = folder.join(&node.ner_model).display().to_string();
+    }
+    let datasets = tables(top.remove("dataset"), "dataset")?
+        .into_iter()
+        .map(|entry| dataset(entry, &shared_budget, folder));
+    Ok(Config {
+        node,
+        datasets: datasets.collect::<Result<_>>()?,
+        ..Config::default()
+    })
+}
+
+fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<DatasetSettings> {
+    if entry.contains_key("path") == entry.contains_key("query") {
+        known_keys(
+            &entry,
+            keys_of::<DatasetSettings>().iter().map(String::as_str),
+        )?;
+        return Err(Error::local(
+            "each [[dataset]] needs either a `path` to its file or a `query` to PostgreSQL",
+        ));
+    }
+    let tools = tables(entry.remove("tool"), "dataset.tool")?;
+    let mut part = |key: &str| table(entry.remove(key), key);
+    let columns = part("columns")?.into_iter().map(|(name, rule)| {
+        let place = format!("column `{name}`");
+        Ok((name, section(table(Some(rule), &place)?, &place)?))
+    });
+    let rules = [
+        over(shared_budget, part("budget")?),
+        part("egress")?,
+        part("limits")?,
+    ];
+    let [budget, egress, limits] = rules.clone();
+    let dataset = DatasetSettings {
+        columns: columns.collect::<Result<_>>()?,
+        budget: section(budget, "[dataset.budget]")?,
+        egress: section(egress, "[dataset.egress]")?,
+        noise: section(part("noise")?, "[dataset.noise]")?,
+        limits: section(limits, "[dataset.limits]")?,
+        privacy: section(part("privacy")?, "[dataset.privacy]")?,
+        tool: tools
+            .into_iter()
+            .map(|entry| tool(entry, &rules, folder))
+            .collect::<Result<_>>()?,
+        ..section(entry, "[[dataset]]")?
+    };
+    Ok(DatasetSettings {
+        path: folder.join(&dataset.path),
+        ..dataset
+    })
+}
+
+fn tool(
+    mut entry: Table,
+    [budget, egress, limits]: &[Table; 3],
+    folder: &Path,
+) -> Result<ToolSettings> {
+    let mut part =
+        |key: &str, base: &Table| table(entry.remove(key), key).map(|own| over(base, own));
+    let mut tool = ToolSettings {
+        budget: section(part("budget", budget)?, "[dataset.tool.budget]")?,
+        egress: section(part("egress", egress)?, "[dataset.tool.egress]")?,
+        limits: section(part("limits", limits)?, "[dataset.tool.limits]")?,
+        ..section(entry, "[[dataset.tool]]")?
+    };
+    // A schema is a TOML table, or JSON in a string.
+    for schema in [&mut tool.input, &mut tool.output].into_iter().flatten() {
+        if let Some(text) = schema.as_str() {
+            *schema = serde_json::from_str(text)
+                .context(format_args!("a schema of tool `{}` is not JSON", tool.name))?;
+        }
+    }
+    Ok(ToolSettings {
+        path: tool.path.as_ref().map(|path| folder.join(path)),
+        ..tool
+    })
+}
+
+fn over(base: &Table, own: Table) -> Table {
+    base.clone().into_iter().chain(own).collect()
+}
+
+fn tables(value: Option<toml::Value>, name: &str) -> Result<Vec<Table>> {
+    match value {
+        None => Ok(Vec::new()),
+        Some(toml::Value::Array(entries)) => entries
+            .into_iter()
+            .map(|entry| table(Some(entry), name))
+            .collect(),
+        Some(_) => Err(Error::local(format!(
+            "write `[[{name}]]`, with two brackets, above each one"
+        ))),
+    }
+}
+
+fn table(value: Option<toml::Value>, place: &str) -> Result<Table> {
+    match value {
+        None => Ok(Table::new()),
+        Some(toml::Value::Table(table)) => Ok(table),
+        Some(_) => Err(Error::local(format!(
+            "{place} must be a table, such as `{{ key = value }}`"
+        ))),
+    }
+}
+
+/// Unknown keys are refused here and not by serde, because the same types must ignore them in a newer peer's manifest.
+fn section<T: Default + Serialize + DeserializeOwned>(table: Table, place: &str) -> Result<T> {
+    known_keys(&table, keys_of::<T>().iter().map(String::as_str))
+        .map_err(|error| error.about(place))?;
+    table.try_into().context(place)
+}
+
+fn keys_of<T: Default + Serialize>() -> Vec<String> {
+    match serde_json::to_value(T::default()) {
+        Ok(serde_json::Value::Object(fields)) => fields.into_iter().map(|(key, _)| key).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn known_keys<'a>(table: &Table, known: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let known: Vec<_> = known.into_iter().collect();
+    let Some(key) = table.keys().find(|key| !known.contains(&key.as_str())) else {
+        return Ok(());
+    };
+    let hint = suggestion_or(
+        key,
+        known.iter().copied(),
+        &format!("the keys here are {}", known.join(", ")),
+    );
+    Err(Error::local(format!("unknown key `{key}`{hint}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEART: &str = "[[dataset]]\nname = 'heart'\npath = 'heart.csv'\n";
+
+    #[test]
+    fn an_unknown_key_at_any_depth_suggests_the_nearest() {
+        for (text, nearest) in [
+            ("[nodes]".to_owned(), "`node`"),
+            ("[node]\nlistn = []".to_owned(), "`listen`"),
+            (format!("{HEART}alow = []"), "`allow`"),
+            (
+                format!("{HEART}[dataset.egress]\nmincell = 3"),
+                "`min_cell`",
+            ),
+            (
+                format!("{HEART}[dataset.columns]\nage = {{ teir = 'public' }}"),
+                "`tier`",
+            ),
+        ] {
+            let error = Config::parse(&text, ".").expect_err("refused").to_string();
+            assert!(
+                error.contains(&format!("did you mean {nearest}")),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_dataset_inherits_the_budget_of_its_node_and_the_folder_of_its_config() {
+        let text = format!(
+            "[node.budget]\npublic = 7\nsensitive = 2\n{HEART}[dataset.budget]\nsensitive = 4\nepsilon = 2"
+        );
+        let dataset = &Config::parse(&text, "/etc/liop").expect("valid").datasets[0];
+        assert_eq!(
+            (
+                dataset.budget.public,
+                dataset.budget.sensitive,
+                dataset.budget.forbidden
+            ),
+            (7, 4, 3)
+        );
+        assert_eq!(dataset.path, Path::new("/etc/liop/heart.csv"));
+    }
+}

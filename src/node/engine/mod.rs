@@ -1,0 +1,14 @@
+//! Runs plans: compiles them against a table's rows, and scans those in batches on all cores.
+
+mod cautions;
+mod compile;
+pub mod groups;
+pub mod scan;
+pub mod text;
+pub mod vector;
+
+pub use compile::Program;
+pub use scan::{ExactCell, scan};
+
+#[cfg(test)]
+mod tests;

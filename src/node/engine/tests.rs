@@ -1,0 +1,401 @@
+use std::time::{Duration, Instant};
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::base::schema::{ColumnRule, Kind};
+use crate::node::disclosure;
+use crate::node::refusal::Refusal;
+use crate::node::sandbox::plan_of;
+use crate::node::sources::Reading;
+use crate::node::table::Table;
+use crate::query::MAX_GROUPS;
+use crate::stats::{Guess, Round, Share, finish, registry, run_rounds};
+use crate::testing::seeded;
+
+fn typed(csv: &str, kinds: &[(&str, Kind)]) -> Table {
+    let rule = |&(name, kind): &(&str, Kind)| {
+        (
+            name.to_owned(),
+            ColumnRule {
+                kind: Some(kind),
+                ..ColumnRule::default()
+            },
+        )
+    };
+    Table::from_csv(
+        csv,
+        &Reading {
+            columns: kinds.iter().map(rule).collect(),
+            ..Reading::default()
+        },
+    )
+    .expect("loads")
+}
+
+/// One round of a plan on one table, with no minimum cell.
+fn share(code: &str, table: &Table, guesses: &[Guess]) -> Result<Share, Refusal> {
+    let plan = registry::check(&plan_of(code, &table.schema)?, &table.schema)?;
+    let deadline = Instant::now() + Duration::from_secs(600);
+    let partial = disclosure::run(&Program::new(&plan, table)?, Some(guesses), 1, deadline)?;
+    Ok(Share {
+        site: String::new(),
+        partial,
+    })
+}
+
+struct Sites<'a>(&'a str, &'a [Table]);
+
+impl Round for Sites<'_> {
+    type Error = Refusal;
+
+    async fn run(&mut self, guesses: Option<Vec<Guess>>) -> Result<Vec<Share>, Refusal> {
+        let guesses = guesses.unwrap_or_default();
+        self.1
+            .iter()
+            .map(|table| share(self.0, table, &guesses))
+            .collect()
+    }
+}
+
+/// What the plan gives over `tables`, each a site.
+fn pooled(code: &str, tables: &[Table]) -> Result<Value, String> {
+    let shares = futures::executor::block_on(run_rounds(&mut Sites(code, tables)));
+    let shares = shares.map_err(|refusal| refusal.told(true).to_string())?;
+    Ok(finish(&shares).expect("merged").result)
+}
+
+fn one(metrics: &str, table: Table) -> Value {
+    pooled(
+        &format!("return table.aggregate({{ {metrics} }})"),
+        &[table],
+    )
+    .expect("answered")
+}
+
+fn close(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| close(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| close(a, &b[key]))
+        }
+        _ => a
+            .as_f64()
+            .zip(b.as_f64())
+            .map_or(a == b, |(a, b)| (a - b).abs() <= 1e-7 * (1.0 + b.abs())),
+    }
+}
+
+#[test]
+fn each_metric_skips_nulls_and_gives_the_textbook_value() {
+    let metrics =
+        "rows: count(), n: count(r => r.x), kinds: countDistinct(r => r.x), sum: sum(r => r.x), mean: mean(r => r.x),
+        variance: variance(r => r.x), low: min(r => r.x), high: max(r => r.x), q: quantile(r => r.x, 0.9),
+        h: histogram(r => r.x, [2, 4, 5]), nulls: sum(r => r.x === null ? 1 : 0), below: sum(r => r.x < 99 ? 1 : 0),
+        r: correlation(r => r.x, r => 1 - 2 * r.x), none: mean(r => null)";
+    let expected = json!({
+        "rows": 6, "n": 5, "kinds": 4, "sum": 20, "mean": 4, "variance": 11.5, "low": 1, "high": 9, "q": 7.8,
+        "h": { "edges": [2, 4, 5], "counts": [2, 0], "below": 1, "above": 2 }, "nulls": 1, "below": 5, "r": -1, "none": null,
+    });
+    let result = one(metrics, typed("x\n1\n2\nNA\n2\n6\n9\n", &[]));
+    assert!(close(&result, &expected), "{result}");
+}
+
+#[test]
+fn the_answer_is_the_same_to_the_last_bit_on_any_number_of_threads() {
+    let schema = typed("k,x\n1,1.5\n", &[]).schema;
+    let code = "return table.groupBy({ k: r => r.k }).aggregate({ m: mean(r => r.x / 3), v: variance(r => r.x / 7) })";
+    let tables = [Table::mock(schema, 600_000)];
+    let on = |threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .expect("a pool")
+            .install(|| pooled(code, &tables))
+    };
+    assert_eq!(on(1).expect("answered"), on(3).expect("answered"));
+}
+
+#[test]
+fn a_plan_that_is_not_pure_or_well_typed_is_refused_with_its_position() {
+    let schema = typed("x,t,d\n1,a,2024-01-15\n", &[]).schema;
+    for (body, told) in [
+        ("{ let y = r.x; return y }", "one expression"),
+        ("Math.random()", "one expression over its row"),
+        ("r.x++", "one expression over its row"),
+        ("r.X", "did you mean `x`"),
+        ("r.t * 2", "Number(text)"),
+        ("r.x === 'a'", "number and text"),
+        ("r.d >= '2024-1-15' ? 1 : 0", "a date is written as"),
+        ("['2024-01'].includes(r.d) ? 1 : 0", "a date is written as"),
+        ("r.d <= '2024' ? 1 : 0", "only after `>=` and `<`"),
+        ("'2024-01' < r.d ? 1 : 0", "only after `>=` and `<`"),
+        ("r.d === '2024-01-15T09:30' ? 1 : 0", "a date is written as"),
+        (
+            "r.d >= '2024-01-15T00:00:00Z' ? 1 : 0",
+            "write the day alone",
+        ),
+        ("r.d - 1", "this is a date"),
+        ("r.x.y", "a column of its own"),
+        ("cutoff", "--input cutoff"),
+    ] {
+        let error = plan_of(
+            &format!("return table.aggregate({{\nv: sum(r => {body}) }})"),
+            &schema,
+        )
+        .expect_err(body)
+        .to_string();
+        assert!(
+            error.starts_with("line 2, column") && error.contains(told),
+            "{body}: {error}"
+        );
+    }
+    let counts = |body| {
+        plan_of(
+            &format!("return table.aggregate({{ v: count(r => {body}) }})"),
+            &schema,
+        )
+        .is_ok()
+    };
+    assert!(counts(
+        "'2024-01' <= r.d && r.d < '2024-02-01T00:30' && r.d <= '2024-01-31T23:59:59' ? 1 : null"
+    ));
+    assert!(counts("r.d >= '2024' ? 1 : null") && !counts("r.x > 1 ? 1 : 0") && !counts("r.x > 1"));
+}
+
+#[test]
+fn too_many_groups_and_values_that_are_no_numbers_fail() {
+    let rows: String = (0..=MAX_GROUPS).map(|x| format!("{x}\n")).collect();
+    let tables = [typed(&format!("x\n{rows}"), &[])];
+    for (steps, told) in [
+        (
+            "groupBy({ x: r => r.x }).aggregate({ n: count() })",
+            "more than 10000 groups",
+        ),
+        ("aggregate({ n: sum(r => 1 / r.x) })", "NaN or infinite"),
+    ] {
+        let error = pooled(&format!("return table.{steps}"), &tables).expect_err(steps);
+        assert!(error.contains(told), "{error}");
+    }
+}
+
+#[test]
+fn cells_of_no_declared_type_act_as_in_javascript_or_are_refused() {
+    let table = || {
+        typed(
+            "a,b\n,x\n0,y\n0870,z\n",
+            &[("a", Kind::Any), ("b", Kind::Any)],
+        )
+    };
+    let keys = pooled(
+        "return table.groupBy({ k: r => r.a || r.b }).aggregate({ n: sum(r => Number(r.a)) })",
+        &[table()],
+    );
+    assert_eq!(
+        keys,
+        Ok(json!([{ "k": "0870", "n": 870 }, { "k": "x", "n": null }, { "k": "y", "n": 0 }]))
+    );
+    let days = typed(
+        "d\n2019-03-15\n2 May 2024\nunknown\n45300\n",
+        &[("d", Kind::Any)],
+    );
+    assert_eq!(
+        one("n: sum(r => r.d >= '2020-01-01' ? 1 : 0)", days),
+        json!({ "n": 1 })
+    );
+    for test in [
+        "r.d.slice(0, 10) >= '2020-01-01'",
+        "r.d.slice(0, 4) >= '2020'",
+        "r.d > r.e",
+    ] {
+        let days = "d,e\n2019-03-15,2020-01-01\n2 May 2024,2020-01-01\nunknown,2020-01-01\n45,2020-01-01\n";
+        assert_eq!(
+            one(
+                &format!("n: sum(r => {test} ? 1 : 0)"),
+                typed(days, &[("d", Kind::Any)])
+            )["n"],
+            1,
+            "{test}"
+        );
+    }
+    for (test, told) in [
+        ("r.a === 'None'", "is null; test for null"),
+        ("r.a > '50'", "order numbers as text"),
+        ("['NA'].includes(r.a)", "is null; test for null"),
+        ("r.a === '250.00'", "is read as 250;"),
+        ("r.a === '03/15/2019'", "is read as 2019-03-15;"),
+        ("['TRUE'].includes(r.a)", "is read as true;"),
+        ("r.a.startsWith('250.0')", "is read as 250;"),
+        ("r.a.startsWith('250.')", "is read as 250;"),
+        ("r.a <= '2024-06'", "only after `>=` and `<`"),
+    ] {
+        let code = format!("return table.where(r => {test}).aggregate({{ n: count() }})");
+        let error = pooled(&code, &[table()]).expect_err(test);
+        assert!(error.contains(told), "{test}: {error}");
+    }
+}
+
+#[test]
+fn a_pool_says_when_a_column_is_text_at_only_some_sites() {
+    let notes = |other: &str| {
+        let shares = ["t\nNone\nMild\n", other].map(|csv| {
+            share(
+                "return table.aggregate({ n: count(r => r.t) })",
+                &typed(csv, &[]),
+                &[],
+            )
+            .expect("ran")
+        });
+        let notes = finish(&shares).expect("merged").notes;
+        notes.iter().map(ToString::to_string).collect::<Vec<_>>()
+    };
+    assert!(notes("t\nNone\nMild\n").is_empty());
+    assert!(notes("t\nNone\n")[0].contains("`t` is text at some sites"));
+}
+
+#[test]
+fn a_partial_that_no_plan_could_make_is_refused() {
+    let mut share = share(
+        "return table.aggregate({ n: count() })",
+        &typed("x\n1\n", &[]),
+        &[],
+    )
+    .expect("ran");
+    share.partial.metrics[0].name = "n".repeat(100_000);
+    assert!(finish(&[share]).is_err());
+}
+
+fn expression() -> impl Strategy<Value = String> {
+    let leaves = [
+        "r.x",
+        "r.y",
+        "0",
+        "2",
+        "(-1.5)",
+        "r.t.length",
+        "(r.t.startsWith('a') ? 1 : 0)",
+        "(r.t < 'b' ? 1 : 0)",
+        "(['ab', 'B'].includes(r.t.slice(-2)) ? 3 : 4)",
+        "(r.t.toUpperCase().includes('B') ? 5 : 0)",
+        "([1, 2].includes(r.x) ? 1 : 0)",
+    ];
+    let forms = [
+        "(A + B)",
+        "(A - B)",
+        "(A * B)",
+        "(A / B)",
+        "(A % B)",
+        "(A ** B)",
+        "(A < B ? 1 : 0)",
+        "(A >= B ? A : B)",
+        "(A === B ? 1 : 2)",
+        "(A !== B ? 1 : 2)",
+        "(A && B)",
+        "(A || B)",
+        "(A ?? B)",
+        "(!A ? B : 7)",
+        "(-A)",
+        "Math.min(A, B)",
+        "Math.max(A, B, 1)",
+        "Math.round(A)",
+        "Math.floor(A)",
+        "Math.ceil(A)",
+        "Math.trunc(A)",
+        "Math.abs(A)",
+        "Math.sign(A)",
+        "Math.sqrt(A)",
+        "Math.log(A)",
+        "Math.exp(A)",
+    ];
+    prop::sample::select(leaves.to_vec())
+        .prop_map(String::from)
+        .prop_recursive(4, 24, 2, move |inner| {
+            let fill = |(form, a, b): (&str, String, String)| {
+                form.replace('A', "\0").replace('B', &b).replace('\0', &a)
+            };
+            (prop::sample::select(forms.to_vec()), inner.clone(), inner).prop_map(fill)
+        })
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn expressions_on_values_agree_with_boa(body in expression(), x in -6..6, y in -6..6, t in "[abB]{1,3}") {
+        let (x, y) = (f64::from(x) / 2.0, f64::from(y));
+        let script = format!("const r = {{ x: {x}, y: {y}, t: '{t}' }}; {body}");
+        let expected = boa_engine::Context::builder().instructions_remaining(1 << 20).build().expect("a context").eval(boa_engine::Source::from_bytes(&script)).expect("runs").as_number().expect("a number");
+        let result = pooled(&format!("return table.aggregate({{ v: max(r => {body}) }})"), &[typed(&format!("x,y,t\n{x},{y},{t}\n"), &[])]);
+        match result {
+            Ok(result) => prop_assert!(close(&result["v"], &json!(expected)), "{script}: {result} and {expected}"),
+            Err(fault) => prop_assert!(!expected.is_finite(), "{script}: {fault}"),
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn any_split_of_a_table_pools_to_the_same_answer(
+        rows in prop::collection::vec((0..4usize, 0..3, prop::option::weighted(0.9, -50.0..50.0), 1e6..1e6 + 9.0, 0..2), 200..300),
+    ) {
+        let table = |site: Option<usize>| {
+            let line = |(_, k, x, y, ill): &(usize, i32, Option<f64>, f64, i32)| format!("{k},{},{y},{ill}\n", x.map_or(String::new(), |x| x.to_string()));
+            let lines: String = rows.iter().filter(|row| site.is_none_or(|site| row.0 == site)).map(line).collect();
+            typed(&format!("k,x,y,ill\n{lines}"), &[("x", Kind::Number)])
+        };
+        let sites: Vec<_> = (0..4).map(|site| table(Some(site))).collect();
+        for code in [
+            "return table.where(r => r.y > 1000001).groupBy({ k: r => r.k, up: r => r.x > 0 }).aggregate({ n: count(), c: count(r => r.x),
+                s: sum(r => r.x), m: mean(r => r.y), sd: stddev(r => r.y), lo: min(r => r.x), hi: max(r => r.x),
+                r: correlation(r => r.x, r => r.y), h: histogram(r => r.x, [-20, 0, 20]) })",
+            "return table.aggregate({ line: linear(r => r.x, { y: r => r.y - 1e6, k: r => r.k }), odds: logistic(r => r.ill, { x: r => r.x, k: r => r.k }) })",
+        ] {
+            let (split, whole) = (pooled(code, &sites).expect("pooled"), pooled(code, &[table(None)]).expect("answered"));
+            prop_assert!(close(&split, &whole), "{split} and {whole}");
+        }
+    }
+}
+
+#[test]
+fn a_test_that_times_or_nulls_would_upset_gets_a_caution_which_on_a_private_table_tells_nothing() {
+    let [plain, upset] = [
+        "d,x\n2024-01-15,1\n2024-01-16,2\n",
+        "d,x\n2024-01-15 09:30,1\n2024-01-16,\n",
+    ]
+    .map(|csv| typed(csv, &[]));
+    for (steps, expected) in [
+        (
+            "where(r => r.d <= '2024-01-15').aggregate({ n: count() })",
+            1,
+        ),
+        (
+            "where(r => ['2024-01-15'].includes(r.d)).aggregate({ p: mean(r => r.x > 1) })",
+            2,
+        ),
+        (
+            "groupBy({ k: r => r.x > 1 ? 'high' : 'low' }).aggregate({ n: count() })",
+            1,
+        ),
+        (
+            "where(r => '2024-01-15' <= r.d && r.d.slice(0, 10) <= '2024-01-15').aggregate({ n: count() })",
+            0,
+        ),
+        (
+            "where(r => r.x !== null).aggregate({ p: mean(r => r.x > 1) })",
+            0,
+        ),
+    ] {
+        let plan = plan_of(&format!("return table.{steps}"), &plain.schema).expect("a plan");
+        assert_eq!(
+            [&plain, &upset].map(|table| plan.cautions(table, false).len()),
+            [0, expected],
+            "{steps}"
+        );
+        assert_eq!(plan.cautions(&plain, true), plan.cautions(&upset, true));
+    }
+}

@@ -1,0 +1,197 @@
+//! Compiled expressions, evaluated a batch of rows at a time, in the doubles that statistics take.
+
+use std::ops::Range;
+
+use arrow_array::Array;
+
+use crate::node::table::Column;
+use crate::query::{Arithmetic, Comparison, Unary};
+use crate::stats::{NULL, flag, identity, is_null};
+
+pub const BATCH: usize = 2048;
+
+pub enum Vector {
+    Constant(f64),
+    Column(Column),
+    /// The operand as a place in a table.
+    Lookup(Vec<f64>, Box<Vector>),
+    Unary(Unary, Box<Vector>),
+    Arithmetic(Arithmetic, Box<[Vector; 2]>),
+    Compare(Comparison, Box<[Vector; 2]>),
+    /// 1 where the operand is truthy, else 0.
+    Truthy(Box<Vector>),
+    /// Whether the operand is one of these sorted bit patterns.
+    OneOf(Vec<u64>, Box<Vector>),
+    Coalesce(Box<[Vector; 2]>),
+    /// The second operand where the first is 1, else the third.
+    Choose(Box<[Vector; 3]>),
+    /// JavaScript's `&&` and `||`, which give one of their operands.
+    And(Box<[Vector; 2]>),
+    Or(Box<[Vector; 2]>),
+}
+
+impl Vector {
+    pub fn evaluate(&self, rows: Range<usize>) -> Vec<f64> {
+        match self {
+            Self::Constant(x) => vec![*x; rows.len()],
+            Self::Column(column) => read(column, rows),
+            Self::Lookup(table, place) => map(place, rows, |at| {
+                table.get(at as usize).copied().unwrap_or(NULL)
+            }),
+            Self::Unary(op, operand) => unary(*op, operand, rows),
+            Self::Arithmetic(op, pair) => arithmetic(*op, pair, rows),
+            Self::Compare(op, pair) => {
+                let equal = |a: f64, b: f64| (a == b) | (is_null(a) & is_null(b));
+                match op {
+                    Comparison::Equal => zip(pair, rows, |a, b| flag(equal(a, b))),
+                    Comparison::NotEqual => zip(pair, rows, |a, b| flag(!equal(a, b))),
+                    Comparison::Less => zip(pair, rows, |a, b| flag(a < b)),
+                    Comparison::LessOrEqual => zip(pair, rows, |a, b| flag(a <= b)),
+                    Comparison::Greater => zip(pair, rows, |a, b| flag(a > b)),
+                    Comparison::GreaterOrEqual => zip(pair, rows, |a, b| flag(a >= b)),
+                }
+            }
+            Self::Truthy(operand) => each(operand.evaluate(rows), |x| flag(x.abs() > 0.0)),
+            Self::OneOf(members, operand) => each(operand.evaluate(rows), |x| {
+                flag(members.binary_search(&identity(x)).is_ok())
+            }),
+            Self::Coalesce(pair) => zip(pair, rows, |a, b| if is_null(a) { b } else { a }),
+            Self::Or(pair) => zip(pair, rows, |a, b| if a.abs() > 0.0 { a } else { b }),
+            Self::And(pair) => zip(pair, rows, |a, b| if a.abs() > 0.0 { b } else { a }),
+            Self::Choose(three) => {
+                let [mut test, yes, no] = three
+                    .each_ref()
+                    .map(|operand| operand.evaluate(rows.clone()));
+                for ((out, yes), no) in test.iter_mut().zip(yes).zip(no) {
+                    *out = if *out == 1.0 { yes } else { no };
+                }
+                test
+            }
+        }
+    }
+}
+
+fn read(column: &Column, rows: Range<usize>) -> Vec<f64> {
+    let (mut values, nulls): (Vec<f64>, _) = match column {
+        Column::Numbers(numbers) => (numbers.values()[rows.clone()].to_vec(), numbers.nulls()),
+        Column::Booleans(booleans) => (
+            rows.clone().map(|row| flag(booleans.value(row))).collect(),
+            booleans.nulls(),
+        ),
+        Column::Texts(texts) => (
+            texts.keys().values()[rows.clone()]
+                .iter()
+                .map(|&key| key.into())
+                .collect(),
+            texts.nulls(),
+        ),
+    };
+    if let Some(nulls) = nulls {
+        let absent = !&nulls.inner().slice(rows.start, rows.len());
+        for at in absent.set_indices() {
+            values[at] = NULL;
+        }
+    }
+    values
+}
+
+fn unary(op: Unary, operand: &Vector, rows: Range<usize>) -> Vec<f64> {
+    let function: fn(f64) -> f64 = match op {
+        Unary::Negate => return map(operand, rows, |x| -x),
+        Unary::Abs => return map(operand, rows, f64::abs),
+        Unary::Floor => return map(operand, rows, f64::floor),
+        Unary::Ceil => f64::ceil,
+        // JavaScript rounds halves up, not away from zero.
+        Unary::Round => |x| {
+            if x - x.floor() >= 0.5 {
+                x.ceil()
+            } else {
+                x.floor()
+            }
+        },
+        Unary::Trunc => f64::trunc,
+        Unary::Sign => |x| if x == 0.0 { x } else { x.signum() },
+        Unary::Sqrt => f64::sqrt,
+        Unary::Cbrt => f64::cbrt,
+        Unary::Exp => f64::exp,
+        Unary::Log => f64::ln,
+        Unary::Log2 => f64::log2,
+        Unary::Log10 => f64::log10,
+        Unary::Log1p => f64::ln_1p,
+        Unary::Sin => f64::sin,
+        Unary::Cos => f64::cos,
+        Unary::Tan => f64::tan,
+    };
+    map(operand, rows, function)
+}
+
+fn arithmetic(op: Arithmetic, pair: &[Vector; 2], rows: Range<usize>) -> Vec<f64> {
+    #[inline(always)]
+    fn strict(pair: &[Vector; 2], rows: Range<usize>, f: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+        zip(pair, rows, |a, b| {
+            if is_null(a) | is_null(b) {
+                NULL
+            } else {
+                f(a, b)
+            }
+        })
+    }
+    let unordered = |a: f64, b: f64| a.is_nan() || b.is_nan();
+    match op {
+        Arithmetic::Add => strict(pair, rows, |a, b| a + b),
+        Arithmetic::Subtract => strict(pair, rows, |a, b| a - b),
+        Arithmetic::Multiply => strict(pair, rows, |a, b| a * b),
+        Arithmetic::Divide => strict(pair, rows, |a, b| a / b),
+        Arithmetic::Remainder => strict(pair, rows, |a, b| a % b),
+        Arithmetic::Power => strict(pair, rows, |a, b| {
+            if a.abs() == 1.0 && !b.is_finite() {
+                f64::NAN
+            } else {
+                a.powf(b)
+            }
+        }),
+        Arithmetic::Min => strict(pair, rows, |a, b| {
+            if unordered(a, b) {
+                f64::NAN
+            } else {
+                std::cmp::min_by(a, b, f64::total_cmp)
+            }
+        }),
+        Arithmetic::Max => strict(pair, rows, |a, b| {
+            if unordered(a, b) {
+                f64::NAN
+            } else {
+                std::cmp::max_by(a, b, f64::total_cmp)
+            }
+        }),
+    }
+}
+
+#[inline(always)]
+fn each(mut values: Vec<f64>, f: impl Fn(f64) -> f64) -> Vec<f64> {
+    for x in &mut values {
+        *x = f(*x);
+    }
+    values
+}
+
+/// Applies `f` to all but nulls.
+#[inline(always)]
+fn map(operand: &Vector, rows: Range<usize>, f: impl Fn(f64) -> f64) -> Vec<f64> {
+    each(
+        operand.evaluate(rows),
+        |x| if is_null(x) { NULL } else { f(x) },
+    )
+}
+
+#[inline(always)]
+fn zip([left, right]: &[Vector; 2], rows: Range<usize>, f: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+    let mut values = left.evaluate(rows.clone());
+    if let Vector::Constant(b) = *right {
+        return each(values, |a| f(a, b));
+    }
+    for (a, b) in values.iter_mut().zip(right.evaluate(rows)) {
+        *a = f(*a, b);
+    }
+    values
+}

@@ -1,0 +1,111 @@
+use super::*;
+use crate::base::policy::Tier;
+use crate::base::schema::Kind;
+
+fn field(name: &str, tier: Tier) -> Field {
+    Field {
+        name: name.into(),
+        kind: Kind::Number,
+        tier,
+        bounds: None,
+        categories: None,
+    }
+}
+
+fn home() -> (tempfile::TempDir, Home) {
+    let folder = tempfile::tempdir().expect("a folder");
+    let home = Home::open(folder.path()).expect("a home");
+    (folder, home)
+}
+
+#[test]
+fn a_refused_query_charges_none_of_its_columns() {
+    let (ledger, caller, limits) = (
+        Ledger::scratch(),
+        Caller::assumed(PeerId::random()),
+        Caps::default(),
+    );
+    let (age, id) = (field("age", Tier::Public), field("id", Tier::Forbidden));
+    let paid = (0..5).filter(|_| {
+        ledger
+            .charge_columns(&caller, "d", &limits, &[&age, &id])
+            .is_ok()
+    });
+    assert_eq!(paid.count(), 3);
+    assert_eq!(
+        ledger
+            .columns_left(caller.agent(), "d", &limits, &[age])
+            .columns["age"],
+        22
+    );
+}
+
+#[test]
+fn a_failed_write_refuses_unless_the_steward_chose_memory() {
+    for (carry_on, answered) in [(false, 0), (true, 2)] {
+        let (_folder, home) = home();
+        let ledger = Ledger::open(&home, carry_on).expect("opens");
+        let (caller, id) = (
+            Caller::assumed(PeerId::random()),
+            field("id", Tier::Forbidden),
+        );
+        let charge = || {
+            ledger
+                .charge_columns(&caller, "d", &Caps::default(), &[&id])
+                .is_ok()
+        };
+        assert!(charge());
+        lock(&ledger.books).store.break_disk();
+        assert_eq!((0..5).filter(|_| charge()).count(), answered);
+    }
+}
+
+#[test]
+fn a_table_keeps_its_spending_through_a_chain_of_renames_moves_and_edits() {
+    let (ledger, limits) = (Ledger::scratch(), Caps::default());
+    let lineage = |parts: [&str; 3]| Lineage(parts.map(String::from));
+    let versions = [
+        ["a", "/a", "1"],
+        ["a", "/a", "2"],
+        ["b", "/b", "2"],
+        ["c", "/b", "3"],
+    ]
+    .map(lineage);
+    let stranger = lineage(["z", "/z", "9"]);
+    for version in versions.iter().chain([&stranger]) {
+        ledger.register(version).expect("registered");
+        let caller = Caller::assumed(PeerId::random());
+        assert!(
+            ledger
+                .charge_privacy(&caller, version, &limits, Cost::new(0.1, 0.0))
+                .is_ok()
+        );
+    }
+    let left = |lineage| {
+        ledger
+            .privacy_left(PeerId::random(), lineage, &limits)
+            .dataset_epsilon
+    };
+    assert_eq!(
+        (left(&versions[3]), left(&stranger)),
+        (Some(9.6), Some(9.9))
+    );
+}
+
+#[test]
+fn a_fit_has_a_fixed_number_of_rounds_for_the_agent_that_paid() {
+    let (ledger, caller) = (Ledger::scratch(), Caller::assumed(PeerId::random()));
+    ledger.open_fit(&caller, &Charge(()), "t".into());
+    assert!(
+        ledger
+            .resume_fit(&Caller::assumed(PeerId::random()), "t")
+            .is_err()
+    );
+    assert!(ledger.resume_fit(&caller, "other").is_err());
+    assert_eq!(
+        (0..99)
+            .filter(|_| ledger.resume_fit(&caller, "t").is_ok())
+            .count() as u32,
+        FIT_ROUNDS - 1
+    );
+}

@@ -1,0 +1,155 @@
+//! The node's side of the wire protocol: bytes from a peer in, bytes for that peer out.
+
+use std::time::Instant;
+
+use libp2p::PeerId;
+
+use super::Origin;
+use crate::base::error::{Error, Result};
+use crate::base::keys::Secret;
+use crate::base::util::cbor::{decode, encode};
+use crate::node::admission::Asker;
+use crate::node::refusal::Refusal;
+use crate::protocol::session::Welcome;
+use crate::protocol::session::{Rejected, Sealed, SessionId, Sessions};
+use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
+
+pub struct Server {
+    /// A bootstrap node has none.
+    pub origin: Option<Origin>,
+    pub sessions: Sessions,
+    /// This home's own agent: the PeerID that it connects under, and the one that it stands for.
+    own_agent: [PeerId; 2],
+}
+
+impl Server {
+    pub fn new(origin: Option<Origin>, own_agent: [PeerId; 2]) -> Self {
+        Self {
+            origin,
+            sessions: Sessions::default(),
+            own_agent,
+        }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.origin.as_ref().map(Origin::names).unwrap_or_default()
+    }
+
+    pub fn welcome(&self, peer: PeerId) -> Option<Welcome> {
+        self.origin.as_ref()?.welcome(&self.agent_behind(peer))
+    }
+
+    /// `peer` is the connection's authenticated identity. A request too large to have been kept is `None`.
+    pub fn reply(&self, peer: PeerId, session: &SessionId, request: Option<&[u8]>) -> Vec<u8> {
+        let response = match request.map(decode) {
+            Some(Some(request)) => self.respond(peer, session, request),
+            Some(None) => Err(unreadable().into()),
+            None => Ok(Response::NoSession),
+        };
+        encode(&response.unwrap_or_else(|refusal| Response::Refused(refusal.told(false))))
+    }
+
+    pub fn busy(&self) -> Vec<u8> {
+        self.origin.iter().for_each(Origin::count_busy);
+        encode(&Response::Refused(Refusal::Busy.told(false)))
+    }
+
+    fn agent_behind(&self, peer: PeerId) -> PeerId {
+        if peer == self.own_agent[0] {
+            self.own_agent[1]
+        } else {
+            peer
+        }
+    }
+
+    fn respond(
+        &self,
+        peer: PeerId,
+        session: &SessionId,
+        request: Request,
+    ) -> Result<Response, Refusal> {
+        let agent = self.agent_behind(peer);
+        Ok(match (request, &self.origin) {
+            (Request::Catalog, _) => Response::Catalog(self.names()),
+            (_, None) => return Err(Refusal::NoDataset),
+            (Request::Describe(name), Some(origin)) => {
+                Response::Manifest(origin.find(&name)?.signed.clone())
+            }
+            (Request::Hello(nonce), Some(origin)) => match origin.welcome(&agent) {
+                Some(welcome) => Response::Offer(self.sessions.offer(
+                    &origin.identity,
+                    agent,
+                    welcome,
+                    &nonce,
+                    Instant::now(),
+                )),
+                None => {
+                    return Err(origin
+                        .turn_away(agent, Refusal::NotAllowed(agent).told(false))
+                        .into());
+                }
+            },
+            (Request::Sealed(sealed), Some(origin)) => self
+                .unseal(origin, agent, session, sealed)
+                .map_err(|error| origin.turn_away(agent, error))?,
+        })
+    }
+
+    fn unseal(
+        &self,
+        origin: &Origin,
+        agent: PeerId,
+        session: &SessionId,
+        sealed: Sealed,
+    ) -> Result<Response> {
+        let (keys, ask) = match self.sessions.open(agent, session, &sealed, Instant::now()) {
+            Ok(opened) => opened,
+            Err(Rejected::NoSession) => return Ok(Response::NoSession),
+            Err(Rejected::Altered) => {
+                return Err(Error::invalid(
+                    "the request was altered on its way, and was not run",
+                ));
+            }
+            Err(Rejected::Replayed) => {
+                return Err(Error::invalid(
+                    "the request is a replay, and was not run again",
+                ));
+            }
+        };
+        let reply = serve(origin, agent, &ask, &keys.receipt).unwrap_or_else(Reply::Refused);
+        Ok(Response::Sealed(
+            keys.seal_reply(sealed.sequence, &encode(&reply)),
+        ))
+    }
+}
+
+fn serve(origin: &Origin, agent: PeerId, ask: &[u8], key: &Secret) -> Result<Reply> {
+    let turn_away = |error| origin.turn_away(agent, error);
+    let Ask { question, token } = decode(ask).ok_or_else(|| turn_away(unreadable()))?;
+    let asker = Asker {
+        peer: agent,
+        token: token.as_deref(),
+    };
+    match question {
+        Question::Run(run) => origin
+            .answer(asker, &run.into_call().map_err(turn_away)?, key)
+            .map(Box::new)
+            .map(Reply::Answer),
+        Question::Budget(name) => {
+            let left = origin.find(&name).and_then(|served| {
+                Ok(origin.budget_of(
+                    &origin
+                        .admission
+                        .admit(asker, &name, &served.allow, origin.grants())?,
+                    &served,
+                ))
+            });
+            left.map(Reply::Budget)
+                .map_err(|refusal| turn_away(refusal.told(false)))
+        }
+    }
+}
+
+fn unreadable() -> Error {
+    Error::invalid("this node cannot read the request; it may run an earlier release of liop")
+}

@@ -1,0 +1,193 @@
+//! Every reason for which a node says no, and what the agent is told of each.
+
+use std::time::Duration;
+
+use libp2p::PeerId;
+
+use crate::base::error::{Code, Error};
+use crate::base::policy::{Cost, Tier};
+
+#[derive(Clone)]
+pub enum Refusal {
+    NoDataset,
+    NotAllowed(PeerId),
+    BadToken(String),
+    RateLimited {
+        per_minute: usize,
+        wait: Duration,
+    },
+    Busy,
+    AwaitsApproval {
+        image_id: String,
+        queued: bool,
+    },
+    Rejected,
+    /// Found without looking at any row, so it is told in full.
+    Public(Error),
+    ColumnSpent {
+        column: String,
+        tier: Tier,
+        limit: u64,
+    },
+    PrivacySpent {
+        whose: &'static str,
+        left: Cost,
+        asked: Cost,
+    },
+    /// A fault of the node, which its log explains.
+    Unavailable,
+    LogicFailed(Detail),
+    LimitExceeded(Detail),
+    /// The most that the plan may make.
+    TooManyGroups(usize),
+    EgressViolation(Detail),
+}
+
+/// Why a run on real rows failed. Only development mode can read it.
+#[derive(Clone)]
+pub struct Detail(String);
+
+impl<T: Into<String>> From<T> for Detail {
+    fn from(text: T) -> Self {
+        Self(text.into())
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Public(error)
+    }
+}
+
+impl Refusal {
+    /// Logs a fault of the node's own, and keeps it from the agent.
+    pub fn fault(cause: impl std::fmt::Display) -> Self {
+        tracing::error!("{}", crate::base::util::printable(&cause.to_string()));
+        Self::Unavailable
+    }
+
+    /// Adds to the detail, if there is one.
+    pub fn with_detail(mut self, more: &str) -> Self {
+        if let Self::LogicFailed(detail)
+        | Self::LimitExceeded(detail)
+        | Self::EgressViolation(detail) = &mut self
+        {
+            detail.0.push_str(more);
+        }
+        self
+    }
+
+    pub fn told(self, development: bool) -> Error {
+        let veiled = |code, summary: &str, Detail(detail), hint: &str| match development {
+            true => Error::new(code, format!("{summary}: {detail}\nHINT: {hint}")),
+            false => Error::new(code, summary),
+        };
+        match self {
+            Self::Public(error) => error,
+            Self::NoDataset => Error::new(
+                Code::NotFound,
+                "this node has no dataset of that name; `liop discover` lists the datasets",
+            ),
+            Self::NotAllowed(agent) => Error::new(
+                Code::NotAllowed,
+                format!(
+                    "this dataset answers only agents that its steward allowed. Give the steward your PeerID: {agent}"
+                ),
+            ),
+            Self::BadToken(why) => Error::new(
+                Code::NotAllowed,
+                format!("the token was refused: {why}. Get a new one, or ask the steward"),
+            ),
+            Self::RateLimited { per_minute, wait } => Error::new(
+                Code::RateLimited,
+                format!(
+                    "the limit is {per_minute} requests a minute; try again in {} s",
+                    wait.as_secs() + 1
+                ),
+            ),
+            Self::Busy => Error::new(
+                Code::Busy,
+                "the node's queue is full, and nothing was charged; try again shortly",
+            ),
+            Self::AwaitsApproval {
+                image_id,
+                queued: true,
+            } => Error::new(
+                Code::ApprovalRequired,
+                format!(
+                    "this logic waits for the steward, and nothing was charged. Send it again once the steward has run: liop approve {image_id}"
+                ),
+            ),
+            Self::AwaitsApproval { queued: false, .. } => Error::new(
+                Code::Busy,
+                "this logic needs approval, and the queue for that is full. Ask the steward to work through it",
+            ),
+            Self::Rejected => Error::new(
+                Code::NotAllowed,
+                "the steward has rejected this logic; ask the steward why",
+            ),
+            Self::ColumnSpent {
+                column,
+                tier,
+                limit,
+            } => Error::new(
+                Code::BudgetExhausted,
+                format!(
+                    "you have used all {limit} queries on the {} column `{column}`. Leave it out, or ask the steward for more",
+                    tier.name()
+                ),
+            ),
+            Self::PrivacySpent { whose, left, asked } => Error::new(
+                Code::BudgetExhausted,
+                format!(
+                    "this query costs epsilon {} and delta {}, and {whose} budget has epsilon {} and delta {} left. Ask for less, or ask the steward for more",
+                    asked.epsilon(),
+                    crate::base::util::number_text(asked.delta()),
+                    left.epsilon(),
+                    crate::base::util::number_text(left.delta())
+                ),
+            ),
+            Self::Unavailable => Error::new(
+                Code::Unavailable,
+                "the node has a fault of its own; tell its steward, whose log explains it",
+            ),
+            Self::LogicFailed(detail) => veiled(
+                Code::LogicFailed,
+                "the logic failed",
+                detail,
+                "return finite numbers, text, arrays and plain objects, and mind that a cell may be null",
+            ),
+            Self::LimitExceeded(detail) => veiled(
+                Code::LimitExceeded,
+                "the logic went over its limit of time, fuel, memory or size; a plan does heavy work with far less",
+                detail,
+                "`liop describe` shows the limits",
+            ),
+            Self::TooManyGroups(most) => Error::new(
+                Code::LimitExceeded,
+                format!(
+                    "the plan makes more than {most} groups; use fewer keys, wider bands or fewer metrics"
+                ),
+            ),
+            Self::EgressViolation(detail) => veiled(
+                Code::EgressViolation,
+                "[LIOP] Egress Security Violation",
+                detail,
+                "return a few aggregates under neutral keys; a plan may return larger tables",
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+impl std::fmt::Debug for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::LogicFailed(detail)
+            | Self::LimitExceeded(detail)
+            | Self::EgressViolation(detail) => f.write_str(&detail.0),
+            Self::Public(error) => error.fmt(f),
+            other => std::mem::discriminant(other).fmt(f),
+        }
+    }
+}

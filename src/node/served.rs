@@ -1,0 +1,266 @@
+//! A table with the rules under which it is served.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::tool::Tool;
+use crate::base::error::{Error, Result};
+use crate::base::keys::{Identity, Secret};
+use crate::base::logic::Query;
+use crate::base::manifest::{Manifest, SignedManifest};
+use crate::base::policy::{Mode, Policy, Tier};
+use crate::base::schema::{Field, Schema};
+use crate::base::util::{json_text, sha256_hex, unix_millis};
+use crate::node::admission::AllowList;
+use crate::node::config::{DatasetSettings, ToolSettings};
+use crate::node::egress::{Egress, Recognizer};
+use crate::node::ledger::Lineage;
+use crate::node::sandbox::{Task, Vetted};
+use crate::node::sources::salt;
+use crate::node::steward::{Account, Listed};
+use crate::node::table::{Column, Table};
+use crate::protocol::wire::Call;
+
+/// A rehearsal has no more rows than this. The default shape rules are the same for any larger table.
+const MOCK_ROWS: usize = 1000;
+
+/// A dataset, or a dataset as one of its tools sees it.
+pub struct Served {
+    pub manifest: Manifest,
+    pub signed: SignedManifest,
+    pub table: Arc<Table>,
+    pub egress: Egress,
+    pub allow: AllowList,
+    pub lineage: Lineage,
+    pub dataset_hash: String,
+    /// Commits to the rows in both modes. It stays in the audit log.
+    pub rows_hash: String,
+    /// Changes whenever the rows that a sandbox holds would.
+    version: String,
+    pub policy_hash: String,
+    /// Keys the deterministic noise, and the seeds of runs.
+    pub secret: Secret,
+    /// The name under which queries on columns are counted. A tool has counts of its own.
+    pub account: String,
+    pub tool: Option<Tool>,
+    pub tools: Vec<Served>,
+}
+
+/// What all datasets of a node share.
+pub struct Host<'a> {
+    pub node: &'a Identity,
+    pub development: bool,
+    pub recognizer: Option<Arc<Recognizer>>,
+}
+
+impl Served {
+    pub fn load(settings: &DatasetSettings, host: &Host) -> Result<Self> {
+        let name = &settings.name;
+        let allow = || AllowList::new(&settings.allow, settings.mode == Mode::Private);
+        allow()?;
+        let table = Arc::new(Table::load(
+            &settings.source(),
+            &settings.reading(),
+            &host.node.secret("pseudonym", name),
+        )?);
+        let file = settings.source().place()?;
+        let manifest = |settings: &DatasetSettings, columns, tools| -> Result<Manifest> {
+            Ok(Manifest {
+                name: name.clone(),
+                peer: host.node.peer_id(),
+                description: settings.description.clone(),
+                approximate_rows: (settings.mode != Mode::Private)
+                    .then(|| Manifest::approximate(table.rows)),
+                development: host.development,
+                columns,
+                policy: settings.policy()?,
+                tools,
+            })
+        };
+        let view = |own: &ToolSettings| {
+            let manifest = manifest(
+                &settings.for_tool(own),
+                tiered(&table.schema, own)?,
+                Vec::new(),
+            )?;
+            let view = Self::new(manifest, Arc::clone(&table), &file, allow()?, host)?;
+            // No dataset's name has a control character.
+            Ok(Self {
+                account: format!("{name}\n{}", own.name),
+                tool: Some(Tool::new(own)?),
+                ..view
+            })
+        };
+        let each = |own: &ToolSettings| {
+            view(own).map_err(|error: Error| error.about(format_args!("tool `{}`", own.name)))
+        };
+        let tools = settings.tool.iter().map(each).collect::<Result<Vec<_>>>()?;
+        let listings = tools
+            .iter()
+            .filter_map(|view| Some(view.tool.as_ref()?.listing.clone()))
+            .collect();
+        Ok(Self {
+            tools,
+            ..Self::new(
+                manifest(settings, table.schema.clone(), listings)?,
+                Arc::clone(&table),
+                &file,
+                allow()?,
+                host,
+            )?
+        })
+    }
+
+    /// Made-up rows under a real dataset's rules, for `agent` alone.
+    pub fn mock(mut manifest: Manifest, agent: &Identity) -> Result<Self> {
+        let rows = Manifest::approximate(
+            manifest
+                .approximate_rows
+                .unwrap_or(MOCK_ROWS)
+                .min(MOCK_ROWS),
+        );
+        let table = Table::mock(manifest.columns.clone(), rows);
+        manifest.peer = agent.peer_id();
+        let allow = AllowList::new(&[agent.peer_id().to_string()], false)?;
+        Self::new(
+            manifest,
+            table.into(),
+            "",
+            allow,
+            &Host {
+                node: agent,
+                development: true,
+                recognizer: None,
+            },
+        )
+    }
+
+    fn new(
+        manifest: Manifest,
+        table: Arc<Table>,
+        file: &str,
+        allow: AllowList,
+        host: &Host,
+    ) -> Result<Self> {
+        let Manifest {
+            name,
+            policy,
+            columns,
+            ..
+        } = &manifest;
+        let commit =
+            |content: &str| table.commitment(name, content, &salt(host.node, name, content));
+        let rows_hash = commit(&table.content_hash);
+        Ok(Self {
+            signed: manifest.sign(host.node)?,
+            egress: Egress::new(
+                policy,
+                columns,
+                table.rows,
+                host.recognizer.clone().filter(|_| policy.egress.ner),
+            )?,
+            lineage: Lineage([name.clone(), file.into(), table.content_hash.clone()]),
+            // Whether a private table has changed is a fact about its people.
+            dataset_hash: if policy.is_private() {
+                commit("")
+            } else {
+                rows_hash.clone()
+            },
+            version: sha256_hex(json_text(&(&rows_hash, &table.schema))),
+            rows_hash,
+            policy_hash: sha256_hex(json_text(&(columns, policy))),
+            secret: host.node.secret("runs", name),
+            account: name.clone(),
+            tool: None,
+            tools: Vec::new(),
+            manifest,
+            table,
+            allow,
+        })
+    }
+
+    /// The rules and the query that `call` comes to: its own, or its tool's.
+    pub fn bind<'a>(&self, call: &'a Call) -> Result<(&Self, Cow<'a, Call>)> {
+        let Some(name) = &call.tool else {
+            return Ok((self, Cow::Borrowed(call)));
+        };
+        let name = &self.manifest.tool(name)?.name;
+        let mut views = self
+            .tools
+            .iter()
+            .filter_map(|view| Some((view, view.tool.as_ref()?)));
+        let (view, tool) = views
+            .find(|(_, tool)| tool.listing.name == *name)
+            .ok_or_else(|| Error::local("a listed tool is missing"))?;
+        Ok((
+            view,
+            Cow::Owned(Call {
+                query: tool.query(&call.query.inputs)?,
+                ..call.clone()
+            }),
+        ))
+    }
+
+    pub fn listing(&self, settings: DatasetSettings) -> Listed {
+        let account = |view: &Self| Account {
+            key: view.account.clone(),
+            tool: view.tool.as_ref().map(|tool| tool.listing.name.clone()),
+            columns: view.manifest.columns.clone(),
+            limits: view.policy().budget.clone(),
+        };
+        Listed {
+            settings,
+            rows: self.table.rows,
+            rows_hash: self.rows_hash.clone(),
+            loaded: unix_millis(),
+            lineage: self.lineage.clone(),
+            rules: crate::agent::guide::rules(&self.manifest),
+            accounts: [self].into_iter().chain(&self.tools).map(account).collect(),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.manifest.name
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.manifest.policy
+    }
+
+    pub fn task<'a>(&'a self, query: &'a Query, vetted: &'a Vetted) -> Task<'a> {
+        Task {
+            dataset: &self.version,
+            table: &self.table,
+            policy: self.policy(),
+            query,
+            vetted,
+        }
+    }
+
+    pub fn fields(&self, positions: &[usize]) -> Vec<&Field> {
+        positions
+            .iter()
+            .map(|&at| &self.manifest.columns.0[at])
+            .collect()
+    }
+
+    /// The column that says whose row it is.
+    pub fn people(&self) -> Option<&Column> {
+        Some(&self.table.columns[self.table.person?])
+    }
+}
+
+/// The schema with a tool's own tiers.
+fn tiered(schema: &Schema, tool: &ToolSettings) -> Result<Schema> {
+    let mut schema = schema.clone();
+    for (name, &tier) in &tool.tiers {
+        let at = schema.find(name)?;
+        if schema.0[at].is_forbidden() != (tier == Tier::Forbidden) {
+            return Err(Error::local(format!(
+                "only the dataset can say whether `{name}` is forbidden, since its values are replaced as it loads"
+            )));
+        }
+        schema.0[at].tier = tier;
+    }
+    Ok(schema)
+}

@@ -1,0 +1,74 @@
+//! `dataset_hash`: a salted hash of a table, which its steward can open to an auditor.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reading, Source, Table};
+use crate::base::error::{Error, Result};
+use crate::base::keys::{Identity, Secret};
+use crate::base::util::json_text;
+
+const FORMAT: &str = "liop-opening-1";
+
+/// All that an auditor needs, beside the table itself, to compute its hash.
+#[derive(Serialize, Deserialize)]
+pub struct Opening {
+    format: String,
+    pub dataset: String,
+    pub dataset_hash: String,
+    #[serde(with = "hex")]
+    salt: [u8; 32],
+    reading: Reading,
+}
+
+/// Each version of a table has its own salt, so opening one opens no other.
+pub fn salt(node: &Identity, dataset: &str, content_hash: &str) -> Secret {
+    node.secret("commitment", dataset)
+        .derive(&[content_hash.as_bytes()])
+}
+
+impl Table {
+    pub fn commitment(&self, dataset: &str, content_hash: &str, salt: &Secret) -> String {
+        let committed = json_text(&(
+            dataset,
+            self.schema.names().collect::<Vec<_>>(),
+            content_hash,
+        ));
+        hex::encode(salt.derive(&[committed.as_bytes()]).bytes())
+    }
+}
+
+impl Opening {
+    pub fn new(dataset: &str, source: &Source, reading: Reading, node: &Identity) -> Result<Self> {
+        let table = Table::load(source, &reading, &Secret::new([0; 32]))?;
+        let salt = salt(node, dataset, &table.content_hash);
+        let dataset_hash = table.commitment(dataset, &table.content_hash, &salt);
+        Ok(Self {
+            format: FORMAT.into(),
+            dataset: dataset.into(),
+            dataset_hash,
+            salt: *salt.bytes(),
+            reading,
+        })
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.reading.private
+    }
+
+    /// Checks that `source` holds the table, and gives its number of rows.
+    pub fn check(&self, source: &Source) -> Result<usize> {
+        if self.format != FORMAT {
+            return Err(Error::local("the opening is from a later release of liop"));
+        }
+        let table = Table::load(source, &self.reading, &Secret::new([0; 32]))?;
+        match table.commitment(&self.dataset, &table.content_hash, &Secret::new(self.salt))
+            == self.dataset_hash
+        {
+            true => Ok(table.rows),
+            false => Err(Error::bad_receipt(format!(
+                "{source} is not the table with the hash {}",
+                self.dataset_hash
+            ))),
+        }
+    }
+}

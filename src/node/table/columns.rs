@@ -1,0 +1,136 @@
+//! A table and its columns.
+
+use arrow_array::builder::LargeStringDictionaryBuilder;
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt32Type;
+use arrow_array::{Array, BooleanArray, DictionaryArray, Float64Array, LargeStringArray};
+use sha2::{Digest, Sha256};
+
+use crate::base::keys::Secret;
+use crate::base::schema::{Scalar, Schema};
+
+/// Every pseudonym starts with this, so that egress knows one when it sees it.
+pub const PSEUDONYM_MARK: &str = "liop~";
+
+/// A table. Its forbidden columns hold pseudonyms: their real values do not outlive loading.
+pub struct Table {
+    pub schema: Schema,
+    pub columns: Vec<Column>,
+    pub rows: usize,
+    /// The position of the column that says whose row it is. Without one, each row is a person.
+    pub person: Option<usize>,
+    /// A bare hash of the values. It stays on the node, as it would confirm a guessed table.
+    pub content_hash: String,
+}
+
+#[derive(Clone)]
+pub enum Column {
+    Numbers(Float64Array),
+    Booleans(BooleanArray),
+    /// Each distinct text stands once in the dictionary.
+    Texts(DictionaryArray<UInt32Type>),
+}
+
+impl Column {
+    /// The distinct texts of a column, which its keys point into.
+    pub fn dictionary(texts: &DictionaryArray<UInt32Type>) -> &LargeStringArray {
+        texts.values().as_string()
+    }
+
+    pub fn scalar(&self, row: usize) -> Scalar {
+        match self {
+            _ if self.array().is_null(row) => Scalar::Null,
+            Self::Numbers(numbers) => Scalar::Number(numbers.value(row)),
+            Self::Booleans(booleans) => Scalar::Boolean(booleans.value(row)),
+            Self::Texts(texts) => Scalar::Text(
+                Self::dictionary(texts)
+                    .value(texts.keys().value(row) as usize)
+                    .into(),
+            ),
+        }
+    }
+
+    pub fn nulls(&self) -> usize {
+        self.array().null_count()
+    }
+
+    pub fn array(&self) -> &dyn Array {
+        match self {
+            Self::Numbers(array) => array,
+            Self::Booleans(array) => array,
+            Self::Texts(array) => array,
+        }
+    }
+
+    /// Texts stand in a dictionary in the order first seen, so equal columns hash alike from any source.
+    pub fn hash(&self) -> [u8; 32] {
+        fn words(hash: &mut Sha256, words: impl Iterator<Item = u64>) {
+            let mut block = Vec::new();
+            for word in words {
+                block.extend(word.to_be_bytes());
+                if block.len() == 4096 {
+                    hash.update(&block);
+                    block.clear();
+                }
+            }
+            hash.update(block);
+        }
+        const NULL: u64 = u64::MAX;
+        let mut hash = Sha256::new_with_prefix((self.array().len() as u64).to_be_bytes());
+        match self {
+            Self::Numbers(numbers) => {
+                hash.update(b"n");
+                words(
+                    &mut hash,
+                    numbers
+                        .iter()
+                        .map(|x| x.map_or(NULL, |x| (x + 0.0).to_bits())),
+                );
+            }
+            Self::Booleans(booleans) => {
+                hash.update(b"b");
+                words(
+                    &mut hash,
+                    booleans.iter().map(|truth| truth.map_or(NULL, u64::from)),
+                );
+            }
+            Self::Texts(texts) => {
+                hash.update(b"t");
+                words(
+                    &mut hash,
+                    texts.keys().iter().map(|key| key.map_or(NULL, u64::from)),
+                );
+                for text in Self::dictionary(texts).iter().flatten() {
+                    hash.update((text.len() as u64).to_be_bytes());
+                    hash.update(text);
+                }
+            }
+        }
+        hash.finalize().into()
+    }
+
+    /// Equal values get equal pseudonyms in every column of a dataset, so that columns can be matched.
+    pub fn pseudonyms(&self, key: &Secret) -> Self {
+        let pseudonym = |text: &str| {
+            let digest = key.derive(&[text.as_bytes()]);
+            format!("{PSEUDONYM_MARK}{}", hex::encode(&digest.bytes()[..12]))
+        };
+        let texts = match self {
+            Self::Texts(texts) => texts.clone(),
+            _ => dictionary((0..self.array().len()).map(|row| self.scalar(row).text())),
+        };
+        let hidden: LargeStringArray = Self::dictionary(&texts)
+            .iter()
+            .map(|text| text.map(pseudonym))
+            .collect();
+        Self::Texts(texts.with_values(std::sync::Arc::new(hidden)))
+    }
+}
+
+pub fn dictionary<S: AsRef<str>>(
+    texts: impl Iterator<Item = Option<S>>,
+) -> DictionaryArray<UInt32Type> {
+    let mut builder = LargeStringDictionaryBuilder::new();
+    texts.for_each(|text| builder.append_option(text.as_ref().map(S::as_ref)));
+    builder.finish()
+}

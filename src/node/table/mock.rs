@@ -1,0 +1,63 @@
+//! Made-up rows, from the public schema alone.
+
+use super::columns::{Column, PSEUDONYM_MARK, Table, dictionary};
+use crate::base::schema::{Field, Kind, Scalar, Schema};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+impl Table {
+    pub fn mock(schema: Schema, rows: usize) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(0);
+        let mut column = |field: &Field| {
+            let cells = (0..rows).map(|row| cell(field, row, &mut rng));
+            match field.kind {
+                Kind::Number => Column::Numbers(cells.map(|cell| cell.json().as_f64()).collect()),
+                Kind::Boolean => {
+                    Column::Booleans(cells.map(|cell| cell.json().as_bool()).collect())
+                }
+                _ => Column::Texts(dictionary(cells.map(|cell| cell.text()))),
+            }
+        };
+        let columns = schema.0.iter().map(&mut column).collect();
+        Self {
+            schema,
+            columns,
+            rows,
+            person: None,
+            content_hash: "mock".into(),
+        }
+    }
+}
+
+fn cell(field: &Field, row: usize, rng: &mut ChaCha8Rng) -> Scalar {
+    if field.is_forbidden() {
+        return Scalar::Text(format!("{PSEUDONYM_MARK}{row:024x}"));
+    }
+    if let Some(categories) = field
+        .categories
+        .as_ref()
+        .filter(|categories| !categories.is_empty())
+    {
+        return categories[rng.random_range(0..categories.len())].clone();
+    }
+    match (field.kind, field.bounds) {
+        (Kind::Number, Some([low, high])) => {
+            Scalar::Number(low + (high - low) * f64::from(rng.random_range(0..=100)) / 100.0)
+        }
+        // Half are small, so that tests for codes such as 0 and 1 find rows, as do tests for ages.
+        (Kind::Number | Kind::Any, _) if rng.random() => {
+            Scalar::Number(rng.random_range(0..3).into())
+        }
+        (Kind::Number | Kind::Any, _) => Scalar::Number((rng.random_range(1..=10) * 10).into()),
+        (Kind::Boolean, _) => Scalar::Boolean(rng.random()),
+        (Kind::Date, _) => Scalar::Text(format!(
+            "{}-{:02}-15",
+            rng.random_range(2015..2026),
+            rng.random_range(1..=12)
+        )),
+        (Kind::Text, _) => Scalar::Text(format!(
+            "mock {}",
+            ["a", "b", "c", "d"][rng.random_range(0..4)]
+        )),
+    }
+}

@@ -1,0 +1,8 @@
+//! A table in memory, as Arrow columns, and the parts of it that sandboxes get.
+
+mod columns;
+mod frame;
+mod mock;
+
+pub use columns::{Column, PSEUDONYM_MARK, Table, dictionary};
+pub use frame::{Frame, FrameValues};

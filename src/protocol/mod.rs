@@ -1,0 +1,7 @@
+//! What an agent and a node say to each other, and how a stranger checks it afterwards.
+
+pub mod budget;
+pub mod client;
+pub mod receipt;
+pub mod session;
+pub mod wire;

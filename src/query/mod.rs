@@ -1,0 +1,17 @@
+//! Plans: logic that says what it aggregates, as a tree that needs no row to be checked.
+//!
+//! A front end makes a [`Plan`]. A [`Checker`] holds each of its expressions against a schema, and gives
+//! a [`Typed`] tree in which every conversion is spelled out.
+
+mod check;
+pub mod lints;
+mod measure;
+mod text;
+mod tree;
+mod typed;
+
+pub use check::{Checker, Takes};
+pub use measure::{Measure, Parameter};
+pub use text::parse_number;
+pub use tree::*;
+pub use typed::{Node, TextFilter, Typed, TypedPlan};

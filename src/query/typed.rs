@@ -1,0 +1,112 @@
+//! A plan whose types have been checked. Whatever holds one can run it on any rows of that schema.
+
+use super::lints;
+use super::tree::{Arithmetic, Comparison, Plan, TextOp, Unary};
+use crate::base::schema::{Kind, Scalar};
+
+#[derive(Clone, Debug)]
+pub struct TypedPlan {
+    /// The plan as the agent wrote it.
+    pub source: Plan,
+    pub filters: Vec<Typed>,
+    pub keys: Vec<Typed>,
+    /// The arguments of each metric.
+    pub arguments: Vec<Vec<Typed>>,
+    /// The positions in the schema of the columns that it reads, in order.
+    pub columns: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Typed {
+    /// A bare `null` has none. Dates are text here.
+    pub kind: Option<Kind>,
+    pub node: Node,
+}
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    Constant(Scalar),
+    /// By its position in the schema.
+    Column(usize),
+    Unary(Unary, Box<Typed>),
+    Arithmetic(Arithmetic, Box<[Typed; 2]>),
+    /// Both sides are numbers, or both are text.
+    Compare(Comparison, Box<[Typed; 2]>),
+    /// Whether the operand is truthy.
+    Truth(Box<Typed>),
+    Not(Box<Typed>),
+    /// JavaScript's `&&` and `||`, which give one of their operands.
+    And(Box<[Typed; 2]>),
+    Or(Box<[Typed; 2]>),
+    Coalesce(Box<[Typed; 2]>),
+    /// A test, and the values for true and for false.
+    Choose(Box<[Typed; 3]>),
+    OneOf(Vec<Scalar>, Box<Typed>),
+    /// A cell of no declared type where a number is needed. Text is null.
+    AsNumber(Box<Typed>),
+    /// JavaScript's `Number(text)`.
+    Parse(Box<Typed>),
+    Text(TextOp, Box<Typed>),
+    Join {
+        head: String,
+        text: Box<Typed>,
+        tail: String,
+    },
+    /// Null in place of each text that the filter does not keep.
+    Keep(TextFilter, Box<Typed>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TextFilter {
+    NotEmpty,
+    /// Of cells of no declared type, those that JavaScript takes for true.
+    Truthy,
+    Dates,
+    /// Dates, and bare years.
+    StartsOfDates,
+}
+
+impl Typed {
+    pub fn new(kind: Kind, node: Node) -> Self {
+        Self {
+            kind: Some(kind),
+            node,
+        }
+    }
+
+    pub fn constant(value: &Scalar) -> Self {
+        let kind = match value {
+            Scalar::Null => None,
+            Scalar::Number(_) => Some(Kind::Number),
+            Scalar::Boolean(_) => Some(Kind::Boolean),
+            Scalar::Text(_) => Some(Kind::Text),
+        };
+        Self {
+            kind,
+            node: Node::Constant(value.clone()),
+        }
+    }
+
+    /// Whether its values are held as text.
+    pub fn is_text(&self) -> bool {
+        matches!(self.kind, Some(Kind::Text | Kind::Any))
+    }
+
+    pub fn keeping(self, filter: TextFilter) -> Self {
+        Self {
+            kind: self.kind,
+            node: Node::Keep(filter, Box::new(self)),
+        }
+    }
+}
+
+impl TextFilter {
+    pub fn keeps(self, text: &str) -> bool {
+        match self {
+            Self::NotEmpty => !text.is_empty(),
+            Self::Truthy => !["", "0", "false"].contains(&text),
+            Self::Dates => lints::is_date(text),
+            Self::StartsOfDates => lints::starts_a_date(text),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Turns shares into a result: what the joined table would give, with every hole marked.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use super::join::{Joined, Member, malformed, states_of};
+use super::notes::{INCOMPLETE, Note};
+use super::partial::Share;
+use super::private::estimate::Estimator;
+use super::private::tally::Tally;
+use super::state::State;
+use super::statistic::{Mismatch, NoResult};
+use crate::base::error::Result;
+use crate::base::schema::{Kind, Scalar};
+
+pub struct Finished {
+    pub result: Value,
+    /// In private mode: the same shape, with `[low, high]` for each number.
+    pub intervals: Option<Value>,
+    pub notes: BTreeSet<Note>,
+}
+
+struct Merger<'a> {
+    shares: &'a [Share],
+    joined: &'a Joined<'a>,
+    is_private: bool,
+    estimator: Estimator,
+    notes: BTreeSet<Note>,
+}
+
+struct Row {
+    values: Map<String, Value>,
+    intervals: Map<String, Value>,
+}
+
+pub fn finish(shares: &[Share]) -> Result<Finished> {
+    let joined = Joined::new(shares)?;
+    let metrics = &joined.shape.metrics;
+    let mut merger = Merger {
+        shares,
+        joined: &joined,
+        is_private: metrics.iter().any(|output| output.tally.is_some()),
+        estimator: Estimator::default(),
+        notes: loosely_typed(shares),
+    };
+    if shares.len() > 1
+        && metrics
+            .iter()
+            .any(|output| matches!(output.tally, Some(Tally::Blocks(_))))
+    {
+        merger.notes.insert(Note::BlocksWeighAlike);
+    }
+    let mut values = Vec::new();
+    let mut intervals = Vec::new();
+    for (key, members) in &joined.groups {
+        let row = merger.row(key, members)?;
+        values.push(Value::Object(row.values));
+        intervals.push(Value::Object(row.intervals));
+    }
+    merger.notes.append(&mut merger.estimator.notes);
+    Ok(Finished {
+        result: merger.shaped(values)?,
+        intervals: merger
+            .is_private
+            .then(|| merger.shaped(intervals))
+            .transpose()?,
+        notes: merger.notes,
+    })
+}
+
+impl Merger<'_> {
+    fn row(&mut self, key: &[Scalar], members: &[Member]) -> Result<Row> {
+        let shape = self.joined.shape;
+        let keys: Map<_, _> = shape
+            .keys
+            .iter()
+            .cloned()
+            .zip(key.iter().map(Scalar::json))
+            .collect();
+        let mut row = Row {
+            values: keys.clone(),
+            intervals: keys,
+        };
+        let mut holes = self.absent_sites(members);
+        for (metric, output) in shape.metrics.iter().enumerate() {
+            let statistic = self.joined.statistics[metric];
+            let value = if self.is_private {
+                let scales = members
+                    .iter()
+                    .map(|member| self.shares[member.site].partial.metrics[metric].scale);
+                let scales: Vec<_> = scales.collect();
+                let estimand = statistic
+                    .estimand(&output.measure)
+                    .map_err(|_| malformed())?;
+                let estimate =
+                    self.estimator
+                        .estimate(output, estimand, &states_of(members, metric), &scales);
+                let (value, interval) = estimate.ok_or_else(malformed)?;
+                row.intervals.insert(output.name.clone(), interval);
+                value
+            } else {
+                self.exact(members, metric)?
+            };
+            row.values.insert(output.name.clone(), value);
+            for member in members {
+                if statistic.withholds(&output.measure, &member.states[metric]) {
+                    holes.insert(member.site);
+                    self.notes.insert(Note::Withheld {
+                        metric: output.name.clone(),
+                    });
+                }
+            }
+        }
+        if self.shares.len() > 1 && !holes.is_empty() {
+            let sites = holes.iter().map(|&site| self.shares[site].site.as_str());
+            row.values.insert(INCOMPLETE.into(), sites.collect());
+            self.notes.insert(Note::Incomplete);
+        }
+        Ok(row)
+    }
+
+    /// The sites that did not show a group, and may have rows of it.
+    fn absent_sites(&self, members: &[Member]) -> BTreeSet<usize> {
+        (0..self.shares.len())
+            .filter(|&site| self.is_private || self.shares[site].partial.suppressed > 0)
+            .filter(|site| {
+                members
+                    .binary_search_by_key(site, |member| member.site)
+                    .is_err()
+            })
+            .collect()
+    }
+
+    fn exact(&mut self, members: &[Member], metric: usize) -> Result<Value> {
+        let states = states_of(members, metric);
+        let has_a_value = states.iter().any(|state| matches!(state, State::Exact(_)));
+        if self.joined.statistics[metric].pools() || self.shares.len() == 1 || !has_a_value {
+            return self.result_of(&states, metric);
+        }
+        let name = &self.joined.shape.metrics[metric].name;
+        self.notes.insert(Note::PerSite {
+            metric: name.clone(),
+        });
+        let mut per_site = Map::new();
+        for (member, state) in members.iter().zip(states) {
+            let value = if *state == State::Empty {
+                Value::Null
+            } else {
+                self.result_of(&[state], metric)?
+            };
+            per_site.insert(self.shares[member.site].site.clone(), value);
+        }
+        Ok(json!({ "per_site": per_site }))
+    }
+
+    fn result_of(&mut self, states: &[&State], metric: usize) -> Result<Value> {
+        let output = &self.joined.shape.metrics[metric];
+        let result = self.joined.statistics[metric]
+            .result(&output.measure, states)
+            .map_err(|Mismatch| malformed())?;
+        Ok(result.unwrap_or_else(|NoResult(cause)| {
+            self.notes.insert(Note::Null {
+                metric: output.name.clone(),
+                cause,
+            });
+            Value::Null
+        }))
+    }
+
+    /// A plan with no keys has one row, which stands by itself.
+    fn shaped(&self, mut rows: Vec<Value>) -> Result<Value> {
+        if self.joined.shape.keys.is_empty() {
+            rows.pop().ok_or_else(malformed)
+        } else {
+            Ok(rows.into())
+        }
+    }
+}
+
+/// Where one site reads a column cell by cell and another as text, equal cells may fall in different groups.
+fn loosely_typed(shares: &[Share]) -> BTreeSet<Note> {
+    let loose = columns_of_kind(shares, Kind::Any);
+    let text = columns_of_kind(shares, Kind::Text);
+    loose
+        .intersection(&text)
+        .map(|&column| Note::LooselyTyped {
+            column: column.clone(),
+        })
+        .collect()
+}
+
+fn columns_of_kind(shares: &[Share], kind: Kind) -> BTreeSet<&String> {
+    let columns = shares.iter().flat_map(|share| &share.partial.columns);
+    columns
+        .filter(|(_, own)| *own == kind)
+        .map(|(name, _)| name)
+        .collect()
+}

@@ -1,0 +1,99 @@
+//! One site's share of a plan's answer. This is a wire format, and it stands in saved receipts.
+
+use serde::{Deserialize, Serialize};
+
+use super::private::tally::{Tally, most_groups};
+use super::state::State;
+use crate::base::schema::{Kind, Scalar};
+use crate::query::{MAX_KEYS, MAX_METRICS, MAX_NAME_CHARS, Measure, texts_of};
+
+/// What one site said.
+#[derive(Clone)]
+pub struct Share {
+    /// Its name in notes and results.
+    pub site: String,
+    pub partial: Partial,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Partial {
+    /// The columns that were read, so that sites which disagree on a type are noticed.
+    pub columns: Vec<(String, Kind)>,
+    pub keys: Vec<String>,
+    pub metrics: Vec<Output>,
+    /// In key order.
+    pub groups: Vec<Group>,
+    /// How many groups were too small to show. Private mode does not say.
+    pub suppressed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub name: String,
+    pub measure: Measure,
+    /// In private mode, how the values were tallied.
+    pub tally: Option<Tally>,
+    /// In private mode, the scale of the noise on each tally.
+    pub scale: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub key: Vec<Scalar>,
+    /// One for each metric.
+    pub states: Vec<State>,
+}
+
+/// The coefficients at which to evaluate one fit in the next round.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Guess {
+    pub key: Vec<Scalar>,
+    pub metric: usize,
+    pub coefficients: Vec<f64>,
+}
+
+impl Share {
+    /// The answer of a site that is asked by itself.
+    pub fn only(partial: Partial) -> [Self; 1] {
+        [Self {
+            site: String::new(),
+            partial,
+        }]
+    }
+}
+
+impl Partial {
+    /// Whether it is no larger than a plan can make it. A peer could otherwise make the merge take any time or room.
+    pub fn is_within_limits(&self) -> bool {
+        let outputs = self
+            .metrics
+            .iter()
+            .flat_map(|output| output.measure.terms().iter().chain([&output.name]));
+        self.keys
+            .iter()
+            .chain(outputs)
+            .all(|name| name.chars().count() <= MAX_NAME_CHARS)
+            && self.keys.len() <= MAX_KEYS
+            && self.metrics.len() <= MAX_METRICS
+            && self.groups.len()
+                <= most_groups(
+                    self.metrics
+                        .iter()
+                        .filter_map(|output| output.tally.as_ref()),
+                )
+            && self.groups.len()
+                * self
+                    .metrics
+                    .iter()
+                    .map(|output| output.measure.size())
+                    .sum::<usize>()
+                <= 4_000_000
+            && self.groups.is_sorted_by(|a, b| a.key < b.key)
+    }
+
+    /// The texts in it that come from the table.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.groups.iter().flat_map(|group| texts_of(&group.key))
+    }
+}

@@ -1,0 +1,143 @@
+//! What a statistic must say of itself. Each file in `statistics/` implements this, and `registry` lists them.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::batch::{Batch, Fault};
+use super::private::Estimand;
+use crate::query::{Measure, Takes};
+
+pub trait Statistic: 'static {
+    const SIGNATURE: Signature;
+    /// The key under which its state travels. It stands in saved receipts, so it never changes.
+    const STATE_NAME: &str;
+    /// Whether states merge exactly. If not, each site's own result is given.
+    const POOLS: bool = true;
+    /// Whether its result takes several passes over the rows. See [`next_guess`](Self::next_guess).
+    const ITERATES: bool = false;
+
+    /// What a scan keeps of one group's rows.
+    type Accumulator: Send;
+    /// One site's share of one group's result.
+    type State: Serialize + DeserializeOwned;
+
+    /// Why it cannot be computed with this parameter, if it cannot.
+    fn check(_measure: &Measure) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The people that its numbers rest on, for the disclosure rules.
+    fn rests_on(measure: &Measure) -> RestsOn<'_>;
+
+    /// What private mode estimates for it, or else what to ask instead.
+    fn estimand(measure: &Measure) -> Result<Estimand<'_>, &'static str>;
+
+    fn start(measure: &Measure, guess: Option<&[f64]>) -> Self::Accumulator;
+
+    fn update(measure: &Measure, groups: &mut [Self::Accumulator], batch: Batch);
+
+    /// Adds what a later span of rows came to.
+    fn combine(own: &mut Self::Accumulator, later: Self::Accumulator);
+
+    /// How many of the rows' values it holds, if it must hold them.
+    fn held(_own: &Self::Accumulator) -> usize {
+        0
+    }
+
+    /// `count` is at least 1.
+    fn state(
+        measure: &Measure,
+        own: &mut Self::Accumulator,
+        count: u64,
+    ) -> Result<Self::State, Fault>;
+
+    /// The state without the parts that are marked. A state that has no parts is withheld whole.
+    fn without(_state: Self::State, _withheld: &[bool]) -> Option<Self::State> {
+        None
+    }
+
+    /// Whether some part of the state was withheld.
+    fn has_gaps(_state: &Self::State) -> bool {
+        false
+    }
+
+    /// Whether a state that a peer sent has the shape that this measure gives.
+    fn fits(_measure: &Measure, _state: &Self::State) -> bool {
+        true
+    }
+
+    /// Adds another site's share.
+    fn merge(own: &mut Self::State, other: Self::State) -> Result<(), Mismatch>;
+
+    fn result(measure: &Measure, state: &Self::State) -> Result<Value, NoResult>;
+
+    /// The result where no row has a value.
+    fn empty() -> Value {
+        Value::Null
+    }
+
+    /// Where to evaluate the next round, given all sites' shares of this one.
+    fn next_guess(_state: &Self::State) -> Option<NextGuess> {
+        None
+    }
+}
+
+/// How a plan calls a statistic.
+pub struct Signature {
+    /// Its name on the wire.
+    pub name: &'static str,
+    /// A call with every argument, such as `quantile(r => value, 0.5)`.
+    pub usage: &'static str,
+    pub arguments: Arguments,
+    pub takes: Takes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arguments {
+    NoneOrOne,
+    One,
+    Two,
+    OneAndNumber,
+    OneAndNumbers,
+    /// An outcome, and terms with names. The plan holds the terms first.
+    Model,
+}
+
+/// What a statistic's numbers are made of, and so whom they could give away.
+#[derive(Clone, Copy)]
+pub enum RestsOn<'a> {
+    /// How many rows have a value.
+    Presence,
+    /// How many different values there are.
+    DistinctValues,
+    /// The sums of the value's powers, up to this one.
+    Powers(u8),
+    /// The value with this share of the others below it.
+    Rank(f64),
+    /// How many values lie below the first of these edges, between each two, and above the last.
+    Bins(&'a [f64]),
+    /// The sums of the products of each two arguments.
+    Products,
+    /// Those sums, solved for a coefficient of each term.
+    Fit,
+}
+
+/// Some states cannot be shares of one result.
+pub struct Mismatch;
+
+/// Why a state gives no result, as the end of "it is null where ...".
+pub struct NoResult(pub &'static str);
+
+pub struct NextGuess {
+    pub coefficients: Vec<f64>,
+    /// Another round would change nothing, or nothing for the better.
+    pub is_final: bool,
+}
+
+impl Signature {
+    /// The name by which a plan calls it.
+    pub fn function(&self) -> &'static str {
+        self.usage.split('(').next().unwrap_or(self.name)
+    }
+}

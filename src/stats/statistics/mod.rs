@@ -1,0 +1,29 @@
+//! The statistics, one to a file. To add one, write its file and give it a line here.
+
+use super::erased::{AnyStatistic, Erased};
+
+macro_rules! statistics {
+    ($($file:ident::$statistic:ident,)*) => {
+        $(mod $file;)*
+
+        /// In the order in which lists of them are shown.
+        pub static ALL: &[&dyn AnyStatistic] = &[$(&Erased::<$file::$statistic>::INSTANCE),*];
+    };
+}
+
+statistics! {
+    count::Count,
+    count_distinct::CountDistinct,
+    sum::Sum,
+    mean::Mean,
+    variance::Variance,
+    stddev::Stddev,
+    skewness::Skewness,
+    min::Min,
+    max::Max,
+    quantile::Quantile,
+    histogram::Histogram,
+    correlation::Correlation,
+    linear::Linear,
+    logistic::Logistic,
+}
