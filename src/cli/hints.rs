@@ -3,7 +3,7 @@
 use crate::base::error::{Error, Hint, Parameter};
 
 /// The config keys that say how to read a file. Without a config, each is a flag.
-const READING_KEYS: [&str; 8] = [
+pub const READING_KEYS: [&str; 8] = [
     "missing",
     "delimiter",
     "encoding",

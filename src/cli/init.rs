@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::args::Init;
-use super::{READING_KEYS, Shell, render, shell_word};
+use super::hints::READING_KEYS;
+use super::{Shell, render, shell_word};
 use crate::base::error::{Context, Error, Result};
 use crate::base::policy::{Caps, Mode, Tier};
 use crate::base::schema::Kind;
@@ -56,7 +57,7 @@ pub fn init(shell: &Shell, init: Init) -> Result<()> {
         ..DatasetSettings::default()
     });
     let (rows, columns) =
-        propose(&dataset.source(), &dataset.reading()).map_err(super::with_flag_hint)?;
+        propose(&dataset.source(), &dataset.reading()).map_err(super::hints::with_reading_flags)?;
     (dataset.mode, dataset.allow) = (mode, allow.iter().map(ToString::to_string).collect());
     let text = config_text(&dataset, &columns, folder_of(&output))?;
     match if force {
@@ -96,7 +97,7 @@ fn config_text(dataset: &DatasetSettings, columns: &[Proposal], folder: &Path) -
         None => format!("path = {}", toml(&seen_from(folder, &dataset.path)?)?),
     };
     let mut reading = String::new();
-    for key in READING_KEYS {
+    for key in READING_KEYS.into_iter().filter(|key| *key != "type") {
         if let Some(value) =
             Some(&json!(dataset)[key]).filter(|value| !value.is_null() && **value != json!([]))
         {

@@ -28,17 +28,6 @@ use crate::base::error::{Context, Error, Result, blocking};
 use crate::base::util::{json_text, printable};
 use args::{Cli, Command};
 
-/// The config keys that say how to read a file. Each is a flag too.
-const READING_KEYS: [&str; 7] = [
-    "missing",
-    "delimiter",
-    "encoding",
-    "decimal",
-    "date_order",
-    "header_line",
-    "sheet",
-];
-
 /// The flags that every command has.
 #[derive(Clone)]
 struct Shell {
@@ -210,27 +199,6 @@ fn shell_word(text: &str) -> String {
         text.into()
     } else {
         format!("'{}'", printable(text).replace('\'', r"'\''"))
-    }
-}
-
-/// A reader's error names config keys. Without a config, they are flags.
-fn with_flag_hint(error: Error) -> Error {
-    let is_named = |key: &&str| {
-        ["`", " ="]
-            .iter()
-            .any(|end| error.to_string().contains(&format!("`{key}{end}")))
-    };
-    let named = READING_KEYS.into_iter().chain(["type"]).filter(is_named);
-    let flags: Vec<_> = named
-        .map(|key| format!("--{}", key.replace('_', "-")))
-        .collect();
-    if flags.is_empty() {
-        error
-    } else {
-        Error::new(
-            error.code(),
-            format!("{error}\nOn this command, use {}", flags.join(" or ")),
-        )
     }
 }
 

@@ -186,9 +186,15 @@ fn figure(value: &Value, spans: &Value) -> Option<String> {
     let keys: Vec<_> = value.as_object()?.keys().map(String::as_str).collect();
     match keys[..] {
         ["edges", "counts", "below", "above"] => histogram(value, spans),
-        ["n", "coefficients"] | ["n", "coefficients", "standard_errors", "deviance"] => {
-            fit(value, spans)
-        }
+        ["n", "coefficients"]
+        | ["n", "coefficients", "standard_errors", "deviance"]
+        | [
+            "n",
+            "coefficients",
+            "standard_errors",
+            "deviance",
+            "dropped",
+        ] => fit(value, spans),
         _ => None,
     }
 }
@@ -254,9 +260,15 @@ fn fit(value: &Value, spans: &Value) -> Option<String> {
     let deviance = value.get("deviance").map_or(String::new(), |deviance| {
         format!(", deviance {}", cell(deviance, &Value::Null))
     });
+    let dropped = value.get("dropped").map_or(String::new(), |rows| {
+        format!(", dropped {}", cell(rows, &Value::Null))
+    });
     Some(format!(
         "{table}{}\n",
-        printable(&format!("n {}{deviance}", cell(&value["n"], &spans["n"])))
+        printable(&format!(
+            "n {}{dropped}{deviance}",
+            cell(&value["n"], &spans["n"])
+        ))
     ))
 }
 

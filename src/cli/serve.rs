@@ -6,7 +6,8 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{Network, Serve};
-use super::{Shell, shell_word, with_flag_hint};
+use super::hints::with_reading_flags;
+use super::{Shell, shell_word};
 use crate::base::error::{Context, Error, Result};
 use crate::node::Node;
 use crate::node::config::{Config, DatasetSettings};
@@ -52,7 +53,7 @@ pub async fn serve(shell: &Shell, serve: Serve) -> Result<()> {
         if serve.config.is_some() {
             error
         } else {
-            with_flag_hint(error)
+            with_reading_flags(error)
         }
     })
 }

@@ -76,8 +76,8 @@ impl<'a> Checker<'a> {
     /// An expression of which only the truth matters.
     pub fn test(&mut self, expr: &Expr) -> Result<Typed> {
         let node = match (&expr.op, &expr.operands[..]) {
-            (Op::And, [a, b]) => Node::And(Box::new([self.test(a)?, self.test(b)?])),
-            (Op::Or, [a, b]) => Node::Or(Box::new([self.test(a)?, self.test(b)?])),
+            (Op::And, [a, b]) => Node::Both(Box::new([self.test(a)?, self.test(b)?])),
+            (Op::Or, [a, b]) => Node::Either(Box::new([self.test(a)?, self.test(b)?])),
             _ => Node::Truth(Box::new(self.value(expr)?)),
         };
         Ok(Typed::new(Kind::Boolean, node))
@@ -309,10 +309,12 @@ fn shortcut([first, second]: [Typed; 2], expr: &Expr) -> Result<Typed> {
             .at
             .error("here `&&` would give text; write `test ? a : b`"));
     }
-    let node = if expr.op == Op::Or {
-        Node::Or
-    } else {
-        Node::And
+    let are_tests = first.kind == Some(Kind::Boolean) && second.kind == Some(Kind::Boolean);
+    let node = match (expr.op == Op::Or, are_tests) {
+        (true, true) => Node::Either,
+        (true, false) => Node::Or,
+        (false, true) => Node::Both,
+        (false, false) => Node::And,
     };
     either([first, second].map(as_number), expr, node)
 }
@@ -329,6 +331,9 @@ fn either(
 }
 
 fn compare(op: Comparison, pair: [Typed; 2], expr: &Expr) -> Result<Typed> {
+    if let Some(null) = pair.iter().position(|side| side.kind.is_none()) {
+        return null_test(op, pair[1 - null].clone(), expr);
+    }
     let booleans = if op.orders() {
         Booleans::AreNumbers
     } else {
@@ -345,6 +350,19 @@ fn compare(op: Comparison, pair: [Typed; 2], expr: &Expr) -> Result<Typed> {
         Kind::Boolean,
         Node::Compare(op, converted(pair, kind)),
     ))
+}
+
+fn null_test(op: Comparison, value: Typed, expr: &Expr) -> Result<Typed> {
+    if op.orders() {
+        return Err(expr
+            .at
+            .error("nothing is less or greater than null; test for it with `=== null`"));
+    }
+    let is_null = Typed::new(Kind::Boolean, Node::IsNull(Box::new(value)));
+    if op == Comparison::Equal {
+        return Ok(is_null);
+    }
+    Ok(Typed::new(Kind::Boolean, Node::Not(Box::new(is_null))))
 }
 
 fn text(op: &TextOp, value: Typed, expr: &Expr) -> Result<Typed> {

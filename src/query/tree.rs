@@ -146,15 +146,6 @@ impl Position {
 }
 
 impl Expr {
-    /// An expression that stands at no place in an agent's text.
-    pub fn new(op: Op, operands: Vec<Self>) -> Self {
-        Self {
-            op,
-            operands,
-            at: Position::default(),
-        }
-    }
-
     pub fn column(&self) -> Option<&str> {
         match &self.op {
             Op::Column(name) => Some(name),

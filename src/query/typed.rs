@@ -32,14 +32,19 @@ pub enum Node {
     Arithmetic(Arithmetic, Box<[Typed; 2]>),
     /// Both sides are numbers, or both are text.
     Compare(Comparison, Box<[Typed; 2]>),
-    /// Whether the operand is truthy.
+    /// The one test that is never null itself.
+    IsNull(Box<Typed>),
+    /// Whether the operand is truthy. An empty cell is null, so of text this is a test of null.
     Truth(Box<Typed>),
     Not(Box<Typed>),
-    /// JavaScript's `&&` and `||`, which give one of their operands.
+    /// Of two tests. As in SQL, each is null only if the null among them could decide it.
+    Both(Box<[Typed; 2]>),
+    Either(Box<[Typed; 2]>),
+    /// JavaScript's `&&` and `||` on numbers, which give one of their operands, as in `r.x || 0`.
     And(Box<[Typed; 2]>),
     Or(Box<[Typed; 2]>),
     Coalesce(Box<[Typed; 2]>),
-    /// A test, and the values for true and for false.
+    /// A test, and the values for true and for false. It is null where the test is.
     Choose(Box<[Typed; 3]>),
     OneOf(Vec<Scalar>, Box<Typed>),
     /// A cell of no declared type where a number is needed. Text is null.

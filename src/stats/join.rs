@@ -22,6 +22,7 @@ pub struct Joined<'a> {
 pub struct Member<'a> {
     /// Its place among the shares.
     pub site: usize,
+    pub rows: Option<u64>,
     /// One for each metric.
     pub states: &'a [State],
 }
@@ -41,6 +42,7 @@ impl<'a> Joined<'a> {
                 }
                 groups.entry(&group.key[..]).or_default().push(Member {
                     site,
+                    rows: group.rows,
                     states: &group.states,
                 });
             }

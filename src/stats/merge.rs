@@ -10,7 +10,7 @@ use super::partial::Share;
 use super::private::estimate::Estimator;
 use super::private::tally::Tally;
 use super::state::State;
-use super::statistic::{Mismatch, NoResult};
+use super::statistic::{Mismatch, NoResult, RestsOn};
 use crate::base::error::Result;
 use crate::base::schema::{Kind, Scalar};
 
@@ -123,7 +123,7 @@ impl Merger<'_> {
     /// The sites that did not show a group, and may have rows of it.
     fn absent_sites(&self, members: &[Member]) -> BTreeSet<usize> {
         (0..self.shares.len())
-            .filter(|&site| self.is_private || self.shares[site].partial.suppressed > 0)
+            .filter(|&site| self.is_private || self.shares[site].partial.lacks_groups())
             .filter(|site| {
                 members
                     .binary_search_by_key(site, |member| member.site)
@@ -136,7 +136,15 @@ impl Merger<'_> {
         let states = states_of(members, metric);
         let has_a_value = states.iter().any(|state| matches!(state, State::Exact(_)));
         if self.joined.statistics[metric].pools() || self.shares.len() == 1 || !has_a_value {
-            return self.result_of(&states, metric);
+            let mut result = self.result_of(&states, metric)?;
+            let measure = &self.joined.shape.metrics[metric].measure;
+            if matches!(
+                self.joined.statistics[metric].rests_on(measure),
+                RestsOn::Fit
+            ) {
+                say_dropped(&mut result, members);
+            }
+            return Ok(result);
         }
         let name = &self.joined.shape.metrics[metric].name;
         self.notes.insert(Note::PerSite {
@@ -175,6 +183,19 @@ impl Merger<'_> {
         } else {
             Ok(rows.into())
         }
+    }
+}
+
+/// Adds to a fit how many of its group's rows are not in it. That is null if some site did not tell its rows.
+fn say_dropped(fit: &mut Value, members: &[Member]) {
+    let Some(used) = fit["n"].as_u64() else {
+        return;
+    };
+    if members.iter().any(|member| member.rows.is_some()) {
+        let rows = members
+            .iter()
+            .try_fold(0u64, |rows, member| rows.checked_add(member.rows?));
+        fit["dropped"] = json!(rows.and_then(|rows| rows.checked_sub(used)));
     }
 }
 

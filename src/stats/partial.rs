@@ -25,6 +25,9 @@ pub struct Partial {
     pub groups: Vec<Group>,
     /// How many groups were too small to show. Private mode does not say.
     pub suppressed: u64,
+    /// Some groups may be left out, and how many is withheld too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_lack_groups: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +43,9 @@ pub struct Output {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Group {
     pub key: Vec<Scalar>,
+    /// Beside a guarded fit, so that it can say how many it dropped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u64>,
     /// One for each metric.
     pub states: Vec<State>,
 }
@@ -90,6 +96,10 @@ impl Partial {
                     .sum::<usize>()
                 <= 4_000_000
             && self.groups.is_sorted_by(|a, b| a.key < b.key)
+    }
+
+    pub fn lacks_groups(&self) -> bool {
+        self.suppressed > 0 || self.may_lack_groups
     }
 
     /// The texts in it that come from the table.

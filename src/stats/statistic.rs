@@ -106,6 +106,7 @@ pub enum Arguments {
 
 /// What a statistic's numbers are made of, and so whom they could give away.
 #[derive(Clone, Copy)]
+#[expect(dead_code, reason = "only the rule on small cells reads it so far")]
 pub enum RestsOn<'a> {
     /// How many rows have a value.
     Presence,

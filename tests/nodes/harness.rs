@@ -357,12 +357,12 @@ pub fn patients(rows: std::ops::Range<usize>) -> String {
     )
 }
 
-/// A file of `../shared`, a folder of public tables and cases that a checkout may lack.
+/// A file of `../shared`, a folder of public tables and cases. A checkout may lack it, so its tests are ignored.
 pub fn shared(name: &str) -> Option<String> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
-    folder
-        .exists()
-        .then(|| std::fs::read_to_string(folder.join(name)).expect("a shared file"))
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../shared")
+        .join(name);
+    std::fs::read_to_string(path).ok()
 }
 
 pub fn shared_cases(name: &str) -> Option<Value> {

@@ -7,10 +7,9 @@ use crate::harness::*;
 const COUNT: &str = "return table.aggregate({ n: count() })";
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_shared_plans_hold_over_four_hospitals() {
-    let Some(cases) = shared_cases("plans.json") else {
-        return;
-    };
+    let cases = shared_cases("plans.json").expect("the cases");
     let tables = ["cleveland", "hungarian", "switzerland", "va"]
         .map(|site| shared(&format!("data/heart_{site}.csv")).expect("a table"));
     let world = World::new();
@@ -25,7 +24,7 @@ fn the_shared_plans_hold_over_four_hospitals() {
             )
             .result();
         assert!(
-            close(&result, &case["expect"], 1e-8),
+            close(&without_dropped(result.clone()), &case["expect"], 1e-8),
             "{}: {result}",
             case["name"]
         );
@@ -38,7 +37,55 @@ fn the_shared_plans_hold_over_four_hospitals() {
     }
 }
 
+/// The cases are NumPy's figures, which have no count of dropped rows.
+fn without_dropped(mut result: serde_json::Value) -> serde_json::Value {
+    for metric in result
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|metrics| metrics.values_mut())
+    {
+        if let Some(fit) = metric.as_object_mut() {
+            fit.shift_remove("dropped");
+        }
+    }
+    result
+}
+
 #[test]
+#[ignore = "needs ../shared"]
+fn missing_values_are_left_out_of_tests_over_four_hospitals() {
+    let tables = ["cleveland", "hungarian", "switzerland", "va"]
+        .map(|site| shared(&format!("data/heart_{site}.csv")).expect("a table"));
+    let world = World::new();
+    let bootstrap = world.bootstrap();
+    let _sites = world.sites(&bootstrap, &tables, "");
+    let ask = |steps: &str| {
+        world
+            .pool(&bootstrap, &format!("return table.{steps}"), &[])
+            .result()
+    };
+    let result = ask(
+        "aggregate({ share: mean(r => [6, 7].includes(r.thal)), fit: logistic(r => r.num > 0, { age: r => r.age, thal6: r => r.thal == 6, thal7: r => r.thal == 7 }) })",
+    );
+    assert!(close(&result["share"], &json!(0.548), 1e-3), "{result}");
+    assert_eq!([&result["fit"]["n"], &result["fit"]["dropped"]], [434, 486]);
+    let odds = result["fit"]["coefficients"]["thal7"]
+        .as_f64()
+        .expect("a coefficient")
+        .exp();
+    assert!((odds - 9.20).abs() < 0.005, "{odds}");
+    assert_eq!(
+        ask("where(r => r.exang != 1).aggregate({ n: count() })")["n"],
+        528
+    );
+    let bands = ask(
+        "where(r => r.trestbps !== 0).groupBy({ bp: r => r.trestbps < 140 ? 'normal' : 'high' }).aggregate({ n: count() })",
+    );
+    assert_eq!(bands[0], json!({ "bp": "high", "n": 311 }));
+}
+
+#[test]
+#[ignore = "needs ../shared"]
 fn the_certified_values_of_nist_hold() {
     let world = World::new();
     for (name, mean, sd, tolerance) in [
@@ -46,9 +93,7 @@ fn the_certified_values_of_nist_hold() {
         ("mavro", 2.001856, 0.000429123454003053, 1e-11),
         ("numacc4", 10000000.2, 0.1, 1e-7),
     ] {
-        let Some(table) = shared(&format!("data/strd_{name}.csv")) else {
-            return;
-        };
+        let table = shared(&format!("data/strd_{name}.csv")).expect("a table");
         let plan = "return table.aggregate({ mean: mean(r => r.y), sd: stddev(r => r.y) })";
         let result = world
             .run(&world.serve(name, &table, "", &[]), plan, &[])

@@ -56,6 +56,10 @@ impl Pass<'_> {
         let plan = &self.program.plan;
         let mut groups = Vec::new();
         let mut suppressed = 0;
+        let has_a_fit = registry::of(plan)?
+            .iter()
+            .zip(&plan.metrics)
+            .any(|(statistic, metric)| matches!(statistic.rests_on(&metric.measure), RestsOn::Fit));
         for group in scan(self.program, guesses, self.deadline)? {
             let key = group
                 .key
@@ -71,6 +75,9 @@ impl Pass<'_> {
                 .map(|(cell, metric)| self.state(cell, metric));
             groups.push(Group {
                 key,
+                rows: has_a_fit
+                    .then_some(group.rows)
+                    .filter(|&rows| rows >= self.min_cell),
                 states: states.collect::<Result<_, _>>()?,
             });
         }
@@ -86,6 +93,7 @@ impl Pass<'_> {
             metrics: outputs.collect(),
             groups,
             suppressed,
+            may_lack_groups: false,
         })
     }
 

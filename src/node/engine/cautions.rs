@@ -21,7 +21,7 @@ impl Plan {
                 .field(name)
                 .is_some_and(|field| matches!(field.kind, Kind::Date | Kind::Any))
         };
-        let (mut notes, mut filtered) = (BTreeSet::new(), BTreeSet::new());
+        let mut notes = BTreeSet::new();
         self.expressions().for_each(|expr| {
             expr.walk(&mut |test| {
                 if let Some(name) = held_against_a_day(test).filter(is_dated).filter(|name| may(name, has_times)) {
@@ -31,20 +31,6 @@ impl Plan {
                 }
             })
         });
-        self.filters
-            .iter()
-            .for_each(|filter| filter.walk(&mut |expr| filtered.extend(expr.column())));
-        let arguments = self.metrics.iter().flat_map(|metric| &metric.arguments);
-        for name in arguments
-            .chain(self.keys.iter().map(|(_, key)| key))
-            .filter_map(ordered)
-        {
-            if !filtered.contains(name) && may(name, |column| column.nulls() > 0) {
-                notes.insert(format!(
-                    "A row whose `{name}` is null fails the test on it, and counts with the others that do. To leave such rows out, filter them with `where`."
-                ));
-            }
-        }
         notes
     }
 }
@@ -59,17 +45,6 @@ fn held_against_a_day(test: &Expr) -> Option<&str> {
         (Op::Compare(op), [a, b]) if misses(*op, b) => a.column(),
         (Op::Compare(op), [a, b]) if misses(op.mirrored(), a) => b.column(),
         (Op::OneOf(members), [a]) if members.iter().any(is_a_day) => a.column(),
-        _ => None,
-    }
-}
-
-/// The column by whose order `value` is chosen, as in `r.x > 0` and `r.x > 0 ? 1 : 0`.
-fn ordered(value: &Expr) -> Option<&str> {
-    match (&value.op, &value.operands[..]) {
-        (Op::Compare(op), [a, b]) if op.orders() => a.column().or(b.column()),
-        (Op::Choose, [test, _, otherwise]) if otherwise.op != Op::Constant(Scalar::Null) => {
-            ordered(test)
-        }
         _ => None,
     }
 }

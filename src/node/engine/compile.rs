@@ -99,7 +99,7 @@ impl<'a> Compiler<'a> {
         for test in &plan.filters {
             let test = self.numbers(test)?;
             filter = Some(match filter {
-                Some(earlier) => Vector::And(Box::new([earlier, test])),
+                Some(earlier) => Vector::Both(Box::new([earlier, test])),
                 None => test,
             });
         }
@@ -140,6 +140,9 @@ impl<'a> Compiler<'a> {
                 Comparison::Equal,
                 Box::new([self.numbers(test)?, Vector::Constant(0.0)]),
             ),
+            Node::IsNull(operand) => Vector::IsNull(Box::new(self.key(operand)?.vector)),
+            Node::Both(pair) => Vector::Both(self.pair(pair)?),
+            Node::Either(pair) => Vector::Either(self.pair(pair)?),
             Node::And(pair) => Vector::And(self.pair(pair)?),
             Node::Or(pair) => Vector::Or(self.pair(pair)?),
             Node::Coalesce(pair) => Vector::Coalesce(self.pair(pair)?),
@@ -229,40 +232,42 @@ impl<'a> Compiler<'a> {
     }
 
     fn truth(&mut self, operand: &Typed) -> Result<Vector, Refusal> {
-        let value = match (operand.kind, &operand.node) {
-            (_, Node::Compare(..)) => return self.numbers(operand),
-            (Some(Kind::Text), _) => self
-                .texts(operand)?
-                .numbers(|text| flag(TextFilter::NotEmpty.keeps(text))),
-            (Some(Kind::Any), _) => self
+        Ok(match operand.kind {
+            Some(Kind::Boolean) => self.numbers(operand)?,
+            Some(Kind::Text) => {
+                let filled = self
+                    .texts(operand)?
+                    .numbers(|text| flag(TextFilter::NotEmpty.keeps(text)));
+                Vector::Coalesce(Box::new([filled, Vector::Constant(0.0)]))
+            }
+            Some(Kind::Any) => self
                 .texts(operand)?
                 .numbers(|text| flag(TextFilter::Truthy.keeps(text))),
-            _ => self.numbers(operand)?,
-        };
-        Ok(Vector::Truthy(Box::new(value)))
+            _ => Vector::Truthy(Box::new(self.numbers(operand)?)),
+        })
     }
 
     fn one_of(&mut self, members: &[Scalar], operand: &Typed) -> Result<Vector, Refusal> {
-        if !operand.is_text() {
+        let listed: BTreeSet<_> = members.iter().collect();
+        let found = if operand.is_text() {
+            let is_loose = operand.kind == Some(Kind::Any);
+            self.texts(operand)?.numbers(|text| {
+                flag(
+                    listed.contains(&Scalar::Text(text.into()))
+                        || (is_loose && listed.contains(&loose_value(text))),
+                )
+            })
+        } else {
             let bits: BTreeSet<_> = members
                 .iter()
                 .map(|member| identity(as_number(member)))
                 .collect();
-            return Ok(Vector::OneOf(
-                bits.into_iter().collect(),
-                Box::new(self.numbers(operand)?),
-            ));
+            Vector::OneOf(bits.into_iter().collect(), Box::new(self.numbers(operand)?))
+        };
+        if listed.contains(&Scalar::Null) {
+            return Ok(Vector::Coalesce(Box::new([found, Vector::Constant(1.0)])));
         }
-        let listed: BTreeSet<_> = members.iter().collect();
-        let is_loose = operand.kind == Some(Kind::Any);
-        let found = self.texts(operand)?.numbers(|text| {
-            flag(
-                listed.contains(&Scalar::Text(text.into()))
-                    || (is_loose && listed.contains(&loose_value(text))),
-            )
-        });
-        let for_null = Vector::Constant(flag(listed.contains(&Scalar::Null)));
-        Ok(Vector::Coalesce(Box::new([found, for_null])))
+        Ok(found)
     }
 }
 

@@ -105,6 +105,48 @@ fn each_metric_skips_nulls_and_gives_the_textbook_value() {
 }
 
 #[test]
+fn a_test_on_a_null_is_null_but_for_a_test_of_null_itself() {
+    let table = || typed("x,y,t\n1,1,a\n2,0,b\nNA,1,\nNA,0,\n", &[]);
+    // How many rows give true, false and null.
+    for (test, expected) in [
+        ("r.x != 1", [1, 1, 2]),
+        ("!(r.x < 2)", [1, 1, 2]),
+        ("[2, 3].includes(r.x)", [1, 1, 2]),
+        ("[2, null].includes(r.x)", [3, 1, 0]),
+        ("r.x === r.x", [2, 0, 2]),
+        ("r.x === null", [2, 2, 0]),
+        ("null != r.x", [2, 2, 0]),
+        ("r.x > 1 && r.y === 1", [0, 3, 1]),
+        ("r.y === 1 && r.x > 1", [0, 3, 1]),
+        ("r.x > 1 || r.y === 1", [3, 0, 1]),
+        ("r.y === 1 || r.x > 1", [3, 0, 1]),
+        ("r.x > 1 ? true : false", [1, 1, 2]),
+        ("(r.x > 1) ?? false", [1, 3, 0]),
+        ("(r.x || 0) < 2", [3, 1, 0]),
+        ("r.t !== 'a'", [1, 1, 2]),
+        ("r.t.startsWith('a')", [1, 1, 2]),
+        ("!r.t", [2, 2, 0]),
+    ] {
+        let result = one(
+            &format!(
+                "yes: sum(r => {test}), no: sum(r => !({test})), unknown: sum(r => ({test}) === null)"
+            ),
+            table(),
+        );
+        assert_eq!(
+            [&result["yes"], &result["no"], &result["unknown"]],
+            expected,
+            "{test}"
+        );
+        let kept = pooled(
+            &format!("return table.where(r => {test}).aggregate({{ n: count() }})"),
+            &[table()],
+        );
+        assert_eq!(kept, Ok(json!({ "n": expected[0] })), "{test}");
+    }
+}
+
+#[test]
 fn the_answer_is_the_same_to_the_last_bit_on_any_number_of_threads() {
     let schema = typed("k,x\n1,1.5\n", &[]).schema;
     let code = "return table.groupBy({ k: r => r.k }).aggregate({ m: mean(r => r.x / 3), v: variance(r => r.x / 7) })";
@@ -140,7 +182,7 @@ fn a_plan_that_is_not_pure_or_well_typed_is_refused_with_its_position() {
         ),
         ("r.d - 1", "this is a date"),
         ("r.x.y", "a column of its own"),
-        ("cutoff", "--input cutoff"),
+        ("cutoff", "pass it as an input"),
     ] {
         let error = plan_of(
             &format!("return table.aggregate({{\nv: sum(r => {body}) }})"),
@@ -362,7 +404,7 @@ proptest! {
 }
 
 #[test]
-fn a_test_that_times_or_nulls_would_upset_gets_a_caution_which_on_a_private_table_tells_nothing() {
+fn a_test_that_times_would_upset_gets_a_caution_which_on_a_private_table_tells_nothing() {
     let [plain, upset] = [
         "d,x\n2024-01-15,1\n2024-01-16,2\n",
         "d,x\n2024-01-15 09:30,1\n2024-01-16,\n",
@@ -375,11 +417,11 @@ fn a_test_that_times_or_nulls_would_upset_gets_a_caution_which_on_a_private_tabl
         ),
         (
             "where(r => ['2024-01-15'].includes(r.d)).aggregate({ p: mean(r => r.x > 1) })",
-            2,
+            1,
         ),
         (
             "groupBy({ k: r => r.x > 1 ? 'high' : 'low' }).aggregate({ n: count() })",
-            1,
+            0,
         ),
         (
             "where(r => '2024-01-15' <= r.d && r.d.slice(0, 10) <= '2024-01-15').aggregate({ n: count() })",

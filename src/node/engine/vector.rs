@@ -10,6 +10,7 @@ use crate::stats::{NULL, flag, identity, is_null};
 
 pub const BATCH: usize = 2048;
 
+/// But for `IsNull`, `Coalesce`, `Both`, `Either` and `Or`, each is null where an operand that it needs is.
 pub enum Vector {
     Constant(f64),
     Column(Column),
@@ -18,12 +19,15 @@ pub enum Vector {
     Unary(Unary, Box<Vector>),
     Arithmetic(Arithmetic, Box<[Vector; 2]>),
     Compare(Comparison, Box<[Vector; 2]>),
+    IsNull(Box<Vector>),
+    Both(Box<[Vector; 2]>),
+    Either(Box<[Vector; 2]>),
     /// 1 where the operand is truthy, else 0.
     Truthy(Box<Vector>),
     /// Whether the operand is one of these sorted bit patterns.
     OneOf(Vec<u64>, Box<Vector>),
     Coalesce(Box<[Vector; 2]>),
-    /// The second operand where the first is 1, else the third.
+    /// The second operand where the first is 1, and the third where it is 0.
     Choose(Box<[Vector; 3]>),
     /// JavaScript's `&&` and `||`, which give one of their operands.
     And(Box<[Vector; 2]>),
@@ -40,19 +44,20 @@ impl Vector {
             }),
             Self::Unary(op, operand) => unary(*op, operand, rows),
             Self::Arithmetic(op, pair) => arithmetic(*op, pair, rows),
-            Self::Compare(op, pair) => {
-                let equal = |a: f64, b: f64| (a == b) | (is_null(a) & is_null(b));
-                match op {
-                    Comparison::Equal => zip(pair, rows, |a, b| flag(equal(a, b))),
-                    Comparison::NotEqual => zip(pair, rows, |a, b| flag(!equal(a, b))),
-                    Comparison::Less => zip(pair, rows, |a, b| flag(a < b)),
-                    Comparison::LessOrEqual => zip(pair, rows, |a, b| flag(a <= b)),
-                    Comparison::Greater => zip(pair, rows, |a, b| flag(a > b)),
-                    Comparison::GreaterOrEqual => zip(pair, rows, |a, b| flag(a >= b)),
-                }
-            }
-            Self::Truthy(operand) => each(operand.evaluate(rows), |x| flag(x.abs() > 0.0)),
-            Self::OneOf(members, operand) => each(operand.evaluate(rows), |x| {
+            Self::Compare(op, pair) => compare(*op, pair, rows),
+            Self::IsNull(operand) => each(operand.evaluate(rows), |x| flag(is_null(x))),
+            Self::Both(pair) => zip(
+                pair,
+                rows,
+                |a, b| if (a == 1.0) | (b == 0.0) { b } else { a },
+            ),
+            Self::Either(pair) => zip(
+                pair,
+                rows,
+                |a, b| if (a == 0.0) | (b == 1.0) { b } else { a },
+            ),
+            Self::Truthy(operand) => map(operand, rows, |x| flag(x.abs() > 0.0)),
+            Self::OneOf(members, operand) => map(operand, rows, |x| {
                 flag(members.binary_search(&identity(x)).is_ok())
             }),
             Self::Coalesce(pair) => zip(pair, rows, |a, b| if is_null(a) { b } else { a }),
@@ -63,7 +68,8 @@ impl Vector {
                     .each_ref()
                     .map(|operand| operand.evaluate(rows.clone()));
                 for ((out, yes), no) in test.iter_mut().zip(yes).zip(no) {
-                    *out = if *out == 1.0 { yes } else { no };
+                    let chosen = if *out == 1.0 { yes } else { no };
+                    *out = if is_null(*out) { NULL } else { chosen };
                 }
                 test
             }
@@ -126,16 +132,6 @@ fn unary(op: Unary, operand: &Vector, rows: Range<usize>) -> Vec<f64> {
 }
 
 fn arithmetic(op: Arithmetic, pair: &[Vector; 2], rows: Range<usize>) -> Vec<f64> {
-    #[inline(always)]
-    fn strict(pair: &[Vector; 2], rows: Range<usize>, f: impl Fn(f64, f64) -> f64) -> Vec<f64> {
-        zip(pair, rows, |a, b| {
-            if is_null(a) | is_null(b) {
-                NULL
-            } else {
-                f(a, b)
-            }
-        })
-    }
     let unordered = |a: f64, b: f64| a.is_nan() || b.is_nan();
     match op {
         Arithmetic::Add => strict(pair, rows, |a, b| a + b),
@@ -194,4 +190,27 @@ fn zip([left, right]: &[Vector; 2], rows: Range<usize>, f: impl Fn(f64, f64) -> 
         *a = f(*a, b);
     }
     values
+}
+
+fn compare(op: Comparison, pair: &[Vector; 2], rows: Range<usize>) -> Vec<f64> {
+    match op {
+        Comparison::Equal => strict(pair, rows, |a, b| flag(a == b)),
+        Comparison::NotEqual => strict(pair, rows, |a, b| flag(a != b)),
+        Comparison::Less => strict(pair, rows, |a, b| flag(a < b)),
+        Comparison::LessOrEqual => strict(pair, rows, |a, b| flag(a <= b)),
+        Comparison::Greater => strict(pair, rows, |a, b| flag(a > b)),
+        Comparison::GreaterOrEqual => strict(pair, rows, |a, b| flag(a >= b)),
+    }
+}
+
+/// Applies `f` where neither side is null.
+#[inline(always)]
+fn strict(pair: &[Vector; 2], rows: Range<usize>, f: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+    zip(pair, rows, |a, b| {
+        if is_null(a) | is_null(b) {
+            NULL
+        } else {
+            f(a, b)
+        }
+    })
 }

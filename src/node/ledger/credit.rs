@@ -92,7 +92,7 @@ impl Ledger {
     pub fn privacy_payers(&self, lineage: &Lineage) -> BTreeSet<PeerId> {
         let books = lock(&self.books);
         let (kin, keys) = (
-            books.kin(lineage),
+            lineage.kin(&books.lineages),
             books
                 .store
                 .keys()

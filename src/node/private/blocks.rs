@@ -111,6 +111,7 @@ impl Blocks {
         Partial {
             groups: vec![Group {
                 key: Vec::new(),
+                rows: None,
                 states: self.outputs.iter().enumerate().map(&mut state).collect(),
             }],
             columns: Vec::new(),
@@ -121,6 +122,7 @@ impl Blocks {
                 .map(|(output, ..)| output.clone())
                 .collect(),
             suppressed: 0,
+            may_lack_groups: false,
         }
     }
 }

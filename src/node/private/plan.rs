@@ -254,6 +254,7 @@ impl PrivatePlan {
                 });
             Group {
                 key,
+                rows: None,
                 states: states.collect(),
             }
         };
@@ -272,6 +273,7 @@ impl PrivatePlan {
                 .map(|(output, ..)| output.clone())
                 .collect(),
             suppressed: 0,
+            may_lack_groups: false,
         })
     }
 

@@ -276,7 +276,11 @@ impl<'a> Reader<'a> {
                 _ => refused(),
             },
             Expression::Identifier(name) => {
-                match (parameter.columns.get(&name.sym()), self.constant(*name), self.text(name.sym()).as_str()) {
+                match (
+                    parameter.columns.get(&name.sym()),
+                    self.constant(*name),
+                    self.text(name.sym()).as_str(),
+                ) {
                     (Some(column), ..) => made(Op::Column(column.clone()), &[]),
                     _ if parameter.binds(*name) => {
                         Err(at.error("a plan reads single columns of its row, such as r.age"))
@@ -284,16 +288,25 @@ impl<'a> Reader<'a> {
                     (_, Some(value), _) => self.expr(value, &Parameter::default(), depth + 1),
                     (.., "undefined") => Err(at.error("a missing value is `null` in a plan")),
                     (.., word @ ("NaN" | "Infinity")) => {
-                        let number = |x| Expr { op: Op::Constant(Scalar::Number(x)), operands: Vec::new(), at };
+                        let number = |x| Expr {
+                            op: Op::Constant(Scalar::Number(x)),
+                            operands: Vec::new(),
+                            at,
+                        };
                         Ok(Expr {
                             op: Op::Arithmetic(Arithmetic::Divide),
                             operands: vec![number(f64::from(word != "NaN")), number(0.0)],
                             at,
                         })
                     }
-                    (.., word) => Err(at.error(format!(
-                        "`{word}` is neither an input nor a constant; pass it with --input {word}=VALUE"
-                    ))),
+                    (.., word) => Err(at
+                        .error(format!(
+                            "`{word}` is neither an input nor a constant; pass it as an input"
+                        ))
+                        .hint_value(
+                            crate::base::error::Parameter::Input,
+                            format!("{word}=VALUE"),
+                        )),
                 }
             }
             Expression::PropertyAccess(_) => {
