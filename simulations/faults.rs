@@ -54,8 +54,8 @@ fn limit_files(node: &Process, bytes: u64) {
         rlim_cur: bytes,
         rlim_max: libc::RLIM_INFINITY,
     };
-    // SAFETY: `limit` outlives the call, and the old limit is not asked for.
     assert_eq!(
+        // SAFETY: `limit` outlives the call, and the old limit is not asked for.
         unsafe {
             libc::prlimit(
                 node.child.id() as i32,

@@ -52,7 +52,7 @@ impl Program {
             text_bytes: usize::MAX,
         }
         .program(plan);
-        program.ok().expect("no texts fill the address space")
+        program.unwrap_or_else(|_| unreachable!("no texts fill the address space"))
     }
 }
 

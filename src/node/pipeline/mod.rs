@@ -2,6 +2,7 @@
 
 mod approval;
 mod order;
+#[expect(clippy::module_inception, reason = "it holds the steps themselves")]
 mod pipeline;
 mod release;
 mod replay;
