@@ -141,7 +141,7 @@ fn plan_source(bytes: &[u8]) {
 fn plan_tree(bytes: &[u8]) {
     if let Some(plan) = serde_json::from_slice::<Plan>(bytes)
         .ok()
-        .filter(|plan| registry::check(&plan, &TABLE.schema).is_ok())
+        .filter(|plan| registry::check(plan, &TABLE.schema).is_ok())
     {
         run(&plan);
     }

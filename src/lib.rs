@@ -1,21 +1,30 @@
 //! Ask questions of tables that you may not see.
 //!
-//! A [`Node`] serves tables on a libp2p mesh. An [`Agent`] finds one and sends it a [`Query`]. The node runs the
-//! logic in a jail, checks what comes out, charges a budget, and returns an aggregate with a signed [`Receipt`].
-//! `examples/two_peers.rs` has both ends in one program.
+//! A [`Node`] serves tables on a libp2p mesh. An [`Agent`] finds one and sends it a [`Query`]. The
+//! node runs the logic in a jail, checks what comes out, charges a budget, and returns an aggregate
+//! with a signed [`Receipt`]. `examples/two_peers.rs` has both ends in one program.
 //!
-//! It runs on Linux, and what is `async` needs a Tokio runtime with its timers and sockets on. [`Multiaddr`], [`PeerId`]
-//! and [`Value`] are other crates' types; name them through this one, so that its upgrades do not break your program.
-//! A node, and an agent once it dials, raise the process's limit on open files as far as they may.
+//! The default feature `node` holds the node and dry runs, which need Linux. Without it the crate
+//! is a client, with no engine, database or file reader.
+//!
+//! What is `async` needs a Tokio runtime with its timers and sockets on. [`Multiaddr`], [`PeerId`]
+//! and [`Value`] are other crates' types; name them through this one, so that its upgrades do not
+//! break your program. On Unix a node, and an agent once it dials, raise the process's limit on
+//! open files as far as they may.
+
+// The shared layers hold both ends of each exchange, and a client uses only one.
+#![cfg_attr(not(feature = "node"), allow(dead_code, unused_imports))]
 
 mod agent;
 mod base;
 mod cli;
+#[cfg(feature = "node")]
 mod console;
-#[cfg(any(test, fuzzing))]
+#[cfg(all(feature = "node", any(test, fuzzing)))]
 mod fuzz;
 mod mcp;
 mod mesh;
+#[cfg(feature = "node")]
 mod node;
 mod protocol;
 mod query;
@@ -31,8 +40,7 @@ pub use base::error::{Code, Error, Result};
 pub use base::logic::{Encoding, Logic, Query};
 #[doc(hidden)]
 pub use cli::command_line;
-pub use node::Node;
-pub use node::config::Config;
-pub use node::sandbox::run_if_worker;
+#[cfg(feature = "node")]
+pub use node::{Node, config::Config, sandbox::run_if_worker};
 pub use protocol::budget::Budget;
 pub use protocol::receipt::{Hole, PooledReceipt, PrivacyCost, Receipt};

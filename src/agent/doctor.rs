@@ -1,165 +1,137 @@
-//! Tries each step between this machine and an answer by itself, and says which fails. Nothing is charged.
+//! Tries each step between this machine and an answer by itself, and says which fails. Nothing is
+//! charged.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use libp2p::{Multiaddr, PeerId};
-use serde::Serialize;
 
-use super::{Agent, Site};
+use super::handle::Agent;
+use super::site::Site;
 use crate::base::error::{Code, Error, Result};
 use crate::mesh::{Mesh, Providers, Role, SavedPeers, Topic, is_loopback, is_relayed};
-use crate::node::sandbox::Sandbox;
 
 const MAX_SITES: usize = 32;
 
-#[derive(Serialize)]
+/// One thing that was tried.
 pub struct Step {
-    pub step: &'static str,
+    pub name: &'static str,
     pub subject: String,
-    pub ok: bool,
     /// What was found, or what failed and what to do about it.
-    pub detail: String,
-    pub ms: f64,
+    pub outcome: Result<String>,
+    pub time: Duration,
     /// The peers that a look-up asked.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub messages: Option<u32>,
-    /// A failure that another way makes up for has none.
-    #[serde(skip)]
-    pub fatal: Option<Code>,
+    /// Whether an answer depends on it. None does on a way that another makes up for.
+    needed: bool,
+}
+
+/// How a node is called.
+#[derive(Clone, Copy)]
+enum Way {
+    Direct,
+    Relayed,
 }
 
 impl Step {
-    fn new(
-        step: &'static str,
+    pub fn new(
+        name: &'static str,
         subject: impl ToString,
         start: Instant,
         outcome: Result<String>,
-        advice: &str,
     ) -> Self {
-        let (ok, fatal, ms) = (
-            outcome.is_ok(),
-            outcome.as_ref().err().map(Error::code),
-            start.elapsed().as_micros() as f64 / 1e3,
-        );
-        let detail = outcome.unwrap_or_else(|error| {
-            [error.to_string(), advice.into()].join(if advice.is_empty() { "" } else { ". " })
-        });
         Self {
-            step,
+            name,
             subject: subject.to_string(),
-            ok,
-            detail,
-            ms,
+            outcome,
+            time: start.elapsed(),
             messages: None,
-            fatal,
+            needed: true,
         }
+    }
+
+    /// Its failure, if that stands in the way of an answer.
+    pub fn fatal(&self) -> Option<&Error> {
+        self.outcome.as_ref().err().filter(|_| self.needed)
+    }
+
+    /// Adds what to do, if it failed.
+    pub fn or_advise(mut self, advice: &str) -> Self {
+        self.outcome = self.outcome.map_err(|error| {
+            let message = format!("{error}. {advice}");
+            error.reworded(message)
+        });
+        self
     }
 }
 
-/// Forgives the failures among `steps` if one of them passed.
-fn any_will_do(steps: &mut [Step]) -> bool {
-    let passed = steps.iter().any(|step| step.ok);
-    steps
-        .iter_mut()
-        .filter(|_| passed)
-        .for_each(|step| step.fatal = None);
-    passed
-}
-
 impl Agent {
-    pub(crate) async fn doctor(&self, dataset: Option<&str>) -> Result<Vec<Step>> {
-        let (start, worker) = (Instant::now(), self.settings.worker.clone());
-        let jail = Sandbox::start(worker, true)
-            .map(|_| "a sandbox starts, and cannot open a file, a socket or a process".into());
-        let mut steps = vec![Step::new(
-            "jail",
-            "this machine",
-            start,
-            jail,
-            "Only serving needs this",
-        )];
-        if self.bootstrap.is_empty() && self.peers.is_empty() {
-            let none = Err(Error::usage(
-                "no address is known. Pass --bootstrap ADDR or --peer ADDR to check the network",
-            ));
-            steps.push(Step {
-                fatal: None,
-                ..Step::new("bootstrap", "", Instant::now(), none, "")
-            });
+    /// The steps, in order. `jail` is the check of this machine's sandbox, if the build has one.
+    pub(crate) async fn doctor(
+        &self,
+        dataset: Option<&str>,
+        jail: Option<Step>,
+    ) -> Result<Vec<Step>> {
+        let mut steps = Vec::from_iter(jail);
+        if let Err(error) = self.check_addresses() {
+            let mut step = Step::new("bootstrap", "", Instant::now(), Err(error));
+            step.needed = false;
+            steps.push(step);
             return Ok(steps);
         }
-        steps[0].fatal = None;
+        // One who names an address wants to ask, and asking needs no jail.
+        forgive(&mut steps);
         let mut sites = self.look_up(dataset, &mut steps).await?;
         for address in &self.peers {
             let start = Instant::now();
             match self.scout()?.identify(address).await {
                 Ok(peer) => sites.entry(peer).or_default().push(address.clone()),
-                Err(error) => steps.push(Step::new("dial", address, start, Err(error), "")),
+                Err(error) => steps.push(Step::new("dial", address, start, Err(error))),
             }
         }
-        let each = sites
+        let checks = sites
             .iter()
             .take(MAX_SITES)
             .map(|(peer, addresses)| self.examine(*peer, addresses, dataset));
-        for more in join_all(each).await {
+        for more in join_all(checks).await {
             steps.extend(more?);
         }
         Ok(steps)
     }
 
     async fn look_up(&self, dataset: Option<&str>, steps: &mut Vec<Step>) -> Result<Providers> {
-        let (scout, start) = (self.scout()?, Instant::now());
-        let join = async |address: &Multiaddr| {
-            let joined = scout
-                .join(address)
-                .await
-                .map(|(_, contact)| format!("{} answers", contact.peer));
-            Step::new(
-                "bootstrap",
-                address,
-                start,
-                joined,
-                "A firewall must let this machine call that port",
-            )
-        };
-        let mut joins = join_all(self.bootstrap.iter().map(join)).await;
-        let joined = any_will_do(&mut joins)
-            || self
-                .enter(&scout, &SavedPeers::new(&self.home, &self.bootstrap))
-                .await
-                .is_ok();
+        if self.bootstrap.is_empty() {
+            return Ok(Providers::new());
+        }
+        let scout = self.scout()?;
+        let joins = self.bootstrap.iter().map(|address| join(&scout, address));
+        let mut joins = join_all(joins).await;
+        let saved = SavedPeers::new(&self.home, &self.bootstrap);
+        let joined = any_will_do(&mut joins) || self.enter(&scout, &saved).await.is_ok();
         steps.extend(joins);
-        if !joined || self.bootstrap.is_empty() {
+        if !joined {
             return Ok(Providers::new());
         }
         let start = Instant::now();
-        let found = scout
-            .providers(dataset.map_or(Topic::Catalog, Topic::Dataset))
-            .await;
-        let outcome =
-            found
-                .as_ref()
-                .map_err(Clone::clone)
-                .and_then(|found| match found.providers.len() {
-                    0 => Err(Error::new(Code::NotFound, "no node announces it")),
-                    sites => Ok(format!(
-                        "{sites} site(s), after asking {} node(s)",
-                        found.messages
-                    )),
-                });
-        let advice = "Check the name with `liop discover`, and that the steward's node has the same --bootstrap";
-        let step = Step::new(
-            "look-up",
-            dataset.unwrap_or("any dataset"),
-            start,
-            outcome,
-            advice,
-        );
-        steps.push(Step {
-            messages: found.as_ref().ok().map(|found| found.messages),
-            ..step
-        });
+        let topic = dataset.map_or(Topic::Catalog, Topic::Dataset);
+        let found = scout.providers(topic).await;
+        let outcome = match &found {
+            Ok(found) if found.providers.is_empty() => {
+                Err(Error::new(Code::NotFound, "no node announces it"))
+            }
+            Ok(found) => Ok(format!(
+                "{} site(s), after asking {} node(s)",
+                found.providers.len(),
+                found.messages
+            )),
+            Err(error) => Err(error.clone()),
+        };
+        let mut step = Step::new("look-up", dataset.unwrap_or("any dataset"), start, outcome);
+        step.messages = found.as_ref().ok().map(|found| found.messages);
+        steps.push(step.or_advise(
+            "Check the name with `liop discover`, and that the steward's node has the same \
+             bootstrap node",
+        ));
         Ok(found.unwrap_or_default().providers)
     }
 
@@ -170,59 +142,9 @@ impl Agent {
         dataset: Option<&str>,
     ) -> Result<Vec<Step>> {
         let (relayed, direct): (Vec<_>, Vec<_>) = addresses.iter().cloned().partition(is_relayed);
-        let way = async |step, addresses: &[Multiaddr], advice| {
-            // A mesh of its own, so that one way's connection does not answer for the other.
-            let (mesh, start) = (
-                Mesh::dial_only(
-                    &self.identity.stand_in(step).keypair(),
-                    &self.tls,
-                    Role::Member,
-                )?,
-                Instant::now(),
-            );
-            let reached = match addresses {
-                [] => Err(Error::new(
-                    Code::Unreachable,
-                    "it announces no such address",
-                )),
-                _ => mesh.connect(peer, addresses).await,
-            };
-            let Ok(mut contact) = reached else {
-                return Ok(Step::new(
-                    step,
-                    peer,
-                    start,
-                    reached.map(|_| String::new()),
-                    advice,
-                ));
-            };
-            let step = Step::new(step, peer, start, Ok(String::new()), "");
-            if !addresses.iter().all(is_loopback) {
-                contact = mesh.await_direct(contact).await;
-            }
-            let how = match (step.step, contact.relayed) {
-                ("relay", true) => "connected through the relay",
-                ("relay", false) => {
-                    "connected through the relay, and then directly by hole punching"
-                }
-                _ => "connected directly",
-            };
-            Ok::<_, Error>(Step {
-                detail: how.into(),
-                ..step
-            })
-        };
         let (dial, relay) = futures::join!(
-            way(
-                "dial",
-                &direct,
-                "If it does, it may be behind a NAT; a steward who forwards a port names it with --external-address"
-            ),
-            way(
-                "relay",
-                &relayed,
-                "A node is relayed by its first three bootstrap nodes, unless it has `relay = false`"
-            ),
+            self.try_way(Way::Direct, peer, &direct),
+            self.try_way(Way::Relayed, peer, &relayed),
         );
         let mut steps = vec![dial?, relay?];
         if !any_will_do(&mut steps) {
@@ -235,21 +157,91 @@ impl Agent {
         };
         for name in names {
             let start = Instant::now();
-            let admitted = async {
-                Site::describe(&link, &name, &self.settings)
-                    .await?
-                    .budget()
-                    .await
-            }
-            .await;
-            steps.push(Step::new(
-                "admission",
-                format!("{name} at {peer}"),
-                start,
-                admitted.map(|_| "this agent may ask".into()),
-                "",
-            ));
+            let budget = match Site::describe(&link, &name, &self.settings).await {
+                Ok(site) => site.budget().await,
+                Err(error) => Err(error),
+            };
+            let outcome = budget.map(|_| "this agent may ask".into());
+            let subject = format!("{name} at {peer}");
+            steps.push(Step::new("admission", subject, start, outcome));
         }
         Ok(steps)
+    }
+
+    async fn try_way(&self, way: Way, peer: PeerId, addresses: &[Multiaddr]) -> Result<Step> {
+        // A mesh of its own, so that one way's connection does not answer for the other.
+        let key = self.identity.stand_in(way.name()).keypair();
+        let mesh = Mesh::dial_only(&key, &self.tls, Role::Member)?;
+        let start = Instant::now();
+        let reached = if addresses.is_empty() {
+            let message = "it announces no such address";
+            Err(Error::new(Code::Unreachable, message))
+        } else {
+            mesh.connect(peer, addresses).await
+        };
+        let mut contact = match reached {
+            Ok(contact) => contact,
+            Err(error) => {
+                return Ok(Step::new(way.name(), peer, start, Err(error)).or_advise(way.advice()));
+            }
+        };
+        let time = start.elapsed();
+        if !addresses.iter().all(is_loopback) {
+            contact = mesh.await_direct(contact).await;
+        }
+        let how = match way {
+            Way::Direct => "connected directly",
+            Way::Relayed if contact.relayed => "connected through the relay",
+            Way::Relayed => "connected through the relay, and then directly by hole punching",
+        };
+        Ok(Step {
+            time,
+            ..Step::new(way.name(), peer, start, Ok(how.into()))
+        })
+    }
+}
+
+impl Way {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "dial",
+            Self::Relayed => "relay",
+        }
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Direct => {
+                "If it does, it may be behind a NAT; a steward who forwards a port names it as \
+                 the node's `external_address`"
+            }
+            Self::Relayed => {
+                "A node is relayed by its first three bootstrap nodes, unless it has \
+                 `relay = false`"
+            }
+        }
+    }
+}
+
+async fn join(scout: &Mesh, address: &Multiaddr) -> Step {
+    let start = Instant::now();
+    let joined = scout.join(address).await;
+    let outcome = joined.map(|(_, contact)| format!("{} answers", contact.peer));
+    Step::new("bootstrap", address, start, outcome)
+        .or_advise("A firewall must let this machine call that port")
+}
+
+/// Forgives the failures among `steps` if one of them passed.
+fn any_will_do(steps: &mut [Step]) -> bool {
+    let passed = steps.iter().any(|step| step.outcome.is_ok());
+    if passed {
+        forgive(steps);
+    }
+    passed
+}
+
+fn forgive(steps: &mut [Step]) {
+    for step in steps {
+        step.needed = false;
     }
 }

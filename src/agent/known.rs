@@ -1,7 +1,9 @@
-//! Who served each dataset before. Anyone can announce a name, so the first to be seen are remembered.
+//! Who served each dataset before. Anyone can announce a name, so the first to be seen are
+//! remembered.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::io;
 
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
@@ -23,11 +25,15 @@ pub struct Known {
     pub keys: BTreeMap<PeerId, String>,
 }
 
+impl Known {
+    pub fn sites_of(&mut self, dataset: &str) -> &mut BTreeSet<PeerId> {
+        self.datasets.entry(dataset.into()).or_default()
+    }
+}
+
 /// Lets `change` read and alter what is known.
 pub fn update<T>(home: &Home, change: impl FnOnce(&mut Known) -> T) -> Result<T> {
-    // Other processes share the home. The lock is on the folder, since the file is replaced whole.
-    let folder = File::open(home.path(".")).and_then(|folder| folder.lock().map(|()| folder));
-    let _locked = folder.context("cannot lock the home")?;
+    let _locked = lock(home).context("cannot lock the home")?;
     let before: Known = home.load(&FILE)?.unwrap_or_default();
     let mut known = before.clone();
     let outcome = change(&mut known);
@@ -35,4 +41,16 @@ pub fn update<T>(home: &Home, change: impl FnOnce(&mut Known) -> T) -> Result<T>
         home.save(&FILE, &known)?;
     }
     Ok(outcome)
+}
+
+/// Keeps out other processes that share the home. The file is replaced whole, so it cannot bear
+/// the lock itself. The folder does, where a folder can be opened.
+fn lock(home: &Home) -> io::Result<File> {
+    let file = if cfg!(unix) {
+        File::open(home.path("."))?
+    } else {
+        File::create(home.path("known_sites.lock"))?
+    };
+    file.lock()?;
+    Ok(file)
 }

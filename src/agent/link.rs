@@ -21,12 +21,18 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// Long enough for a node to restart.
 const RETRY_FOR: Duration = Duration::from_secs(15);
 const MAX_MESSAGE_CHARS: usize = 20_000;
+const MAX_TOKEN_BYTES: usize = 16 << 10;
+/// When the user is first told that a node is slow, and how often from then on.
+const FIRST_NOTICE: Duration = Duration::from_secs(5);
+const NOTICE_EVERY: Duration = Duration::from_secs(15);
 
+/// What an agent keeps of one node: where it is, its keys, and the session with it.
 pub struct Link {
     pub peer: PeerId,
     pub addresses: Vec<Multiaddr>,
     pub agent: PeerId,
-    /// The fingerprint of the ML-DSA key that the node first signed with. A PeerID does not name that key.
+    /// The fingerprint of the ML-DSA key that the node first signed with. A PeerID does not name
+    /// that key.
     pub lattice_key: OnceLock<String>,
     /// The file with the token that the user named for this node, and for no other.
     token: Option<PathBuf>,
@@ -75,49 +81,43 @@ impl Link {
         question: Question,
         patience: Duration,
     ) -> Result<(Reply, Arc<Session>)> {
-        // The file is read each time, so that another program can renew the token.
-        let read = |path: &PathBuf| {
-            read_limited(path, 16 << 10)
-                .context(format_args!("cannot read the token {}", path.display()))
-        };
-        let token = self
-            .token
-            .as_ref()
-            .map(read)
-            .transpose()?
-            .map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+        let token = self.read_token()?;
         let ask = encode(&Ask { question, token });
-        let (mut sent, mut pause, mut since) = (false, FIRST_PAUSE, None);
+        let mut sent = false;
+        let mut pause = FIRST_PAUSE;
+        let mut lost_at = None;
         loop {
-            match self.ask_once(&ask, patience, &mut sent).await {
-                // The node keeps a request's outcome under its id, so sending it again costs nothing.
-                Err(error)
-                    if sent
-                        && matches!(
-                            error.code(),
-                            Code::Unreachable | Code::Busy | Code::RateLimited
-                        ) =>
-                {
-                    if since.get_or_insert_with(Instant::now).elapsed() > RETRY_FOR.min(patience) {
-                        return Err(Error::new(
-                            error.code(),
-                            format!(
-                                "the request was sent, and may have been charged, but its answer was lost. The last try: {error}"
-                            ),
-                        ));
-                    }
-                    if pause == FIRST_PAUSE * 4 {
-                        tracing::warn!(
-                            "lost {} with a request in hand; trying again for up to {RETRY_FOR:?}",
-                            self.peer
-                        );
-                    }
-                    tokio::time::sleep(pause.min(RETRY_FOR / 10)).await;
-                    pause *= 2;
-                }
+            let error = match self.ask_once(&ask, patience, &mut sent).await {
+                Err(error) if sent && may_pass(&error) => error,
                 outcome => return outcome,
+            };
+            // The node keeps a request's outcome under its id, so sending it again costs nothing.
+            if lost_at.get_or_insert_with(Instant::now).elapsed() > RETRY_FOR.min(patience) {
+                let message = format!(
+                    "the request was sent, and may have been charged, but its answer was lost. \
+                     The last try: {error}"
+                );
+                return Err(error.reworded(message));
             }
+            if pause == FIRST_PAUSE * 4 {
+                tracing::warn!(
+                    "lost {} with a request in hand; trying again for up to {RETRY_FOR:?}",
+                    self.peer
+                );
+            }
+            tokio::time::sleep(pause.min(RETRY_FOR / 10)).await;
+            pause *= 2;
         }
+    }
+
+    /// The file is read each time, so that another program can renew the token.
+    fn read_token(&self) -> Result<Option<String>> {
+        let Some(path) = &self.token else {
+            return Ok(None);
+        };
+        let bytes = read_limited(path, MAX_TOKEN_BYTES)
+            .context(format_args!("cannot read the token {}", path.display()))?;
+        Ok(Some(String::from_utf8_lossy(&bytes).trim().to_owned()))
     }
 
     /// `sent` is set if the request may have reached the node, and its answer was lost.
@@ -137,19 +137,15 @@ impl Link {
             let response = self
                 .exchange(session.id(), &Request::Sealed(sealed), patience)
                 .await;
-            *sent = start.elapsed() < patience
-                && (*sent
-                    || response
-                        .as_ref()
-                        .is_err_and(|error| error.code() == Code::Unreachable));
+            let cut_off = matches!(&response, Err(error) if error.code() == Code::Unreachable);
+            *sent = (*sent || cut_off) && start.elapsed() < patience;
             match response? {
                 Response::NoSession => lost = Some(session.id()),
                 Response::Sealed(message) => {
-                    return match decode(&session.open_reply(sequence, &message)?)
-                        .ok_or_else(|| self.out_of_turn())?
-                    {
-                        Reply::Refused(error) => Err(as_remote(&error)),
-                        reply => Ok((reply, session)),
+                    return match decode(&session.open_reply(sequence, &message)?) {
+                        Some(Reply::Refused(error)) => Err(as_remote(&error)),
+                        Some(reply) => Ok((reply, session)),
+                        None => Err(self.out_of_turn()),
                     };
                 }
                 _ => return Err(self.out_of_turn()),
@@ -165,7 +161,8 @@ impl Link {
         self.mesh.connect(self.peer, &self.addresses).await
     }
 
-    /// A request that runs nothing. A connection that closes under it, as a relayed one does for a direct one, is made again.
+    /// A request that runs nothing. A connection that closes under it, as a relayed one does for a
+    /// direct one, is made again.
     async fn enquire(&self, request: &Request) -> Result<Response> {
         let start = Instant::now();
         self.connect().await?;
@@ -196,9 +193,8 @@ impl Link {
                 self.peer
             )));
         }
-        Ok(Arc::clone(current.insert(Arc::new(Session::accept(
-            &offer, self.peer, self.agent, &nonce,
-        )?))))
+        let session = Session::accept(&offer, self.peer, self.agent, &nonce)?;
+        Ok(Arc::clone(current.insert(Arc::new(session))))
     }
 
     pub async fn exchange(
@@ -208,19 +204,35 @@ impl Link {
         patience: Duration,
     ) -> Result<Response> {
         let frame = Frame::new(session, encode(request));
-        let response = tokio::time::timeout(patience, self.mesh.request(self.peer, frame)).await;
-        let late = |_| {
-            Error::new(
-                Code::Unreachable,
-                format!("{} timed out after {patience:?}", self.peer),
-            )
+        let response = tokio::select! {
+            biased;
+            response = self.mesh.request(self.peer, frame) => response?,
+            late = self.wait_aloud(patience) => return Err(late),
         };
-        match decode(&response.map_err(late)??).ok_or_else(|| self.out_of_turn())? {
-            Response::Refused(error) => Err(as_remote(&error)),
-            response => Ok(response),
+        match decode(&response) {
+            Some(Response::Refused(error)) => Err(as_remote(&error)),
+            Some(response) => Ok(response),
+            None => Err(self.out_of_turn()),
         }
     }
 
+    /// Tells the user whom they are waiting for, until `patience` runs out.
+    async fn wait_aloud(&self, patience: Duration) -> Error {
+        let peer = self.peer;
+        let mut waited = Duration::ZERO;
+        let mut pause = FIRST_NOTICE;
+        while waited + pause < patience {
+            tokio::time::sleep(pause).await;
+            waited += pause;
+            pause = NOTICE_EVERY;
+            tracing::warn!("still waiting for {peer}, after {waited:?} of at most {patience:?}");
+        }
+        tokio::time::sleep(patience - waited).await;
+        let message = format!("{peer} timed out after {patience:?}");
+        Error::new(Code::Unreachable, message)
+    }
+
+    /// Whether `fingerprint` is that of the first key that the node showed.
     pub fn has_key(&self, fingerprint: String) -> bool {
         *self.lattice_key.get_or_init(|| fingerprint.clone()) == fingerprint
     }
@@ -234,6 +246,13 @@ impl Link {
             ),
         )
     }
+}
+
+fn may_pass(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Code::Unreachable | Code::Busy | Code::RateLimited
+    )
 }
 
 /// A node's refusal. It cannot pass for a failure on this machine.

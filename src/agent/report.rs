@@ -2,31 +2,31 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::{Rehearsal, Site, Sites, VerifiedAnswer};
-use crate::base::manifest::Manifest;
+use super::answer::{Rehearsal, VerifiedAnswer};
+use super::site::Site;
+use super::sites::Sites;
 use crate::protocol::receipt::{AnyReceipt, Hole, PooledReceipt, Receipt};
 
 pub fn listing(site: &Site) -> Value {
-    let Manifest {
-        name,
-        peer,
-        description,
-        approximate_rows,
-        columns,
-        policy,
-        tools,
-        ..
-    } = site.manifest();
+    let manifest = site.manifest();
+    let columns: Vec<_> = manifest.columns.names().collect();
+    let tools: Vec<_> = manifest.tools.iter().map(|tool| &tool.name).collect();
     json!({
-        "name": name, "peer": peer, "addresses": site.addresses(), "mode": policy.mode, "approximate_rows": approximate_rows,
-        "columns": columns.names().collect::<Vec<_>>(), "tools": tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-        "description": description,
+        "name": manifest.name,
+        "peer": manifest.peer,
+        "addresses": site.addresses(),
+        "mode": manifest.policy.mode,
+        "approximate_rows": manifest.approximate_rows,
+        "columns": columns,
+        "tools": tools,
+        "description": manifest.description,
     })
 }
 
 pub fn answer(answer: &VerifiedAnswer) -> Value {
     let mut shown = reading(answer.receipt());
-    (shown["budget"], shown["receipt"]) = (json!(answer.budget()), json!(answer.receipt()));
+    shown["budget"] = json!(answer.budget());
+    shown["receipt"] = json!(answer.receipt());
     if !answer.console().is_empty() {
         shown["console"] = json!(answer.console());
     }
@@ -35,50 +35,35 @@ pub fn answer(answer: &VerifiedAnswer) -> Value {
 
 /// An answer from one of `sites`, with the others that were not asked.
 pub fn answer_among(one: &VerifiedAnswer, sites: &Sites) -> Value {
+    let mut notes = one.receipt().notes().to_vec();
+    for Hole { error, .. } in sites.missing() {
+        notes.push(format!("Another site of this dataset is left out: {error}"));
+    }
+    if sites.passed_over > 0 {
+        let count = sites.passed_over + 1;
+        notes.push(format!("This is the answer of one of {count} sites."));
+    }
     let mut shown = answer(one);
-    let left_out = sites
-        .missing()
-        .iter()
-        .map(|hole| format!("Another site of this dataset is left out: {}", hole.error));
-    let chosen = (sites.passed_over > 0).then(|| {
-        format!(
-            "This is the answer of one of {} sites.",
-            sites.passed_over + 1
-        )
-    });
-    shown["notes"] = one
-        .receipt()
-        .notes()
-        .iter()
-        .cloned()
-        .chain(left_out)
-        .chain(chosen)
-        .collect();
-    for (key, others) in [
-        ("newcomers", json!(sites.newcomers())),
-        ("missing", json!(sites.missing())),
-    ] {
-        if others != json!([]) {
-            shown[key] = others;
-        }
+    shown["notes"] = notes.into();
+    if !sites.newcomers().is_empty() {
+        shown["newcomers"] = json!(sites.newcomers());
+    }
+    if !sites.missing().is_empty() {
+        shown["missing"] = json!(sites.missing());
     }
     shown
 }
 
 pub fn pooled(receipt: &PooledReceipt, answers: Vec<Value>) -> Value {
     let mut shown = json!({});
-    receipt
-        .result()
-        .into_iter()
-        .for_each(|result| shown["result"] = result.clone());
-    receipt
-        .intervals()
-        .into_iter()
-        .for_each(|intervals| shown["intervals"] = intervals.clone());
-    (shown["partial"], shown["notes"]) = (
-        (!receipt.missing().is_empty()).into(),
-        json!(receipt.notes()),
-    );
+    if let Some(result) = receipt.result() {
+        shown["result"] = result.clone();
+    }
+    if let Some(intervals) = receipt.intervals() {
+        shown["intervals"] = intervals.clone();
+    }
+    shown["partial"] = json!(!receipt.missing().is_empty());
+    shown["notes"] = json!(receipt.notes());
     shown["newcomers"] = json!(receipt.newcomers());
     shown["sites"] = with_holes(answers, receipt.missing());
     shown
@@ -92,45 +77,47 @@ pub fn with_holes(answers: Vec<Value>, missing: &[Hole]) -> Value {
 }
 
 pub fn rehearsal(rehearsal: &Rehearsal) -> Value {
-    let cost = rehearsal.privacy_cost().map_or_else(
-        || json!({ "columns": rehearsal.columns() }),
-        |cost| json!(cost),
-    );
+    let cost = match rehearsal.privacy_cost() {
+        Some(cost) => json!(cost),
+        None => json!({ "columns": rehearsal.columns() }),
+    };
     let mut shown = json!({ "dry_run": true, "result": rehearsal.result(), "cost": cost });
-    rehearsal
-        .intervals()
-        .into_iter()
-        .for_each(|intervals| shown["intervals"] = intervals.clone());
-    (shown["notes"], shown["console"]) = (json!(rehearsal.notes()), json!(rehearsal.console()));
+    if let Some(intervals) = rehearsal.intervals() {
+        shown["intervals"] = intervals.clone();
+    }
+    shown["notes"] = json!(rehearsal.notes());
+    shown["console"] = json!(rehearsal.console());
     shown
 }
 
 pub fn verified(receipt: &AnyReceipt) -> Value {
-    let site = |site: &Receipt| {
-        let mut shown = reading(site);
-        (shown["inputs"], shown["journal"]) = (site.inputs(), json!(site.journal()));
-        shown["ml_dsa_65_key_sha256"] = site.lattice_fingerprint().into();
-        shown
-    };
     let mut shown = match receipt {
-        AnyReceipt::One(one) => site(one),
-        AnyReceipt::Pooled(many) => pooled(many, many.sites().iter().map(site).collect()),
+        AnyReceipt::One(one) => verified_site(one),
+        AnyReceipt::Pooled(many) => pooled(many, many.sites().iter().map(verified_site).collect()),
     };
-    (shown["valid"], shown["notes"]) = (true.into(), json!(receipt.notes()));
+    shown["valid"] = true.into();
+    shown["notes"] = json!(receipt.notes());
     shown
 }
 
+fn verified_site(receipt: &Receipt) -> Value {
+    let mut shown = reading(receipt);
+    shown["inputs"] = receipt.inputs();
+    shown["journal"] = json!(receipt.journal());
+    shown["ml_dsa_65_key_sha256"] = receipt.lattice_fingerprint().into();
+    shown
+}
+
+/// The result, with what a reader must know beside it.
 fn reading(receipt: &Receipt) -> Value {
     let mut shown = json!({ "result": receipt.result(), "peer": receipt.signer() });
-    receipt
-        .intervals()
-        .into_iter()
-        .for_each(|intervals| shown["intervals"] = intervals.clone());
-    receipt
-        .journal()
-        .suppressed_groups
-        .into_iter()
-        .for_each(|groups| shown["suppressed_groups"] = groups.into());
-    (shown["noisy"], shown["notes"]) = (receipt.is_noisy().into(), json!(receipt.notes()));
+    if let Some(intervals) = receipt.intervals() {
+        shown["intervals"] = intervals.clone();
+    }
+    if let Some(groups) = receipt.journal().suppressed_groups {
+        shown["suppressed_groups"] = groups.into();
+    }
+    shown["noisy"] = receipt.is_noisy().into();
+    shown["notes"] = json!(receipt.notes());
     shown
 }

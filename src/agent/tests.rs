@@ -1,12 +1,19 @@
-//! A real agent and a real origin on loopback, with a tap between them that sees all that Noise carries.
+//! A real agent and a real origin on loopback, with a tap between them that sees all that Noise
+//! carries.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::*;
-use crate::base::logic::Logic;
+use libp2p::PeerId;
+
+use super::{Agent, known, link};
+use crate::base::error::Code;
+use crate::base::keys::{Home, Identity};
+use crate::base::logic::{Logic, Query};
+use crate::base::tls::Tls;
 use crate::base::util::cbor::{decode, encode};
 use crate::base::util::lock;
-use crate::mesh::{Frame, Service};
+use crate::mesh::{Frame, Mesh, Role, Service};
 use crate::node::admission::Asker;
 use crate::node::config::Config;
 use crate::node::pipeline::{Origin, Server};

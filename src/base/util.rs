@@ -83,13 +83,19 @@ pub fn json_number(x: f64) -> serde_json::Value {
 pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if c.is_control() || moves_text(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);
         }
     }
     out
+}
+
+/// Unicode's line and paragraph separators, and all its controls of writing direction.
+fn moves_text(c: char) -> bool {
+    let is_mark = matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}');
+    is_mark || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// The first `limit` characters of `text`.
@@ -99,10 +105,13 @@ pub fn clipped(text: &str, limit: usize) -> String {
 
 /// Reads a whole file, unless it is longer than `limit` bytes.
 pub fn read_limited(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    read_up_to(File::open(path)?, limit)
+}
+
+/// Reads `source` to its end, unless it is longer than `limit` bytes.
+pub fn read_up_to(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?
-        .take(limit as u64 + 1)
-        .read_to_end(&mut bytes)?;
+    source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
         let message = format!("it is over the limit of {limit} bytes");
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
@@ -113,13 +122,13 @@ pub fn read_limited(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 /// Replaces a file, whole or not at all, with mode 0600.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     staged(path, bytes)?.persist(path)?;
-    File::open(folder_of(path))?.sync_all()
+    sync_folder_of(path)
 }
 
 /// Like [`replace_file`], but fails with `AlreadyExists` rather than replace.
 pub fn create_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     staged(path, bytes)?.persist_noclobber(path)?;
-    File::open(folder_of(path))?.sync_all()
+    sync_folder_of(path)
 }
 
 /// A count in a line of fixed width, so that it can be overwritten in place.
@@ -146,6 +155,14 @@ pub fn folder_of(path: &Path) -> &Path {
         .parent()
         .filter(|parent| !parent.as_os_str().is_empty());
     parent.unwrap_or(Path::new("."))
+}
+
+/// Makes a file's new name survive a power cut. Only Unix lets a folder be opened for that.
+fn sync_folder_of(path: &Path) -> io::Result<()> {
+    if cfg!(unix) {
+        File::open(folder_of(path))?.sync_all()?;
+    }
+    Ok(())
 }
 
 fn staged(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {

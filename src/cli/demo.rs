@@ -6,11 +6,14 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
+use super::render;
 use super::run::{pooled_text, provenance};
-use super::{Shell, render, write_out};
-use crate::agent::report;
+use super::shell::{Shell, write_out};
+use crate::agent::{Agent, report};
 use crate::base::error::{Code, Context, Error, Result};
-use crate::{Agent, Config, Logic, Node, Query};
+use crate::base::logic::{Logic, Query};
+use crate::node::Node;
+use crate::node::config::Config;
 
 const CLINICS: [usize; 3] = [400, 250, 600];
 const ASK: &str = "const ill = records.filter(r => r.diabetic);
@@ -21,13 +24,11 @@ const POOL: &str = "return table
   .aggregate({ n: count(), age: mean(r => r.age), systolic: mean(r => r.systolic) });";
 
 pub async fn demo(shell: &Shell) -> Result<()> {
-    let say = |text: String| if shell.json { Ok(()) } else { write_out(&text) };
-    let query = |code: &str| Query::new(Logic::javascript(code));
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let bootstrap = Node::start(folder.path().join("bootstrap"), Config::default()).await?;
     let entry = &bootstrap.addresses()[0];
     let agent = Agent::open(folder.path().join("agent"))?.bootstrap(entry.clone());
-    say(format!("A bootstrap node listens on {entry}"))?;
+    say(shell, format!("A bootstrap node listens on {entry}"))?;
     let mut clinics = Vec::new();
     for (seed, patients) in CLINICS.into_iter().enumerate() {
         let table = folder.path().join(format!("clinic-{seed}.csv"));
@@ -36,32 +37,38 @@ pub async fn demo(shell: &Shell) -> Result<()> {
             .dataset("clinic", table, &[agent.peer_id()])
             .bootstrap(entry.clone());
         clinics.push(Node::start(folder.path().join(format!("clinic-{seed}")), config).await?);
-        say(format!(
-            "A clinic serves {patients} made-up patients as {}",
-            clinics[seed].peer_id()
-        ))?;
+        say(
+            shell,
+            format!(
+                "A clinic serves {patients} made-up patients as {}",
+                clinics[seed].peer_id()
+            ),
+        )?;
     }
 
     let first = agent.find_at("clinic", &[clinics[0].peer_id()]).await?;
     let answer = first.only()?.run(&query(ASK)).await?;
     let shown = render::result(answer.result(), None);
-    say(format!(
-        "\n1. An agent finds the first clinic, and sends it code:\n\n{ASK}\n\n{shown}\n{}",
-        provenance(&answer)
-    ))?;
+    say(
+        shell,
+        format!(
+            "\n1. An agent finds the first clinic, and sends it code:\n\n{ASK}\n\n{shown}\n{}",
+            provenance(&answer)
+        ),
+    )?;
 
     let refusal = match first.only()?.run(&query(GRAB)).await {
         Err(refusal) if refusal.code() == Code::EgressViolation => refusal,
-        other => {
-            return Err(other
-                .err()
-                .unwrap_or_else(|| Error::local("the clinic gave up its rows")));
-        }
+        Err(error) => return Err(error),
+        Ok(_) => return Err(Error::local("the clinic gave up its rows")),
     };
-    say(format!(
-        "\n2. It asks for the rows themselves:\n\n{GRAB}\n\nRefused ({}): {refusal}",
-        refusal.code()
-    ))?;
+    say(
+        shell,
+        format!(
+            "\n2. It asks for the rows themselves:\n\n{GRAB}\n\nRefused ({}): {refusal}",
+            refusal.code()
+        ),
+    )?;
 
     let budget = first.only()?.budget().await?;
     let left = budget
@@ -70,33 +77,48 @@ pub async fn demo(shell: &Shell) -> Result<()> {
         .map(|(name, left)| vec![name.clone(), left.to_string()])
         .collect();
     let left = render::aligned(&["column", "queries left"], left);
-    say(format!(
-        "\n3. Both runs were charged. The agent's budget at that clinic:\n\n{left}"
-    ))?;
+    say(
+        shell,
+        format!("\n3. Both runs were charged. The agent's budget at that clinic:\n\n{left}"),
+    )?;
 
     let pooled = agent.find("clinic").await?.run(&query(POOL)).await?;
     let receipt = pooled.merge()?;
     let answers = pooled.answers().iter().map(report::answer).collect();
-    let all = json!({ "answer": report::answer(&answer), "refusal": refusal, "budget": budget, "pooled": report::pooled(&receipt, answers) });
+    let all = json!({
+        "answer": report::answer(&answer),
+        "refusal": refusal,
+        "budget": budget,
+        "pooled": report::pooled(&receipt, answers),
+    });
+    let sites = receipt.sites().len();
+    let shown = pooled_text(&receipt);
     shell.print(&all, || {
-        let (sites, shown) = (receipt.sites().len(), pooled_text(&receipt));
         format!(
-            "\n4. It sends a plan to all the clinics:\n\n{POOL}\n\nPooled from {sites} verified answers:\n\n{shown}"
+            "\n4. It sends a plan to all the clinics:\n\n{POOL}\n\n\
+             Pooled from {sites} verified answers:\n\n{shown}"
         )
     })
 }
 
+/// Tells the story as it goes, unless only the JSON at its end is wanted.
+fn say(shell: &Shell, text: String) -> Result<()> {
+    if shell.json { Ok(()) } else { write_out(&text) }
+}
+
+fn query(code: &str) -> Query {
+    Query::new(Logic::javascript(code))
+}
+
 fn write_patients(path: &Path, seed: u64, patients: usize) -> Result<()> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let mut patient = |_| {
-        let (age, smoker) = (rng.random_range(18..90), rng.random_bool(0.25));
+    let mut table = String::from("age,smoker,systolic,diabetic\n");
+    for _ in 0..patients {
+        let age = rng.random_range(18..90);
+        let smoker = rng.random_bool(0.25);
         let systolic = 100 + age / 2 + 8 * i32::from(smoker) + rng.random_range(-12..=12);
-        format!(
-            "{age},{smoker},{systolic},{}\n",
-            rng.random_bool(f64::from(age) / 400.0)
-        )
-    };
-    let rows: String = (0..patients).map(&mut patient).collect();
-    std::fs::write(path, format!("age,smoker,systolic,diabetic\n{rows}"))
-        .context("cannot write the sample table")
+        let diabetic = rng.random_bool(f64::from(age) / 400.0);
+        table += &format!("{age},{smoker},{systolic},{diabetic}\n");
+    }
+    std::fs::write(path, table).context("cannot write the sample table")
 }

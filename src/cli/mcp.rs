@@ -1,4 +1,4 @@
-//! `liop mcp`.
+//! `liop mcp`: runs the bridge over stdio, or over HTTP behind a token.
 
 use std::env::VarError;
 use std::net::Ipv4Addr;
@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::Shell;
 use super::args::Mcp;
+use super::shell::Shell;
 use crate::base::error::{Error, Result};
-use crate::base::tls::TlsFiles;
+use crate::base::tls::{Tls, TlsFiles};
 use crate::mcp::{Bridge, Http, HttpSettings};
 
 pub async fn mcp(shell: &Shell, mcp: Mcp) -> Result<()> {
@@ -23,49 +23,47 @@ pub async fn mcp(shell: &Shell, mcp: Mcp) -> Result<()> {
         ca: None,
         client_ca: mcp.https_client_ca,
     };
-    let tls = files.load_unless(mcp.dev)?.unwrap_or_else(|| {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
-        Default::default()
-    });
-    let (token, made) = match std::env::var("ZERO_TRUST_TOKEN") {
-        Ok(token) if !token.trim().is_empty() => (token.trim().to_owned(), false),
-        Err(VarError::NotPresent) => (hex::encode(rand::random::<[u8; 32]>()), true),
-        _ => {
-            return Err(Error::local(
-                "ZERO_TRUST_TOKEN is empty, or is not text; unset it to have a token made",
-            ));
+    let tls = match files.load_unless(mcp.dev)? {
+        Some(tls) => tls,
+        None => {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+            Tls::default()
         }
     };
-    let (hosts, origins, idle) = (
-        mcp.allow_host,
-        mcp.allow_origin,
-        Duration::from_secs(mcp.idle_timeout),
-    );
-    let http = Http::bind(
-        bridge,
-        HttpSettings {
-            address,
-            token: token.clone(),
-            tls,
-            hosts,
-            origins,
-            idle,
-        },
-    )
-    .await?;
-    let shown = if made {
-        token.as_str()
-    } else {
-        "$ZERO_TRUST_TOKEN"
+    if tls.server.is_none() && !address.ip().is_loopback() {
+        tracing::warn!(
+            "the token will cross the network in the clear; pass --https-cert and --https-key"
+        );
+    }
+    let given = given_token()?;
+    let token = given
+        .clone()
+        .unwrap_or_else(|| hex::encode(rand::random::<[u8; 32]>()));
+    // Only a token that was made here is printed.
+    let made = given.is_none().then(|| token.clone());
+    let settings = HttpSettings {
+        address,
+        token,
+        tls,
+        hosts: mcp.allow_host,
+        origins: mcp.allow_origin,
+        idle: Duration::from_secs(mcp.idle_timeout),
     };
-    shell.print(
-        &json!({ "url": http.url, "token": made.then_some(&token) }),
-        || {
-            format!(
-                "The MCP bridge listens on {}\nClients send: Authorization: Bearer {shown}",
-                http.url
-            )
-        },
-    )?;
+    let http = Http::bind(bridge, settings).await?;
+    let url = &http.url;
+    let shown = made.as_deref().unwrap_or("$ZERO_TRUST_TOKEN");
+    shell.print(&json!({ "url": url, "token": made }), || {
+        format!("The MCP bridge listens on {url}\nClients send: Authorization: Bearer {shown}")
+    })?;
     http.serve().await
+}
+
+fn given_token() -> Result<Option<String>> {
+    match std::env::var("ZERO_TRUST_TOKEN") {
+        Ok(token) if !token.trim().is_empty() => Ok(Some(token.trim().to_owned())),
+        Err(VarError::NotPresent) => Ok(None),
+        _ => Err(Error::local(
+            "ZERO_TRUST_TOKEN is empty, or is not text; unset it to have a token made",
+        )),
+    }
 }

@@ -1,6 +1,7 @@
-//! `liop run`.
+//! `liop run` and `liop call`: ask one site or all, show the answer, and save its receipt.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,100 +9,66 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::{Call, Run};
-use super::{Failure, Shell, read_logic, render, tell};
-use crate::agent::report;
-use crate::agent::{Site, Sites, VerifiedAnswer};
+use super::shell::{Failure, Shell, read_logic, tell};
+use super::{render, spreadsheet};
+use crate::agent::{Receipts, Rehearsal, Site, Sites, VerifiedAnswer, report};
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::{Logic, Query};
 use crate::base::util::folder_of;
-use crate::protocol::receipt::{PooledReceipt, PrivacyCost, Receipt};
+use crate::protocol::receipt::{Hole, PooledReceipt, PrivacyCost};
 
-pub(super) async fn run(shell: &Shell, run: &Run) -> Result<(), Failure> {
+/// Where an answer goes, and in which form.
+struct Output<'a> {
+    shell: &'a Shell,
+    receipt: Option<&'a Path>,
+    csv: bool,
+}
+
+pub async fn run(shell: &Shell, run: &Run) -> Result<(), Failure> {
     let query = query(run)?;
-    check_outputs(shell, run.receipt.as_deref(), run.csv)?;
-    let agent = run
-        .target
-        .route
-        .agent(shell)?
-        .timeout(Duration::from_secs(run.timeout));
-    let sites = run
-        .target
-        .find(
-            &agent,
-            (run.all && !run.allow_partial) || run.target.site.len() > 1,
-        )
-        .await?;
-    match run {
-        Run { dry_run: true, .. } => Ok(rehearse(shell, run, &sites.reached()[0], &query).await?),
-        Run { all: false, .. } if run.target.site.len() < 2 => {
-            let answer = sites.only()?.run_explained(&query).await?;
-            Ok(show(
-                shell,
-                &answer,
-                &sites,
-                run.receipt.as_deref(),
-                run.csv,
-            )?)
-        }
-        _ => ask_all(shell, run, &sites, &query).await,
-    }
-}
-
-pub async fn call(shell: &Shell, call: &Call) -> Result<()> {
-    let inputs = distinct(&call.input)?;
-    check_outputs(shell, call.receipt.as_deref(), call.csv)?;
-    let sites = call
-        .target
-        .find(&call.target.route.agent(shell)?, false)
-        .await?;
-    if sites.reached().len() > 1 {
-        let hosts = sites
-            .reached()
-            .iter()
-            .filter(|site| site.manifest().tool(&call.tool).is_ok());
-        let flags: String = hosts
-            .map(|site| format!("\n--site {}", site.peer_id()))
-            .collect();
-        if flags.is_empty() {
-            sites.reached()[0].manifest().tool(&call.tool)?;
-        }
-        return Err(Error::usage(format!(
-            "the dataset has several sites, and a tool answers from one. Choose with{flags}"
-        )));
-    }
-    show(
-        shell,
-        &sites.only()?.call(&call.tool, inputs).await?,
-        &sites,
-        call.receipt.as_deref(),
-        call.csv,
-    )
-}
-
-/// An answer costs budget, so a receipt that could not be saved is found out first.
-fn check_outputs(shell: &Shell, receipt: Option<&Path>, csv: bool) -> Result<()> {
-    if csv && shell.json {
-        return Err(Error::usage("pass --csv or --json, not both"));
-    }
-    let Some(path) = receipt else { return Ok(()) };
-    let writable = match path.exists() {
-        true => std::fs::File::options().write(true).open(path),
-        false => tempfile::tempfile_in(folder_of(path)),
-    };
-    writable
-        .map(drop)
-        .context(format_args!("cannot write the receipt {}", path.display()))
-}
-
-fn distinct<T: Clone>(pairs: &[(String, T)]) -> Result<BTreeMap<String, T>> {
-    let map: BTreeMap<_, _> = pairs.iter().cloned().collect();
-    if map.len() < pairs.len() {
-        Err(Error::usage(
-            "--input or --bounds names one key twice; give each once",
-        ))
+    let output = Output::new(shell, run.receipt.as_deref(), run.csv)?;
+    let target = &run.target;
+    let patience = Duration::from_secs(run.timeout);
+    let agent = target.route.agent(shell)?.timeout(patience);
+    let several_named = target.site.len() > 1;
+    let needs_every_site = several_named || (run.all && !run.allow_partial);
+    let sites = target.find(&agent, needs_every_site).await?;
+    if run.dry_run {
+        let rehearsal = sites.reached()[0].rehearse(&query).await?;
+        Ok(output.rehearsal(&rehearsal)?)
+    } else if run.all || several_named {
+        ask_all(&output, run, &sites, &query).await
     } else {
-        Ok(map)
+        let answer = sites.only()?.run_explained(&query).await?;
+        output.answer(&answer, &sites)
     }
+}
+
+pub async fn call(shell: &Shell, call: &Call) -> Result<(), Failure> {
+    let inputs = distinct(&call.input)?;
+    let output = Output::new(shell, call.receipt.as_deref(), call.csv)?;
+    let agent = call.target.route.agent(shell)?;
+    let sites = call.target.find(&agent, false).await?;
+    check_one_site(sites.reached(), &call.tool)?;
+    let answer = sites.only()?.call(&call.tool, inputs).await?;
+    output.answer(&answer, &sites)
+}
+
+fn check_one_site(sites: &[Site], tool: &str) -> Result<()> {
+    if sites.len() < 2 {
+        return Ok(());
+    }
+    let flags: String = sites
+        .iter()
+        .filter(|site| site.manifest().tool(tool).is_ok())
+        .map(|site| format!("\n--site {}", site.peer_id()))
+        .collect();
+    if flags.is_empty() {
+        sites[0].manifest().tool(tool)?;
+    }
+    Err(Error::usage(format!(
+        "the dataset has several sites, and a tool answers from one. Choose with{flags}"
+    )))
 }
 
 fn query(run: &Run) -> Result<Query> {
@@ -110,142 +77,189 @@ fn query(run: &Run) -> Result<Query> {
         None => Logic::javascript(run.eval.clone().unwrap_or_default()),
     };
     let mut query = Query::new(logic).encoding(run.encoding);
-    let names = |names: &Vec<String>| {
-        names
-            .iter()
-            .map(|name| name.trim().to_owned())
-            .filter(|name| !name.is_empty())
-            .collect()
-    };
-    (query.columns, query.epsilon) = (run.columns.as_ref().map(names), run.epsilon);
-    (query.inputs, query.bounds) = (distinct(&run.input)?, distinct(&run.bounds)?);
-    let query = run
-        .request_id
-        .iter()
-        .fold(query, |query, name| query.request_id(name));
-    query.check().map(|()| query)
-}
-
-fn show(
-    shell: &Shell,
-    answer: &VerifiedAnswer,
-    sites: &Sites,
-    receipt: Option<&Path>,
-    csv: bool,
-) -> Result<()> {
-    save(receipt, answer.receipt())?;
-    shell.print(&report::answer_among(answer, sites), || {
-        text(csv, answer.result(), answer.receipt().intervals())
-    })?;
-    answer
-        .console()
-        .iter()
-        .for_each(|line| tell(&format!("console: {line}")));
-    if !shell.json {
-        answer
-            .receipt()
-            .notes()
-            .iter()
-            .for_each(|note| tell(&format!("note: {note}")));
-        tell(&provenance(answer));
+    if let Some(names) = &run.columns {
+        let names = names.iter().map(|name| name.trim().to_owned());
+        query.columns = Some(names.filter(|name| !name.is_empty()).collect());
     }
-    Ok(())
+    query.epsilon = run.epsilon;
+    query.inputs = distinct(&run.input)?;
+    query.bounds = distinct(&run.bounds)?;
+    if let Some(name) = &run.request_id {
+        query = query.request_id(name);
+    }
+    query.check()?;
+    Ok(query)
 }
 
-async fn ask_all(shell: &Shell, run: &Run, sites: &Sites, query: &Query) -> Result<(), Failure> {
+fn distinct<T: Clone>(pairs: &[(String, T)]) -> Result<BTreeMap<String, T>> {
+    let map: BTreeMap<_, _> = pairs.iter().cloned().collect();
+    if map.len() < pairs.len() {
+        return Err(Error::usage(
+            "--input or --bounds names one key twice; give each once",
+        ));
+    }
+    Ok(map)
+}
+
+async fn ask_all(
+    output: &Output<'_>,
+    run: &Run,
+    sites: &Sites,
+    query: &Query,
+) -> Result<(), Failure> {
     if sites.first_sight {
-        let (name, count) = (
-            &run.target.dataset,
-            sites.reached().len() + sites.missing().len(),
-        );
+        let name = &run.target.dataset;
+        let count = sites.reached().len() + sites.missing().len();
         tell(&format!(
-            "note: this is the first look-up of `{name}`. The {count} site(s) that announce it now are trusted from here on; check that number"
+            "note: this is the first look-up of `{name}`. The {count} site(s) that announce it \
+             now are trusted from here on; check that number"
         ));
     }
     let pooled = sites.ask(query, run.allow_partial).await?;
     let answers: Vec<_> = pooled.answers().iter().map(report::answer).collect();
-    let failure = |error| Failure {
-        error,
-        parts: Some((
-            "sites",
-            report::with_holes(answers.clone(), pooled.missing()),
-        )),
-    };
-    let receipt = sites
-        .merge_explained(&pooled, query)
-        .await
-        .map_err(failure)?;
-    save(run.receipt.as_deref(), &receipt)?;
-    shell.print(&report::pooled(&receipt, answers), || {
-        match receipt.result() {
-            _ if !run.csv => pooled_text(&receipt),
-            Some(result) => render::csv(result, receipt.intervals()),
-            None => render::csv(&site_by_site(&receipt), None),
+    let receipt = match sites.merge_explained(&pooled, query).await {
+        Ok(receipt) => receipt,
+        Err(error) => {
+            let found = json!({ "sites": report::with_holes(answers, pooled.missing()) });
+            return Err(Failure::new(error, found));
         }
-    })?;
-    pooled.missing().iter().for_each(|hole| {
-        tell(&format!(
-            "warning: {} is missing: {}",
-            hole.peer, hole.error
-        ))
-    });
-    if !shell.json {
-        receipt
-            .notes()
-            .iter()
-            .for_each(|note| tell(&format!("note: {note}")));
-        pooled
-            .answers()
-            .iter()
-            .for_each(|answer| tell(&provenance(answer)));
+    };
+    let text = match receipt.result() {
+        Some(result) => output.text(result, receipt.intervals()),
+        None if output.csv => spreadsheet::csv(&site_by_site(&receipt), None),
+        None => pooled_text(&receipt),
+    };
+    let delivered = output.deliver(&receipt, report::pooled(&receipt, answers), text);
+    for Hole { peer, error } in pooled.missing() {
+        tell(&format!("warning: {peer} is missing: {error}"));
     }
-    Ok(())
+    if !output.shell.json {
+        tell_each("note", receipt.notes());
+        for answer in pooled.answers() {
+            tell(&provenance(answer));
+        }
+    }
+    delivered
 }
 
-async fn rehearse(shell: &Shell, run: &Run, site: &Site, query: &Query) -> Result<()> {
-    let rehearsal = site.rehearse(query).await?;
-    let price = match rehearsal.privacy_cost() {
-        Some(PrivacyCost { epsilon, delta }) => format!(
-            "epsilon {epsilon} and delta {delta}. The intervals show the error to expect: the same on any table for counts and sums, and on 1,000 rows for the rest"
-        ),
-        None if rehearsal.columns().is_empty() => "nothing, as it reads no column".into(),
-        None => format!("one query on each of: {}", rehearsal.columns().join(", ")),
-    };
-    shell.print(&report::rehearsal(&rehearsal), || {
-        text(run.csv, rehearsal.result(), rehearsal.intervals())
-    })?;
-    if !shell.json {
-        rehearsal
-            .console()
-            .iter()
-            .for_each(|line| tell(&format!("console: {line}")));
-        rehearsal
-            .notes()
-            .iter()
-            .for_each(|note| tell(&format!("note: {note}")));
+impl<'a> Output<'a> {
+    /// An answer costs budget, so a receipt that could not be saved is found out first.
+    fn new(shell: &'a Shell, receipt: Option<&'a Path>, csv: bool) -> Result<Self> {
+        if csv && shell.json {
+            return Err(Error::usage("pass --csv or --json, not both"));
+        }
+        if let Some(path) = receipt {
+            let writable = if path.exists() {
+                File::options().write(true).open(path)
+            } else {
+                tempfile::tempfile_in(folder_of(path))
+            };
+            writable.context(format_args!("cannot write the receipt {}", path.display()))?;
+        }
+        Ok(Self {
+            shell,
+            receipt,
+            csv,
+        })
+    }
+
+    fn answer(&self, answer: &VerifiedAnswer, sites: &Sites) -> Result<(), Failure> {
+        let receipt = answer.receipt();
+        let text = self.text(answer.result(), receipt.intervals());
+        let delivered = self.deliver(receipt, report::answer_among(answer, sites), text);
+        tell_each("console", answer.console());
+        if !self.shell.json {
+            tell_each("note", receipt.notes());
+            tell(&provenance(answer));
+        }
+        delivered
+    }
+
+    fn rehearsal(&self, rehearsal: &Rehearsal) -> Result<()> {
+        let text = self.text(rehearsal.result(), rehearsal.intervals());
+        self.shell.print(&report::rehearsal(rehearsal), || text)?;
+        if self.shell.json {
+            return Ok(());
+        }
+        let price = match rehearsal.privacy_cost() {
+            Some(PrivacyCost { epsilon, delta }) => format!(
+                "epsilon {epsilon} and delta {delta}. The intervals show the error to expect: the \
+                 same on any table for counts and sums, and on 1,000 rows for the rest"
+            ),
+            None if rehearsal.columns().is_empty() => "nothing, as it reads no column".into(),
+            None => format!("one query on each of: {}", rehearsal.columns().join(", ")),
+        };
+        tell_each("console", rehearsal.console());
+        tell_each("note", rehearsal.notes());
         tell(&format!(
             "This was a dry run on made-up rows. A real run costs {price}."
         ));
+        Ok(())
     }
-    Ok(())
+
+    /// Saves the receipt and shows the answer. It was paid for, so it is shown even if the
+    /// receipt cannot be saved.
+    fn deliver(&self, receipt: &impl Serialize, json: Value, text: String) -> Result<(), Failure> {
+        let Err(error) = self.save(receipt) else {
+            return Ok(self.shell.print(&json, || text)?);
+        };
+        if !self.shell.json {
+            self.shell.print(&json, || text)?;
+        }
+        Err(Failure::new(error, json))
+    }
+
+    fn save(&self, receipt: &impl Serialize) -> Result<()> {
+        let Some(path) = self.receipt else {
+            return Ok(());
+        };
+        let text = serde_json::to_string_pretty(receipt).context("cannot write the receipt")?;
+        let Err(cause) = fs::write(path, text + "\n") else {
+            return Ok(());
+        };
+        let instead = match self.keep_in_home(receipt) {
+            Ok(kept) => format!("Its receipt is in {kept} instead"),
+            Err(_) => "The home could not take its receipt either".into(),
+        };
+        Err(Error::local(format!(
+            "cannot write the receipt {}: {cause}. The answer stands. {instead}",
+            path.display()
+        )))
+    }
+
+    /// Gives the name of the file.
+    fn keep_in_home(&self, receipt: &impl Serialize) -> Result<String> {
+        let receipts = Receipts::open(&self.shell.home()?)?;
+        let id = receipts.keep(receipt)?;
+        Ok(receipts.path(&id).display().to_string())
+    }
+
+    fn text(&self, result: &Value, intervals: Option<&Value>) -> String {
+        if self.csv {
+            spreadsheet::csv(result, intervals)
+        } else {
+            render::result(result, intervals)
+        }
+    }
 }
 
-fn text(csv: bool, result: &Value, intervals: Option<&Value>) -> String {
-    (if csv { render::csv } else { render::result })(result, intervals)
+fn tell_each(kind: &str, lines: &[String]) {
+    for line in lines {
+        tell(&format!("{kind}: {line}"));
+    }
 }
 
+/// The pooled result, or where answers cannot be pooled, that of each site.
 pub fn pooled_text(receipt: &PooledReceipt) -> String {
-    let own = |site: &Receipt| {
-        format!(
-            "{}\n{}\n",
-            site.signer(),
-            render::result(site.result(), site.intervals())
-        )
-    };
-    match receipt.result() {
-        Some(result) => render::result(result, receipt.intervals()),
-        None => receipt.sites().iter().map(own).collect(),
+    if let Some(result) = receipt.result() {
+        return render::result(result, receipt.intervals());
     }
+    let mut text = String::new();
+    for site in receipt.sites() {
+        let result = render::result(site.result(), site.intervals());
+        text += &format!("{}\n{result}\n", site.signer());
+    }
+    text
 }
 
 fn site_by_site(receipt: &PooledReceipt) -> Value {
@@ -258,9 +272,13 @@ fn site_by_site(receipt: &PooledReceipt) -> Value {
 
 /// Who answered, and what the agent has left of what it used.
 pub fn provenance(answer: &VerifiedAnswer) -> String {
-    let (journal, budget) = (answer.receipt().journal(), answer.budget());
-    let left = |name: &String| Some(format!("{name} {}", budget.columns.get(name)?));
-    let columns: Vec<_> = journal.columns.iter().filter_map(left).collect();
+    let journal = answer.receipt().journal();
+    let budget = answer.budget();
+    let columns: Vec<_> = journal
+        .columns
+        .iter()
+        .filter_map(|name| Some(format!("{name} {}", budget.columns.get(name)?)))
+        .collect();
     let account = match (&journal.privacy, budget.epsilon) {
         (Some(spent), Some(left)) if spent.repeated => {
             format!(" It is the stored answer, so it was free; epsilon {left} is left.")
@@ -272,12 +290,4 @@ pub fn provenance(answer: &VerifiedAnswer) -> String {
         _ => format!(" Queries left: {}.", columns.join(", ")),
     };
     format!("Verified answer from {}.{account}", journal.node)
-}
-
-fn save(path: Option<&Path>, receipt: &impl Serialize) -> Result<()> {
-    let Some(path) = path else { return Ok(()) };
-    let written = serde_json::to_string_pretty(receipt)
-        .map_err(Into::into)
-        .and_then(|text| std::fs::write(path, text + "\n"));
-    written.context(format_args!("cannot write the receipt {}", path.display()))
 }

@@ -1,9 +1,10 @@
-//! `liop verify`.
+//! `liop verify`: checks a saved receipt offline, and says who vouches for what.
 
 use std::collections::BTreeSet;
 
 use super::args::Verify;
-use super::{Shell, read_logic, render, run};
+use super::shell::{Shell, read_logic};
+use super::{render, run};
 use crate::agent::report;
 use crate::base::error::{Error, Result};
 use crate::base::util::{clipped, printable, time_text};
@@ -47,7 +48,7 @@ pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
 
 fn vouched(receipt: &Receipt) -> String {
     let journal = receipt.journal();
-    let lines = [
+    let mut lines = vec![
         format!("signed by {} with Ed25519 and ML-DSA-65", journal.node),
         format!("  dataset  {}", journal.dataset),
         format!("  agent    {}", journal.agent),
@@ -56,25 +57,18 @@ fn vouched(receipt: &Receipt) -> String {
         format!("  ML-DSA   {}", receipt.lattice_fingerprint()),
         format!("  time     {}", time_text(journal.ts)),
     ];
-    let privacy = journal.privacy.as_ref().map(|spent| {
-        format!(
+    if let Some(client) = &journal.client {
+        let issuer = &client.issuer;
+        lines.push(format!("  client   {} of {issuer}", client.client_id));
+    }
+    if let Some(tool) = &journal.tool {
+        lines.push(format!("  tool     {tool}"));
+    }
+    if let Some(spent) = &journal.privacy {
+        lines.push(format!(
             "  privacy  epsilon {}, delta {}, {}",
             spent.epsilon, spent.delta, spent.mechanism
-        )
-    });
-    let client = journal
-        .client
-        .as_ref()
-        .map(|client| format!("  client   {} of {}", client.client_id, client.issuer));
-    let tool = journal
-        .tool
-        .as_ref()
-        .map(|tool| format!("  tool     {tool}"));
-    lines
-        .iter()
-        .chain(&client)
-        .chain(&tool)
-        .chain(&privacy)
-        .map(|line| printable(line) + "\n")
-        .collect()
+        ));
+    }
+    lines.iter().map(|line| printable(line) + "\n").collect()
 }

@@ -1,4 +1,4 @@
-//! Streamable HTTP, behind a bearer token.
+//! Serves the bridge over Streamable HTTP, behind a bearer token.
 
 use std::collections::HashMap;
 use std::io;
@@ -18,10 +18,11 @@ use rmcp::transport::streamable_http_server::{
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::Bridge;
+use super::bridge::Bridge;
 use crate::base::error::{Context, Result};
 use crate::base::tls::Tls;
 use crate::base::util::is_same_secret;
@@ -47,16 +48,18 @@ pub struct Http {
     pub url: String,
     listener: TcpListener,
     tls: Tls,
-    door: Arc<Door>,
+    gate: Arc<Gate>,
 }
 
-struct Door {
+/// What each request passes: the check of its token, and the count of sessions.
+struct Gate {
     service: StreamableHttpService<Bridge, LocalSessionManager>,
     sessions: Arc<LocalSessionManager>,
     owners: Mutex<HashMap<SessionId, IpAddr>>,
     token: String,
 }
 
+/// Shakes hands with several clients at once, so that a slow one holds up no other.
 struct TlsListener {
     tcp: TcpListener,
     acceptor: TlsAcceptor,
@@ -77,11 +80,6 @@ impl Http {
             .await
             .context(format_args!("cannot listen on {address}"))?;
         let address = listener.local_addr().context("cannot tell the port")?;
-        if tls.server.is_none() && !address.ip().is_loopback() {
-            tracing::warn!(
-                "the token will cross the network in the clear; pass --https-cert and --https-key"
-            );
-        }
         let own_origins = LOOPBACK
             .iter()
             .flat_map(|host| ["http", "https"].map(|scheme| format!("{scheme}://{host}:*")));
@@ -100,32 +98,29 @@ impl Http {
         let sessions = Arc::new(sessions);
         let service =
             StreamableHttpService::new(move || Ok(bridge.clone()), Arc::clone(&sessions), config);
-        let door = Arc::new(Door {
+        let gate = Arc::new(Gate {
             service,
             sessions,
             owners: Mutex::default(),
             token,
         });
-        let url = format!(
-            "{}://{address}/mcp",
-            if tls.server.is_some() {
-                "https"
-            } else {
-                "http"
-            }
-        );
+        let scheme = match tls.server {
+            Some(_) => "https",
+            None => "http",
+        };
+        let url = format!("{scheme}://{address}/mcp");
         Ok(Self {
             url,
             listener,
             tls,
-            door,
+            gate,
         })
     }
 
     pub async fn serve(self) -> Result<()> {
         let router = axum::Router::new()
             .route("/mcp", axum::routing::any(enter))
-            .with_state(self.door);
+            .with_state(self.gate);
         let service = router.into_make_service_with_connect_info::<SocketAddr>();
         let served = match self.tls.server {
             Some(config) => {
@@ -153,7 +148,7 @@ impl Http {
 }
 
 async fn enter(
-    State(door): State<Arc<Door>>,
+    State(gate): State<Arc<Gate>>,
     ConnectInfo(client): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> Response {
@@ -164,8 +159,9 @@ async fn enter(
     let token = credentials
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim());
-    if !token.is_some_and(|token| is_same_secret(token, &door.token)) {
-        let told = "send `Authorization: Bearer TOKEN`, with ZERO_TRUST_TOKEN or the token that liop mcp printed";
+    if !token.is_some_and(|token| is_same_secret(token, &gate.token)) {
+        let told = "send `Authorization: Bearer TOKEN`, with ZERO_TRUST_TOKEN or the token that \
+                    liop mcp printed";
         return (
             StatusCode::UNAUTHORIZED,
             [(header::WWW_AUTHENTICATE, "Bearer")],
@@ -173,15 +169,16 @@ async fn enter(
         )
             .into_response();
     }
-    let response = door.service.handle(request).await;
+    let response = gate.service.handle(request).await;
     match response
         .headers()
         .get("mcp-session-id")
         .and_then(|id| id.to_str().ok())
     {
-        Some(id) if !door.count(id.into(), client.ip()).await => {
+        Some(id) if !gate.count(id.into(), client.ip()).await => {
             let told = format!(
-                "an address has at most {MAX_SESSIONS_PER_IP} sessions; close one, or let one expire"
+                "an address has at most {MAX_SESSIONS_PER_IP} sessions; close one, or let one \
+                 expire"
             );
             (StatusCode::TOO_MANY_REQUESTS, told).into_response()
         }
@@ -189,7 +186,7 @@ async fn enter(
     }
 }
 
-impl Door {
+impl Gate {
     /// Counts a session against its address. One too many is closed.
     async fn count(&self, id: SessionId, client: IpAddr) -> bool {
         let mut owners = self.owners.lock().await;
@@ -211,10 +208,14 @@ impl Listener for TlsListener {
 
     async fn accept(&mut self) -> (Self::Io, SocketAddr) {
         loop {
+            let has_room = self.handshakes.len() < MAX_HANDSHAKES;
             tokio::select! {
-                (stream, client) = Listener::accept(&mut self.tcp), if self.handshakes.len() < MAX_HANDSHAKES => {
-                    let handshake = tokio::time::timeout(HANDSHAKE_TIME, self.acceptor.accept(stream));
-                    self.handshakes.spawn(async move { Some((handshake.await.ok()?.ok()?, client)) });
+                (stream, client) = Listener::accept(&mut self.tcp), if has_room => {
+                    let handshake = timeout(HANDSHAKE_TIME, self.acceptor.accept(stream));
+                    self.handshakes.spawn(async move {
+                        let stream = handshake.await.ok()?.ok()?;
+                        Some((stream, client))
+                    });
                 }
                 Some(done) = self.handshakes.join_next() => {
                     if let Ok(Some(connection)) = done {

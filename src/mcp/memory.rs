@@ -1,64 +1,34 @@
-//! What the bridge keeps: receipts on disk, and recent replies, so that a request sent again is not charged again.
+//! The bridge's recent replies, kept so that a request that is sent again is not charged again.
 
 use std::collections::VecDeque;
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
-use serde::Serialize;
 use serde_json::Value;
 
-use crate::base::error::{Code, Context, Error, Result};
-use crate::base::keys::Home;
-use crate::base::util::{json_text, lock, replace_file, sha256_hex};
-use crate::protocol::receipt::AnyReceipt;
+use crate::base::error::{Code, Context, Result};
+use crate::base::util::lock;
 
-const ID_CHARS: usize = 16;
 const REMEMBER_FOR: Duration = Duration::from_secs(600);
 const MAX_REMEMBERED: usize = 256;
 
 type Reply = Shared<BoxFuture<'static, Result<Value>>>;
 
-#[derive(Clone)]
-pub struct Receipts(Home);
-
 #[derive(Default)]
 pub struct Recent {
-    replies: Mutex<Lately<Reply>>,
-    ids: Mutex<Lately<[u8; 16]>>,
+    replies: Mutex<Expiring<Reply>>,
+    ids: Mutex<Expiring<[u8; 16]>>,
 }
 
-struct Lately<T>(VecDeque<(String, Instant, T)>);
+/// A bounded map whose entries expire, oldest first.
+struct Expiring<T>(VecDeque<Entry<T>>);
 
-impl Receipts {
-    pub fn open(home: &Path) -> Result<Self> {
-        Home::open(&home.join("receipts")).map(Self)
-    }
-
-    /// Saves a receipt, and gives its id.
-    pub fn keep(&self, receipt: &impl Serialize) -> Result<String> {
-        let text = json_text(receipt);
-        let id = sha256_hex(&text)[..ID_CHARS].to_owned();
-        replace_file(&self.0.path(&format!("{id}.json")), text.as_bytes())
-            .context("cannot keep the receipt")?;
-        Ok(id)
-    }
-
-    pub fn load(&self, id: &str) -> Result<AnyReceipt> {
-        let path = self.0.path(&format!("{id}.json"));
-        if id.len() != ID_CHARS
-            || !id.bytes().all(|byte| byte.is_ascii_hexdigit())
-            || !path.exists()
-        {
-            return Err(Error::new(
-                Code::NotFound,
-                "no receipt has that id; pass the `receipt_id` of an earlier result",
-            ));
-        }
-        AnyReceipt::load(&path)
-    }
+struct Entry<T> {
+    key: String,
+    made: Instant,
+    value: T,
 }
 
 impl Recent {
@@ -70,65 +40,75 @@ impl Recent {
         asked: &str,
         work: impl Future<Output = Result<Value>> + Send + 'static,
     ) -> Result<Value> {
-        let start = || {
-            // It is a task of its own, so that it goes on when its client gives up.
-            let task = tokio::spawn(work);
-            let reply = async { task.await.context("the query broke off")? }
-                .boxed()
-                .shared();
-            tokio::spawn(reply.clone());
-            reply
-        };
-        let (reply, repeated) = {
+        let mut repeated = true;
+        let reply = {
             let mut replies = lock(&self.replies);
-            replies
-                .0
-                .retain(|(.., reply)| reply.peek().is_none_or(was_charged));
-            replies.get_or_make(key, start)
+            replies.retain(|entry| entry.value.peek().is_none_or(was_charged));
+            replies.get_or_make(key, || {
+                repeated = false;
+                detached(work)
+            })
         };
         let outcome = reply.await;
-        // A node's passing fault, or a fit that it has forgotten, would be told again under the same id.
-        if outcome
-            .as_ref()
-            .is_err_and(|error| matches!(error.code(), Code::Unavailable | Code::InvalidLogic))
+        // A node's passing fault, or a fit that it has forgotten, would be told again under the
+        // same id.
+        if let Err(error) = &outcome
+            && matches!(error.code(), Code::Unavailable | Code::InvalidLogic)
         {
-            lock(&self.ids).0.retain(|(known, ..)| known != asked);
+            lock(&self.ids).retain(|entry| entry.key != asked);
         }
         let mut result = outcome?;
         if repeated {
-            result["repeated"] =
-                "This request was answered in the last ten minutes. That answer is given again, free.".into();
+            result["repeated"] = "This request was answered in the last ten minutes. That answer \
+                                  is given again, free."
+                .into();
         }
         Ok(result)
     }
 
-    /// The id under which `key` goes to nodes. One that has answered it, unheard or for a pool that failed, charges no more.
+    /// The id under which `key` goes to nodes. One that has answered it, unheard or for a pool that
+    /// failed, charges no more.
     pub fn request_id(&self, key: String) -> [u8; 16] {
-        lock(&self.ids).get_or_make(key, rand::random).0
+        lock(&self.ids).get_or_make(key, rand::random)
     }
 }
 
-impl<T: Clone> Lately<T> {
-    /// The value under `key`, and whether it was there before.
-    fn get_or_make(&mut self, key: String, make: impl FnOnce() -> T) -> (T, bool) {
-        self.0
-            .retain(|(_, start, _)| start.elapsed() < REMEMBER_FOR);
-        if let Some((.., value)) = self.0.iter().find(|(known, ..)| *known == key) {
-            return (value.clone(), true);
+impl<T: Clone> Expiring<T> {
+    fn get_or_make(&mut self, key: String, make: impl FnOnce() -> T) -> T {
+        self.retain(|entry| entry.made.elapsed() < REMEMBER_FOR);
+        if let Some(entry) = self.0.iter().find(|entry| entry.key == key) {
+            return entry.value.clone();
         }
         if self.0.len() == MAX_REMEMBERED {
             self.0.pop_front();
         }
         let value = make();
-        self.0.push_back((key, Instant::now(), value.clone()));
-        (value, false)
+        self.0.push_back(Entry {
+            key,
+            made: Instant::now(),
+            value: value.clone(),
+        });
+        value
+    }
+
+    fn retain(&mut self, keep: impl FnMut(&Entry<T>) -> bool) {
+        self.0.retain(keep);
     }
 }
 
-impl<T> Default for Lately<T> {
+impl<T> Default for Expiring<T> {
     fn default() -> Self {
         Self(VecDeque::new())
     }
+}
+
+/// Does `work` as a task of its own, so that it goes on when its client gives up.
+fn detached(work: impl Future<Output = Result<Value>> + Send + 'static) -> Reply {
+    let task = tokio::spawn(work);
+    let reply = async { task.await.context("the query broke off")? };
+    let reply = reply.boxed().shared();
+    tokio::spawn(reply.clone());
+    reply
 }
 
 fn was_charged(reply: &Result<Value>) -> bool {
@@ -143,6 +123,7 @@ fn was_charged(reply: &Result<Value>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::error::Error;
 
     #[tokio::test]
     async fn a_request_gets_a_new_id_only_after_a_fault_that_may_pass() {

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use libp2p::PeerId;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Bridge, MAX_SITES, directives};
-use crate::agent::report;
-use crate::agent::{Site, Sites};
-use crate::base::error::{Code, Error, Result};
+use super::bridge::{Bridge, MAX_SITES};
+use super::directives;
+use super::hints::in_own_terms;
+use crate::agent::{Site, Sites, VerifiedAnswer, report};
+use crate::base::error::{Error, Result};
 use crate::base::keys::parse_peer;
 use crate::base::logic::{Logic, Query};
-use crate::base::util::{clipped, json_text, sha256_hex};
+use crate::base::util::{json_text, sha256_hex};
 
 /// A result longer than this would crowd a model's context. Its receipt has it whole.
 const MAX_REPLY_BYTES: usize = 60_000;
-const MAX_MESSAGE_CHARS: usize = 2000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,6 +54,17 @@ struct Verify {
     logic: Option<String>,
 }
 
+/// Which sites of a dataset a query goes to.
+#[derive(Clone, Copy, Serialize)]
+enum Reach {
+    /// Its only one.
+    Only,
+    Site(PeerId),
+    All {
+        allow_partial: bool,
+    },
+}
+
 impl Bridge {
     /// `None` if there is no such tool.
     pub(super) async fn call(
@@ -65,162 +77,129 @@ impl Bridge {
             "describe_dataset" => self.describe(arguments).await,
             "run_logic" => self.run(arguments).await,
             "verify_receipt" => self.verify(arguments),
-            _ => match self.sites().await {
-                Ok(sites) => {
-                    let named = self
-                        .names
-                        .assign(&sites)
-                        .into_iter()
-                        .find(|named| named.name == name)?;
-                    self.call_named(named.site.clone(), named.tool.name.clone(), arguments)
-                        .await
-                }
-                Err(error) => Err(error),
-            },
+            _ => return self.call_published(name, arguments).await,
         })
     }
 
     async fn list(&self) -> Result<Value> {
         let sites = self.sites().await?;
-        let each = |site: &Site| {
-            let manifest = site.manifest();
-            json!({
-                "dataset": manifest.name, "peer": manifest.peer, "mode": manifest.policy.mode, "approximate_rows": manifest.approximate_rows,
-                "columns": manifest.columns.0.len(), "description": directives::remote(&manifest.description),
-            })
-        };
-        Ok(
-            json!({ "datasets": sites.iter().map(each).collect::<Vec<_>>(), "complete": sites.len() < MAX_SITES }),
-        )
+        let datasets: Value = sites.iter().map(listing).collect();
+        Ok(json!({ "datasets": datasets, "complete": sites.len() < MAX_SITES }))
     }
 
     async fn describe(&self, arguments: Map<String, Value>) -> Result<Value> {
-        let sites = self
-            .agent
-            .find_sites(&parse::<Describe>(arguments)?.dataset, &[], false)
-            .await?;
-        let first = &sites.reached()[0];
-        let mut described = directives::description(first);
-        described["budget"] = first.budget().await.map_or_else(
-            |error| json!({ "error": in_own_terms(&error) }),
-            |budget| json!(budget),
-        );
-        if sites.reached().len() > 1 {
-            described["sites"] = sites
-                .reached()
-                .iter()
-                .map(|site| json!(site.peer_id()))
-                .collect();
-            described["note"] =
-                "This describes the first site. Pass all_sites to ask them all, or site to ask one.".into();
+        let Describe { dataset } = parse(arguments)?;
+        let found = self.agent.find_sites(&dataset, &[], false).await?;
+        let sites = found.reached();
+        let mut described = directives::description(&sites[0]);
+        described["budget"] = match sites[0].budget().await {
+            Ok(budget) => json!(budget),
+            Err(error) => json!({ "error": in_own_terms(&error) }),
+        };
+        if sites.len() > 1 {
+            described["sites"] = sites.iter().map(|site| json!(site.peer_id())).collect();
+            described["note"] = "This describes the first site. Pass all_sites to ask them all, \
+                                 or site to ask one."
+                .into();
         }
         Ok(described)
     }
 
     async fn run(&self, arguments: Map<String, Value>) -> Result<Value> {
-        let Run {
-            dataset,
-            logic,
-            inputs,
-            columns,
-            all_sites,
-            allow_partial,
-            site,
-            epsilon,
-            bounds,
-            dry_run,
-        } = parse(arguments)?;
+        let run: Run = parse(arguments)?;
+        let reach = run.reach()?;
+        let dataset = run.dataset;
         let mut query = Query {
-            inputs,
-            columns,
-            epsilon,
-            bounds,
-            ..Query::new(Logic::javascript(logic))
+            inputs: run.inputs,
+            columns: run.columns,
+            epsilon: run.epsilon,
+            bounds: run.bounds,
+            ..Query::new(Logic::javascript(run.logic))
         };
         query.check()?;
-        let site = site.as_deref().map(parse_peer).transpose()?;
-        if all_sites && site.is_some() {
-            return Err(Error::usage(
-                "pass all_sites to ask every site, or site to ask one, but not both",
-            ));
+        if run.dry_run {
+            let sites = self.find(&dataset, reach).await?;
+            let rehearsal = sites.reached()[0].rehearse(&query).await?;
+            return Ok(report::rehearsal(&rehearsal));
         }
         let asked = sha256_hex(json_text(&(&dataset, query.digest())));
-        let key = json_text(&(&asked, all_sites, allow_partial, site));
-        query.id = (!dry_run).then(|| self.recent.request_id(asked.clone()));
+        let key = json_text(&(&asked, reach));
+        query.id = Some(self.recent.request_id(asked.clone()));
         let bridge = self.clone();
-        let work = async move {
+        let work = async move { bridge.ask(&dataset, &query, reach).await };
+        self.recent.once(key, &asked, work).await
+    }
+
+    async fn find(&self, dataset: &str, reach: Reach) -> Result<Sites> {
+        let agent = &self.agent;
+        match reach {
+            Reach::Only => agent.find_sites(dataset, &[], false).await,
             // A model may choose among the trusted sites. Only the user can add to them.
-            let sites = match site {
-                Some(site) => bridge.agent.find_trusted(&dataset, site).await?,
-                None => {
-                    bridge
-                        .agent
-                        .find_sites(&dataset, &[], all_sites && !allow_partial)
-                        .await?
-                }
-            };
-            match (dry_run, all_sites) {
-                (true, _) => Ok(report::rehearsal(
-                    &sites.reached()[0].rehearse(&query).await?,
-                )),
-                (_, true) => bridge.ask_all(&sites, &query, allow_partial).await,
-                _ => {
-                    let answer = sites.only()?.run_explained(&query).await?;
-                    Ok(brief(
-                        report::answer_among(&answer, &sites),
-                        bridge.receipts.keep(answer.receipt())?,
-                    ))
-                }
-            }
-        };
-        if dry_run {
-            work.await
-        } else {
-            self.recent.once(key, &asked, work).await
+            Reach::Site(site) => agent.find_trusted(dataset, site).await,
+            Reach::All { allow_partial } => agent.find_sites(dataset, &[], !allow_partial).await,
         }
     }
 
-    async fn ask_all(&self, sites: &Sites, query: &Query, allow_partial: bool) -> Result<Value> {
+    async fn ask(&self, dataset: &str, query: &Query, reach: Reach) -> Result<Value> {
+        let sites = self.find(dataset, reach).await?;
+        let Reach::All { allow_partial } = reach else {
+            let answer = sites.only()?.run_explained(query).await?;
+            return Ok(self.reply_of_one(&answer, &sites));
+        };
         let pooled = sites.ask(query, allow_partial).await?;
         let receipt = sites.merge_explained(&pooled, query).await?;
-        let each = |answer| {
-            let mut shown = report::answer(answer);
-            shown.as_object_mut().into_iter().for_each(|fields| {
-                fields.retain(|key, _| {
-                    key != "receipt"
-                        && (receipt.result().is_none() || matches!(key.as_str(), "peer" | "budget"))
-                });
+        let mut answers = Vec::new();
+        for answer in pooled.answers() {
+            answers.push(match receipt.result() {
+                Some(_) => json!({ "peer": answer.receipt().signer(), "budget": answer.budget() }),
+                None => without_receipt(report::answer(answer)),
             });
-            shown
-        };
-        let shown = report::pooled(&receipt, pooled.answers().iter().map(each).collect());
-        Ok(brief(shown, self.receipts.keep(&receipt)?))
+        }
+        Ok(self.reply(report::pooled(&receipt, answers), &receipt))
     }
 
-    async fn call_named(
+    /// Calls a steward's tool. `None` if none is listed under `name`.
+    async fn call_published(
         &self,
-        site: Site,
-        tool: String,
+        name: &str,
         arguments: Map<String, Value>,
-    ) -> Result<Value> {
-        let inputs: BTreeMap<_, _> = arguments.into_iter().collect();
-        let (key, bridge) = (
-            sha256_hex(json_text(&(site.peer_id(), site.dataset(), &tool, &inputs))),
-            self.clone(),
-        );
-        let id = self.recent.request_id(key.clone());
-        let work = async move {
-            let sites = bridge
-                .agent
-                .find_trusted(site.dataset(), site.peer_id())
-                .await?;
-            let answer = sites.only()?.call_as(Some(id), &tool, inputs).await?;
-            Ok(brief(
-                report::answer_among(&answer, &sites),
-                bridge.receipts.keep(answer.receipt())?,
-            ))
+    ) -> Option<Result<Value>> {
+        let sites = match self.sites().await {
+            Ok(sites) => sites,
+            Err(error) => return Some(Err(error)),
         };
-        self.recent.once(key.clone(), &key, work).await
+        let listed = self.names.assign(&sites);
+        let named = listed.iter().find(|named| named.name == name)?;
+        let peer = named.site.peer_id();
+        let dataset = named.site.dataset().to_owned();
+        let tool = named.tool.name.clone();
+        let inputs: BTreeMap<_, _> = arguments.into_iter().collect();
+        let key = sha256_hex(json_text(&(peer, &dataset, &tool, &inputs)));
+        let id = self.recent.request_id(key.clone());
+        let bridge = self.clone();
+        let work = async move {
+            let sites = bridge.find(&dataset, Reach::Site(peer)).await?;
+            let answer = sites.only()?.call_as(Some(id), &tool, inputs).await?;
+            Ok(bridge.reply_of_one(&answer, &sites))
+        };
+        Some(self.recent.once(key.clone(), &key, work).await)
+    }
+
+    fn reply_of_one(&self, answer: &VerifiedAnswer, sites: &Sites) -> Value {
+        self.reply(report::answer_among(answer, sites), answer.receipt())
+    }
+
+    /// `shown`, with an id in place of its receipt. It was paid for, so it is given even if the
+    /// receipt cannot be kept.
+    fn reply(&self, shown: Value, receipt: &impl Serialize) -> Value {
+        let mut shown = without_receipt(shown);
+        match self.receipts.keep(receipt) {
+            Ok(id) => brief(shown, id),
+            Err(error) => {
+                shown["receipt_error"] = error.to_string().into();
+                shown
+            }
+        }
     }
 
     fn verify(&self, arguments: Map<String, Value>) -> Result<Value> {
@@ -235,42 +214,46 @@ impl Bridge {
     }
 }
 
-/// A refusal that names the tools' arguments where the command line has flags.
-pub fn in_own_terms(error: &Error) -> Error {
-    let terms = [
-        ("--allow-partial", "allow_partial"),
-        ("--all", "all_sites"),
-        ("--site PEERID", "site"),
-        ("--site", "site"),
-        ("--bounds KEY=LOW:HIGH", "bounds, as { KEY: [LOW, HIGH] }"),
-        ("--bounds", "bounds"),
-        ("--columns", "columns"),
-        ("--epsilon", "epsilon"),
-        ("--dry-run", "dry_run"),
-        ("--input", "inputs:"),
-        ("`liop describe`", "describe_dataset"),
-        ("`liop discover`", "list_datasets"),
-    ];
-    let message = terms
-        .iter()
-        .fold(error.to_string(), |message, (flag, term)| {
-            message.replace(flag, term)
-        });
-    let code = if error.code() == Code::Usage {
-        Code::InvalidLogic
-    } else {
-        error.code()
-    };
-    Error::new(code, clipped(&message, MAX_MESSAGE_CHARS))
+impl Run {
+    fn reach(&self) -> Result<Reach> {
+        match &self.site {
+            Some(_) if self.all_sites => Err(Error::usage(
+                "pass all_sites to ask every site, or site to ask one, but not both",
+            )),
+            Some(site) => Ok(Reach::Site(parse_peer(site)?)),
+            None if self.all_sites => Ok(Reach::All {
+                allow_partial: self.allow_partial,
+            }),
+            None => Ok(Reach::Only),
+        }
+    }
 }
 
-/// `shown` with an id in place of its receipt, and without a result that is too long.
-fn brief(mut shown: Value, receipt_id: String) -> Value {
+fn listing(site: &Site) -> Value {
+    let manifest = site.manifest();
+    json!({
+        "dataset": manifest.name,
+        "peer": manifest.peer,
+        "mode": manifest.policy.mode,
+        "approximate_rows": manifest.approximate_rows,
+        "columns": manifest.columns.0.len(),
+        "description": directives::remote(&manifest.description),
+    })
+}
+
+fn without_receipt(mut shown: Value) -> Value {
+    if let Some(fields) = shown.as_object_mut() {
+        fields.shift_remove("receipt");
+    }
     shown
-        .as_object_mut()
-        .map(|fields| fields.shift_remove("receipt"));
+}
+
+/// `shown` with its receipt's id, and without a result that is too long.
+fn brief(mut shown: Value, receipt_id: String) -> Value {
     if json_text(&shown).len() > MAX_REPLY_BYTES {
-        shown = json!({ "result_too_long": "The result is kept in its receipt, which the user can read with `liop verify`. Ask for fewer groups." });
+        let advice = "The result is kept in its receipt, which the user can read with \
+                      `liop verify`. Ask for fewer groups.";
+        shown = json!({ "result_too_long": advice });
     }
     shown["receipt_id"] = receipt_id.into();
     shown

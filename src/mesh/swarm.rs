@@ -16,7 +16,6 @@ use libp2p::{
     PeerId, StreamProtocol, Swarm, Transport, dcutr, dns, identify, kad, noise, ping, relay, swarm,
     tcp, websocket, yamux,
 };
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::Service;
 use super::codec::Codec;
@@ -78,9 +77,8 @@ pub fn build(
     role: Role,
     service: Option<Arc<dyn Service>>,
 ) -> Result<(Swarm<Behaviour>, Lobby)> {
-    // Each connection and each sandbox takes a descriptor, and the usual soft limit is 1,024.
-    _ = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+    #[cfg(unix)]
+    raise_open_file_limit();
     let (peer, lobby) = (keypair.public().to_peer_id(), Lobby::default());
     let tcp = || {
         let lobby = lobby.clone();
@@ -180,6 +178,16 @@ pub fn build(
     // A request goes out with the name of its protocol, and not a round trip after it.
     let config = config.with_substream_upgrade_protocol_override(Version::V1Lazy);
     Ok((Swarm::new(transport, behaviour, peer, config), lobby))
+}
+
+/// Each connection and each sandbox takes a descriptor, and the usual soft limit is 1,024.
+#[cfg(unix)]
+fn raise_open_file_limit() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
 }
 
 pub fn store(peer: PeerId) -> MemoryStore {

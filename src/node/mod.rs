@@ -12,6 +12,7 @@ pub mod metrics;
 pub mod pipeline;
 pub mod private;
 pub mod refusal;
+mod rehearsal;
 pub mod sandbox;
 mod served;
 pub mod sources;
