@@ -18,7 +18,8 @@ pub struct Error {
     hints: Vec<Hint>,
 }
 
-/// Something that the user could set to get past an error. Each front end says it in its own terms.
+/// Something that the user could set to get past an error. Each front end says it in its own
+/// terms.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Hint {
     pub parameter: Parameter,
@@ -127,7 +128,8 @@ impl Error {
         &self.hints
     }
 
-    /// A peer's or a child's error, under a `code` that it may give, and no longer than `limit` characters.
+    /// A peer's or a child's error, under a `code` that it may give, and no longer than `limit`
+    /// characters.
     pub(crate) fn untrusted(&self, code: Code, limit: usize) -> Self {
         let hints = self.hints.iter().take(4).map(|hint| Hint {
             parameter: hint.parameter,

@@ -150,14 +150,15 @@ impl Query {
         self
     }
 
-    /// Declares an output of logic that is not a plan, on a private dataset. Its value is clamped to `low..=high`.
+    /// Declares an output of logic that is not a plan, on a private dataset. Its value is clamped
+    /// to `low..=high`.
     pub fn bounds(mut self, output: impl Into<String>, low: f64, high: f64) -> Self {
         self.bounds.insert(output.into(), [low, high]);
         self
     }
 
-    /// Names the request. The same query under the same name gets the outcome that it had, and is not charged again,
-    /// while it is among the node's last 65,536 runs.
+    /// Names the request. The same query under the same name gets the outcome that it had, and is
+    /// not charged again, while it is among the node's last 65,536 runs.
     pub fn request_id(mut self, name: &str) -> Self {
         self.id = Sha256::digest(name).first_chunk().copied();
         self
@@ -194,42 +195,33 @@ impl Query {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if !self
-            .bounds
-            .values()
-            .flatten()
-            .chain(&self.epsilon)
-            .all(|x| x.is_finite())
-        {
+        let mut numbers = self.bounds.values().flatten().chain(&self.epsilon);
+        if !numbers.all(|x| x.is_finite()) {
             return Err(Error::invalid("epsilon and bounds must be finite numbers"));
         }
-        let logic = match &self.logic.source {
-            Source::Script(text) => ("bytes of JavaScript", text.len(), MAX_SCRIPT_BYTES),
-            Source::Module(bytes) => ("bytes of WebAssembly", bytes.len(), MAX_MODULE_BYTES),
-        };
-        let names = self.columns.iter().flatten().chain(self.bounds.keys());
-        let sizes = [
-            logic,
-            ("inputs", self.inputs.len(), MAX_INPUTS),
-            ("bytes of inputs", self.inputs_json().len(), MAX_INPUT_BYTES),
-            ("bounds", self.bounds.len(), MAX_BOUNDS),
-            (
-                "bytes of names",
-                names.map(|name| name.len() + 1).sum(),
-                MAX_COLUMN_BYTES,
-            ),
-        ];
-        match sizes.into_iter().find(|(_, size, limit)| size > limit) {
-            Some((what, size, limit)) => Err(Error::new(
-                Code::TooLarge,
-                format!("the query has {size} {what}, and the limit is {limit}; send less"),
-            )),
-            None => Ok(()),
+        match &self.logic.source {
+            Source::Script(text) => within(text.len(), "bytes of JavaScript", MAX_SCRIPT_BYTES)?,
+            Source::Module(bytes) => within(bytes.len(), "bytes of WebAssembly", MAX_MODULE_BYTES)?,
         }
+        within(self.inputs.len(), "inputs", MAX_INPUTS)?;
+        within(self.inputs_json().len(), "bytes of inputs", MAX_INPUT_BYTES)?;
+        within(self.bounds.len(), "bounds", MAX_BOUNDS)?;
+        let names = self.columns.iter().flatten().chain(self.bounds.keys());
+        let name_bytes = names.map(|name| name.len() + 1).sum();
+        within(name_bytes, "bytes of names", MAX_COLUMN_BYTES)
     }
 }
 
-/// Logic for a steward to read. Whatever could hide a part of it, or make code look like a comment, is spelled out.
+fn within(size: usize, what: &str, limit: usize) -> Result<()> {
+    if size <= limit {
+        return Ok(());
+    }
+    let message = format!("the query has {size} {what}, and the limit is {limit}; send less");
+    Err(Error::new(Code::TooLarge, message))
+}
+
+/// Logic for a steward to read. Whatever could hide a part of it, or make code look like a comment,
+/// is spelled out.
 pub(crate) fn shown_lines(bytes: &[u8]) -> Vec<String> {
     match str::from_utf8(bytes) {
         Ok(text) if !bytes.starts_with(b"\0asm") => text
@@ -237,7 +229,8 @@ pub(crate) fn shown_lines(bytes: &[u8]) -> Vec<String> {
             .map(|line| printable(&line.replace('\t', "    ")))
             .collect(),
         _ => vec![format!(
-            "A WebAssembly module of {} bytes. Build its source yourself, and compare the SHA-256.",
+            "A WebAssembly module of {} bytes. Build its source yourself, and compare the \
+             SHA-256.",
             bytes.len()
         )],
     }
@@ -256,11 +249,12 @@ fn code_of(text: &str) -> &str {
             .expect("a fixed pattern")
     });
     let text = trim(text);
-    let inner = text
-        .starts_with('@')
-        .then(|| ENVELOPE.captures(text)?.get(1))
-        .flatten();
-    inner.map_or(text, |code| trim(code.as_str()))
+    if text.starts_with('@')
+        && let Some(code) = ENVELOPE.captures(text).and_then(|found| found.get(1))
+    {
+        return trim(code.as_str());
+    }
+    text
 }
 
 /// Trims what JavaScript's `trim` does, so that image ids agree with other implementations.

@@ -32,7 +32,10 @@ pub struct Tls {
     client: Option<Arc<ClientConfig>>,
 }
 
-type Credentials = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+struct Credentials {
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+}
 
 impl TlsFiles {
     pub fn under(self, folder: &Path) -> Self {
@@ -75,7 +78,8 @@ impl TlsFiles {
         })
     }
 
-    /// Like [`load`](Self::load), but in development a failure is a warning and `None`: go on bare, on loopback.
+    /// Like [`load`](Self::load), but in development a failure is a warning and `None`: go on bare,
+    /// on loopback.
     pub fn load_unless(&self, development: bool) -> Result<Option<Tls>> {
         match self.load() {
             Err(error) if development => {
@@ -90,15 +94,16 @@ impl TlsFiles {
         match (&self.cert, &self.key) {
             (None, None) => Ok(None),
             (Some(cert), Some(key)) => {
-                let loaded = PrivateKeyDer::from_pem_file(key)
-                    .context(format_args!("cannot load the TLS key {}", key.display()));
-                Ok(Some((certificates(cert)?, loaded?)))
+                let chain = certificates(cert)?;
+                let key = PrivateKeyDer::from_pem_file(key)
+                    .context(format_args!("cannot load the TLS key {}", key.display()))?;
+                Ok(Some(Credentials { chain, key }))
             }
             _ => Err(Error::local("TLS needs both a certificate and its key")),
         }
     }
 
-    fn server(&self, (chain, key): Credentials) -> Result<Arc<ServerConfig>> {
+    fn server(&self, Credentials { chain, key }: Credentials) -> Result<Arc<ServerConfig>> {
         let verifier = match &self.client_ca {
             Some(path) => {
                 WebPkiClientVerifier::builder_with_provider(roots(path)?.into(), provider())
@@ -129,7 +134,7 @@ impl TlsFiles {
             .context("cannot set up TLS")?
             .with_root_certificates(trusted);
         Ok(Arc::new(match self.credentials()? {
-            Some((chain, key)) => builder
+            Some(Credentials { chain, key }) => builder
                 .with_client_auth_cert(chain, key)
                 .context("the TLS certificate and key cannot be used together")?,
             None => builder.with_no_client_auth(),
@@ -147,7 +152,8 @@ impl Tls {
 
 #[expect(
     deprecated,
-    reason = "it has no post-quantum exchange, but libp2p builds it anyway, and sessions have their own"
+    reason = "it has no post-quantum exchange, but libp2p builds it anyway, and sessions have \
+              their own"
 )]
 fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
@@ -167,12 +173,12 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 
 fn roots(path: &Path) -> Result<RootCertStore> {
     let mut store = RootCertStore::empty();
-    let added = certificates(path)?
-        .into_iter()
-        .try_for_each(|root| store.add(root));
-    added
-        .map(|()| store)
-        .context(format_args!("cannot load the TLS roots {}", path.display()))
+    for root in certificates(path)? {
+        store
+            .add(root)
+            .context(format_args!("cannot load the TLS roots {}", path.display()))?;
+    }
+    Ok(store)
 }
 
 /// A machine without any trusts nobody.

@@ -105,7 +105,12 @@ pub fn clipped(text: &str, limit: usize) -> String {
 
 /// Reads a whole file, unless it is longer than `limit` bytes.
 pub fn read_limited(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    read_up_to(File::open(path)?, limit)
+    let file = File::open(path)?;
+    // A pipe has no length, and a file may grow, so the limit is kept while reading too.
+    if file.metadata()?.len() > limit as u64 {
+        return Err(over_limit(limit));
+    }
+    read_up_to(file, limit)
 }
 
 /// Reads `source` to its end, unless it is longer than `limit` bytes.
@@ -113,10 +118,14 @@ pub fn read_up_to(source: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {
-        let message = format!("it is over the limit of {limit} bytes");
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        return Err(over_limit(limit));
     }
     Ok(bytes)
+}
+
+fn over_limit(limit: usize) -> io::Error {
+    let message = format!("it is over the limit of {limit} bytes");
+    io::Error::new(io::ErrorKind::FileTooLarge, message)
 }
 
 /// Replaces a file, whole or not at all, with mode 0600.
@@ -203,7 +212,8 @@ pub mod base64_bytes {
     }
 }
 
-/// The outcomes of `tasks`, in order. Once one has succeeded, those that lag far behind are dropped, and have none.
+/// The outcomes of `tasks`, in order. Once one has succeeded, those that lag far behind are
+/// dropped, and have none.
 pub async fn without_stragglers<T, E>(
     tasks: impl IntoIterator<Item = impl Future<Output = Result<T, E>>>,
     least_patience: Duration,
@@ -213,10 +223,8 @@ pub async fn without_stragglers<T, E>(
         .enumerate()
         .map(|(at, task)| task.map(move |outcome| (at, outcome)))
         .collect();
-    let (mut outcomes, start) = (
-        Vec::from_iter((0..running.len()).map(|_| None)),
-        Instant::now(),
-    );
+    let mut outcomes: Vec<_> = (0..running.len()).map(|_| None).collect();
+    let start = Instant::now();
     let mut patience = Duration::MAX;
     while let Ok(Some((at, outcome))) = tokio::time::timeout(patience, running.next()).await {
         if outcome.is_ok() {

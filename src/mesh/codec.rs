@@ -1,4 +1,5 @@
-//! Frames on a stream: a request is a session id, a length and a body; a response is a length and a body.
+//! Frames on a stream: a request is a session id, a length and a body; a response is a length and
+//! a body.
 
 use std::io;
 use std::sync::Arc;
@@ -6,48 +7,35 @@ use std::time::Duration;
 
 use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use libp2p::{StreamProtocol, request_response};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 
-use super::Service;
+use super::service::{Frame, Service};
 
 const MAX_REQUEST_BYTES: u64 = 11 << 20;
-/// Only an allowed agent knows a session id, so a stranger's request never takes more memory than this.
+/// Only an allowed agent knows a session id, so a stranger's request never takes more memory than
+/// this.
 const MAX_OPEN_REQUEST_BYTES: u64 = 4096;
 const MAX_RESPONSE_BYTES: u64 = 16 << 20;
-/// The large requests that a node holds at once, from strangers and from named agents. Others wait their turn.
-const ROOM_BYTES: [usize; 2] = [64 << 20, 256 << 20];
+/// The large requests that a node holds at once, from strangers and from named agents. Others wait
+/// their turn.
+const STRANGERS_ROOM_BYTES: usize = 64 << 20;
+const NAMED_ROOM_BYTES: usize = 256 << 20;
 const UPLOAD_TIME: Duration = Duration::from_secs(120);
-
-#[derive(Debug)]
-pub struct Frame {
-    pub session: [u8; 16],
-    /// `None` if it was too large for a request without a session, and was discarded.
-    pub body: Option<Vec<u8>>,
-    _room: Option<OwnedSemaphorePermit>,
-}
 
 #[derive(Clone)]
 pub struct Codec {
     service: Option<Arc<dyn Service>>,
-    room: [Arc<Semaphore>; 2],
+    strangers_room: Arc<Semaphore>,
+    named_room: Arc<Semaphore>,
     response_limit: u64,
-}
-
-impl Frame {
-    pub fn new(session: [u8; 16], body: Vec<u8>) -> Self {
-        Self {
-            session,
-            body: Some(body),
-            _room: None,
-        }
-    }
 }
 
 impl Codec {
     pub fn new(service: Option<Arc<dyn Service>>) -> Self {
         Self {
             service,
-            room: ROOM_BYTES.map(|bytes| Semaphore::new(bytes).into()),
+            strangers_room: Semaphore::new(STRANGERS_ROOM_BYTES).into(),
+            named_room: Semaphore::new(NAMED_ROOM_BYTES).into(),
             response_limit: MAX_RESPONSE_BYTES,
         }
     }
@@ -58,6 +46,36 @@ impl Codec {
             response_limit,
             ..Self::new(None)
         }
+    }
+
+    async fn read_frame(&self, io: &mut (impl AsyncRead + Unpin)) -> io::Result<Frame> {
+        let mut frame = Frame {
+            session: [0; 16],
+            body: None,
+            _room: None,
+        };
+        io.read_exact(&mut frame.session).await?;
+        let length = read_length(io, MAX_REQUEST_BYTES).await?;
+        if length > MAX_OPEN_REQUEST_BYTES {
+            let Some(room) = self.room_for(&frame.session) else {
+                futures::io::copy(io.take(length), &mut futures::io::sink()).await?;
+                return Ok(frame);
+            };
+            frame._room = room.acquire_many_owned(length as u32).await.ok();
+        }
+        frame.body = Some(read_body(io, length).await?);
+        Ok(frame)
+    }
+
+    /// Where a large request of `session` waits for memory, if there is such a session.
+    fn room_for(&self, session: &[u8; 16]) -> Option<Arc<Semaphore>> {
+        let named = self.service.as_ref()?.knows(session)?;
+        let room = if named {
+            &self.named_room
+        } else {
+            &self.strangers_room
+        };
+        Some(Arc::clone(room))
     }
 }
 
@@ -71,34 +89,7 @@ impl request_response::Codec for Codec {
         _: &StreamProtocol,
         io: &mut T,
     ) -> io::Result<Frame> {
-        let read = async {
-            let mut session = [0; 16];
-            io.read_exact(&mut session).await?;
-            let length = read_length(io, MAX_REQUEST_BYTES).await?;
-            if length <= MAX_OPEN_REQUEST_BYTES {
-                return Ok(Frame::new(session, read_body(io, length).await?));
-            }
-            let Some(named) = self
-                .service
-                .as_ref()
-                .and_then(|service| service.knows(&session))
-            else {
-                futures::io::copy(io.take(length), &mut futures::io::sink()).await?;
-                return Ok(Frame {
-                    session,
-                    body: None,
-                    _room: None,
-                });
-            };
-            let room = Arc::clone(&self.room[usize::from(named)]);
-            let _room = room.acquire_many_owned(length as u32).await.ok();
-            Ok(Frame {
-                session,
-                body: Some(read_body(io, length).await?),
-                _room,
-            })
-        };
-        tokio::time::timeout(UPLOAD_TIME, read).await?
+        tokio::time::timeout(UPLOAD_TIME, self.read_frame(io)).await?
     }
 
     async fn read_response<T: AsyncRead + Unpin + Send>(
@@ -132,12 +123,12 @@ impl request_response::Codec for Codec {
 async fn read_length(io: &mut (impl AsyncRead + Unpin), limit: u64) -> io::Result<u64> {
     let mut length = [0; 4];
     io.read_exact(&mut length).await?;
-    match u32::from_be_bytes(length).into() {
-        length if length <= limit => Ok(length),
-        _ => Err(io::Error::other(format!(
-            "a message is over the limit of {limit} bytes"
-        ))),
+    let length = u64::from(u32::from_be_bytes(length));
+    if length > limit {
+        let message = format!("a message is over the limit of {limit} bytes");
+        return Err(io::Error::other(message));
     }
+    Ok(length)
 }
 
 /// Memory grows with the bytes that arrive, not with the length that was claimed.

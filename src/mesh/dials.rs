@@ -1,16 +1,19 @@
 //! The dials that someone waits for. Those through a relay take turns.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::net::Ipv4Addr;
 
+use futures::channel::oneshot::Canceled;
 use libp2p::multiaddr::Protocol;
+use libp2p::relay::outbound::hop::ConnectError;
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::swarm::{ConnectionId, DialError};
 use libp2p::{Multiaddr, PeerId, Swarm};
 
 use super::address::{is_loopback, is_relayed, peer_of, relay_of};
+use super::command::{Answer, Contact, Failure};
 use super::swarm::Behaviour;
-use super::{Answer, Contact};
 
 /// libp2p drops any circuit that is asked of a relay while ten are being set up.
 const CIRCUITS_AT_ONCE: usize = 8;
@@ -65,7 +68,7 @@ impl Dials {
         &mut self,
         swarm: &mut Swarm<Behaviour>,
         id: ConnectionId,
-        outcome: Result<Contact, String>,
+        outcome: Result<Contact, Failure>,
     ) {
         if let Some(dial) = self.begun.remove(&id) {
             if outcome.is_err() && !dial.has_relay_at_hand(swarm) {
@@ -73,7 +76,9 @@ impl Dials {
                 let alike = self
                     .waiting
                     .extract_if(.., |other| other.relays == dial.relays);
-                alike.for_each(|other| _ = other.answer.send(outcome.clone()));
+                for other in alike {
+                    _ = other.answer.send(outcome.clone());
+                }
             }
             _ = dial.answer.send(outcome);
         }
@@ -82,40 +87,38 @@ impl Dials {
 
     fn advance(&mut self, swarm: &mut Swarm<Behaviour>) {
         self.waiting.retain(|dial| !dial.answer.is_closed());
-        loop {
-            let circuits: Vec<_> = self
-                .begun
-                .values()
-                .filter(|dial| !dial.relays.is_empty())
-                .collect();
-            // libp2p also drops a circuit whose relay it is still dialling for another.
-            let is_dialled = |relay: &Multiaddr| {
-                circuits
-                    .iter()
-                    .flat_map(|other| &other.relays)
-                    .any(|other| peer_of(other) == peer_of(relay))
-            };
-            let is_free =
-                |dial: &Dial| dial.has_relay_at_hand(swarm) || !dial.relays.iter().any(is_dialled);
-            let next = self
-                .waiting
-                .iter()
-                .position(is_free)
-                .filter(|_| circuits.len() < CIRCUITS_AT_ONCE);
-            let Some(dial) = next.map(|at| self.waiting.remove(at)) else {
-                return;
-            };
+        while let Some(at) = self.next_in_turn(swarm) {
+            let dial = self.waiting.remove(at);
             self.begin(swarm, dial);
         }
     }
 
+    /// The first of the waiting dials that can begin now.
+    fn next_in_turn(&self, swarm: &Swarm<Behaviour>) -> Option<usize> {
+        let circuits = self.begun.values().filter(|dial| !dial.relays.is_empty());
+        if circuits.clone().count() >= CIRCUITS_AT_ONCE {
+            return None;
+        }
+        // libp2p also drops a circuit whose relay it is still dialling for another.
+        let dialled: Vec<_> = circuits
+            .flat_map(|dial| &dial.relays)
+            .map(peer_of)
+            .collect();
+        self.waiting.iter().position(|dial| {
+            let mut relays = dial.relays.iter().map(peer_of);
+            dial.has_relay_at_hand(swarm) || !relays.any(|relay| dialled.contains(&relay))
+        })
+    }
+
     fn begin(&mut self, swarm: &mut Swarm<Behaviour>, dial: Dial) {
-        // A hole is punched from the port that the relay saw, so a far relay is dialled from one that listens.
+        // A hole is punched from the port that the relay saw, so a far relay is dialled from one
+        // that listens.
         let far = dial
             .addresses
             .iter()
             .any(|address| !is_loopback(address) && (!self.is_agent || is_relayed(address)));
-        if far && self.is_agent && !std::mem::replace(&mut self.punches, true) {
+        if far && self.is_agent && !self.punches {
+            self.punches = true;
             _ = swarm.listen_on(Multiaddr::from(Ipv4Addr::UNSPECIFIED).with(Protocol::Tcp(0)));
         }
         let options = match dial.peer {
@@ -160,27 +163,28 @@ impl Dial {
     }
 }
 
-pub fn why_not(error: &DialError) -> String {
+pub fn why_not(error: &DialError) -> Failure {
     match error {
-        DialError::Transport(attempts) => attempts
-            .first()
-            .map(|(_, cause)| root_cause(cause))
-            .unwrap_or_default(),
+        DialError::Transport(attempts) if !attempts.is_empty() => root_cause(&attempts[0].1),
         DialError::WrongPeerId { obtained, .. } => {
-            format!("another peer, {obtained}, answers at that address")
+            Failure::Other(format!("another peer, {obtained}, answers at that address"))
         }
-        other => other.to_string(),
+        other => Failure::other(other),
     }
 }
 
-pub fn root_cause(error: &dyn std::error::Error) -> String {
-    let root = std::iter::successors(Some(error), |cause| cause.source())
-        .last()
-        .unwrap_or(error);
-    root.to_string()
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .trim_end_matches('.')
-        .replace("oneshot canceled", "the relay did not answer")
+/// The innermost cause, on one line. libp2p wraps it in several layers that tell a user nothing.
+pub fn root_cause(mut error: &(dyn Error + 'static)) -> Failure {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    if let Some(ConnectError::NoReservation) = error.downcast_ref() {
+        return Failure::NotAtRelay;
+    }
+    if error.is::<Canceled>() {
+        return Failure::other("the relay did not answer");
+    }
+    let text = error.to_string();
+    let words: Vec<_> = text.split_whitespace().collect();
+    Failure::other(words.join(" ").trim_end_matches('.'))
 }

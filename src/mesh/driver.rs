@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use libp2p::core::ConnectedPoint;
 use libp2p::core::transport::ListenerId;
-use libp2p::kad::{self, InboundRequest, RecordKey};
+use libp2p::kad::{self, InboundRequest};
 use libp2p::multiaddr::Protocol;
 use libp2p::request_response::{self, Message, OutboundRequestId};
 use libp2p::swarm::{ConnectionId, DialError, SwarmEvent};
@@ -16,37 +16,19 @@ use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::address::socket;
-use super::codec::Frame;
+use super::command::{Answer, Command, Contact, Failure};
 use super::dials::{Dials, root_cause, why_not};
 use super::door::{Lobby, Strangers};
 use super::inbound::{Inbound, Reply};
 use super::lookups::Lookups;
 use super::providers::ProviderLists;
 use super::records::Records;
-use super::swarm::{Behaviour, BehaviourEvent, DIAL_TIME};
-use super::{Answer, Contact, Found, Providers, Role, routes};
+use super::routes;
+use super::service::Frame;
+use super::swarm::{Behaviour, BehaviourEvent, DIAL_TIME, Role};
 
 const WATCH_EVERY: Duration = Duration::from_millis(100);
 const UPKEEP_EVERY: Duration = Duration::from_secs(5);
-
-pub enum Command {
-    Connect(Option<PeerId>, Vec<Multiaddr>, Answer<Contact>),
-    AddRoute(PeerId, Multiaddr),
-    Routes(Answer<Vec<Multiaddr>>),
-    Holders(RecordKey, Answer<Vec<PeerId>>),
-    /// Asks a relay to pass calls on, unless it does already. Answers whether the reservation is new.
-    Reserve(Multiaddr, Answer<bool>),
-    Provide(RecordKey, Answer<Found>),
-    Withdraw(RecordKey),
-    Providers(RecordKey, Answer<Found>),
-    Closest(RecordKey, Answer<Found>),
-    /// The connected peers that are nearest to a key.
-    Neighbours(RecordKey, Answer<Vec<PeerId>>),
-    ProviderList(PeerId, (RecordKey, Option<PeerId>), Answer<Providers>),
-    Request(PeerId, Frame, Answer<Vec<u8>>),
-    /// Takes no more requests, and answers when those in hand are done, with whether there were any.
-    Drain(Answer<bool>),
-}
 
 pub struct Driver {
     swarm: Swarm<Behaviour>,
@@ -61,8 +43,8 @@ pub struct Driver {
     connections: HashMap<PeerId, Vec<Connection>>,
     dials: Dials,
     lists: ProviderLists,
-    requests: HashMap<OutboundRequestId, (PeerId, Answer<Vec<u8>>)>,
-    reservations: HashMap<ListenerId, (Multiaddr, Option<Answer<bool>>)>,
+    requests: HashMap<OutboundRequestId, Outbound>,
+    reservations: HashMap<ListenerId, Reservation>,
     draining: Option<Answer<bool>>,
 }
 
@@ -73,6 +55,18 @@ struct Connection {
     relayed: bool,
     /// The other end made it.
     incoming: bool,
+}
+
+/// A request whose response has not come.
+struct Outbound {
+    peer: PeerId,
+    answer: Answer<Vec<u8>>,
+}
+
+struct Reservation {
+    relay: Multiaddr,
+    /// Until the relay has accepted it.
+    answer: Option<Answer<bool>>,
 }
 
 impl Driver {
@@ -101,25 +95,30 @@ impl Driver {
 
     /// Runs until the last handle is dropped.
     pub async fn run(mut self, mut commands: mpsc::Receiver<Command>) {
-        let [mut watch, mut upkeep] = [WATCH_EVERY, UPKEEP_EVERY].map(interval);
-        [&mut watch, &mut upkeep]
-            .into_iter()
-            .for_each(|timer| timer.set_missed_tick_behavior(MissedTickBehavior::Delay));
+        let mut watch = interval(WATCH_EVERY);
+        let mut upkeep = interval(UPKEEP_EVERY);
+        watch.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        upkeep.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let worked = async { self.inbound.as_mut()?.working.join_next().await };
             tokio::select! {
                 event = self.swarm.select_next_some() => self.on_event(event),
-                Some(reply) = worked => reply.into_iter().for_each(|reply| self.respond(reply)),
-                _ = watch.tick(), if !self.lookups.is_empty() => self.lookups.end_stalled(&mut self.swarm.behaviour_mut().kad),
+                Some(worked) = worked => {
+                    if let Ok(reply) = worked {
+                        self.respond(reply);
+                    }
+                }
+                _ = watch.tick(), if !self.lookups.is_empty() => {
+                    self.lookups.end_stalled(&mut self.swarm.behaviour_mut().kad);
+                }
                 _ = upkeep.tick() => self.upkeep(),
                 command = commands.recv() => match command {
                     Some(command) => self.on_command(command),
                     None => return,
                 },
             }
-            if let Some(drained) = self
-                .draining
-                .take_if(|_| self.inbound.iter().all(Inbound::is_idle))
+            if self.is_idle()
+                && let Some(drained) = self.draining.take()
             {
                 _ = drained.send(Ok(true));
             }
@@ -134,7 +133,7 @@ impl Driver {
             Command::Holders(key, answer) => _ = answer.send(Ok(routes::holders(kad, key))),
             Command::Provide(key, answer) => match kad.start_providing(key) {
                 Ok(id) => self.lookups.add(id, answer),
-                Err(cause) => _ = answer.send(Err(cause.to_string())),
+                Err(cause) => _ = answer.send(Err(Failure::other(cause))),
             },
             Command::Withdraw(key) => kad.stop_providing(&key),
             Command::Providers(key, answer) => self.lookups.add(kad.get_providers(key), answer),
@@ -142,9 +141,8 @@ impl Driver {
                 .lookups
                 .add(kad.get_closest_peers(key.to_vec()), answer),
             Command::Request(peer, frame, answer) => {
-                _ = self
-                    .requests
-                    .insert(query.send_request(&peer, frame), (peer, answer))
+                let id = query.send_request(&peer, frame);
+                self.requests.insert(id, Outbound { peer, answer });
             }
             Command::ProviderList(holder, wanted, answer) => {
                 self.lists.ask(&mut self.swarm, holder, wanted, answer)
@@ -158,28 +156,40 @@ impl Driver {
                     None => self.dials.add(&mut self.swarm, peer, addresses, answer),
                 }
             }
-            Command::Reserve(relay, answer)
-                if self.reservations.values().any(|(held, _)| *held == relay) =>
-            {
-                _ = answer.send(Ok(false))
-            }
-            Command::Reserve(relay, answer) => match self
-                .swarm
-                .listen_on(relay.clone().with(Protocol::P2pCircuit))
-            {
-                Ok(listener) => _ = self.reservations.insert(listener, (relay, Some(answer))),
-                Err(cause) => _ = answer.send(Err(cause.to_string())),
-            },
-            Command::Drain(answer) => {
-                self.inbound
-                    .iter_mut()
-                    .for_each(|inbound| inbound.closing = true);
-                match self.inbound.iter().all(Inbound::is_idle) {
-                    true => _ = answer.send(Ok(false)),
-                    false => self.draining = Some(answer),
-                }
-            }
+            Command::Reserve(relay, answer) => self.reserve(relay, answer),
+            Command::Drain(answer) => self.drain(answer),
         }
+    }
+
+    fn reserve(&mut self, relay: Multiaddr, answer: Answer<bool>) {
+        if self.reservations.values().any(|held| held.relay == relay) {
+            _ = answer.send(Ok(false));
+            return;
+        }
+        let circuit = relay.clone().with(Protocol::P2pCircuit);
+        match self.swarm.listen_on(circuit) {
+            Ok(listener) => {
+                let answer = Some(answer);
+                self.reservations
+                    .insert(listener, Reservation { relay, answer });
+            }
+            Err(cause) => _ = answer.send(Err(Failure::other(cause))),
+        }
+    }
+
+    fn drain(&mut self, answer: Answer<bool>) {
+        if let Some(inbound) = &mut self.inbound {
+            inbound.closing = true;
+        }
+        if self.is_idle() {
+            _ = answer.send(Ok(false));
+        } else {
+            self.draining = Some(answer);
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.inbound.as_ref().is_none_or(Inbound::is_idle)
     }
 
     fn contact(&self, peer: PeerId) -> Option<Contact> {
@@ -215,9 +225,11 @@ impl Driver {
                 connection_id,
                 ..
             } => self.forget(peer_id, connection_id),
-            SwarmEvent::IncomingConnectionError { send_back_addr, .. } => socket(&send_back_addr)
-                .into_iter()
-                .for_each(|remote| self.lobby.leave(remote)),
+            SwarmEvent::IncomingConnectionError { send_back_addr, .. } => {
+                if let Some(remote) = socket(&send_back_addr) {
+                    self.lobby.leave(remote);
+                }
+            }
             SwarmEvent::OutgoingConnectionError {
                 connection_id,
                 peer_id,
@@ -234,26 +246,27 @@ impl Driver {
                 }
             }
             SwarmEvent::ExternalAddrConfirmed { address } => {
-                let reserved = self
-                    .reservations
-                    .values_mut()
-                    .filter(|(relay, _)| address.starts_with(relay));
-                reserved
-                    .filter_map(|(_, answer)| answer.take())
-                    .for_each(|answer| _ = answer.send(Ok(true)));
+                for reservation in self.reservations.values_mut() {
+                    if address.starts_with(&reservation.relay)
+                        && let Some(answer) = reservation.answer.take()
+                    {
+                        _ = answer.send(Ok(true));
+                    }
+                }
             }
             SwarmEvent::ListenerClosed {
                 listener_id,
                 reason,
                 ..
             } => {
-                let why = reason
-                    .err()
-                    .map_or("the relay hung up".into(), |cause| root_cause(&cause));
-                self.reservations
-                    .remove(&listener_id)
-                    .and_then(|(_, answer)| answer)
-                    .map(|answer| answer.send(Err(why)));
+                let why = match reason {
+                    Ok(()) => Failure::other("the relay hung up"),
+                    Err(cause) => root_cause(&cause),
+                };
+                let closed = self.reservations.remove(&listener_id);
+                if let Some(answer) = closed.and_then(|reservation| reservation.answer) {
+                    _ = answer.send(Err(why));
+                }
             }
             SwarmEvent::Behaviour(event) => self.on_protocol(event),
             _ => {}
@@ -261,7 +274,8 @@ impl Driver {
     }
 
     fn on_connection(&mut self, peer: PeerId, id: ConnectionId, endpoint: &ConnectedPoint) {
-        let (relayed, remote) = (endpoint.is_relayed(), socket(endpoint.get_remote_address()));
+        let relayed = endpoint.is_relayed();
+        let remote = socket(endpoint.get_remote_address());
         let ip = remote.filter(|_| !relayed).map(|remote| remote.ip());
         self.connections.entry(peer).or_default().push(Connection {
             id,
@@ -270,17 +284,16 @@ impl Driver {
             incoming: endpoint.is_listener(),
         });
         if endpoint.is_listener() {
-            remote
-                .into_iter()
-                .for_each(|remote| self.lobby.leave(remote));
+            if let Some(remote) = remote {
+                self.lobby.leave(remote);
+            }
             let named = self
                 .inbound
                 .as_ref()
                 .is_some_and(|inbound| inbound.service.names(peer));
-            (!named)
-                .then(|| self.strangers.enter(id, peer, ip))
-                .flatten()
-                .map(|oldest| self.swarm.close_connection(oldest));
+            if !named && let Some(oldest) = self.strangers.enter(id, peer, ip) {
+                self.swarm.close_connection(oldest);
+            }
         }
         self.prefer_direct(peer);
         if let Some(contact) = self.contact(peer) {
@@ -299,12 +312,13 @@ impl Driver {
         }
     }
 
-    /// An agent closes its relayed connections to a node that it reaches directly, once no request is on them.
+    /// An agent closes its relayed connections to a node that it reaches directly, once no
+    /// request is on them.
     fn prefer_direct(&mut self, peer: PeerId) {
         let direct = self.contact(peer).is_some_and(|contact| !contact.relayed);
         if direct
             && self.inbound.is_none()
-            && self.requests.values().all(|(other, _)| *other != peer)
+            && self.requests.values().all(|request| request.peer != peer)
         {
             for connection in self.connections[&peer]
                 .iter()
@@ -317,15 +331,9 @@ impl Driver {
 
     fn on_protocol(&mut self, event: BehaviourEvent) {
         let kad = &mut self.swarm.behaviour_mut().kad;
-        let ip_of = |peer: &PeerId| {
-            self.connections
-                .get(peer)?
-                .iter()
-                .find_map(|connection| connection.ip)
-        };
         match event {
             BehaviourEvent::Identify(identify::Event::Received { peer_id, info, .. }) => {
-                if let Some(ip) = ip_of(&peer_id) {
+                if let Some(ip) = ip_of(&self.connections, &peer_id) {
                     routes::learn(kad, peer_id, ip, info);
                 }
             }
@@ -343,7 +351,8 @@ impl Driver {
                         record: Some(record),
                     },
             }) => {
-                let from = ip_of(&record.provider).unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+                let from = ip_of(&self.connections, &record.provider)
+                    .unwrap_or(Ipv4Addr::UNSPECIFIED.into());
                 self.records.offer(record, from, kad.store_mut());
             }
             // A link that drops in silence leaves a connection that looks alive.
@@ -380,7 +389,7 @@ impl Driver {
             } => (request_id, Ok(response)),
             Event::OutboundFailure {
                 request_id, error, ..
-            } => (request_id, Err(error.to_string())),
+            } => (request_id, Err(Failure::other(error))),
             Event::Message {
                 peer,
                 connection_id,
@@ -396,41 +405,43 @@ impl Driver {
                     },
                 ..
             } => {
-                let refusal = self
-                    .inbound
-                    .as_mut()
-                    .and_then(|inbound| inbound.take(request_id, peer, request, channel));
-                return refusal
-                    .into_iter()
-                    .for_each(|refusal| self.respond(refusal));
+                if let Some(inbound) = &mut self.inbound
+                    && let Some(refusal) = inbound.take(request_id, peer, request, channel)
+                {
+                    self.respond(refusal);
+                }
+                return;
             }
             Event::ResponseSent { request_id, .. } | Event::InboundFailure { request_id, .. } => {
-                return self
-                    .inbound
-                    .iter_mut()
-                    .for_each(|inbound| inbound.done(request_id));
+                if let Some(inbound) = &mut self.inbound {
+                    inbound.done(request_id);
+                }
+                return;
             }
         };
-        if let Some((peer, answer)) = self.requests.remove(&id) {
+        if let Some(Outbound { peer, answer }) = self.requests.remove(&id) {
             _ = answer.send(outcome);
             self.prefer_direct(peer);
         }
     }
 
-    /// Else any node that this one has dialled could call it, around its listening address and its client certificates.
-    /// A member takes calls from anywhere, and a punched hole may be of its own making.
+    /// Else any node that this one has dialled could call it, around its listening address and its
+    /// client certificates. A member takes calls from anywhere, and a punched hole may be of its
+    /// own making.
     fn takes_calls_on(&self, peer: PeerId, id: ConnectionId) -> bool {
         let mut connections = self.connections.get(&peer).into_iter().flatten();
         self.role == Role::Member
             || connections.any(|connection| connection.id == id && connection.incoming)
     }
 
-    fn respond(&mut self, (channel, response): Reply) {
+    fn respond(&mut self, reply: Reply) {
+        let query = &mut self.swarm.behaviour_mut().query;
         // This fails only if the agent has gone.
-        _ = self
-            .swarm
-            .behaviour_mut()
-            .query
-            .send_response(channel, response);
+        _ = query.send_response(reply.channel, reply.body);
     }
+}
+
+fn ip_of(connections: &HashMap<PeerId, Vec<Connection>>, peer: &PeerId) -> Option<IpAddr> {
+    let connections = connections.get(peer)?;
+    connections.iter().find_map(|connection| connection.ip)
 }

@@ -7,23 +7,46 @@ use libp2p::PeerId;
 use libp2p::request_response::{InboundRequestId, ResponseChannel};
 use tokio::task::JoinSet;
 
-use super::{Frame, Service};
+use super::service::{Frame, Service};
 
-/// Each holds a thread, of which the runtime has 512. Strangers have their own limits, so they crowd out nobody.
-const MAX_NAMED: usize = 288;
-const MAX_PER_NAMED: usize = 224;
-const MAX_STRANGERS: usize = 192;
-const MAX_PER_STRANGER: usize = 128;
+/// Each request holds a thread, of which the runtime has 512. Strangers have their own limits, so
+/// they crowd out nobody.
+const NAMED: Limits = Limits {
+    together: 288,
+    each: 224,
+    threads: 480,
+};
+const STRANGERS: Limits = Limits {
+    together: 192,
+    each: 128,
+    threads: 384,
+};
 
-pub type Reply = (ResponseChannel<Vec<u8>>, Vec<u8>);
+/// The requests that one kind of sender may have in hand.
+struct Limits {
+    together: usize,
+    each: usize,
+    /// Of every kind. A request whose sender has gone may still hold its thread.
+    threads: usize,
+}
+
+pub struct Reply {
+    pub channel: ResponseChannel<Vec<u8>>,
+    pub body: Vec<u8>,
+}
+
+struct Sender {
+    peer: PeerId,
+    /// The steward has named it.
+    named: bool,
+}
 
 pub struct Inbound {
     pub service: Arc<dyn Service>,
     pub working: JoinSet<Reply>,
     /// It takes no more requests.
     pub closing: bool,
-    /// The sender of each, and whether the steward named it.
-    in_hand: HashMap<InboundRequestId, (PeerId, bool)>,
+    in_hand: HashMap<InboundRequestId, Sender>,
 }
 
 impl Inbound {
@@ -45,31 +68,28 @@ impl Inbound {
         channel: ResponseChannel<Vec<u8>>,
     ) -> Option<Reply> {
         let named = self.service.names(peer);
-        let (most, most_own) = if named {
-            (MAX_NAMED, MAX_PER_NAMED)
-        } else {
-            (MAX_STRANGERS, MAX_PER_STRANGER)
-        };
-        let alike = self.in_hand.values().filter(|(_, other)| *other == named);
-        // A request whose sender has gone may still hold its thread.
-        let threads = self.working.len()
-            >= if named {
-                MAX_NAMED + MAX_STRANGERS
-            } else {
-                MAX_STRANGERS * 2
-            };
-        if self.closing
-            || threads
-            || alike.clone().count() >= most
-            || alike.filter(|(other, _)| *other == peer).count() >= most_own
-        {
-            return Some((channel, self.service.busy()));
+        let sender = Sender { peer, named };
+        if self.closing || !self.has_room_for(&sender) {
+            let body = self.service.busy();
+            return Some(Reply { channel, body });
         }
-        self.in_hand.insert(id, (peer, named));
+        self.in_hand.insert(id, sender);
         let service = Arc::clone(&self.service);
-        self.working
-            .spawn_blocking(move || (channel, service.reply(peer, request)));
+        self.working.spawn_blocking(move || {
+            let body = service.reply(peer, request);
+            Reply { channel, body }
+        });
         None
+    }
+
+    fn has_room_for(&self, sender: &Sender) -> bool {
+        let limits = if sender.named { NAMED } else { STRANGERS };
+        let senders = self.in_hand.values();
+        let alike = senders.filter(|other| other.named == sender.named);
+        let own = alike.clone().filter(|other| other.peer == sender.peer);
+        self.working.len() < limits.threads
+            && alike.count() < limits.together
+            && own.count() < limits.each
     }
 
     pub fn done(&mut self, id: InboundRequestId) {

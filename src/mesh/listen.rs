@@ -1,6 +1,6 @@
 //! Opens a node's ports.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -15,18 +15,48 @@ use crate::base::error::{Context, Error, Result};
 const INTERFACE_PAUSE: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Listens on `wanted`, and gives the addresses at which others can dial it.
-pub async fn listen(swarm: &mut Swarm<Behaviour>, wanted: &Multiaddr) -> Result<Vec<Multiaddr>> {
-    let doing = format!("cannot listen on {wanted}");
-    let unsupported = || {
-        Error::local(format!(
-            "{doing}; write /ip4/HOST/tcp/PORT, with /ws or /tls/ws after it for WebSocket"
-        ))
-    };
-    let socket = socket(wanted).ok_or_else(unsupported)?;
-    // libp2p shares a port that is in use, and two nodes would then each get some of the other's callers.
-    TcpListener::bind(socket).context(&doing)?;
-    let listener = swarm.listen_on(wanted.clone()).map_err(|_| unsupported())?;
+/// Listens on each of `wanted`, and gives the addresses at which others can dial them.
+pub async fn listen_on_all(
+    swarm: &mut Swarm<Behaviour>,
+    wanted: &[Multiaddr],
+) -> Result<Vec<Multiaddr>> {
+    check_ports(wanted)?;
+    let mut addresses = Vec::new();
+    for address in wanted {
+        addresses.extend(listen(swarm, address).await?);
+    }
+    Ok(addresses)
+}
+
+/// libp2p shares a port that is in use, and two listeners would then each get some of the other's
+/// callers. So every port is tried first, before any of this node's own is in the way.
+fn check_ports(wanted: &[Multiaddr]) -> Result<()> {
+    let mut earlier = Vec::new();
+    for address in wanted {
+        let socket = socket(address).ok_or_else(|| unsupported(address))?;
+        if earlier.iter().any(|other| overlap(socket, *other)) {
+            return Err(Error::local(format!(
+                "cannot listen on {address}: its port is in use by an earlier address of this \
+                 node; give each its own"
+            )));
+        }
+        TcpListener::bind(socket).context(format_args!("cannot listen on {address}"))?;
+        earlier.push(socket);
+    }
+    Ok(())
+}
+
+/// Whether a caller could reach either. libp2p's IPv6 sockets take no IPv4 calls.
+fn overlap(a: SocketAddr, b: SocketAddr) -> bool {
+    let same_port = a.port() == b.port() && a.port() != 0 && a.is_ipv4() == b.is_ipv4();
+    same_port && (a.ip() == b.ip() || a.ip().is_unspecified() || b.ip().is_unspecified())
+}
+
+async fn listen(swarm: &mut Swarm<Behaviour>, wanted: &Multiaddr) -> Result<Vec<Multiaddr>> {
+    let socket = socket(wanted).ok_or_else(|| unsupported(wanted))?;
+    let listener = swarm
+        .listen_on(wanted.clone())
+        .map_err(|_| unsupported(wanted))?;
     let mut addresses = Vec::new();
     while addresses.is_empty() || socket.ip().is_unspecified() {
         let wait = if addresses.is_empty() {
@@ -41,15 +71,23 @@ pub async fn listen(swarm: &mut Swarm<Behaviour>, wanted: &Multiaddr) -> Result<
             }) if listener_id == listener => addresses.push(address),
             Ok(_) => {}
             Err(_) if addresses.is_empty() => {
-                return Err(Error::local(format!("{doing}: it has no interface")));
+                return Err(Error::local(format!(
+                    "cannot listen on {wanted}: it has no interface"
+                )));
             }
             Err(_) => break,
         }
     }
     // On another machine, a loopback address would lead to another node.
-    let is_remote = |address: &Multiaddr| !is_loopback(address);
-    if addresses.iter().any(is_remote) {
-        addresses.retain(is_remote);
+    if !addresses.iter().all(is_loopback) {
+        addresses.retain(|address| !is_loopback(address));
     }
     Ok(addresses)
+}
+
+fn unsupported(address: &Multiaddr) -> Error {
+    Error::local(format!(
+        "cannot listen on {address}; write /ip4/HOST/tcp/PORT, with /ws or /tls/ws after it for \
+         WebSocket"
+    ))
 }

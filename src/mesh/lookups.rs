@@ -1,4 +1,5 @@
-//! Kademlia queries that someone waits for. One that stalls on dead peers ends with what the live ones said.
+//! Kademlia queries that someone waits for. One that stalls on dead peers ends with what the live
+//! ones said.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,9 +9,11 @@ use libp2p::kad::store::MemoryStore;
 use libp2p::kad::{self, GetProvidersOk, QueryId, QueryResult, QueryStats};
 use libp2p::swarm::{ConnectionId, NetworkBehaviour};
 
-use super::{Answer, Found};
+use super::command::{Answer, Failure};
+use super::found::Found;
 
-/// How long a look-up waits for the next answer, at the least, with and without the providers in hand.
+/// How long a look-up waits for the next answer, at the least, with and without the providers in
+/// hand.
 const PATIENCE_WITH: Duration = Duration::from_millis(400);
 const PATIENCE_WITHOUT: Duration = Duration::from_secs(3);
 
@@ -66,7 +69,8 @@ impl Lookups {
         {
             lookup.found.partial |= providers.len() >= kad::K_VALUE.get();
             for &peer in providers {
-                // Kademlia forgets a provider's addresses when the look-up ends, and only tells them to a dial.
+                // Kademlia forgets a provider's addresses when the look-up ends, and only tells
+                // them to a dial.
                 let told = kad.handle_pending_outbound_connection(
                     ConnectionId::new_unchecked(0),
                     Some(peer),
@@ -76,7 +80,7 @@ impl Lookups {
                 lookup.found.add(peer, told.into_iter().flatten());
             }
         }
-        if let Some(Lookup { found, answer, .. }) = last.then(|| self.0.remove(&id)).flatten() {
+        if last && let Some(Lookup { found, answer, .. }) = self.0.remove(&id) {
             tracing::debug!(sites = found.providers.len(), ?stats, "a look-up ended");
             let heard =
                 stats.num_successes() > 0 || matches!(result, QueryResult::StartProviding(_));
@@ -87,7 +91,7 @@ impl Lookups {
             _ = answer.send(if heard {
                 Ok(found)
             } else {
-                Err("no node of the mesh answered".into())
+                Err(Failure::other("no node of the mesh answered"))
             });
         }
     }
@@ -98,7 +102,8 @@ impl Lookups {
                 continue;
             };
             lookup.hear(query.stats().num_successes());
-            // On a small mesh every node holds every record. On a large one the first to answer may hold only some.
+            // On a small mesh every node holds every record. On a large one the first to answer
+            // may hold only some.
             let holders = kad::K_VALUE.get() as u32;
             let whole = lookup.answers >= holders / 2 || query.stats().num_requests() <= holders;
             let least = if whole && !lookup.found.providers.is_empty() {
@@ -106,7 +111,8 @@ impl Lookups {
             } else {
                 PATIENCE_WITHOUT
             };
-            // The first answer shows how slow the network is. Reaching a new peer takes some more round trips.
+            // The first answer shows how slow the network is. Reaching a new peer takes some more
+            // round trips.
             if lookup
                 .first
                 .is_some_and(|first| lookup.latest.elapsed() > least.max(first * 6))
@@ -120,7 +126,8 @@ impl Lookups {
 
 impl Lookup {
     fn hear(&mut self, answers: u32) {
-        if std::mem::replace(&mut self.answers, answers) != answers {
+        if self.answers != answers {
+            self.answers = answers;
             self.latest = Instant::now();
             self.first.get_or_insert(self.start.elapsed());
         }

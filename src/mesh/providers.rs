@@ -10,14 +10,14 @@ use libp2p::{Multiaddr, PeerId, Swarm};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::command::{Answer, Failure, PageWanted};
+use super::found::{MAX_ADDRESSES, MAX_SITES, Providers};
+use super::service::Frame;
 use super::swarm::Behaviour;
-use super::{Answer, Frame, MAX_ADDRESSES, MAX_SITES, Providers};
 use crate::base::util::cbor::{decode, encode};
 
 /// The providers in one response. A shorter page is the last.
 pub const PAGE: usize = 64;
-/// A record has at most 1 KiB of addresses.
-pub const MAX_PAGE_BYTES: u64 = 128 << 10;
 
 /// The pages that are asked for, and have not come.
 #[derive(Default)]
@@ -36,25 +36,21 @@ struct Listed {
 }
 
 impl ProviderLists {
-    /// Asks `holder` for the page of providers that follows `after`.
+    /// Asks `holder` for a page of providers.
     pub fn ask(
         &mut self,
         swarm: &mut Swarm<Behaviour>,
         holder: PeerId,
-        (key, after): (RecordKey, Option<PeerId>),
+        wanted: PageWanted,
         answer: Answer<Providers>,
     ) {
-        let request = Frame::new(
-            [0; 16],
-            encode(&Wanted {
-                key: key.to_vec().into(),
-                after,
-            }),
-        );
-        self.0.insert(
-            swarm.behaviour_mut().list.send_request(&holder, request),
-            answer,
-        );
+        let wanted = Wanted {
+            key: wanted.key.to_vec().into(),
+            after: wanted.after,
+        };
+        let request = Frame::new([0; 16], encode(&wanted));
+        let id = swarm.behaviour_mut().list.send_request(&holder, request);
+        self.0.insert(id, answer);
     }
 
     pub fn on_event(&mut self, swarm: &mut Swarm<Behaviour>, event: Event<Frame, Vec<u8>>) {
@@ -81,24 +77,28 @@ impl ProviderLists {
                 ..
             } => (
                 request_id,
-                read_page(&response).ok_or_else(|| "its list is unreadable".into()),
+                read_page(&response).ok_or_else(|| Failure::other("its list is unreadable")),
             ),
             Event::OutboundFailure {
                 request_id, error, ..
-            } => (request_id, Err(error.to_string())),
+            } => (request_id, Err(Failure::other(error))),
             _ => return,
         };
-        self.0.remove(&id).map(|answer| answer.send(outcome));
+        if let Some(answer) = self.0.remove(&id) {
+            _ = answer.send(outcome);
+        }
     }
 }
 
-/// Whether `lists`, from some of the `asked` holders, tell the rest of a look-up that had a full reply and `found` these.
+/// Whether `lists`, from some of the `asked` holders, tell the rest of a look-up that had a full
+/// reply and `found` these.
 pub fn are_whole(lists: &[Providers], asked: usize, found: &Providers) -> bool {
     let long = lists
         .iter()
         .filter(|list| list.len() >= K_VALUE.get())
         .count();
-    // A holder that is silent may know of more. One such among many that answer must not stop every look-up.
+    // A holder that is silent may know of more. One such among many that answer must not stop
+    // every look-up.
     long > asked - lists.len()
         && lists.iter().all(|list| list.len() < MAX_SITES)
         && found
@@ -107,7 +107,7 @@ pub fn are_whole(lists: &[Providers], asked: usize, found: &Providers) -> bool {
 }
 
 fn page(swarm: &mut Swarm<Behaviour>, wanted: &Wanted) -> Vec<Listed> {
-    let (now, own) = (Instant::now(), *swarm.local_peer_id());
+    let now = Instant::now();
     let records = swarm
         .behaviour_mut()
         .kad
@@ -120,9 +120,9 @@ fn page(swarm: &mut Swarm<Behaviour>, wanted: &Wanted) -> Vec<Listed> {
         .map(|record| (record.provider, record.addresses))
         .collect();
     // A node's record of itself has no addresses.
-    providers
-        .entry(own)
-        .and_modify(|addresses| addresses.extend(swarm.external_addresses().cloned()));
+    if let Some(own) = providers.get_mut(swarm.local_peer_id()) {
+        own.extend(swarm.external_addresses().cloned());
+    }
     providers
         .into_iter()
         .take(PAGE)
@@ -132,9 +132,16 @@ fn page(swarm: &mut Swarm<Behaviour>, wanted: &Wanted) -> Vec<Listed> {
 
 fn read_page(bytes: &[u8]) -> Option<Providers> {
     let listed = decode::<Vec<Listed>>(bytes).filter(|listed| listed.len() <= PAGE)?;
-    let entry =
-        |Listed { peer, addresses }| (peer, addresses.into_iter().take(MAX_ADDRESSES).collect());
-    Some(listed.into_iter().map(entry).collect())
+    let mut providers = Providers::new();
+    for Listed {
+        peer,
+        mut addresses,
+    } in listed
+    {
+        addresses.truncate(MAX_ADDRESSES);
+        providers.insert(peer, addresses);
+    }
+    Some(providers)
 }
 
 #[cfg(test)]
@@ -144,10 +151,8 @@ mod tests {
     #[test]
     fn lists_are_whole_only_if_most_holders_told_them_and_they_list_all_that_was_found() {
         let list: Providers = (0..25).map(|_| (PeerId::random(), Vec::new())).collect();
-        let (lists, other) = (
-            [list.clone(), list.clone()],
-            Providers::from([(PeerId::random(), Vec::new())]),
-        );
+        let lists = [list.clone(), list.clone()];
+        let other = Providers::from([(PeerId::random(), Vec::new())]);
         assert!(are_whole(&lists[..1], 1, &list) && are_whole(&lists, 3, &list));
         assert!(!are_whole(&lists[..1], 2, &list) && !are_whole(&lists, 2, &other));
     }
@@ -155,19 +160,12 @@ mod tests {
     #[test]
     fn version_1_messages_are_read_and_written_alike() {
         let fixture = crate::testing::wire_fixture();
-        let bytes =
-            |name| hex::decode(fixture["providers"][name].as_str().expect("text")).expect("hex");
-        let (wanted, page) = (
-            decode::<Wanted>(&bytes("request")).expect("read"),
-            bytes("response"),
-        );
-        assert_eq!(
-            (
-                encode(&wanted),
-                encode(&decode::<Vec<Listed>>(&page).expect("read"))
-            ),
-            (bytes("request"), page.clone())
-        );
+        let [request, page] = ["request", "response"].map(|name| {
+            hex::decode(fixture["providers"][name].as_str().expect("text")).expect("hex")
+        });
+        let wanted = decode::<Wanted>(&request).expect("read");
+        assert_eq!(encode(&wanted), request);
+        assert_eq!(encode(&decode::<Vec<Listed>>(&page).expect("read")), page);
         let listed = read_page(&page).expect("read");
         assert_eq!(
             listed[&wanted.after.expect("a peer")][0].to_string(),

@@ -5,12 +5,13 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use libp2p::PeerId;
-use libp2p::kad::store::{MemoryStore, RecordStore};
+use libp2p::kad::store::{MemoryStore, MemoryStoreConfig, RecordStore};
 use libp2p::kad::{ProviderRecord, RecordKey};
 
 use super::address::party;
+use super::found::MAX_SITES;
 
-pub const MAX_RECORDS: usize = 65_536;
+const MAX_RECORDS: usize = 65_536;
 /// A node has 64 datasets and a catalog, and may rename them before the old names expire.
 const MAX_PER_PEER: usize = 130;
 const MAX_PER_PARTY: usize = 1024;
@@ -18,12 +19,25 @@ const MAX_SITES_PER_PARTY: usize = 64;
 const MAX_ADDRESS_BYTES: usize = 1024;
 const KEY_BYTES: usize = 32;
 
+/// Who stored each record, and how many each has stored.
 #[derive(Default)]
 pub struct Records {
-    held: HashMap<(PeerId, RecordKey), (IpAddr, Option<Instant>)>,
+    held: HashMap<RecordId, Held>,
     counts: HashMap<Share, usize>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct RecordId {
+    provider: PeerId,
+    key: RecordKey,
+}
+
+struct Held {
+    party: IpAddr,
+    expires: Option<Instant>,
+}
+
+/// A set of records that has a limit.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Share {
     Peer(PeerId),
@@ -31,19 +45,28 @@ enum Share {
     Name(IpAddr, RecordKey),
 }
 
+/// A store for provider records, and for no other kind.
+pub fn store(peer: PeerId) -> MemoryStore {
+    let config = MemoryStoreConfig {
+        max_records: 0,
+        max_value_bytes: 0,
+        max_providers_per_key: MAX_SITES,
+        // This counts the keys of others too, and must leave room for this node's own.
+        max_provided_keys: 2 * MAX_RECORDS,
+    };
+    MemoryStore::with_config(peer, config)
+}
+
 impl Records {
     /// Stores a record, unless its sender has had its share. One that is held is always renewed.
     pub fn offer(&mut self, mut record: ProviderRecord, from: IpAddr, store: &mut MemoryStore) {
-        let (name, from, expires) = (
-            (record.provider, record.key.clone()),
-            party(from),
-            record.expires,
-        );
-        let over = |(share, limit): &(Share, usize)| {
-            self.counts.get(share).is_some_and(|count| count >= limit)
+        let id = RecordId {
+            provider: record.provider,
+            key: record.key.clone(),
         };
-        let full = self.held.len() >= MAX_RECORDS || shares(&name, from).iter().any(over);
-        if record.key.as_ref().len() != KEY_BYTES || (full && !self.held.contains_key(&name)) {
+        let party = party(from);
+        let acceptable = self.held.contains_key(&id) || self.has_room(&id, party);
+        if record.key.as_ref().len() != KEY_BYTES || !acceptable {
             return;
         }
         let mut bytes = 0;
@@ -51,83 +74,91 @@ impl Records {
             bytes += address.len().max(MAX_ADDRESS_BYTES / 16);
             bytes <= MAX_ADDRESS_BYTES
         });
-        if store.add_provider(record).is_ok() {
-            if !self.held.contains_key(&name) {
-                shares(&name, from)
-                    .into_iter()
-                    .for_each(|(share, _)| *self.counts.entry(share).or_default() += 1);
-            }
-            self.held.entry(name).or_insert((from, None)).1 = expires;
+        let expires = record.expires;
+        if store.add_provider(record).is_err() {
+            return;
         }
+        if let Some(held) = self.held.get_mut(&id) {
+            held.expires = expires;
+            return;
+        }
+        for share in id.shares(party) {
+            *self.counts.entry(share).or_default() += 1;
+        }
+        self.held.insert(id, Held { party, expires });
     }
 
     /// Kademlia drops an expired record only when someone asks for it.
     pub fn sweep(&mut self, now: Instant, store: &mut MemoryStore) {
-        for (name, (from, _)) in self
+        let expired = self
             .held
-            .extract_if(|_, (_, expires)| expires.is_some_and(|end| end <= now))
-        {
-            store.remove_provider(&name.1, &name.0);
-            shares(&name, from).into_iter().for_each(|(share, _)| {
-                _ = self.counts.entry(share).and_modify(|count| *count -= 1)
-            });
+            .extract_if(|_, held| held.expires.is_some_and(|end| end <= now));
+        for (id, held) in expired {
+            store.remove_provider(&id.key, &id.provider);
+            for share in id.shares(held.party) {
+                self.counts.entry(share).and_modify(|count| *count -= 1);
+            }
         }
         self.counts.retain(|_, count| *count > 0);
     }
+
+    fn has_room(&self, id: &RecordId, party: IpAddr) -> bool {
+        self.held.len() < MAX_RECORDS
+            && id.shares(party).iter().all(|share| {
+                let count = self.counts.get(share).copied().unwrap_or(0);
+                count < share.limit()
+            })
+    }
 }
 
-fn shares((peer, key): &(PeerId, RecordKey), from: IpAddr) -> [(Share, usize); 3] {
-    // Any number of nodes may share this machine.
-    let unless_here = |limit| {
-        if from.is_loopback() {
-            usize::MAX
-        } else {
-            limit
+impl RecordId {
+    fn shares(&self, party: IpAddr) -> [Share; 3] {
+        [
+            Share::Peer(self.provider),
+            Share::Party(party),
+            Share::Name(party, self.key.clone()),
+        ]
+    }
+}
+
+impl Share {
+    fn limit(&self) -> usize {
+        match self {
+            Self::Peer(_) => MAX_PER_PEER,
+            // Any number of nodes may share this machine.
+            Self::Party(party) | Self::Name(party, _) if party.is_loopback() => usize::MAX,
+            Self::Party(_) => MAX_PER_PARTY,
+            Self::Name(..) => MAX_SITES_PER_PARTY,
         }
-    };
-    [
-        (Share::Peer(*peer), MAX_PER_PEER),
-        (Share::Party(from), unless_here(MAX_PER_PARTY)),
-        (
-            Share::Name(from, key.clone()),
-            unless_here(MAX_SITES_PER_PARTY),
-        ),
-    ]
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Offers records of one name that expire at once, and gives how many are then stored.
+    fn offer(records: &mut Records, store: &mut MemoryStore, sites: usize, from: &str) -> usize {
+        let key = RecordKey::new(&[1; KEY_BYTES]);
+        for _ in 0..sites {
+            let mut record = ProviderRecord::new(key.clone(), PeerId::random(), Vec::new());
+            record.expires = Some(Instant::now());
+            records.offer(record, from.parse().expect("an address"), store);
+        }
+        store.providers(&key).len()
+    }
+
     #[test]
     fn one_party_cannot_take_all_the_sites_of_a_name_and_its_share_comes_back_on_expiry() {
-        let (mut records, mut store, now) = (
-            Records::default(),
-            super::super::swarm::store(PeerId::random()),
-            Instant::now(),
-        );
-        let key = RecordKey::new(&[1; KEY_BYTES]);
-        let offer = |records: &mut Records, store: &mut MemoryStore, sites: usize, from: &str| {
-            let record = || ProviderRecord {
-                key: key.clone(),
-                provider: PeerId::random(),
-                expires: Some(now),
-                addresses: Vec::new(),
-            };
-            (0..sites)
-                .for_each(|_| records.offer(record(), from.parse().expect("an address"), store));
-            store.providers(&key).len()
-        };
+        let records = &mut Records::default();
+        let store = &mut store(PeerId::random());
+        assert_eq!(offer(records, store, 600, "192.0.2.1"), MAX_SITES_PER_PARTY);
         assert_eq!(
-            offer(&mut records, &mut store, 600, "192.0.2.1"),
-            MAX_SITES_PER_PARTY
-        );
-        assert_eq!(
-            offer(&mut records, &mut store, 1, "192.0.2.2"),
+            offer(records, store, 1, "192.0.2.2"),
             MAX_SITES_PER_PARTY + 1
         );
-        records.sweep(now, &mut store);
-        assert_eq!(offer(&mut records, &mut store, 1, "192.0.2.1"), 1);
-        assert_eq!(offer(&mut records, &mut store, 499, "127.0.0.1"), 500);
+        records.sweep(Instant::now(), store);
+        assert_eq!(offer(records, store, 1, "192.0.2.1"), 1);
+        assert_eq!(offer(records, store, 499, "127.0.0.1"), 500);
     }
 }

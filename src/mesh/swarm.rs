@@ -1,51 +1,63 @@
 //! The libp2p stack, with a limit wherever its default is none or too low.
 
+use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
 use libp2p::connection_limits::{self, ConnectionLimits};
 use libp2p::core::ConnectedPoint;
-use libp2p::core::transport::OptionalTransport;
+use libp2p::core::muxing::StreamMuxerBox;
+use libp2p::core::transport::map::Map;
+use libp2p::core::transport::{Boxed, OptionalTransport};
 use libp2p::core::upgrade::Version;
 use libp2p::identity::Keypair;
-use libp2p::kad::store::{MemoryStore, MemoryStoreConfig};
+use libp2p::kad::store::MemoryStore;
 use libp2p::request_response::{self, ProtocolSupport};
 use libp2p::swarm::NetworkBehaviour;
 use libp2p::swarm::behaviour::toggle::Toggle;
+use libp2p::tcp::tokio::TcpStream;
 use libp2p::{
     PeerId, StreamProtocol, Swarm, Transport, dcutr, dns, identify, kad, noise, ping, relay, swarm,
     tcp, websocket, yamux,
 };
 
-use super::Service;
 use super::codec::Codec;
 use super::door::{Lobby, MAX_STRANGERS};
-use super::providers::MAX_PAGE_BYTES;
-use super::records::MAX_RECORDS;
+use super::found::MAX_SITES;
+use super::records::store;
+use super::service::Service;
 use super::wss::{Wss, handshake};
 use crate::base::error::{Context, Result};
 use crate::base::tls::Tls;
 
 pub const KADEMLIA: StreamProtocol = StreamProtocol::new("/liop/kad/1.0.0");
 const QUERY: StreamProtocol = StreamProtocol::new("/liop/query/1.0.0");
-const ROLL: StreamProtocol = StreamProtocol::new("/liop/providers/1.0.0");
+const PROVIDERS: StreamProtocol = StreamProtocol::new("/liop/providers/1.0.0");
 pub const DIAL_TIME: Duration = Duration::from_secs(10);
 /// Above the longest upload, queue, load and run together.
 const REQUEST_TIME: Duration = Duration::from_secs(600);
 const IDLE_TIME: Duration = Duration::from_secs(60);
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(300);
 const MAX_FRAME_BYTES: usize = 1 << 20;
-pub const MAX_SITES: usize = 512;
-const MAX_ROLL_STREAMS: usize = 16;
+/// Above a page of providers, each with at most 1 KiB of addresses.
+const MAX_PAGE_BYTES: u64 = 128 << 10;
+const MAX_LIST_STREAMS: usize = 16;
 const MAX_STREAMS: usize = 400;
-/// One stream more ends a connection, and each circuit to a node is a stream on its one connection to the relay.
-const MAX_YAMUX_STREAMS: usize = 4096;
-const MAX_CIRCUITS: usize = 4000;
+/// One stream more ends a connection, and each circuit to a node is a stream on its one connection
+/// to the relay. Yamux sets 256 KiB of a connection's 1 GiB aside for each stream that may come,
+/// and windows grow only into the rest, which is 128 MiB.
+const MAX_YAMUX_STREAMS: usize = 3584;
+const MAX_CIRCUITS: usize = 3500;
+const _: () = assert!(MAX_CIRCUITS < MAX_YAMUX_STREAMS);
+const _: () = assert!(MAX_YAMUX_STREAMS * (256 << 10) + (128 << 20) <= 1 << 30);
 /// Above 20 providers and 20 neighbours, with their addresses.
 const MAX_KADEMLIA_BYTES: usize = 128 << 10;
 const MAX_PER_PEER: u32 = 256;
 const MAX_RESERVATIONS: usize = 1024;
 const PING_EVERY: Duration = Duration::from_secs(20);
+
+/// TCP, with a function that sees each new connection.
+type Tcp<F> = Map<tcp::tokio::Transport, F>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -70,7 +82,8 @@ pub struct Behaviour {
     punch: Toggle<dcutr::Behaviour>,
 }
 
-/// With a service it is a node; without, an agent, which stores nothing for others and takes no request.
+/// With a service it is a node; without, an agent, which stores nothing for others and takes no
+/// request.
 pub fn build(
     keypair: &Keypair,
     tls: &Tls,
@@ -79,64 +92,16 @@ pub fn build(
 ) -> Result<(Swarm<Behaviour>, Lobby)> {
     #[cfg(unix)]
     raise_open_file_limit();
-    let (peer, lobby) = (keypair.public().to_peer_id(), Lobby::default());
-    let tcp = || {
-        let lobby = lobby.clone();
-        tcp::tokio::Transport::new(tcp::Config::default().nodelay(true)).map(
-            move |stream, end: ConnectedPoint| {
-                end.is_listener().then(|| lobby.enter(&stream.0));
-                stream
-            },
-        )
-    };
+    let peer = keypair.public().to_peer_id();
+    let lobby = Lobby::default();
     let (relayed, circuit) = (role == Role::Member)
         .then(|| relay::client::new(peer))
         .unzip();
-    // A machine with no resolver can still dial numeric addresses.
-    let base = || {
-        dns::tokio::Transport::system(tcp()).unwrap_or_else(|_| {
-            dns::tokio::Transport::custom(
-                tcp(),
-                dns::ResolverConfig::default(),
-                dns::ResolverOpts::default(),
-            )
-        })
-    };
-    let mut websocket = websocket::Config::new(base());
-    let tls = tls.clone();
-    let mut secure =
-        websocket::Config::new(base().and_then(move |stream, end| handshake(tls, stream, end)));
-    websocket.set_max_data_size(MAX_FRAME_BYTES);
-    secure.set_max_data_size(MAX_FRAME_BYTES);
-    let mut multiplexer = yamux::Config::default();
-    multiplexer.set_max_num_streams(MAX_YAMUX_STREAMS);
-    let transport = relayed
-        .map_or_else(OptionalTransport::none, OptionalTransport::some)
-        .or_transport(Wss(secure))
-        .or_transport(websocket)
-        .or_transport(base())
-        .upgrade(Version::V1Lazy)
-        .authenticate(noise::Config::new(keypair).context("cannot set up Noise")?)
-        .multiplex(multiplexer)
-        .timeout(DIAL_TIME)
-        .boxed();
-
-    let mut settings = kad::Config::new(KADEMLIA);
-    settings
-        .set_query_timeout(DIAL_TIME * 2)
-        // All the closest are asked in the end. Asked at once, a few dead ones hold up no other.
-        .set_parallelism(kad::K_VALUE)
-        .set_record_filtering(kad::StoreInserts::FilterBoth)
-        .set_max_packet_size(MAX_KADEMLIA_BYTES)
-        .set_provider_publication_interval(Some(ANNOUNCE_EVERY))
-        .set_provider_record_ttl(Some(ANNOUNCE_EVERY * 3));
-    let mut kad = kad::Behaviour::with_config(peer, store(peer), settings);
+    let transport = transport(keypair, tls, &lobby, relayed)?;
     let (mode, support) = match service {
         Some(_) => (kad::Mode::Server, ProtocolSupport::Inbound),
         None => (kad::Mode::Client, ProtocolSupport::Outbound),
     };
-    kad.set_mode(Some(mode));
-
     // The door keeps strangers far below this.
     let limits = ConnectionLimits::default()
         .with_max_established_incoming(Some(4 * MAX_STRANGERS as u32))
@@ -146,7 +111,7 @@ pub fn build(
         .with_max_concurrent_streams(MAX_STREAMS);
     let lists = request_response::Config::default()
         .with_request_timeout(DIAL_TIME)
-        .with_max_concurrent_streams(MAX_ROLL_STREAMS);
+        .with_max_concurrent_streams(MAX_LIST_STREAMS);
     let behaviour = Behaviour {
         limits: connection_limits::Behaviour::new(limits),
         identify: identify::Behaviour::new(identify::Config::new(
@@ -154,7 +119,7 @@ pub fn build(
             keypair.public(),
         )),
         ping: ping::Behaviour::new(ping::Config::new().with_interval(PING_EVERY)),
-        kad,
+        kad: kademlia(peer, mode),
         relay: (role == Role::Relay)
             .then(|| relay::Behaviour::new(peer, relaying()))
             .into(),
@@ -165,7 +130,7 @@ pub fn build(
         circuit: circuit.into(),
         list: request_response::Behaviour::with_codec(
             Codec::small(MAX_PAGE_BYTES),
-            [(ROLL, support.clone())],
+            [(PROVIDERS, support.clone())],
             lists,
         ),
         query: request_response::Behaviour::with_codec(
@@ -190,23 +155,75 @@ fn raise_open_file_limit() {
     }
 }
 
-pub fn store(peer: PeerId) -> MemoryStore {
-    // The limit on keys counts those of others too, and must leave room for this node's own.
-    let (max_providers_per_key, max_provided_keys) = (MAX_SITES, 2 * MAX_RECORDS);
-    MemoryStore::with_config(
-        peer,
-        MemoryStoreConfig {
-            max_records: 0,
-            max_value_bytes: 0,
-            max_providers_per_key,
-            max_provided_keys,
-        },
-    )
+/// TCP, WebSocket with and without TLS, and circuits, all under Noise and Yamux.
+fn transport(
+    keypair: &Keypair,
+    tls: &Tls,
+    lobby: &Lobby,
+    relayed: Option<relay::client::Transport>,
+) -> Result<Boxed<(PeerId, StreamMuxerBox)>> {
+    let tls = tls.clone();
+    let encrypted = sockets(lobby).and_then(move |stream, end| handshake(tls, stream, end));
+    let mut secure = websocket::Config::new(encrypted);
+    secure.set_max_data_size(MAX_FRAME_BYTES);
+    let mut websocket = websocket::Config::new(sockets(lobby));
+    websocket.set_max_data_size(MAX_FRAME_BYTES);
+    let mut multiplexer = yamux::Config::default();
+    multiplexer.set_max_num_streams(MAX_YAMUX_STREAMS);
+    Ok(relayed
+        .map_or_else(OptionalTransport::none, OptionalTransport::some)
+        .or_transport(Wss(secure))
+        .or_transport(websocket)
+        .or_transport(sockets(lobby))
+        .upgrade(Version::V1Lazy)
+        .authenticate(noise::Config::new(keypair).context("cannot set up Noise")?)
+        .multiplex(multiplexer)
+        .timeout(DIAL_TIME)
+        .boxed())
+}
+
+/// TCP to names and numeric addresses. A machine with no resolver can still dial the latter.
+fn sockets(
+    lobby: &Lobby,
+) -> dns::tokio::Transport<Tcp<impl FnOnce(TcpStream, ConnectedPoint) -> TcpStream + Clone + use<>>>
+{
+    dns::tokio::Transport::system(tcp(lobby)).unwrap_or_else(|_| {
+        let config = dns::ResolverConfig::default();
+        dns::tokio::Transport::custom(tcp(lobby), config, dns::ResolverOpts::default())
+    })
+}
+
+/// TCP whose callers wait in `lobby` until their handshakes are over.
+fn tcp(lobby: &Lobby) -> Tcp<impl FnOnce(TcpStream, ConnectedPoint) -> TcpStream + Clone + use<>> {
+    let lobby = lobby.clone();
+    let transport = tcp::tokio::Transport::new(tcp::Config::default().nodelay(true));
+    transport.map(move |stream: TcpStream, end: ConnectedPoint| {
+        if end.is_listener() {
+            lobby.enter(&stream.0);
+        }
+        stream
+    })
+}
+
+fn kademlia(peer: PeerId, mode: kad::Mode) -> kad::Behaviour<MemoryStore> {
+    let mut settings = kad::Config::new(KADEMLIA);
+    settings
+        .set_query_timeout(DIAL_TIME * 2)
+        // All the closest are asked in the end. Asked at once, a few dead ones hold up no other.
+        .set_parallelism(kad::K_VALUE)
+        .set_record_filtering(kad::StoreInserts::FilterBoth)
+        .set_max_packet_size(MAX_KADEMLIA_BYTES)
+        .set_provider_publication_interval(Some(ANNOUNCE_EVERY))
+        .set_provider_record_ttl(Some(ANNOUNCE_EVERY * 3));
+    let mut kad = kad::Behaviour::with_config(peer, store(peer), settings);
+    kad.set_mode(Some(mode));
+    kad
 }
 
 /// libp2p's defaults end a circuit after 128 KiB or two minutes, and allow a peer 30 an hour.
 fn relaying() -> relay::Config {
-    let burst = |count| std::num::NonZero::new(count).unwrap_or(std::num::NonZero::<u32>::MIN);
+    const RESERVATIONS_PER_IP: NonZero<u32> = NonZero::new(600).expect("not zero");
+    const CIRCUITS_PER_IP: NonZero<u32> = NonZero::new(1024).expect("not zero");
     let config = relay::Config {
         max_reservations: MAX_RESERVATIONS,
         max_reservations_per_peer: 4,
@@ -219,6 +236,6 @@ fn relaying() -> relay::Config {
         circuit_src_rate_limiters: Vec::new(),
     };
     config
-        .reservation_rate_per_ip(burst(600), Duration::from_secs(1))
-        .circuit_src_per_ip(burst(1024), Duration::from_millis(20))
+        .reservation_rate_per_ip(RESERVATIONS_PER_IP, Duration::from_secs(1))
+        .circuit_src_per_ip(CIRCUITS_PER_IP, Duration::from_millis(20))
 }

@@ -1,9 +1,17 @@
 //! More swarms than a test could afford as processes, all behind one relay.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
+use libp2p::identity::Keypair;
+use libp2p::{Multiaddr, PeerId};
 
+use super::command::Failure;
+use super::driver::Driver;
 use super::*;
+use crate::base::tls::Tls;
 
 const NAME: Topic = Topic::Dataset("d");
 
@@ -54,6 +62,11 @@ async fn site(relay: &Multiaddr) -> (Mesh, PeerId, Multiaddr) {
     (mesh, peer, circuit)
 }
 
+async fn sites(relay: &Multiaddr, count: usize) -> Vec<(Mesh, PeerId, Multiaddr)> {
+    let sites = stream::iter(0..count).map(|_| site(relay));
+    sites.buffer_unordered(8).collect().await
+}
+
 fn agent() -> Mesh {
     Mesh::dial_only(&Keypair::generate_ed25519(), &Tls::default(), Role::Member).expect("up")
 }
@@ -74,14 +87,9 @@ async fn look_up(relay: &Multiaddr, sites: usize) -> Found {
 #[tokio::test(flavor = "multi_thread")]
 async fn all_500_sites_of_a_name_are_found_and_reached_and_a_full_list_says_so() {
     let (_relay, address) = relay().await;
-    let sites = |count| {
-        stream::iter(0..count)
-            .map(|_| site(&address))
-            .buffer_unordered(8)
-            .collect::<Vec<_>>()
-    };
-    let _sites = sites(500).await;
-    let (found, agent) = (look_up(&address, 500).await, agent());
+    let _sites = sites(&address, 500).await;
+    let found = look_up(&address, 500).await;
+    let agent = agent();
     assert!(!found.partial);
     try_join_all(
         found
@@ -91,7 +99,7 @@ async fn all_500_sites_of_a_name_are_found_and_reached_and_a_full_list_says_so()
     )
     .await
     .expect("all");
-    let _more = sites(MAX_SITES - 499).await;
+    let _more = sites(&address, MAX_SITES - 499).await;
     assert!(look_up(&address, MAX_SITES).await.partial);
 }
 
@@ -99,7 +107,8 @@ async fn all_500_sites_of_a_name_are_found_and_reached_and_a_full_list_says_so()
 async fn twenty_agents_at_once_reach_one_site_through_its_relay() {
     let (_relay, address) = relay().await;
     let (_site, peer, circuit) = site(&address).await;
-    let (agents, circuits) = (Vec::from_iter((0..20).map(|_| agent())), [circuit]);
+    let agents: Vec<_> = (0..20).map(|_| agent()).collect();
+    let circuits = [circuit];
     try_join_all(agents.iter().map(|agent| agent.join(&address)))
         .await
         .expect("joined");
@@ -107,6 +116,16 @@ async fn twenty_agents_at_once_reach_one_site_through_its_relay() {
         .await
         .expect("all");
     assert!(contacts.iter().all(|contact| contact.relayed));
+}
+
+#[tokio::test]
+async fn a_call_to_a_node_that_is_not_at_its_relay_is_known_as_such() {
+    let (_relay, address) = relay().await;
+    let peer = PeerId::random();
+    let circuit = address.with(libp2p::multiaddr::Protocol::P2pCircuit);
+    let error = agent().connect(peer, &[circuit]).await.err();
+    let told = error.expect("unreachable").to_string();
+    assert!(told.contains(&Failure::NotAtRelay.to_string()), "{told}");
 }
 
 #[tokio::test]
@@ -118,9 +137,9 @@ async fn a_node_without_a_relay_takes_no_call_from_a_peer_that_it_has_dialled() 
         None,
     )
     .expect("up");
-    let listening = listen::listen(
+    let listening = listen::listen_on_all(
         &mut swarm,
-        &"/ip4/127.0.0.1/tcp/0".parse().expect("an address"),
+        &["/ip4/127.0.0.1/tcp/0".parse().expect("an address")],
     )
     .await
     .expect("up");

@@ -45,29 +45,27 @@ where
 }
 
 /// `address` without its TLS, if it has any.
-pub fn bare(address: &Multiaddr) -> Option<Multiaddr> {
-    let without: Multiaddr = (address.iter().filter(|part| *part != Protocol::Tls))
-        .map(|part| {
-            if let Protocol::Wss(path) = part {
-                Protocol::Ws(path)
-            } else {
-                part
-            }
-        })
-        .collect();
-    (without != *address).then_some(without)
+pub fn without_tls(address: &Multiaddr) -> Option<Multiaddr> {
+    let mut bare = Multiaddr::empty();
+    for part in address {
+        match part {
+            Protocol::Tls => {}
+            Protocol::Wss(path) => bare.push(Protocol::Ws(path)),
+            other => bare.push(other),
+        }
+    }
+    (bare != *address).then_some(bare)
 }
 
-fn secured(address: &Multiaddr) -> Multiaddr {
-    address
-        .iter()
-        .flat_map(|part| {
-            matches!(part, Protocol::Ws(_))
-                .then_some(Protocol::Tls)
-                .into_iter()
-                .chain([part])
-        })
-        .collect()
+fn with_tls(address: &Multiaddr) -> Multiaddr {
+    let mut secured = Multiaddr::empty();
+    for part in address {
+        if matches!(part, Protocol::Ws(_)) {
+            secured.push(Protocol::Tls);
+        }
+        secured.push(part);
+    }
+    secured
 }
 
 impl<T: Transport + Unpin> Transport for Wss<T> {
@@ -81,8 +79,8 @@ impl<T: Transport + Unpin> Transport for Wss<T> {
         id: ListenerId,
         address: Multiaddr,
     ) -> Result<(), TransportError<T::Error>> {
-        let inner =
-            bare(&address).ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
+        let inner = without_tls(&address)
+            .ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
         self.0
             .listen_on(id, inner)
             .map_err(|error| as_asked(error, address))
@@ -97,8 +95,8 @@ impl<T: Transport + Unpin> Transport for Wss<T> {
         address: Multiaddr,
         options: DialOpts,
     ) -> Result<T::Dial, TransportError<T::Error>> {
-        let inner =
-            bare(&address).ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
+        let inner = without_tls(&address)
+            .ok_or_else(|| TransportError::MultiaddrNotSupported(address.clone()))?;
         self.0
             .dial(inner, options)
             .map_err(|error| as_asked(error, address))
@@ -112,14 +110,15 @@ impl<T: Transport + Unpin> Transport for Wss<T> {
             if let TransportEvent::NewAddress { listen_addr, .. }
             | TransportEvent::AddressExpired { listen_addr, .. } = &mut event
             {
-                *listen_addr = secured(listen_addr);
+                *listen_addr = with_tls(listen_addr);
             }
             event
         })
     }
 }
 
-/// The next transport is tried with the address in this error, and must not get it stripped of its TLS.
+/// The next transport is tried with the address in this error, and must not get it stripped of its
+/// TLS.
 fn as_asked<E>(error: TransportError<E>, address: Multiaddr) -> TransportError<E> {
     match error {
         TransportError::MultiaddrNotSupported(_) => TransportError::MultiaddrNotSupported(address),

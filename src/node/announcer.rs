@@ -25,173 +25,211 @@ const TOPICS_AT_ONCE: usize = 8;
 pub struct Announcer {
     mesh: Mesh,
     saved: SavedPeers,
-    ties: Vec<Tie>,
-    /// Rung when some part of the mesh may not know this node as it is now.
+    links: Vec<BootstrapLink>,
+    /// Notified when some part of the mesh may not know this node as it is now.
     pub stale: Arc<Notify>,
 }
 
-/// This node's tie to one bootstrap node.
-struct Tie {
+/// This node's link to one bootstrap node.
+struct BootstrapLink {
     given: Multiaddr,
-    /// With its PeerID, while it is in reach.
-    joined: Option<(Multiaddr, ConnectionId)>,
+    /// While it is in reach.
+    joined: Option<Joined>,
     failures: u32,
     wants_relay: bool,
     refused: Option<Instant>,
     circuit: Option<Multiaddr>,
 }
 
-/// For each name that is announced, the nodes that should have held it then. The catalog has no name.
+struct Joined {
+    /// With its PeerID.
+    address: Multiaddr,
+    connection: ConnectionId,
+}
+
+/// For each name that is announced, the nodes that should have held it then. The catalog has no
+/// name.
 pub type Announced = HashMap<Option<String>, Vec<PeerId>>;
+
+/// Which topics to announce.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    All,
+    /// Those that are new, or of whose holders a quarter are.
+    Changed,
+}
 
 impl Announcer {
     pub fn new(mesh: Mesh, saved: SavedPeers, bootstrap: &[Multiaddr], relay: bool) -> Self {
-        let tie = |(at, given): (usize, &Multiaddr)| Tie {
-            given: given.clone(),
-            joined: None,
-            failures: 0,
-            wants_relay: relay && at < MAX_RELAYS,
-            refused: None,
-            circuit: None,
-        };
+        let mut links = Vec::new();
+        for (at, given) in bootstrap.iter().enumerate() {
+            links.push(BootstrapLink {
+                given: given.clone(),
+                joined: None,
+                failures: 0,
+                wants_relay: relay && at < MAX_RELAYS,
+                refused: None,
+                circuit: None,
+            });
+        }
         Self {
             mesh,
             saved,
-            ties: bootstrap.iter().enumerate().map(tie).collect(),
+            links,
             stale: Arc::default(),
         }
     }
 
     /// Joins and announces for the first time. Gives the addresses at relays too.
     pub async fn arrive(&mut self, names: Vec<String>) -> Result<(Announced, Vec<Multiaddr>)> {
+        let mesh = &self.mesh;
         let peers = self.saved.load()?;
-        without_stragglers(
-            self.ties.iter_mut().map(|tie| tie.renew(&self.mesh)),
-            CHECK_EVERY,
-        )
-        .await;
+        let renewals = self.links.iter_mut().map(|link| link.renew(mesh));
+        without_stragglers(renewals, CHECK_EVERY).await;
         // A node with no bootstrap node is found by the others again, and need not wait for any.
-        if !self.ties.is_empty() && self.ties.iter().all(|tie| tie.joined.is_none()) {
-            without_stragglers(peers.iter().map(|peer| self.mesh.join(peer)), CHECK_EVERY).await;
+        if !self.links.is_empty() && self.links.iter().all(|link| link.joined.is_none()) {
+            without_stragglers(peers.iter().map(|peer| mesh.join(peer)), CHECK_EVERY).await;
         }
         let mut announced = Announced::new();
-        announce(&self.mesh, names, &mut announced, true).await;
-        Ok((
-            announced,
-            self.ties
-                .iter()
-                .filter_map(|tie| tie.circuit.clone())
-                .collect(),
-        ))
+        announce(mesh, names, &mut announced, Scope::All).await;
+        let circuits = self.links.iter().filter_map(|link| link.circuit.clone());
+        Ok((announced, circuits.collect()))
     }
 
+    /// Keeps the links up and the topics announced. It never returns.
     pub async fn stay(mut self, mut announced: Announced, names: impl Fn() -> Vec<String>) {
-        let Self {
-            mesh,
-            saved,
-            ties,
-            stale,
-        } = &mut self;
-        let keep = async |tie: &mut Tie| loop {
-            let backoff = (CHECK_EVERY * 2u32.pow(tie.failures.min(4))).min(LONGEST_BACKOFF);
-            sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
-            if tie.renew(mesh).await == Ok(true) {
-                stale.notify_one();
-            }
-        };
+        let mesh = &self.mesh;
+        let stale = &self.stale;
+        let links = self.links.iter_mut().map(|link| link.keep(mesh, stale));
         let review = async {
             loop {
-                let rung = timeout(REVIEW_EVERY, stale.notified()).await.is_ok();
-                announce(mesh, names(), &mut announced, rung).await;
-                if let Err(error) = keep_company(mesh, saved).await {
+                if let Err(error) = keep_peers(mesh, &self.saved).await {
                     tracing::debug!("{error}");
                 }
+                let scope = match timeout(REVIEW_EVERY, stale.notified()).await {
+                    Ok(()) => Scope::All,
+                    Err(_) => Scope::Changed,
+                };
+                announce(mesh, names(), &mut announced, scope).await;
             }
         };
-        futures::join!(join_all(ties.iter_mut().map(keep)), review);
+        futures::join!(join_all(links), review);
     }
 }
 
-impl Tie {
-    /// Connects again if need be, and says whether the other may have forgotten this node, or it has a new address.
+impl BootstrapLink {
+    async fn keep(&mut self, mesh: &Mesh, stale: &Notify) {
+        loop {
+            let backoff = (CHECK_EVERY * 2u32.pow(self.failures.min(4))).min(LONGEST_BACKOFF);
+            sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
+            if self.renew(mesh).await == Ok(true) {
+                stale.notify_one();
+            }
+        }
+    }
+
+    /// Connects again if need be. Says whether the other may have forgotten this node, or this node
+    /// has a new address.
     async fn renew(&mut self, mesh: &Mesh) -> Result<bool> {
         let before = self.joined.take();
-        let joined = mesh
-            .join(before.as_ref().map_or(&self.given, |(address, _)| address))
-            .await;
-        let (address, contact) = joined.inspect_err(|error| {
+        let target = before.as_ref().map_or(&self.given, |known| &known.address);
+        let (address, contact) = mesh.join(target).await.inspect_err(|error| {
             if self.failures == 0 {
                 tracing::warn!("{error}. This node goes on, and keeps trying");
             }
             self.failures = self.failures.saturating_add(1);
         })?;
-        let mut new = before.is_none_or(|(_, connection)| connection != contact.latest);
-        (self.joined, self.failures) = (Some((address.clone(), contact.latest)), 0);
-        if self.wants_relay
-            && (new
-                || self
-                    .refused
-                    .is_none_or(|when| when.elapsed() > RESERVE_AGAIN))
-        {
-            match mesh.reserve(&address).await {
-                Ok((circuit, fresh)) => {
-                    (self.circuit, self.refused, new) = (Some(circuit), None, new || fresh)
-                }
-                Err(error) if self.refused.replace(Instant::now()).is_none() => {
-                    tracing::info!("{error}")
-                }
-                Err(_) => {}
-            }
+        let mut new = before.is_none_or(|known| known.connection != contact.latest);
+        self.failures = 0;
+        self.joined = Some(Joined {
+            address: address.clone(),
+            connection: contact.latest,
+        });
+        let may_ask = self.refused.is_none_or(|at| at.elapsed() > RESERVE_AGAIN);
+        if self.wants_relay && (new || may_ask) {
+            new |= self.reserve(mesh, &address).await;
         }
         Ok(new)
     }
+
+    /// Says whether this made a new reservation.
+    async fn reserve(&mut self, mesh: &Mesh, relay: &Multiaddr) -> bool {
+        match mesh.reserve(relay).await {
+            Ok((circuit, new)) => {
+                self.circuit = Some(circuit);
+                self.refused = None;
+                new
+            }
+            Err(error) => {
+                if self.refused.is_none() {
+                    tracing::info!("{error}");
+                }
+                self.refused = Some(Instant::now());
+                false
+            }
+        }
+    }
 }
 
-/// Announces each topic that is new, or of whose holders a quarter are; or else `all`.
-async fn announce(mesh: &Mesh, names: Vec<String>, announced: &mut Announced, all: bool) {
-    let catalog = (!names.is_empty()).then_some(None);
-    let names: Vec<_> = names.into_iter().map(Some).chain(catalog).collect();
-    for (name, _) in announced
+/// Announces `names` and the catalog, and withdraws what is no longer served.
+async fn announce(mesh: &Mesh, names: Vec<String>, announced: &mut Announced, scope: Scope) {
+    let mut names: Vec<_> = names.into_iter().map(Some).collect();
+    if !names.is_empty() {
+        names.push(None);
+    }
+    let gone: Vec<_> = announced
         .extract_if(|name, _| !names.contains(name))
-        .collect::<Vec<_>>()
-    {
+        .collect();
+    for (name, _) in gone {
         mesh.withdraw(topic(&name)).await;
     }
-    for some in names.chunks(TOPICS_AT_ONCE) {
-        let each = async |name: &Option<String>| {
-            let (holders, before) = (mesh.holders(topic(name)).await, announced.get(name));
-            let newcomers = holders
-                .iter()
-                .filter(|peer| !before.is_some_and(|before| before.contains(peer)))
-                .count();
-            if before.is_some() && !all && (newcomers == 0 || newcomers * 4 < holders.len()) {
-                return None;
+    for batch in names.chunks(TOPICS_AT_ONCE) {
+        let each = batch
+            .iter()
+            .map(|name| announce_one(mesh, topic(name), announced.get(name), scope));
+        let outcomes = join_all(each).await;
+        for (name, holders) in batch.iter().zip(outcomes) {
+            if let Some(holders) = holders {
+                announced.insert(name.clone(), holders);
             }
-            mesh.announce(topic(name))
-                .await
-                .inspect_err(|error| tracing::warn!("{error}"))
-                .ok()?;
-            if before.is_none() {
-                mesh.confirm(topic(name)).await;
-            }
-            Some((name.clone(), mesh.holders(topic(name)).await))
-        };
-        let done = join_all(some.iter().map(each)).await;
-        announced.extend(done.into_iter().flatten());
+        }
     }
 }
 
-/// Saves the peers at hand, or if there are none, calls on the saved ones.
-async fn keep_company(mesh: &Mesh, saved: &SavedPeers) -> Result<()> {
+/// If it announces `topic`, it gives the nodes that should now hold it. Those did `before`.
+async fn announce_one(
+    mesh: &Mesh,
+    topic: Topic<'_>,
+    before: Option<&Vec<PeerId>>,
+    scope: Scope,
+) -> Option<Vec<PeerId>> {
+    if let Some(before) = before
+        && scope == Scope::Changed
+    {
+        let holders = mesh.holders(topic).await;
+        let newcomers = holders.iter().filter(|peer| !before.contains(peer)).count();
+        if newcomers == 0 || newcomers * 4 < holders.len() {
+            return None;
+        }
+    }
+    if let Err(error) = mesh.announce(topic).await {
+        tracing::warn!("{error}");
+        return None;
+    }
+    if before.is_none() {
+        mesh.confirm(topic).await;
+    }
+    Some(mesh.holders(topic).await)
+}
+
+/// Saves the peers at hand, or if there are none, calls the saved ones.
+async fn keep_peers(mesh: &Mesh, saved: &SavedPeers) -> Result<()> {
     if !mesh.live_peers().await.is_empty() {
         return saved.refresh(mesh).await;
     }
     let peers = saved.load()?;
-    _ = timeout(
-        CHECK_EVERY * 2,
-        join_all(peers.iter().map(|peer| mesh.join(peer))),
-    )
-    .await;
+    let joins = join_all(peers.iter().map(|peer| mesh.join(peer)));
+    _ = timeout(CHECK_EVERY * 2, joins).await;
     Ok(())
 }
 

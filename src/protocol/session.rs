@@ -1,7 +1,8 @@
-//! The encrypted channel inside Noise: ML-KEM-768 for the secret, HKDF for the keys, AES-256-GCM for messages.
+//! The encrypted channel inside Noise: ML-KEM-768 for the secret, HKDF for the keys, AES-256-GCM
+//! for messages.
 //!
-//! The agent says hello with a nonce. The node offers a fresh KEM key and signs it. Each request then carries the
-//! agent's KEM ciphertext, so any of them can be the first to arrive.
+//! The agent says hello with a nonce. The node offers a fresh KEM key and signs it. Each request
+//! then carries the agent's KEM ciphertext, so any of them can be the first to arrive.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -84,7 +85,8 @@ enum Stage {
         kem: Box<DecapsulationKey<MlKem768>>,
         offered: Vec<u8>,
     },
-    /// The KEM key is gone by now. `seen` holds the latest sequence numbers; all below them count as seen too.
+    /// The KEM key is gone by now. `seen` holds the latest sequence numbers; all below them count
+    /// as seen too.
     Open {
         keys: Arc<Keys>,
         seen: BTreeSet<u64>,
@@ -109,21 +111,13 @@ impl Sessions {
         now: Instant,
     ) -> Offer {
         let (kem, public) = MlKem768::generate_keypair();
-        let (session, kem_key) = (rand::random::<SessionId>(), public.to_bytes().to_vec());
+        let session: SessionId = rand::random();
+        let kem_key = public.to_bytes().to_vec();
         let offered = offered(node.peer_id(), agent, nonce, &session, &kem_key);
         let signatures = node.sign(Purpose::Session, &offered);
         let mut entries = lock(&self.0);
-        let alike = entries.iter().filter(|(_, entry)| entry.welcome == welcome);
-        let own = alike
-            .clone()
-            .filter(|(_, entry)| entry.agent == agent)
-            .count();
-        if own >= MAX_PER_AGENT || alike.clone().count() >= MAX_SESSIONS {
-            let spare = alike.filter(|(_, entry)| own < MAX_PER_AGENT || entry.agent == agent);
-            let oldest = spare
-                .min_by_key(|(_, entry)| entry.started)
-                .map(|(id, _)| *id);
-            oldest.map(|id| entries.remove(&id));
+        if let Some(oldest) = must_make_room(&entries, agent, welcome) {
+            entries.remove(&oldest);
         }
         let stage = Arc::new(Mutex::new(Stage::Offered {
             kem: Box::new(kem),
@@ -162,10 +156,9 @@ impl Sessions {
         sealed: &Sealed,
         now: Instant,
     ) -> Result<(Arc<Keys>, Vec<u8>), Rejected> {
-        let usable = |entry: &&Entry| entry.agent == agent && entry.is_live(now);
         let stage = lock(&self.0)
             .get(id)
-            .filter(usable)
+            .filter(|entry| entry.agent == agent && entry.is_live(now))
             .map(|entry| Arc::clone(&entry.stage));
         let stage = stage.ok_or(Rejected::NoSession)?;
         let mut stage = lock(&stage);
@@ -202,6 +195,25 @@ impl Sessions {
         }
         Ok((keys, request))
     }
+}
+
+/// The session that must go before `agent` gets another: its own oldest if it has too many, or else
+/// the oldest of its kind if there are too many of those.
+fn must_make_room(
+    entries: &HashMap<SessionId, Entry>,
+    agent: PeerId,
+    welcome: Welcome,
+) -> Option<SessionId> {
+    let alike = entries.iter().filter(|(_, entry)| entry.welcome == welcome);
+    let own = alike.clone().filter(|(_, entry)| entry.agent == agent);
+    let oldest = if own.clone().count() >= MAX_PER_AGENT {
+        own.min_by_key(|(_, entry)| entry.started)
+    } else if alike.clone().count() >= MAX_SESSIONS {
+        alike.min_by_key(|(_, entry)| entry.started)
+    } else {
+        None
+    };
+    oldest.map(|(id, _)| *id)
 }
 
 impl Entry {
@@ -270,17 +282,11 @@ impl Keys {
 
     fn derive(id: SessionId, secret: &[u8], offered: &[u8], ciphertext: &[u8]) -> Self {
         let hkdf = Hkdf::<Sha256>::new(Some(&transcript(&[offered, ciphertext])), secret);
-        let key = |label: &str| {
-            let mut key = Zeroizing::new([0; 32]);
-            hkdf.expand(label.as_bytes(), &mut *key)
-                .expect("32 bytes are within HKDF's limit");
-            Secret::new(*key)
-        };
         Self {
             id,
-            request: key("liop/1 request"),
-            reply: key("liop/1 reply"),
-            receipt: key("liop/1 receipt"),
+            request: expand(&hkdf, "liop/1 request"),
+            reply: expand(&hkdf, "liop/1 reply"),
+            receipt: expand(&hkdf, "liop/1 receipt"),
         }
     }
 
@@ -311,11 +317,20 @@ impl Keys {
             .ok()
     }
 
+    /// Binds a message to its session and its number.
     fn place(&self, sequence: u64) -> Vec<u8> {
         [&self.id[..], &sequence.to_be_bytes()].concat()
     }
 }
 
+fn expand(hkdf: &Hkdf<Sha256>, label: &str) -> Secret {
+    let mut key = Zeroizing::new([0; 32]);
+    hkdf.expand(label.as_bytes(), &mut *key)
+        .expect("32 bytes are within HKDF's limit");
+    Secret::new(*key)
+}
+
+/// What a node signs to offer a session.
 fn offered(node: PeerId, agent: PeerId, nonce: &[u8], session: &[u8], kem_key: &[u8]) -> Vec<u8> {
     transcript(&[&node.to_bytes(), &agent.to_bytes(), nonce, session, kem_key])
 }

@@ -140,15 +140,11 @@ impl Run {
             id,
         } = query.clone();
         let id = id.unwrap_or_else(rand::random);
-        let (dataset, logic, tool) = (
-            dataset.into(),
-            tool.is_none().then(|| logic.into_source()),
-            tool.map(String::from),
-        );
+        let logic = tool.is_none().then(|| logic.into_source());
         let terms = Terms {
             id,
-            dataset,
-            tool,
+            dataset: dataset.into(),
+            tool: tool.map(String::from),
             inputs,
             columns,
             encoding,
@@ -160,7 +156,8 @@ impl Run {
             logic,
             terms: json_text(&terms),
         };
-        run.check_size().map(|()| run)
+        run.check_size()?;
+        Ok(run)
     }
 
     /// Binds a receipt to this one request.
@@ -214,7 +211,8 @@ impl Run {
             bounds,
             id: None,
         };
-        query.check().map(|()| Call {
+        query.check()?;
+        Ok(Call {
             dataset,
             tool,
             query,
@@ -227,7 +225,8 @@ impl Run {
     fn check_size(&self) -> Result<()> {
         if self.terms.len() > MAX_TERMS_BYTES {
             let message = format!(
-                "the query's inputs and coefficients are over {MAX_TERMS_BYTES} bytes; fit fewer groups"
+                "the query's inputs and coefficients are over {MAX_TERMS_BYTES} bytes; fit fewer \
+                 groups"
             );
             return Err(Error::new(Code::TooLarge, message));
         }
@@ -267,15 +266,12 @@ mod tests {
         let fixture = crate::testing::wire_fixture();
         let [node, agent] = ["node", "agent"]
             .map(|who| serde_json::from_value(fixture[who].clone()).expect("a PeerID"));
-        let (requests, responses) = (
-            fixtures::<Request>("requests"),
-            fixtures::<Response>("responses"),
-        );
-        let (
-            [_, _, Request::Hello(nonce), _],
-            [_, Response::Manifest(manifest), Response::Offer(offer), ..],
-        ) = (&requests[..], &responses[..])
-        else {
+        let requests = fixtures::<Request>("requests");
+        let responses = fixtures::<Response>("responses");
+        let [_, _, Request::Hello(nonce), _] = &requests[..] else {
+            panic!("the fixture has changed");
+        };
+        let [_, Response::Manifest(manifest), Response::Offer(offer), ..] = &responses[..] else {
             panic!("the fixture has changed");
         };
         manifest.open(node, "d").expect("signed");

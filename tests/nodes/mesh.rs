@@ -273,3 +273,40 @@ fn the_demo_answers_refuses_and_pools() {
         1250
     );
 }
+
+#[test]
+fn an_answer_is_shown_even_if_its_receipt_cannot_be_saved() {
+    let world = World::new();
+    let node = world.serve("node", &patients(0..100), "", &[]);
+    for flags in [&[][..], &["--all"]] {
+        let flags = [flags, &["--receipt", "/dev/full"]].concat();
+        let json = world.run(&node, COUNT, &flags);
+        let told = json.refusal(1, "local");
+        let shown = json.json();
+        assert!(shown["result"]["men"] == 50 || shown["sites"][0]["result"]["men"] == 50);
+        let kept = told.split(' ').find(|word| word.ends_with(".json"));
+        let kept = kept.expect("another file");
+        assert_eq!(world.liop("agent", &["verify", kept]).status, 0);
+
+        let run = ["run", "d", "-e", COUNT, "--peer", node.address()];
+        let text = world.liop("agent", &[&run[..], &flags].concat());
+        assert!(
+            text.status == 1 && text.stdout.contains("men  50"),
+            "{text:?}"
+        );
+    }
+}
+
+#[test]
+fn a_huge_receipt_is_refused_by_its_length_and_an_endless_one_at_the_limit() {
+    let world = World::new();
+    let file = std::fs::File::create(world.path("r.json")).expect("a file");
+    file.set_len(3 << 30).expect("a sparse file");
+    for path in ["r.json", "/dev/zero"] {
+        let output = world.liop("agent", &["verify", path]);
+        assert!(
+            output.status != 0 && output.stderr.contains("limit"),
+            "{output:?}"
+        );
+    }
+}

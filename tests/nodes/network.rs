@@ -252,3 +252,99 @@ async fn one_private_query_sent_twice_at_once_is_charged_once() {
         (second.result(), Some(2.0))
     );
 }
+
+#[test]
+fn a_node_listens_on_ipv4_and_ipv6_at_one_port_but_not_twice_on_one() {
+    let world = World::new();
+    let free = std::net::TcpListener::bind("0.0.0.0:0").expect("a port");
+    let port = free.local_addr().expect("an address").port();
+    drop(free);
+    let v4 = format!("/ip4/0.0.0.0/tcp/{port}");
+    let v6 = format!("/ip6/::/tcp/{port}");
+    let twice = ["bootstrap", "--json", "--listen", &v4, "--listen", &v4];
+    assert!(
+        world
+            .liop("b", &twice)
+            .refusal(1, "local")
+            .contains("in use")
+    );
+    for [first, second] in [[&v4, &v6], [&v6, &v4]] {
+        let flags = ["--listen", first, "--listen", second];
+        let _node = world.serve("node", &patients(0..100), "", &flags);
+        for host in ["/ip4/127.0.0.1", "/ip6/::1"] {
+            let address = format!("{host}/tcp/{port}");
+            let run = ["run", "d", "--json", "-e", COUNT, "--peer", &address];
+            assert_eq!(world.liop("agent", &run).result()["n"], 100);
+        }
+    }
+}
+
+#[test]
+fn a_node_that_has_just_moved_is_found_while_the_bootstrap_node_is_down() {
+    let world = World::new();
+    let bootstrap = world.bootstrap();
+    let entry = bootstrap.address().to_owned();
+    let run = ["run", "d", "--json", "-e", COUNT, "--bootstrap", &entry];
+    let mut node = world.serve("node", &patients(0..100), "", &["--bootstrap", &entry]);
+    world.liop("agent", &run).answer();
+    for _ in 0..2 {
+        drop(node);
+        node = world.serve("node", &patients(0..100), "", &["--bootstrap", &entry]);
+        world.liop("agent", &run).answer();
+    }
+    drop(bootstrap);
+    assert_eq!(world.liop("agent", &run).answer()["peer"], node.peer);
+}
+
+#[test]
+fn a_node_that_moves_while_the_bootstrap_node_is_down_is_found_through_another() {
+    let world = World::new();
+    let bootstrap = world.bootstrap();
+    let entry = bootstrap.address().to_owned();
+    let mut sites = world.sites(&bootstrap, &vec![patients(0..60); 2], "");
+    assert_eq!(world.pool(&bootstrap, COUNT, &[]).result()["n"], 120);
+    let other = &sites[0].peer;
+    eventually("the later site has saved the earlier", || {
+        let saved = std::fs::read_to_string(world.path("site1/peers.json"));
+        saved.is_ok_and(|saved| saved.contains(other))
+    });
+    drop(bootstrap);
+    drop(sites.pop());
+    let _moved = world.serve("site1", &patients(0..60), "", &["--bootstrap", &entry]);
+    let run = [
+        "run",
+        "d",
+        "--all",
+        "--json",
+        "-e",
+        COUNT,
+        "--bootstrap",
+        &entry,
+    ];
+    assert_eq!(world.liop("agent", &run).result()["n"], 120);
+}
+
+#[test]
+fn a_site_that_stalls_in_a_pool_is_named_while_it_is_waited_for_and_in_the_error() {
+    let world = World::new();
+    let bootstrap = world.bootstrap();
+    let flags = ["--bootstrap", bootstrap.address()];
+    let node = world.serve("node", &patients(0..100), HELD, &flags);
+    let other = world.serve("other", &patients(0..100), HELD, &flags);
+    let pool = ["run", "d", "--all", "--json", "-e", COUNT, "--epsilon", "1"];
+    let agent = world
+        .command("agent", &[&pool[..], &flags, &["--timeout", "6"]].concat())
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped())
+        .spawn()
+        .expect("liop runs");
+    eventually("it is charged", || {
+        world.steward(&["budget", "show"]).answer()["budgets"][0]["uses"][0]["spent"] == 1
+    });
+    node.signal("STOP");
+    let output = Output::from(agent.wait_with_output().expect("ended"));
+    assert!(output.refusal(4, "unreachable").contains(&node.peer));
+    let waiting = format!("still waiting for {}", node.peer);
+    assert!(output.stderr.contains(&waiting), "{output:?}");
+    assert!(!output.stderr.contains(&other.peer), "{output:?}");
+}
