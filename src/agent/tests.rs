@@ -91,7 +91,7 @@ async fn tapped() -> (tempfile::TempDir, Mesh, Arc<Tap>, Agent) {
         .dataset("d", table, &[agent.peer_id()])
         .worker(crate::testing::worker());
     let node = Arc::new(Identity::ephemeral());
-    let origin = Origin::open(
+    let origin = Origin::for_test(
         &config,
         &Home::open(folder.path()).expect("a home"),
         Arc::clone(&node),

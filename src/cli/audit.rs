@@ -1,58 +1,32 @@
 //! `liop audit`. It reads the log's files, so it works beside a running node, and on a copy.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use libp2p::PeerId;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::args::{Audit, Filter};
-use super::{Shell, render};
+use super::args::Audit;
+use super::{Shell, audit_list};
 use crate::base::error::{Context, Error, Result};
-use crate::base::keys::{Home, Identity};
-use crate::base::util::{clipped, json_text, printable, read_limited, time_text};
-use crate::node::audit::{ANSWERED, Entry, Folder, Hashed, Kept, Kind};
+use crate::base::keys::Home;
+use crate::base::util::{printable, read_limited};
+use crate::node::audit::Folder;
 use crate::node::pipeline;
 use crate::node::sources::{Opening, Source};
 use crate::node::steward::{Register, never_served};
-use crate::protocol::receipt::{AnyReceipt, Journal};
+use crate::protocol::receipt::AnyReceipt;
 
-/// More would not fit in memory as one JSON value. The log itself is JSON Lines.
-const MAX_LISTED: usize = 500_000;
-const COLUMNS: [&str; 14] = [
-    "seq",
-    "time",
-    "kind",
-    "outcome",
-    "agent",
-    "client_id",
-    "dataset",
-    "tool",
-    "image_id",
-    "columns",
-    "epsilon",
-    "output_hash",
-    "detail",
-    "hash",
-];
+const MAX_OPENING_BYTES: usize = 16 << 20;
 
 pub fn audit(shell: &Shell, command: Audit) -> Result<()> {
     let home = shell.home()?;
     match command {
-        Audit::List(filter) => list(shell, &Folder::of(&home), &filter),
+        Audit::List(flags) => audit_list::list(shell, &Folder::of(&home), flags),
+        Audit::Show { seq } => audit_list::show(shell, &Folder::of(&home), seq),
         Audit::Verify { receipt, signer } => verify(shell, &home, &receipt, signer),
         Audit::Replay { seq, data } => replay(shell, &home, seq, data),
-        Audit::Open { dataset, data } => {
-            let (register, node) = served(&home)?;
-            let settings = &register.find(&dataset)?.settings;
-            let opening = Opening::new(
-                &dataset,
-                &data.map_or_else(|| settings.source(), Source::File),
-                settings.reading(),
-                &node,
-            )?;
-            shell.print(&json!(opening), || format!("{:#}", json!(opening)))
-        }
+        Audit::Open { dataset, data } => open(shell, &home, &dataset, data),
         Audit::Check {
             opening,
             table,
@@ -61,212 +35,148 @@ pub fn audit(shell: &Shell, command: Audit) -> Result<()> {
     }
 }
 
-fn list(shell: &Shell, folder: &Folder, filter: &Filter) -> Result<()> {
-    if filter.csv && shell.json {
-        return Err(Error::usage("pass --csv or --json, not both"));
+fn verify(
+    shell: &Shell,
+    home: &Path,
+    receipts: &[PathBuf],
+    mut signer: Option<PeerId>,
+) -> Result<()> {
+    let folder = Folder::of(home);
+    let keys = Home::at(home);
+    if signer.is_none() && keys.has_identity() {
+        signer = Some(keys.identity()?.peer_id());
     }
-    let mut entries = VecDeque::new();
-    folder.walk(|hashed, _| {
-        entries.extend(filter.passes(&hashed.entry).then(|| listed(hashed)));
-        if filter.limit.is_some_and(|limit| entries.len() > limit) {
-            entries.pop_front();
-        }
-        match entries.len() {
-            ..=MAX_LISTED => Ok(()),
-            _ => Err(Error::usage(format!(
-                "over {MAX_LISTED} entries match; narrow them with --since, --until or --limit"
-            ))),
-        }
-    })?;
-    let entries = Vec::from(entries);
-    let cell = |entry: &Value, key: &str| match &entry[key] {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(names) => names
-            .iter()
-            .filter_map(Value::as_str)
-            .collect::<Vec<_>>()
-            .join(" "),
-        other => json_text(other),
-    };
-    if filter.csv {
-        return super::write_out(&render::csv_lines(
-            &COLUMNS,
-            entries
-                .iter()
-                .map(|entry| COLUMNS.map(|key| cell(entry, key).into()).into()),
-        ));
-    }
-    shell.print(&json!({ "entries": entries }), || {
-        let line = |entry: &Value| {
-            let mut cells = [
-                "seq", "time", "outcome", "agent", "dataset", "tool", "image_id", "columns",
-                "epsilon",
-            ]
-            .map(|key| cell(entry, key));
-            cells[6] = clipped(&cells[6], 12);
-            cells.into()
-        };
-        let header = [
-            "seq", "time", "outcome", "agent", "dataset", "tool", "logic", "columns", "epsilon",
-        ];
-        if entries.is_empty() {
-            "No entry matches.".into()
-        } else {
-            render::aligned(&header, entries.iter().map(line).collect())
-        }
-    })
-}
-
-fn listed(Hashed { entry, hash, .. }: &Hashed) -> Value {
-    let (event, answer) = (&entry.event, entry.event.answer.as_ref());
-    let text = |kept: &Kept| match kept {
-        Kept::Text(text) => json!(text),
-        Kept::File(name) => json!({ "file": format!("kept/{name}") }),
-    };
-    json!({
-        "seq": entry.seq, "time": time_text(entry.ts), "ts": entry.ts, "kind": event.kind, "outcome": event.outcome,
-        "agent": event.agent, "account": event.account(), "client_id": event.client.as_ref().map(|client| &client.client_id),
-        "dataset": event.dataset, "tool": event.tool, "image_id": event.image_id, "ran": event.ran, "columns": event.columns,
-        "epsilon": event.epsilon, "rows_hash": event.rows_hash, "logic": event.logic.as_ref().map(text),
-        "terms": event.terms.as_ref().map(text), "output": answer.map(|answer| text(&answer.output)),
-        "output_hash": answer.map(|answer| &answer.journal["output_hash"]), "detail": event.detail, "hash": hash,
-    })
-}
-
-impl Filter {
-    fn passes(&self, Entry { ts, event, .. }: &Entry) -> bool {
-        let refused =
-            event.kind == Kind::Request && ![ANSWERED, "retried"].contains(&event.outcome.as_str());
-        self.agent.is_none_or(|agent| [event.agent, event.account()].contains(&Some(agent)))
-            // An agent that is allowed, revoked or turned away on no dataset in particular is so on this one too.
-            && self.dataset.as_ref().is_none_or(|name| event.dataset.as_ref().map_or(event.agent.is_some(), |own| own == name))
-            && self.kind.is_none_or(|kind| kind == event.kind)
-            && self
-                .outcome
-                .as_ref()
-                .is_none_or(|outcome| *outcome == event.outcome || (outcome == "refused" && refused))
-            && self.logic.as_ref().is_none_or(|start| event.image_id.as_ref().is_some_and(|id| id.starts_with(start)))
-            && (self.since.unwrap_or(0)..self.until.unwrap_or(u64::MAX)).contains(ts)
-    }
-}
-
-fn verify(shell: &Shell, home: &Path, receipts: &[PathBuf], signer: Option<PeerId>) -> Result<()> {
-    let (folder, keys) = (Folder::of(home), Home::at(home));
-    let own = (signer.is_none() && keys.has_identity())
-        .then(|| keys.identity())
-        .transpose()?
-        .map(|own| own.peer_id());
     // A pooled receipt has an entry at each of its sites, and this log must hold one of them.
-    let (mut wanted, mut found) = (HashMap::new(), vec![None; receipts.len()]);
+    let mut wanted: HashMap<String, Vec<usize>> = HashMap::new();
     for (at, path) in receipts.iter().enumerate() {
         for site in AnyReceipt::load(path)?.sites() {
-            site.journal()
-                .audit_hash
-                .iter()
-                .for_each(|hash| wanted.entry(hash.clone()).or_insert_with(Vec::new).push(at));
+            if let Some(hash) = &site.journal().audit_hash {
+                wanted.entry(hash.clone()).or_default().push(at);
+            }
         }
     }
-    let note = |hashed: &Hashed| {
-        wanted
-            .get(&hashed.hash)
-            .into_iter()
-            .flatten()
-            .for_each(|&at| found[at] = Some(hashed.entry.seq))
-    };
-    let last = folder.verify(signer.or(own), note)?.last;
+    let mut found = vec![None; receipts.len()];
+    let chain = folder.verify(signer, |hashed| {
+        for &at in wanted.get(&hashed.hash).into_iter().flatten() {
+            found[at] = Some(hashed.entry.seq);
+        }
+    })?;
+    let first = chain.first.unwrap_or(1);
     if let Some(at) = found.iter().position(Option::is_none) {
-        return Err(folder.broken(&format!(
-            "it lacks the entry of {}, so it was cut short or rewritten, or is another node's",
+        let moved = if first > 1 {
+            ", or the entry is in a part that was moved away"
+        } else {
+            ""
+        };
+        return Err(folder.broken(format_args!(
+            "it lacks the entry of {}, so it was cut short or rewritten, or is another \
+             node's{moved}",
             receipts[at].display()
         )));
     }
-    let (entries, signer, hash) = (
-        last.as_ref().map_or(0, |last| last.entry.seq),
-        last.as_ref().map(|last| last.entry.signer),
-        last.map(|last| last.hash),
-    );
-    shell.print(
-        &json!({ "valid": true, "entries": entries, "signer": signer, "last_hash": hash, "receipts": found }),
-        || {
-            let signed =
-                signer.zip(hash).map(|(signer, hash)| format!(", signed by {signer}.\nThe last has the hash {hash}"));
-            let held: String = receipts
-                .iter()
-                .zip(found.iter().flatten())
-                .map(|(path, seq)| format!("\n{} is entry {seq}.", path.display()))
-                .collect();
-            format!("The audit log holds: {entries} entries{}.{held}", signed.unwrap_or_default())
-        },
-    )
+    let last = chain.last.as_ref();
+    let entries = last.map_or(0, |last| last.entry.seq);
+    let result = json!({
+        "valid": true,
+        "entries": entries,
+        "first": first,
+        "signer": last.map(|last| last.entry.signer),
+        "last_hash": last.map(|last| &last.hash),
+        "receipts": found,
+    });
+    shell.print(&result, || {
+        let mut text = if first == 1 {
+            format!("The audit log holds: {entries} entries")
+        } else {
+            format!("The audit log holds: entries {first} to {entries}")
+        };
+        if let Some(last) = last {
+            text += &format!(
+                ", signed by {}.\nThe last has the hash {}",
+                last.entry.signer, last.hash
+            );
+        }
+        text += ".";
+        if first > 1 {
+            text += "\nThe earlier entries are not here, and were not checked.";
+        }
+        for (path, seq) in receipts.iter().zip(found.iter().flatten()) {
+            text += &format!("\n{} is entry {seq}.", path.display());
+        }
+        text
+    })
 }
 
 fn replay(shell: &Shell, home: &Path, seq: u64, data: Option<PathBuf>) -> Result<()> {
-    let (folder, (register, node)) = (Folder::of(home), served(home)?);
+    let folder = Folder::of(home);
+    let home = Home::at(home);
+    let register = Register::load(&home)?.ok_or_else(never_served)?;
+    // A node of the first release may have served under either of its home's identities.
+    let answer = folder.entry(seq)?.entry.event.answer;
+    let served_as = answer.and_then(|answer| answer.journal["node"].as_str()?.parse().ok());
+    let node = home.identity_of(served_as.unwrap_or(register.node))?;
     let replayed = pipeline::replay(&folder, seq, data, node, &register.ner_model)?;
     if !replayed.matches {
-        let (then, now) = (&replayed.logged, &replayed.outcome);
+        let then = &replayed.logged;
+        let now = &replayed.outcome;
+        let other = if then == now {
+            " with another output"
+        } else {
+            ""
+        };
         return Err(Error::bad_receipt(format!(
-            "the replay of entry {seq} differs: it was {then}, and is {now}{}. A run near a time or memory limit, or a tool whose file has changed, can cause that",
-            if then == now {
-                " with another output"
-            } else {
-                ""
-            }
+            "the replay of entry {seq} differs: it was {then}, and is {now}{other}. A run near a \
+             time or memory limit, or a tool whose file has changed, can cause that"
         )));
     }
     shell.print(&json!(replayed), || {
-        let output = replayed.output.as_ref().unwrap_or(&replayed.outcome);
-        format!(
-            "{}\nThe replay of entry {seq} matches the log.",
-            printable(output)
-        )
+        let output = printable(replayed.output.as_ref().unwrap_or(&replayed.outcome));
+        format!("{output}\nThe replay of entry {seq} matches the log.")
     })
+}
+
+fn open(shell: &Shell, home: &Path, dataset: &str, data: Option<PathBuf>) -> Result<()> {
+    let home = Home::at(home);
+    let register = Register::load(&home)?.ok_or_else(never_served)?;
+    let settings = &register.find(dataset)?.settings;
+    let source = data.map_or_else(|| settings.source(), Source::File);
+    let node = home.identity_of(register.node)?;
+    let opening = json!(Opening::new(dataset, &source, settings.reading(), &node)?);
+    shell.print(&opening, || format!("{opening:#}"))
 }
 
 fn check(shell: &Shell, opening: &Path, table: PathBuf, receipt: Option<&Path>) -> Result<()> {
     let doing = format!("cannot read the opening {}", opening.display());
-    let opening: Opening =
-        serde_json::from_slice(&read_limited(opening, 16 << 20).context(&doing)?)
-            .context(&doing)?;
+    let bytes = read_limited(opening, MAX_OPENING_BYTES).context(&doing)?;
+    let opening: Opening = serde_json::from_slice(&bytes).context(&doing)?;
     if receipt.is_some() && opening.is_private() {
         return Err(Error::usage(
-            "a private dataset's receipts name no rows. Leave out --receipt, and compare the hash with `rows_hash` in the answer's audit entry",
+            "a private dataset's receipts name no rows. Leave out --receipt, and compare the \
+             hash with `rows_hash` in the answer's audit entry",
         ));
     }
-    let (rows, hash) = (opening.check(&Source::File(table))?, &opening.dataset_hash);
-    let from_it = |journal: &Journal| journal.dataset_hash == *hash;
-    if receipt
-        .map(AnyReceipt::load)
-        .transpose()?
-        .is_some_and(|receipt| !receipt.sites().iter().any(|site| from_it(site.journal())))
-    {
-        return Err(Error::bad_receipt(
-            "the receipt is for another table, or another version of this one",
-        ));
+    let rows = opening.check(&Source::File(table))?;
+    let Opening {
+        dataset,
+        dataset_hash: hash,
+        ..
+    } = &opening;
+    if let Some(path) = receipt {
+        let receipt = AnyReceipt::load(path)?;
+        if receipt
+            .sites()
+            .iter()
+            .all(|site| site.journal().dataset_hash != *hash)
+        {
+            return Err(Error::bad_receipt(
+                "the receipt is for another table, or another version of this one",
+            ));
+        }
     }
-    shell.print(
-        &json!({ "valid": true, "dataset": opening.dataset, "dataset_hash": hash, "rows": rows }),
-        || {
-            printable(&format!(
-                "These {rows} rows are the table `{}` with the hash {hash}.",
-                opening.dataset
-            ))
-        },
-    )
-}
-
-/// What the home's node last served, and the identity under which it did.
-fn served(home: &Path) -> Result<(Register, Identity)> {
-    let home = Home::at(home);
-    let (register, owner) = (
-        Register::load(&home)?.ok_or_else(never_served)?,
-        home.identity()?,
-    );
-    let node = if owner.peer_id() == register.node {
-        owner
-    } else {
-        owner.beside_bootstrap()
-    };
-    Ok((register, node))
+    let result = json!({ "valid": true, "dataset": dataset, "dataset_hash": hash, "rows": rows });
+    shell.print(&result, || {
+        printable(&format!(
+            "These {rows} rows are the table `{dataset}` with the hash {hash}."
+        ))
+    })
 }

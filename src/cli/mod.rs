@@ -3,6 +3,8 @@
 mod args;
 #[cfg(feature = "node")]
 mod audit;
+#[cfg(feature = "node")]
+mod audit_list;
 mod browse;
 #[cfg(feature = "node")]
 mod demo;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::args::{Network, Serve};
 use super::hints::with_reading_flags;
@@ -76,46 +76,61 @@ async fn stay(shell: &Shell, mut config: Config, network: Network) -> Result<()>
         .iter()
         .map(|dataset| dataset.name.clone())
         .collect();
+    // Caught before the load, so that one that comes meanwhile is a reload after it.
+    let hangup = catch(SignalKind::hangup())?;
     let node = Node::start(shell.home()?, config).await?;
-    let catch = |kind| signal(kind).context("cannot catch signals");
-    let (mut terminate, mut interrupt) = (
-        catch(SignalKind::terminate())?,
-        catch(SignalKind::interrupt())?,
-    );
-    let mut hangup = catch(SignalKind::hangup())?;
+    let mut stop = StopSignals {
+        terminate: catch(SignalKind::terminate())?,
+        interrupt: catch(SignalKind::interrupt())?,
+    };
     let mut ready = json!({ "peer_id": node.peer_id(), "addresses": node.addresses() });
-    node.metrics_address()
-        .into_iter()
-        .for_each(|address| ready["metrics"] = format!("http://{address}/metrics").into());
+    if let Some(address) = node.metrics_address() {
+        ready["metrics"] = format!("http://{address}/metrics").into();
+    }
     shell.print(&ready, || greeting(&node, &names))?;
-    let mut told_to_stop = async || {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
-    let reloads = async {
-        while hangup.recv().await.is_some() {
-            match node.reload().await {
-                Ok(()) => tracing::info!("reloaded"),
-                // The reason may quote a cell, and the log holds none.
-                Err(_) => tracing::error!(
-                    "the reload failed, and the node serves what it had; `liop reload` says why"
-                ),
-            }
-        }
-    };
     tokio::select! {
-        () = told_to_stop() => {}
-        () = reloads => {}
-        () = node.broken() => return Err(Error::local("the network stack has failed; start the node again")),
+        () = stop.next() => {}
+        () = reload_on(hangup, &node) => {}
+        () = node.broken() => {
+            return Err(Error::local("the network stack has failed; start the node again"));
+        }
     }
     tracing::info!("stopping once the runs in hand are answered; a second signal stops at once");
     tokio::select! {
-        () = told_to_stop() => {}
+        () = stop.next() => {}
         () = node.stop() => {}
     }
     Ok(())
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+fn catch(kind: SignalKind) -> Result<Signal> {
+    signal(kind).context("cannot catch signals")
+}
+
+async fn reload_on(mut hangup: Signal, node: &Node) {
+    while hangup.recv().await.is_some() {
+        match node.reload().await {
+            Ok(()) => tracing::info!("reloaded"),
+            // The reason may quote a cell, and the log holds none.
+            Err(_) => tracing::error!(
+                "the reload failed, and the node serves what it had; `liop status` says why"
+            ),
+        }
+    }
 }
 
 fn greeting(node: &Node, names: &[String]) -> String {
@@ -127,17 +142,17 @@ fn greeting(node: &Node, names: &[String]) -> String {
         .collect();
     if names.is_empty() {
         return format!(
-            "The bootstrap node listens on\n{listening}\nServe a table through it, and find it:\n  liop serve FILE --allow PEERID --bootstrap {address}\n  liop discover --bootstrap {address}"
+            "The bootstrap node listens on\n{listening}\n\
+             Serve a table through it, and find it:\n  \
+             liop serve FILE --allow PEERID --bootstrap {address}\n  \
+             liop discover --bootstrap {address}"
         );
     }
-    let command = |name: &String| {
+    let mut text = format!("The node listens on\n{listening}\nAn agent reaches it with:\n");
+    for name in names {
         let word = shell_word(name);
-        format!(
-            "  liop describe {word} --peer {address}\n  liop run {word} FILE --peer {address}\n"
-        )
-    };
-    format!(
-        "The node listens on\n{listening}\nAn agent reaches it with:\n{}",
-        names.iter().map(command).collect::<String>()
-    )
+        text += &format!("  liop describe {word} --peer {address}\n");
+        text += &format!("  liop run {word} FILE --peer {address}\n");
+    }
+    text
 }

@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 use super::args::{self, Approve, Budget, Steward, Whose};
 use super::{Shell, audit, init, render, tell};
 use crate::base::error::{Context, Error, Result};
+use crate::base::keys::Home;
 use crate::base::logic::shown_lines;
 use crate::base::util::{number_text, printable, time_text};
 use crate::console::Console;
 use crate::node::admission::Grant;
 use crate::node::audit::Folder;
 use crate::node::steward::control::act;
-use crate::node::steward::{Action, Spending, Status, TopUp, Waiting};
+use crate::node::steward::{Action, Loss, Outcome, Spending, Status, TopUp, Waiting};
 
 pub async fn console(shell: &Shell, listen: SocketAddr) -> Result<()> {
     let console = Console::bind(shell.home()?, listen).await?;
@@ -36,6 +37,7 @@ pub fn steward(shell: &Shell, command: Steward) -> Result<()> {
         Steward::Status => status(shell, Action::Status),
         Steward::Reload => status(shell, Action::Reload)
             .map(|()| tell("The datasets are reloaded. Changes under [node] need a restart.")),
+        Steward::Repair { accept_loss } => repair(shell, accept_loss),
         Steward::Allow(flags) => grant(shell, flags, true),
         Steward::Revoke(flags) => grant(shell, flags, false),
         Steward::Budget(command) => budget(shell, command),
@@ -45,25 +47,103 @@ pub fn steward(shell: &Shell, command: Steward) -> Result<()> {
 
 fn status(shell: &Shell, action: Action) -> Result<()> {
     let status: Status = act(&shell.home()?, action)?;
+    if !status.running && !status.opens {
+        return Err(Error::local(status.health.problems.join("\n")));
+    }
     shell.print(&json!(status), || {
-        let state = if status.running { "is running" } else { "is stopped" };
-        let addresses: String = status.addresses.iter().map(|address| format!("  {address}\n")).collect();
-        let datasets = status.datasets.iter().map(|dataset| {
-            let (mode, allowed) = (dataset.mode.name().into(), dataset.allowed.len().to_string());
-            let agents = if dataset.open { "anyone".into() } else { allowed };
-            vec![dataset.name.clone(), mode, dataset.rows.to_string(), agents, time_text(dataset.loaded), dataset.source.clone()]
-        });
-        let datasets = render::aligned(&["dataset", "mode", "rows", "agents", "loaded", "from"], datasets.collect());
-        let agents = status.agents().into_iter().map(|agent| vec![agent.peer.to_string(), agent.label, agent.standing]);
-        let agents = render::aligned(&["agent", "label", "standing"], agents.collect());
+        let state = match (status.running, status.health.answering) {
+            (true, true) => "is running",
+            (true, false) => "is running, but is NOT answering",
+            (false, _) => "is stopped",
+        };
+        let mut lines = vec![format!("The node {} {state}.", status.peer_id)];
+        lines.extend(
+            status
+                .addresses
+                .iter()
+                .map(|address| format!("  {address}")),
+        );
+        lines.extend(
+            status
+                .health
+                .sentences()
+                .iter()
+                .map(|sentence| printable(sentence)),
+        );
+        if let Some(failed) = &status.health.failed_reload {
+            lines.extend(
+                failed
+                    .reason
+                    .lines()
+                    .map(|line| format!("  {}", printable(line))),
+            );
+        }
         format!(
-            "The node {} {state}.\n{addresses}\n{datasets}\n{}\n\n{} waiting for approval; {} entries in the audit log.",
-            status.peer_id,
-            if agents.trim().is_empty() { "No agent is named; `liop allow PEERID` names one." } else { agents.trim_end() },
+            "{}\n\n{}\n{}\n\n{} waiting for approval; {} entries in the audit log.",
+            lines.join("\n"),
+            dataset_table(&status),
+            agent_table(&status).trim_end(),
             status.waiting.len(),
             status.audit_entries
         )
     })
+}
+
+fn dataset_table(status: &Status) -> String {
+    let rows = status.datasets.iter().map(|dataset| {
+        vec![
+            dataset.name.clone(),
+            dataset.mode.name().into(),
+            dataset.rows.to_string(),
+            if dataset.open {
+                "anyone".into()
+            } else {
+                dataset.allowed.len().to_string()
+            },
+            time_text(dataset.loaded),
+            dataset.source.clone(),
+        ]
+    });
+    render::aligned(
+        &["dataset", "mode", "rows", "agents", "loaded", "from"],
+        rows.collect(),
+    )
+}
+
+fn agent_table(status: &Status) -> String {
+    let agents = status.agents();
+    if agents.is_empty() {
+        return "No agent is named; `liop allow PEERID` names one.".into();
+    }
+    let rows = agents
+        .into_iter()
+        .map(|agent| vec![agent.peer.to_string(), agent.label, agent.standing]);
+    render::aligned(&["agent", "label", "standing"], rows.collect())
+}
+
+fn repair(shell: &Shell, accept_loss: bool) -> Result<()> {
+    let loss = if accept_loss {
+        Loss::Accept
+    } else {
+        Loss::Refuse
+    };
+    match crate::node::steward::repair(&Home::at(&shell.home()?), loss)? {
+        Outcome::WouldLose(losses) => Err(Error::local(format!(
+            "nothing was changed: {}. Restore the ledger, the grants or the log from a backup, \
+             and run this again. To go on with what is left, add --accept-loss",
+            losses.join("; ")
+        ))),
+        Outcome::Repaired(done) => shell.print(&json!({ "repaired": done }), || {
+            if done.is_empty() {
+                return "Nothing needed repair.".into();
+            }
+            let lines: Vec<_> = done.iter().map(|line| printable(line)).collect();
+            format!(
+                "{}\nThis is in the audit log, and the node can start.",
+                lines.join("\n")
+            )
+        }),
+    }
 }
 
 fn grant(
@@ -92,18 +172,6 @@ fn grant(
 }
 
 fn budget(shell: &Shell, command: Budget) -> Result<()> {
-    let top_up = |Whose {
-                      agent,
-                      dataset,
-                      column,
-                      tool,
-                  }| TopUp {
-        agent: agent.0,
-        dataset,
-        tool,
-        columns: column,
-        ..TopUp::default()
-    };
     let action = match command {
         Budget::Show { agent, dataset } => Action::Budgets { agent, dataset },
         Budget::Grant {
@@ -122,40 +190,46 @@ fn budget(shell: &Shell, command: Budget) -> Result<()> {
     let every_column = !matches!(action, Action::Budgets { agent: None, .. });
     let budgets: Vec<Spending> = act(&shell.home()?, action)?;
     shell.print(&json!({ "budgets": budgets }), || {
-        let rows = budgets.iter().flat_map(|spending| {
-            let agent = spending
-                .agent
-                .as_ref()
-                .map_or("everyone".into(), PeerId::to_string);
-            let shown = spending
-                .uses
-                .iter()
-                .filter(|used| every_column || used.spent > 0.0 || spending.agent.is_none());
-            shown.map(move |used| {
-                let (dataset, tool) = (
+        budget_table(&budgets, every_column)
+    })
+}
+
+fn top_up(whose: Whose) -> TopUp {
+    TopUp {
+        agent: whose.agent.0,
+        dataset: whose.dataset,
+        tool: whose.tool,
+        columns: whose.column,
+        ..TopUp::default()
+    }
+}
+
+fn budget_table(budgets: &[Spending], every_column: bool) -> String {
+    let mut rows = Vec::new();
+    for spending in budgets {
+        for used in &spending.uses {
+            if every_column || used.spent > 0.0 || spending.agent.is_none() {
+                rows.push(vec![
                     spending.dataset.clone(),
                     spending.tool.clone().unwrap_or_default(),
-                );
-                vec![
-                    dataset,
-                    tool,
-                    agent.clone(),
+                    spending
+                        .agent
+                        .as_ref()
+                        .map_or("everyone".into(), PeerId::to_string),
                     used.name.clone(),
                     number_text(used.spent),
                     number_text(used.left),
-                ]
-            })
-        });
-        let table = render::aligned(
-            &["dataset", "tool", "agent", "budget", "spent", "left"],
-            rows.collect(),
-        );
-        if table.trim().is_empty() {
-            "Nothing has been spent.".into()
-        } else {
-            table
+                ]);
+            }
         }
-    })
+    }
+    if rows.is_empty() {
+        return "Nothing has been spent.".into();
+    }
+    render::aligned(
+        &["dataset", "tool", "agent", "budget", "spent", "left"],
+        rows,
+    )
 }
 
 fn approve(

@@ -14,7 +14,7 @@ const RECENT_QUERIES: usize = 30;
 const MOST_BUDGETS: usize = 200;
 
 pub fn console(status: &Status, budgets: &[Spending], log: &Folder) -> Result<String> {
-    let latest = log.latest()?;
+    let latest = log.page(&Default::default(), None, 1000)?.entries;
     let queries = latest
         .iter()
         .map(|hashed| &hashed.entry)

@@ -1,10 +1,11 @@
-//! Prometheus metrics and a health check. They count requests, and say nothing of any row or any agent.
+//! Prometheus metrics and a health check. They say nothing of any row or any agent.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -13,7 +14,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use crate::base::error::{Context, Result};
+use super::steward::Health;
+use crate::base::error::{Context, Result, blocking};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -40,19 +42,19 @@ impl Metrics {
         self.requests
             .get_or_create(&[("dataset", dataset), ("outcome", outcome.into())])
             .inc();
-        taken
-            .into_iter()
-            .for_each(|taken| self.seconds.observe(taken.as_secs_f64()));
+        if let Some(taken) = taken {
+            self.seconds.observe(taken.as_secs_f64());
+        }
     }
 
     /// Opens the port, and gives its address and the task that serves it.
     pub async fn listen<F>(
         self,
         address: SocketAddr,
-        is_sound: F,
+        health: F,
     ) -> Result<(SocketAddr, impl Future<Output = ()>)>
     where
-        F: Fn() -> bool + Clone + Send + Sync + 'static,
+        F: Fn() -> Health + Clone + Send + Sync + 'static,
     {
         let mut registry = Registry::with_prefix("liop");
         registry.register(
@@ -66,25 +68,32 @@ impl Metrics {
             self.seconds,
         );
         let registry = Arc::new(registry);
-        let metrics = async move || {
-            let mut text = String::new();
-            _ = encode(&mut text, &registry);
-            ([(header::CONTENT_TYPE, OPEN_METRICS)], text)
-        };
-        let health = async move || match is_sound() {
-            true => (StatusCode::OK, "ok\n"),
-            false => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the ledger or the audit log cannot be written\n",
-            ),
-        };
         let router = axum::Router::new()
-            .route("/metrics", get(metrics))
-            .route("/health", get(health));
+            .route("/metrics", get(async move || metrics_page(&registry)))
+            .route("/health", get(async move || health_page(health).await));
         let listener = TcpListener::bind(address)
             .await
             .context(format_args!("cannot serve metrics on {address}"))?;
         let address = listener.local_addr().context("cannot tell the port")?;
         Ok((address, async { _ = axum::serve(listener, router).await }))
     }
+}
+
+fn metrics_page(registry: &Registry) -> impl IntoResponse + use<> {
+    let mut text = String::new();
+    _ = encode(&mut text, registry);
+    ([(header::CONTENT_TYPE, OPEN_METRICS)], text)
+}
+
+async fn health_page(health: impl FnOnce() -> Health + Send + 'static) -> (StatusCode, String) {
+    // It asks the disk, which may be slow.
+    let health = blocking(|| Ok(health())).await.unwrap_or_default();
+    let (status, verdict) = if health.answering {
+        (StatusCode::OK, "ok")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not answering")
+    };
+    let mut lines = vec![verdict.to_owned()];
+    lines.extend(health.sentences());
+    (status, lines.join("\n") + "\n")
 }

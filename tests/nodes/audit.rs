@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::harness::*;
+use crate::recovery::{books, question, refused_start, shell};
 
 const MEAN: &str = "return table.aggregate({ age: mean(r => r.age, { bounds: [0, 100] }) })";
 
@@ -205,7 +206,9 @@ fn a_run_whose_logic_cannot_be_kept_gets_an_entry_and_no_answer_and_is_the_last(
     let node = world.serve("node", &patients(0..100), "", &[]);
     world.write("node/audit/kept", "not a folder");
     let long = format!("// {}\n{MEAN}", "long ".repeat(2000));
-    (0..3).for_each(|_| _ = world.run(&node, &long, &[]).refusal(3, "unavailable"));
+    for _ in 0..3 {
+        world.run(&node, &long, &[]).refusal(3, "unavailable");
+    }
     assert_eq!(
         (
             world.budget(&node)["columns"]["age"].take(),
@@ -213,4 +216,108 @@ fn a_run_whose_logic_cannot_be_kept_gets_an_entry_and_no_answer_and_is_the_last(
         ),
         (json!(24), 1)
     );
+}
+
+/// Adds refusals until the log has rolled over.
+async fn fill_a_part(world: &World, node: &Process) {
+    let site = world.site("agent", node).await;
+    let query = js(&format!("// {}\nreturn 1 +", "long ".repeat(1600)));
+    let parts = || std::fs::read_dir(world.path("node/audit/old")).map_or(0, Iterator::count);
+    let before = parts();
+    for _ in 0..300 {
+        site.run(&query).await.expect_err("refused");
+        if parts() > before {
+            return;
+        }
+    }
+    panic!("the log never rolled over");
+}
+
+#[tokio::test]
+async fn the_log_rolls_over_in_one_chain_and_its_old_parts_can_be_moved_away() {
+    let world = World::new();
+    let serve = || world.serve("node", &patients(0..100), "require_approval = true", &[]);
+    let node = serve();
+    let approve = || {
+        let id = world.steward(&["approve"]).answer()["waiting"][0]["image_id"].take();
+        world
+            .steward(&["approve", id.as_str().expect("logic waits")])
+            .answer();
+    };
+    world.run(&node, MEAN, &[]).refusal(3, "approval_required");
+    approve();
+    let first = ["--request-id", "first", "--receipt", "r.json"];
+    world.run(&node, MEAN, &first).answer();
+    let long = format!("// {}\n{}", "long ".repeat(2000), question(1));
+    world.run(&node, &long, &[]).refusal(3, "approval_required");
+    world
+        .steward(&["revoke", &liop::PeerId::random().to_string()])
+        .answer();
+    fill_a_part(&world, &node).await;
+    drop(node);
+
+    let node = serve();
+    let again = world.run(&node, MEAN, &first).answer();
+    assert_eq!(again["budget"]["columns"]["age"], 24);
+    let verified = world
+        .steward(&["audit", "verify", "--receipt", "r.json"])
+        .answer();
+    assert_eq!(verified["first"], 1);
+    assert_eq!(verified["entries"], world.audit(&[]).len());
+    let found = world.audit(&["--search", "BOUNDS: [0, 100]", "--outcome", "answered"]);
+    let shown = world
+        .steward(&["audit", "show", &found[0]["seq"].to_string()])
+        .answer();
+    assert_eq!(
+        [&shown["logic"], &shown["inputs"]],
+        [&json!(MEAN), &json!({})]
+    );
+    assert_eq!(shown["output"], again["receipt"]["output"]);
+
+    fill_a_part(&world, &node).await;
+    shell(&world, "mv node/audit/old archive");
+    approve();
+    world.run(&node, &long, &[]).answer();
+    let last = world.audit(&["--outcome", "answered", "--limit", "1"]);
+    world
+        .steward(&["audit", "replay", &last[0]["seq"].to_string()])
+        .answer();
+    assert!(
+        world
+            .steward(&["audit", "show", "2"])
+            .refusal(2, "usage")
+            .contains("moved away")
+    );
+    drop(node);
+    let before = books(&world);
+    shell(
+        &world,
+        "rm -r node/ledger node/ledger.mark node/grants.json",
+    );
+    world.steward(&["repair"]).answer();
+    assert_eq!(books(&world), before);
+    assert_ne!(world.steward(&["audit", "verify"]).answer()["first"], 1);
+    shell(&world, "mv archive node/audit/old");
+    assert_eq!(world.steward(&["audit", "verify"]).answer()["first"], 1);
+    serve();
+}
+
+#[test]
+fn the_chain_goes_on_when_the_whole_folder_was_moved_away() {
+    let world = World::new();
+    let serve = || world.serve("node", &patients(0..100), "", &[]);
+    world.run(&serve(), MEAN, &[]).answer();
+    shell(&world, "mv node/audit archive; cp -a node bare");
+    assert_eq!(world.budget(&serve())["columns"]["age"], 24);
+    shell(
+        &world,
+        "mkdir node/audit/old; mv archive/log.jsonl node/audit/old/000000000001.jsonl",
+    );
+    let verified = world.steward(&["audit", "verify"]).answer();
+    assert_eq!([&verified["first"], &verified["entries"]], [1, 4]);
+    shell(
+        &world,
+        "rm -r node; mv bare node; rm -r node/ledger node/ledger.mark",
+    );
+    assert!(refused_start(&world, "node.toml").contains("is missing"));
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::harness::*;
 
-fn restored() -> World {
+pub fn restored() -> World {
     let mut world = World::new();
     let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1/.");
     assert!(

@@ -99,6 +99,7 @@ fn all_three_roles_can_share_one_home() {
             .result()["men"],
         50
     );
+    let peer = node.peer.clone();
     drop(node);
     let alone = world.start("agent", &["serve", &table, "--allow", &world.agent]);
     assert_eq!(
@@ -106,7 +107,7 @@ fn all_three_roles_can_share_one_home() {
             &alone.peer,
             &world.run(&alone, COUNT, &[]).answer()["budget"]["columns"]["sex"]
         ),
-        (&world.agent, &json!(23))
+        (&peer, &json!(23))
     );
 }
 

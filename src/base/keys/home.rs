@@ -1,19 +1,23 @@
 //! The folder that holds a peer's state, and the key file in it.
 
-use std::fs::{self, DirBuilder};
-use std::io::ErrorKind;
+use std::fs::DirBuilder;
+use std::io::{self, ErrorKind};
+#[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use zeroize::Zeroizing;
 
-use super::{Identity, Secret};
-use crate::base::error::{Context, Error, Result};
+use super::disk::OnDisk;
+use super::identity::Identity;
+use super::secret::Secret;
+use crate::base::error::{Error, Result};
 use crate::base::util::{create_file, json_text, read_limited, replace_file};
 
-const KEY_FILE: &str = "identity.key";
+pub(super) const KEY_FILE: &str = "identity.key";
 const KEY_FORMAT: &str = "liop-key-1";
 
 const MAX_STATE_BYTES: usize = 256 << 20;
@@ -29,6 +33,13 @@ pub struct StateFile {
     pub remedy: &'static str,
 }
 
+/// What was found in the place of a [`StateFile`].
+pub enum Stored<T> {
+    Whole(T),
+    Missing,
+    Damaged,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     format: String,
@@ -37,8 +48,11 @@ struct Versioned<T> {
 
 impl Home {
     pub fn open(folder: &Path) -> Result<Self> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        made.context(format_args!("cannot make the home {}", folder.display()))?;
+        let mut builder = DirBuilder::new();
+        builder.recursive(true);
+        #[cfg(unix)]
+        builder.mode(0o700);
+        builder.create(folder).on_disk("make the home", folder)?;
         Ok(Self(folder.to_owned()))
     }
 
@@ -52,31 +66,41 @@ impl Home {
     }
 
     pub fn load<T: DeserializeOwned>(&self, file: &StateFile) -> Result<Option<T>> {
-        let path = self.path(file.name);
-        let bytes = match read_limited(&path, MAX_STATE_BYTES) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.context(format_args!("cannot read {}", path.display()))?,
-        };
-        match serde_json::from_slice::<Versioned<T>>(&bytes) {
-            Ok(Versioned { format, state }) if format == file.format => Ok(Some(state)),
-            _ => Err(Error::local(format!(
-                "{} is damaged, or is from a later release. {}",
-                path.display(),
+        match self.inspect(file)? {
+            Stored::Whole(state) => Ok(Some(state)),
+            Stored::Missing => Ok(None),
+            Stored::Damaged => Err(Error::local(format!(
+                "{} is damaged. {}",
+                self.path(file.name).display(),
                 file.remedy
             ))),
         }
     }
 
+    /// Like [`load`](Self::load), for a caller that can mend what is damaged.
+    pub fn inspect<T: DeserializeOwned>(&self, file: &StateFile) -> Result<Stored<T>> {
+        let path = self.path(file.name);
+        let bytes = match read_limited(&path, MAX_STATE_BYTES) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Stored::Missing),
+            read => read.on_disk("read", &path)?,
+        };
+        let Ok(found) = serde_json::from_slice::<Versioned<&RawValue>>(&bytes) else {
+            return Ok(Stored::Damaged);
+        };
+        if found.format != file.format {
+            return Err(Error::local(format!(
+                "{} is from a later release of liop; use that release",
+                path.display()
+            )));
+        }
+        Ok(serde_json::from_str(found.state.get()).map_or(Stored::Damaged, Stored::Whole))
+    }
+
     pub fn save(&self, file: &StateFile, state: &impl Serialize) -> Result<()> {
-        let (path, text) = (
-            self.path(file.name),
-            json_text(&Versioned {
-                format: file.format.into(),
-                state,
-            }),
-        );
-        replace_file(&path, text.as_bytes())
-            .context(format_args!("cannot write {}", path.display()))
+        let path = self.path(file.name);
+        let format = file.format.into();
+        let text = json_text(&Versioned { format, state });
+        replace_file(&path, text.as_bytes()).on_disk("write", &path)
     }
 
     pub fn has_identity(&self) -> bool {
@@ -90,10 +114,11 @@ impl Home {
             match create_file(&path, encode(Secret::new(rand::random())).as_bytes()) {
                 // Another process of this home was first, and its key stands.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                made => made.context(format_args!("cannot write {}", path.display()))?,
+                made => made.on_disk("write", &path)?,
             }
         }
-        read(&path).map_err(|error| error.about(path.display()))
+        let bytes = Zeroizing::new(read_limited(&path, 4096).on_disk("read", &path)?);
+        checked(&bytes, &path).map_err(|error| error.about(path.display()))
     }
 }
 
@@ -104,18 +129,27 @@ fn encode(seed: Secret) -> Zeroizing<String> {
     Zeroizing::new(format!("{KEY_FORMAT} {} {peer}\n", *digits))
 }
 
-fn read(path: &Path) -> Result<Identity> {
-    let bytes = Zeroizing::new(read_limited(path, 4096).context("cannot read the key file")?);
-    let identity = decode(&bytes).ok_or_else(|| {
-        Error::local("the key file is damaged. Restore it from a backup, or move it away to start with a new PeerID")
+fn checked(bytes: &[u8], path: &Path) -> Result<Identity> {
+    let identity = decode(bytes).ok_or_else(|| {
+        Error::local("the key file is damaged. Restore it from a backup; nothing can rebuild it")
     })?;
-    let metadata = fs::metadata(path).context("cannot read the key file")?;
-    if metadata.permissions().mode() & 0o077 != 0 {
+    if is_open_to_others(path).on_disk("read", path)? {
         return Err(Error::local(
             "others can read or change the key file. Run chmod 600 on it",
         ));
     }
     Ok(identity)
+}
+
+#[cfg(unix)]
+fn is_open_to_others(path: &Path) -> io::Result<bool> {
+    Ok(path.metadata()?.permissions().mode() & 0o077 != 0)
+}
+
+/// The user's data folder is private by its access list.
+#[cfg(not(unix))]
+fn is_open_to_others(_: &Path) -> io::Result<bool> {
+    Ok(false)
 }
 
 fn decode(bytes: &[u8]) -> Option<Identity> {

@@ -8,7 +8,7 @@ use libp2p::identity::{PublicKey, ed25519};
 use ml_dsa::{ExpandedSigningKey, MlDsa65, VerifyingKey};
 use serde::{Deserialize, Serialize};
 
-use super::Secret;
+use super::secret::Secret;
 use crate::base::error::{Error, Result};
 use crate::base::util::{base64_bytes, lock, sha256_hex, transcript};
 
@@ -170,7 +170,8 @@ mod tests {
 
     #[test]
     fn both_signatures_must_hold_for_their_purpose_and_signer() {
-        let (node, other) = (Identity::ephemeral(), Identity::ephemeral());
+        let node = Identity::ephemeral();
+        let other = Identity::ephemeral();
         let good = node.sign(Purpose::Receipt, b"answer");
         let holds = |signed: &Signed| {
             signed

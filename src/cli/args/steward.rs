@@ -14,17 +14,16 @@ use crate::node::audit::Kind;
 #[derive(Subcommand)]
 pub enum Steward {
     /// Write a commented config for a table, with a proposed tier for each column
-    #[command(
-        after_help = "Examples:\n  liop init patients.csv\n  liop init ward.xlsx --sheet 2025 --mode private"
-    )]
+    #[command(after_help = "Examples:
+  liop init patients.csv
+  liop init ward.xlsx --sheet 2025 --mode private")]
     Init(Box<Init>),
     /// Show what this home's node serves, and to whom
     #[command(after_help = "Example:\n  liop status --home /var/lib/liop")]
     Status,
     /// Answer an agent from now on, whatever the config lists
-    #[command(
-        after_help = "Example:\n  liop allow PEERID --dataset heart --label 'stroke study' --expires 90d"
-    )]
+    #[command(after_help = "Example:
+  liop allow PEERID --dataset heart --label 'stroke study' --expires 90d")]
     Allow(Grant),
     /// Refuse an agent from now on, whatever the config lists
     #[command(after_help = "Example:\n  liop revoke PEERID")]
@@ -47,11 +46,19 @@ pub enum Steward {
     /// Read the tables and the config's datasets again; on an error the node serves what it had
     #[command(after_help = "Example:\n  liop reload")]
     Reload,
+    /// Mend a stopped node's home from its audit log, and say what was done
+    #[command(after_help = "Example:\n  liop repair --home /var/lib/liop")]
+    Repair {
+        /// Go on even where the log has lost entries too, so that a charge or a revoke may be lost
+        #[arg(long)]
+        accept_loss: bool,
+    },
     /// List, check or replay the audit log
     #[command(
         subcommand,
         after_help = "Examples:
   liop audit list --dataset heart --since 7d --csv
+  liop audit show 42
   liop audit verify --receipt r.json
   liop audit replay 42"
     )]
@@ -69,7 +76,8 @@ pub struct Grant {
     /// Who this is, or why
     #[arg(long)]
     pub label: Option<String>,
-    /// Until when: a span such as 90d, or a UTC date such as 2027-06-30, which ends as that day starts
+    /// Until when: a span such as 90d, or a UTC date such as 2027-06-30, which ends as that day
+    /// starts
     #[arg(long, value_name = "WHEN", value_parser = future)]
     pub expires: Option<u64>,
 }
@@ -151,6 +159,11 @@ pub struct Approve {
 pub enum Audit {
     /// The entries, oldest first
     List(Filter),
+    /// One entry, with its logic, inputs and output
+    Show {
+        /// The entry's number, as `liop audit list` shows it
+        seq: u64,
+    },
     /// Check every hash and signature
     Verify {
         /// Also check that the log holds this answer, and so was not cut short before it
@@ -208,6 +221,9 @@ pub struct Filter {
     /// Before then
     #[arg(long, value_name = "WHEN", value_parser = past)]
     pub until: Option<u64>,
+    /// Only those with this text in a name, the logic, the inputs or the output
+    #[arg(long, value_name = "TEXT")]
+    pub search: Option<String>,
     /// Only the last N
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
@@ -232,12 +248,15 @@ fn future(text: &str) -> Result<u64, &'static str> {
     }
 }
 
+fn millis(span: Duration) -> u64 {
+    span.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
 fn past(text: &str) -> Result<u64, &'static str> {
     moment(text, u64::saturating_sub)
 }
 
 fn moment(text: &str, from_now: fn(u64, u64) -> u64) -> Result<u64, &'static str> {
-    let millis = |span: Duration| u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
     let zoned = chrono::DateTime::parse_from_rfc3339(text)
         .ok()
         .and_then(|time| time.timestamp_millis().try_into().ok());

@@ -6,17 +6,12 @@ use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
-use crate::base::keys::{Home, StateFile};
+use crate::base::keys::StateFile;
 use crate::base::util::{lock, time_text};
 
-const FILE: StateFile = StateFile {
-    name: "grants.json",
-    format: "liop-grants-1",
-    remedy: "Restore it from a backup; removing it forgets every allow and revoke",
-};
 const MAX_GRANTS: usize = 10_000;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub agent: PeerId,
     /// Without one it holds on every dataset, and on those added later.
@@ -27,96 +22,102 @@ pub struct Grant {
     pub expires: Option<u64>,
 }
 
+/// The grants in force, the latest last.
 #[derive(Default)]
-pub struct Grants {
-    home: Option<Home>,
-    /// The latest last.
-    list: Mutex<Vec<Grant>>,
-}
+pub struct Grants(Mutex<Vec<Grant>>);
 
 impl Grants {
-    pub fn open(home: &Home) -> Result<Self> {
-        Ok(Self {
-            list: Mutex::new(home.load(&FILE)?.unwrap_or_default()),
-            home: Some(home.clone()),
-        })
+    pub const FILE: StateFile = StateFile {
+        name: "grants.json",
+        format: "liop-grants-1",
+        remedy: "Run `liop repair`, which rebuilds it from the audit log",
+    };
+
+    pub fn new(list: Vec<Grant>) -> Self {
+        Self(Mutex::new(list))
     }
 
-    /// The latest word on `agent`, if there is one. An allow that has expired refuses; a revoke that has is gone.
+    /// The latest word on `agent`, if there is one. An allow that has expired refuses; a revoke
+    /// that has expired is gone.
     pub fn verdict(&self, agent: &PeerId, dataset: &str, now: u64) -> Option<bool> {
-        let list = lock(&self.list);
-        let mut own = list
-            .iter()
-            .rev()
-            .filter(|grant| grant.agent == *agent && grant.covers(Some(dataset)));
-        own.find_map(|grant| match grant.expires.is_some_and(|end| now >= end) {
-            true => grant.allowed.then_some(false),
-            false => Some(grant.allowed),
-        })
+        for grant in lock(&self.0).iter().rev() {
+            if grant.agent != *agent || !grant.covers(Some(dataset)) {
+                continue;
+            }
+            if grant.expires.is_none_or(|end| now < end) {
+                return Some(grant.allowed);
+            }
+            if grant.allowed {
+                return Some(false);
+            }
+        }
+        None
     }
 
     pub fn names(&self, agent: &PeerId) -> bool {
-        lock(&self.list).iter().any(|grant| grant.agent == *agent)
+        lock(&self.0).iter().any(|grant| grant.agent == *agent)
     }
 
     pub fn list(&self) -> Vec<Grant> {
-        lock(&self.list).clone()
+        lock(&self.0).clone()
     }
 
-    /// A revoke holds from now on even if it cannot be saved. An allow does not.
-    pub fn add(&self, mut grant: Grant) -> Result<()> {
-        let mut list = lock(&self.list);
-        let mut own = list
-            .iter()
-            .rev()
-            .filter(|earlier| earlier.agent == grant.agent);
-        grant.label = grant
-            .label
-            .take()
-            .or_else(|| own.find_map(|earlier| earlier.label.clone()));
-        let lasting = grant.allowed || grant.expires.is_none();
-        let outdated = |earlier: &Grant| {
-            lasting && earlier.agent == grant.agent && grant.covers(earlier.dataset.as_deref())
-        };
-        let mut next: Vec<_> = list
-            .iter()
-            .filter(|earlier| !outdated(earlier))
-            .cloned()
-            .collect();
-        if next.len() >= MAX_GRANTS && grant.allowed {
+    /// There is always room for a revoke.
+    pub fn check_room(&self, grant: &Grant) -> Result<()> {
+        let list = lock(&self.0);
+        let staying = list.iter().filter(|earlier| !grant.outdates(earlier));
+        if grant.allowed && staying.count() >= MAX_GRANTS {
             return Err(Error::local(format!(
                 "a node keeps at most {MAX_GRANTS} grants; admit so many agents through an issuer"
             )));
         }
-        next.push(grant.clone());
-        let saved = self
-            .home
-            .iter()
-            .try_for_each(|home| home.save(&FILE, &next));
-        if saved.is_ok() || !grant.allowed {
-            *list = next;
-        }
-        saved
+        Ok(())
+    }
+
+    pub fn apply(&self, grant: Grant) {
+        grant.add_to(&mut lock(&self.0));
     }
 }
 
 impl Grant {
-    pub fn words(&self) -> String {
-        let (verb, place) = (
-            if self.allowed { "allowed" } else { "revoked" },
-            self.dataset.as_deref().unwrap_or("every dataset"),
-        );
-        format!(
-            "{verb} on {place}{}",
-            self.expires
-                .map_or(", with no expiry".into(), |end| format!(
-                    " until {}",
-                    time_text(end)
-                ))
-        )
+    /// The outcomes of its entry in the audit log.
+    pub const ALLOW: &str = "allow";
+    pub const REVOKE: &str = "revoke";
+
+    /// Puts it last in `list`, in place of those that it outdates. It keeps the agent's label.
+    pub fn add_to(mut self, list: &mut Vec<Self>) {
+        if self.label.is_none() {
+            let mut own = list
+                .iter()
+                .rev()
+                .filter(|earlier| earlier.agent == self.agent);
+            self.label = own.find_map(|earlier| earlier.label.clone());
+        }
+        list.retain(|earlier| !self.outdates(earlier));
+        list.push(self);
     }
 
-    fn covers(&self, dataset: Option<&str>) -> bool {
+    pub fn words(&self) -> String {
+        let verb = if self.allowed { "allowed" } else { "revoked" };
+        let place = self.dataset.as_deref().unwrap_or("every dataset");
+        match self.expires {
+            Some(end) => format!("{verb} on {place} until {}", time_text(end)),
+            None => format!("{verb} on {place}, with no expiry"),
+        }
+    }
+
+    /// Whether there is a dataset on which both speak of one agent.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.agent == other.agent
+            && (self.covers(other.dataset.as_deref()) || other.covers(self.dataset.as_deref()))
+    }
+
+    fn outdates(&self, earlier: &Self) -> bool {
+        let is_lasting = self.allowed || self.expires.is_none();
+        is_lasting && earlier.agent == self.agent && self.covers(earlier.dataset.as_deref())
+    }
+
+    pub fn covers(&self, dataset: Option<&str>) -> bool {
         self.dataset.is_none() || self.dataset.as_deref() == dataset
     }
 }
@@ -127,17 +128,16 @@ mod tests {
 
     #[test]
     fn the_latest_grant_wins_and_an_expiry_never_lets_an_agent_back_in_unasked() {
-        let (grants, agent) = (Grants::default(), PeerId::random());
+        let grants = Grants::default();
+        let agent = PeerId::random();
         let add = |dataset: Option<&str>, allowed, expires| {
-            grants
-                .add(Grant {
-                    agent,
-                    dataset: dataset.map(String::from),
-                    allowed,
-                    label: None,
-                    expires,
-                })
-                .expect("added");
+            grants.apply(Grant {
+                agent,
+                dataset: dataset.map(String::from),
+                allowed,
+                label: None,
+                expires,
+            });
         };
         let verdicts = |now| ["a", "b"].map(|dataset| grants.verdict(&agent, dataset, now));
         assert_eq!(verdicts(0), [None, None]);

@@ -1,16 +1,23 @@
 //! What an entry says, and the line that holds it with its hash and its signature.
 
+use std::collections::BTreeMap;
+use std::fmt;
+
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::base::keys::{Identity, verify_audit};
-use crate::base::util::{json_text, sha256_hex};
+use crate::base::util::{json_text, sha256_hex, unix_millis};
 use crate::protocol::client::Client;
 
-pub const VERSION: u32 = 1;
+/// Version 1 has no `counters` and no checkpoints.
+pub const VERSION: u32 = 2;
 pub const ANSWERED: &str = "answered";
+
+/// Counters of the ledger, each with the value that it has reached.
+pub type Counters = BTreeMap<String, u64>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
@@ -35,6 +42,8 @@ pub enum Kind {
     Load,
     /// How many requests got no entry of their own.
     Unrecorded,
+    /// What all entries before it add up to.
+    Checkpoint,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -64,6 +73,12 @@ pub struct Event {
     /// With the node's key, it gives all the randomness of the run.
     pub nonce: Option<String>,
     pub answer: Option<Answer>,
+    /// The counters that this event raised. They only grow, so the highest value is the latest.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: Counters,
+    /// A checkpoint's totals.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub totals: Option<Kept>,
 }
 
 /// What left the node.
@@ -74,7 +89,7 @@ pub struct Answer {
 }
 
 /// Bytes in the entry itself, or in a file named by their hash.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kept {
     Text(String),
@@ -84,7 +99,7 @@ pub enum Kept {
 /// The hash covers the entry's bytes as they stand in the line.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Line<'a> {
+struct Envelope<'a> {
     #[serde(borrow)]
     entry: &'a RawValue,
     hash: String,
@@ -99,43 +114,118 @@ pub struct Hashed {
     signature: String,
 }
 
+/// Why a line gives no entry.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    NoEntry,
+    Edited,
+    LaterRelease,
+}
+
+/// The end of a chain, to which the next entry is joined.
+#[derive(Clone, Default)]
+pub struct Link {
+    pub seq: u64,
+    pub hash: String,
+}
+
+/// An entry that is ready to be written.
+pub struct Sealed {
+    pub entry: Entry,
+    pub link: Link,
+    pub line: String,
+}
+
 impl Event {
+    /// All that it keeps, in the entry or beside it.
+    pub fn kept(&self) -> impl Iterator<Item = &Kept> {
+        let output = self.answer.as_ref().map(|answer| &answer.output);
+        [
+            self.logic.as_ref(),
+            self.terms.as_ref(),
+            output,
+            self.totals.as_ref(),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
     /// Whose budget it concerns: the client's if the agent showed a token.
     pub fn account(&self) -> Option<PeerId> {
         self.client.as_ref().map(Client::account).or(self.agent)
     }
 }
 
-impl Entry {
-    /// The entry's hash, and its line.
-    pub fn signed(&self, signer: &Identity) -> (String, String) {
-        let entry = json_text(self);
-        let hash = sha256_hex(&entry);
+impl Link {
+    /// The entry that follows this link.
+    pub fn next(&self, event: Event, signer: &Identity) -> Sealed {
+        let entry = Entry {
+            version: VERSION,
+            seq: self.seq + 1,
+            ts: unix_millis(),
+            previous: self.hash.clone(),
+            signer: signer.peer_id(),
+            event,
+        };
+        let text = json_text(&entry);
+        let hash = sha256_hex(&text);
         let signature = hex::encode(signer.sign_audit(&hash));
-        let line =
-            format!("{{\"entry\":{entry},\"hash\":\"{hash}\",\"signature\":\"{signature}\"}}\n");
-        (hash, line)
+        Sealed {
+            line: format!(
+                "{{\"entry\":{text},\"hash\":\"{hash}\",\"signature\":\"{signature}\"}}\n"
+            ),
+            link: Link {
+                seq: entry.seq,
+                hash,
+            },
+            entry,
+        }
+    }
+
+    pub fn leads_to(&self, entry: &Entry) -> bool {
+        entry.seq == self.seq + 1 && entry.previous == self.hash
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoEntry => "is not an entry",
+            Self::Edited => "was edited",
+            Self::LaterRelease => "is from a later release",
+        })
     }
 }
 
 impl Hashed {
-    pub fn parse(line: &[u8]) -> Result<Self, &'static str> {
-        let Line {
+    pub fn parse(line: &[u8]) -> Result<Self, Fault> {
+        let Envelope {
             entry,
             hash,
             signature,
-        } = serde_json::from_slice(line).map_err(|_| "is not an entry")?;
+        } = serde_json::from_slice(line).map_err(|_| Fault::NoEntry)?;
         if sha256_hex(entry.get()) != hash {
-            return Err("was edited");
+            return Err(Fault::Edited);
         }
         let entry = serde_json::from_str(entry.get())
             .ok()
-            .filter(|entry: &Entry| entry.version == VERSION);
+            .filter(|entry: &Entry| (1..=VERSION).contains(&entry.version));
         Ok(Self {
-            entry: entry.ok_or("is from a later release")?,
+            entry: entry.ok_or(Fault::LaterRelease)?,
             hash,
             signature,
         })
+    }
+
+    pub fn link(&self) -> Link {
+        Link {
+            seq: self.entry.seq,
+            hash: self.hash.clone(),
+        }
+    }
+
+    pub fn is_signed_by(&self, signer: PeerId) -> bool {
+        self.entry.signer == signer && self.is_signed()
     }
 
     pub fn is_signed(&self) -> bool {

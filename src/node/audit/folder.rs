@@ -1,35 +1,34 @@
-//! The audit log as files. Anyone who can read the folder can check it, with no key and no running node.
+//! The audit log as files. Anyone who can read the folder can check it, with no key and no
+//! running node.
+//!
+//! | Path | Holds |
+//! |---|---|
+//! | `log.jsonl` | The current part |
+//! | `old/NUMBER.jsonl` | An earlier part, named by its first entry |
+//! | `head` | How many entries were synced, so that a lost tail shows |
+//! | `kept/HASH` | Logic, outputs and totals that are too long for a line |
+//! | `index` | Where to find recent runs in earlier parts |
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::fmt::Display;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use libp2p::PeerId;
-
-use super::entry::{Hashed, Kept};
-use crate::base::error::{Context, Error, Result};
-use crate::base::keys::Home;
+use super::entry::Kept;
+use super::part::Part;
+use crate::base::error::{Error, Parameter, Result};
+use crate::base::keys::{OnDisk, make_folder};
 use crate::base::util::{Counter, read_limited, replace_file, sha256_hex};
 
-pub(super) const HEAD: Counter = Counter {
+pub const HEAD: Counter = Counter {
     format: "liop-audit-1",
     digits: 20,
 };
-const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_INLINE_BYTES: usize = 8 << 10;
-const MAX_KEPT_BYTES: usize = 64 << 20;
-/// How far back the latest entries are looked for.
-const TAIL_BYTES: u64 = 4 << 20;
+/// A checkpoint is the largest, and is as large as the ledger.
+const MAX_KEPT_BYTES: usize = 1 << 30;
 
 #[derive(Clone)]
 pub struct Folder(PathBuf);
-
-/// Where a log ends.
-#[derive(Default)]
-pub struct End {
-    pub last: Option<Hashed>,
-    pub bytes: u64,
-}
 
 impl Folder {
     pub fn of(home: &Path) -> Self {
@@ -44,115 +43,74 @@ impl Folder {
         self.0.join("log.jsonl")
     }
 
-    /// It counts the entries that were synced, so that a lost tail shows.
     pub(super) fn head(&self) -> PathBuf {
         self.0.join("head")
     }
 
-    /// Follows the chain from its start, and gives each entry with its offset.
-    pub fn walk(&self, mut visit: impl FnMut(&Hashed, u64) -> Result<()>) -> Result<End> {
-        let log = self.open()?;
-        // The head is read first, since a running node may add entries meanwhile.
-        let synced = read_limited(&self.head(), 64)
-            .ok()
-            .and_then(|bytes| HEAD.read(&bytes)?.try_into().ok());
-        let synced =
-            synced.ok_or_else(|| self.broken("the file `head` beside it is missing or damaged"))?;
-        let (mut log, mut end, mut count) = (BufReader::new(log), End::default(), 0);
-        while let Some(line) = next_line(&mut log)? {
-            count += 1;
-            let fault = |what: &str| self.broken(&format!("line {count} {what}"));
-            let hashed = Hashed::parse(&line).map_err(fault)?;
-            let previous = end.last.as_ref().map_or("", |last| &last.hash);
-            if hashed.entry.seq != count || hashed.entry.previous != previous {
-                return Err(fault(
-                    "does not follow the one before, so an entry was removed, moved or edited",
-                ));
-            }
-            visit(&hashed, end.bytes)?;
-            end = End {
-                last: Some(hashed),
-                bytes: end.bytes + line.len() as u64,
-            };
-        }
-        if count < synced {
-            return Err(self.broken(&format!(
-                "it was cut short, and has {count} of its {synced} entries"
-            )));
-        }
-        Ok(end)
+    pub(super) fn old(&self) -> PathBuf {
+        self.0.join("old")
     }
 
-    /// Like [`walk`](Self::walk), and checks that one signer signed every entry and that every kept file is whole.
-    pub fn verify(
-        &self,
-        mut signer: Option<PeerId>,
-        mut visit: impl FnMut(&Hashed),
-    ) -> Result<End> {
-        let mut checked = std::collections::HashSet::new();
-        self.walk(|hashed, _| {
-            let (entry, signer) = (&hashed.entry, *signer.get_or_insert(hashed.entry.signer));
-            if entry.signer != signer || !hashed.is_signed() {
-                return Err(self.broken(&format!("line {} is not signed by {signer}", entry.seq)));
-            }
-            let output = entry.event.answer.as_ref().map(|answer| &answer.output);
-            for kept in entry
-                .event
-                .logic
-                .iter()
-                .chain(&entry.event.terms)
-                .chain(output)
-            {
-                if matches!(kept, Kept::File(name) if checked.insert(name.clone())) {
-                    self.fetch(kept)?;
-                }
-            }
-            if entry.seq.is_multiple_of(100_000) {
-                tracing::info!("{} entries checked so far", entry.seq);
-            }
-            visit(hashed);
-            Ok(())
-        })
+    pub(super) fn old_part(&self, first: u64) -> PathBuf {
+        self.old().join(format!("{first:012}.jsonl"))
     }
 
-    /// The last entries, newest first, without following the chain.
-    pub fn latest(&self) -> Result<Vec<Hashed>> {
-        let mut log = BufReader::new(self.open()?);
-        let from = log
-            .seek(SeekFrom::End(0))
-            .context("cannot read the audit log")?
-            .saturating_sub(TAIL_BYTES);
-        log.seek(SeekFrom::Start(from))
-            .context("cannot read the audit log")?;
-        if from > 0 {
-            next_line(&mut log)?;
+    /// What `head` says, unless it is missing or damaged.
+    pub(super) fn synced(&self) -> Result<Option<u64>> {
+        let lost = [ErrorKind::NotFound, ErrorKind::FileTooLarge];
+        match read_limited(&self.head(), 64) {
+            Err(cause) if lost.contains(&cause.kind()) => Ok(None),
+            read => {
+                let count = HEAD.read(&read.on_disk("read", &self.head())?);
+                Ok(count.and_then(|count| count.try_into().ok()))
+            }
         }
-        let mut entries = Vec::new();
-        while let Some(line) = next_line(&mut log)? {
-            entries
-                .push(Hashed::parse(&line).map_err(|what| self.broken(&format!("a line {what}")))?);
-        }
-        entries.reverse();
-        Ok(entries)
     }
 
-    pub(super) fn at(&self, offset: u64) -> Result<Hashed> {
-        let mut log = BufReader::new(self.open()?);
-        log.seek(SeekFrom::Start(offset))
-            .context("cannot read the audit log")?;
-        Hashed::parse(&next_line(&mut log)?.unwrap_or_default())
-            .map_err(|what| self.broken(&format!("a line {what}")))
+    pub(super) fn current(&self) -> Result<Part> {
+        if !self.0.try_exists().on_disk("read", &self.0)? {
+            let message = format!(
+                "there is no {}; name the home of a node that has run",
+                self.0.display()
+            );
+            return Err(Error::local(message).hint(Parameter::Home));
+        }
+        if !self.log().try_exists().on_disk("read", &self.log())? {
+            return Err(self.broken("its current part is missing"));
+        }
+        Part::open(&self.log())
+    }
+
+    /// The first numbers of the earlier parts that start before entry `end`, in order.
+    pub(super) fn old_parts(&self, end: u64) -> Result<Vec<u64>> {
+        let files = match std::fs::read_dir(self.old()) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            files => files.on_disk("read", &self.old())?,
+        };
+        let mut firsts = Vec::new();
+        for file in files {
+            let name = file.on_disk("read", &self.old())?.file_name();
+            let first = name
+                .to_str()
+                .and_then(|name| name.strip_suffix(".jsonl")?.parse().ok());
+            firsts.extend(first.filter(|&first: &u64| first < end));
+        }
+        firsts.sort_unstable();
+        Ok(firsts)
     }
 
     pub(super) fn keep(&self, bytes: &[u8]) -> Result<Kept> {
         if let Some(kept) = inline(bytes) {
             return Ok(kept);
         }
-        let (folder, name) = (Home::open(&self.0.join("kept"))?, sha256_hex(bytes));
-        if !folder.path(&name).exists() {
-            replace_file(&folder.path(&name), bytes).context("cannot write the audit log")?;
+        let folder = self.0.join("kept");
+        make_folder(&folder)?;
+        let name = sha256_hex(bytes);
+        let kept = Kept::File(name.clone());
+        if self.fetch(&kept).is_err() {
+            replace_file(&folder.join(name), bytes).on_disk("write", &folder)?;
         }
-        Ok(Kept::File(name))
+        Ok(kept)
     }
 
     pub fn fetch(&self, kept: &Kept) -> Result<Vec<u8>> {
@@ -160,47 +118,37 @@ impl Folder {
             Kept::Text(text) => return Ok(text.clone().into_bytes()),
             Kept::File(name) => name,
         };
-        let plain = name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let bytes = plain
-            .then(|| read_limited(&self.0.join("kept").join(name), MAX_KEPT_BYTES).ok())
-            .flatten();
-        bytes
-            .filter(|bytes| sha256_hex(bytes) == *name)
-            .ok_or_else(|| self.broken(&format!("kept/{name} is missing or was edited")))
-    }
-
-    pub fn broken(&self, what: &str) -> Error {
-        Error::bad_receipt(format!(
-            "the audit log {} does not hold: {what}",
-            self.log().display()
-        ))
-    }
-
-    fn open(&self) -> Result<File> {
-        if !self.0.exists() {
-            return Err(Error::local(format!(
-                "there is no {}; pass the --home of a node that has run",
-                self.0.display()
-            )));
+        let lost = || self.broken(format_args!("kept/{name} is missing or was edited"));
+        if !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(lost());
         }
-        File::open(self.log()).context(format_args!("cannot read {}", self.log().display()))
+        let path = self.0.join("kept").join(name);
+        let bytes = match read_limited(&path, MAX_KEPT_BYTES) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Err(lost()),
+            read => read.on_disk("read", &path)?,
+        };
+        if sha256_hex(&bytes) != *name {
+            return Err(lost());
+        }
+        Ok(bytes)
     }
+
+    pub fn broken(&self, what: impl Display) -> Error {
+        broken_at(&self.log(), what)
+    }
+}
+
+pub fn broken_at(part: &Path, what: impl Display) -> Error {
+    Error::bad_receipt(format!(
+        "the audit log {} does not hold: {what}",
+        part.display()
+    ))
 }
 
 /// Short text needs no file of its own.
 pub fn inline(bytes: &[u8]) -> Option<Kept> {
-    let short = bytes.len() <= MAX_INLINE_BYTES && !bytes.contains(&0);
-    short
-        .then(|| str::from_utf8(bytes).ok())
-        .flatten()
-        .map(|text| Kept::Text(text.into()))
-}
-
-/// A last line without its end is one that is being written, or that a crash cut off. No answer left on it.
-fn next_line(log: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
-    let mut line = Vec::new();
-    log.take(MAX_LINE_BYTES)
-        .read_until(b'\n', &mut line)
-        .context("cannot read the audit log")?;
-    Ok((line.ends_with(b"\n") || line.len() as u64 == MAX_LINE_BYTES).then_some(line))
+    if bytes.len() > MAX_INLINE_BYTES || bytes.contains(&0) {
+        return None;
+    }
+    Some(Kept::Text(str::from_utf8(bytes).ok()?.into()))
 }

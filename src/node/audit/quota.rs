@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 const DAY: Duration = Duration::from_secs(86_400);
 /// Limited entries stop when the disk has less than this left.
-const RESERVE_BYTES: u64 = 256 << 20;
+pub const RESERVE_BYTES: u64 = 256 << 20;
 
 /// Requests that cost their sender nothing, or whose sender cost nothing to make.
 #[derive(Clone, Copy)]
@@ -43,11 +43,12 @@ impl Quotas {
         }
     }
 
-    pub fn has_room(&mut self, quota: Quota, folder: &Path, now: Instant) -> bool {
+    pub fn has_room(&mut self, quota: Quota, now: Instant) -> bool {
         if now.saturating_duration_since(self.since) > DAY {
-            (self.since, self.used) = (now, [0; 3]);
+            self.since = now;
+            self.used = [0; 3];
         }
-        self.used[quota as usize] < quota.daily_bytes() && disk_has_room(folder)
+        self.used[quota as usize] < quota.daily_bytes()
     }
 
     pub fn take(&mut self, quota: Quota, bytes: usize) {

@@ -6,20 +6,20 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::base::error::{Context, Error, Result};
-use crate::base::keys::Home;
+use crate::base::error::{Error, Result};
+use crate::base::keys::{Home, OnDisk, make_folder};
 use crate::base::util::{json_text, read_limited, replace_file, sha256_hex};
 
 const FORMAT: &str = "liop-answer-1";
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 
-/// One file for each answer. Each cost some epsilon, so the dataset's budget bounds their number.
+/// One file for each answer. Each cost some epsilon, so the budget bounds their number.
 pub struct Answers(Option<PathBuf>);
 
 impl Answers {
     pub fn open(home: &Home) -> Result<Self> {
         let folder = home.path("answers");
-        Home::open(&folder)?;
+        make_folder(&folder)?;
         Ok(Self(Some(folder)))
     }
 
@@ -33,29 +33,50 @@ impl Answers {
         };
         let bytes = match read_limited(&path, MAX_ANSWER_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.context(format_args!("cannot read {}", path.display()))?,
+            read => read.on_disk("read", &path)?,
         };
-        let parsed = str::from_utf8(&bytes).ok().and_then(|text| {
-            let (head, body) = text.split_once('\n')?;
-            (head == header(body)).then(|| serde_json::from_str(body).ok())?
-        });
-        let damaged = || {
-            Error::local(format!(
-                "the stored answer {} is damaged; remove it, and the query is charged anew",
+        match body(&bytes).and_then(|body| serde_json::from_str(body).ok()) {
+            Some(answer) => Ok(Some(answer)),
+            None => Err(Error::local(format!(
+                "the stored answer {} is damaged; stop the node, and run `liop repair`",
                 path.display()
-            ))
-        };
-        parsed.map(Some).ok_or_else(damaged)
+            ))),
+        }
+    }
+
+    /// Sets the damaged ones aside, so that their queries are charged anew, and counts them.
+    pub fn set_damaged_aside(home: &Home) -> Result<usize> {
+        let folder = home.path("answers");
+        let mut count = 0;
+        for file in std::fs::read_dir(&folder).into_iter().flatten() {
+            let file = file.on_disk("read", &folder)?;
+            let path = file.path();
+            // A crash can leave a file that was still being written, under a name with a dot.
+            if file.file_name().as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
+            if body(&read_limited(&path, MAX_ANSWER_BYTES).on_disk("read", &path)?).is_none() {
+                let aside = home.place_aside(&file.file_name().to_string_lossy())?;
+                std::fs::rename(&path, aside).on_disk("move", &path)?;
+                count += 1;
+            }
+        }
+        Ok(count)
     }
 
     pub fn put(&self, key: &str, answer: &impl Serialize) -> Result<()> {
         let Some(folder) = &self.0 else { return Ok(()) };
         let body = json_text(answer);
         let text = format!("{}\n{body}", header(&body));
-        replace_file(&folder.join(key), text.as_bytes()).context("cannot store a private answer")
+        replace_file(&folder.join(key), text.as_bytes()).on_disk("write", folder)
     }
 }
 
 fn header(body: &str) -> String {
     format!("{FORMAT} {}", sha256_hex(body))
+}
+
+fn body(file: &[u8]) -> Option<&str> {
+    let (head, body) = str::from_utf8(file).ok()?.split_once('\n')?;
+    (head == header(body)).then_some(body)
 }

@@ -1,15 +1,19 @@
-//! The steward's view of the ledger. A charge is never undone: a grant is a counter of its own beside it.
+//! The steward's view of the ledger. A charge is never undone: a credit is a counter beside it.
 
 use std::collections::BTreeSet;
 
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 
-use super::{Caps, Ledger, Lineage, column_key, credit_key, payer_name, privacy_keys};
+use super::books::{Books, units};
+use super::charge::Ledger;
+use super::keys::{self, Unit};
+use super::lineage::Lineage;
 use crate::base::error::{Error, Result};
-use crate::base::policy::Cost;
+use crate::base::policy::{Caps, Cost};
 use crate::base::schema::Field;
 use crate::base::util::lock;
+use crate::node::audit::Counters;
 
 #[derive(Serialize, Deserialize)]
 pub struct Use {
@@ -35,72 +39,49 @@ pub enum Credit<'a> {
 }
 
 impl Ledger {
-    pub fn credit(&self, credits: &[Credit]) -> Result<()> {
+    /// Adds `credits`, once `record` has taken the counters that they raise.
+    pub fn credit(
+        &self,
+        credits: &[Credit],
+        record: impl FnOnce(Counters) -> Result<()>,
+    ) -> Result<()> {
         let mut books = lock(&self.books);
-        let mut amounts = Vec::new();
-        for credit in credits {
-            match *credit {
-                Credit::Column {
-                    agent,
-                    account,
-                    field,
-                    queries,
-                } => {
-                    let key = column_key(account, &agent.to_string(), field);
-                    let [spent, credited] = books.balance([key.clone()]);
-                    amounts.push((
-                        credit_key(&key),
-                        queries.unwrap_or(spent.saturating_sub(credited)),
-                    ));
-                }
-                Credit::Privacy {
-                    payer,
-                    lineage,
-                    cost,
-                } => {
-                    let owed = books
-                        .privacy_balance(payer, lineage)
-                        .map(|[spent, credited]| spent.saturating_sub(credited));
-                    let given = cost.map_or(owed, |cost| [cost.micro_epsilon, cost.pico_delta]);
-                    amounts.extend(
-                        privacy_keys(lineage, &payer_name(payer))
-                            .iter()
-                            .map(|key| credit_key(key))
-                            .zip(given),
-                    );
-                }
-            }
-        }
-        self.write(&mut books, amounts).map_err(|_| {
-            Error::local("cannot write the budget ledger; mend the disk and restart the node")
+        self.check()?;
+        let amounts: Vec<_> = credits
+            .iter()
+            .flat_map(|credit| credit.amounts(&books))
+            .collect();
+        record(books.store.after(&amounts))?;
+        self.write(&mut books, amounts).map_err(|error| {
+            Error::local(format!(
+                "{error}. The change is in the audit log, and takes effect once the node is \
+                 stopped and `liop repair` has run"
+            ))
         })
     }
 
     pub fn column_payers(&self, account: &str) -> BTreeSet<PeerId> {
         let books = lock(&self.books);
-        let keys = books
+        let all = books
             .store
+            .counts()
             .keys()
-            .map(|key| key.trim_start_matches(super::CREDIT));
-        let keys =
-            keys.filter_map(|key| serde_json::from_str::<(&str, String, PeerId, String)>(key).ok());
-        keys.filter(|(_, own, ..)| own == account)
-            .map(|(_, _, agent, _)| agent)
+            .filter_map(|key| keys::read_column(key));
+        all.filter(|(own, _)| own == account)
+            .map(|(_, agent)| agent)
             .collect()
     }
 
     pub fn privacy_payers(&self, lineage: &Lineage) -> BTreeSet<PeerId> {
         let books = lock(&self.books);
-        let (kin, keys) = (
-            lineage.kin(&books.lineages),
-            books
-                .store
-                .keys()
-                .map(|key| key.trim_start_matches(super::CREDIT)),
-        );
-        let keys = keys.filter_map(|key| serde_json::from_str::<(&str, Lineage, PeerId)>(key).ok());
-        keys.filter(|(_, own, _)| kin.contains(&own))
-            .map(|(.., agent)| agent)
+        let kin = lineage.kin(&books.lineages);
+        let all = books
+            .store
+            .counts()
+            .keys()
+            .filter_map(|key| keys::read_privacy(key));
+        all.filter(|(own, _)| kin.contains(&own))
+            .map(|(_, agent)| agent)
             .collect()
     }
 
@@ -111,31 +92,27 @@ impl Ledger {
         limits: &Caps,
         fields: &[Field],
     ) -> Vec<Use> {
-        let (agent, books) = (agent.to_string(), lock(&self.books));
-        let each = |field: &Field| {
-            let [spent, credited] = books.balance([column_key(account, &agent, field)]);
-            let left = limits
-                .queries(field.tier)
-                .saturating_add(credited)
-                .saturating_sub(spent);
-            Use {
+        let books = lock(&self.books);
+        let mut uses = Vec::new();
+        for field in fields {
+            let balance = books.balance(&keys::column(account, agent, &field.name));
+            uses.push(Use {
                 name: field.name.clone(),
-                spent: spent as f64,
-                left: left as f64,
-            }
-        };
-        fields.iter().map(each).collect()
+                spent: balance.spent as f64,
+                left: balance.left(limits.queries(field.tier)) as f64,
+            });
+        }
+        uses
     }
 
     pub fn privacy_use(&self, payer: Option<PeerId>, lineage: &Lineage, limits: &Caps) -> Vec<Use> {
         let books = lock(&self.books);
-        let ([[micro_epsilon, _], [pico_delta, _]], left) = (
-            books.privacy_balance(payer, lineage),
-            books.privacy_left(payer, lineage, limits),
-        );
+        let left = books.privacy_left(payer, lineage, limits);
         let spent = Cost {
-            micro_epsilon,
-            pico_delta,
+            micro_epsilon: books
+                .privacy_balance(Unit::MicroEpsilon, lineage, payer)
+                .spent,
+            pico_delta: books.privacy_balance(Unit::PicoDelta, lineage, payer).spent,
         };
         vec![
             Use {
@@ -149,5 +126,40 @@ impl Ledger {
                 left: left.delta(),
             },
         ]
+    }
+}
+
+impl Credit<'_> {
+    fn amounts(&self, books: &Books) -> Vec<(String, u64)> {
+        match *self {
+            Self::Column {
+                agent,
+                account,
+                field,
+                queries,
+            } => {
+                let key = keys::column(account, agent, &field.name);
+                let amount = queries.unwrap_or(books.balance(&key).owed());
+                vec![(keys::credit(&key), amount)]
+            }
+            Self::Privacy {
+                payer,
+                lineage,
+                cost,
+            } => {
+                let cost = cost.unwrap_or_else(|| Cost {
+                    micro_epsilon: books
+                        .privacy_balance(Unit::MicroEpsilon, lineage, payer)
+                        .owed(),
+                    pico_delta: books
+                        .privacy_balance(Unit::PicoDelta, lineage, payer)
+                        .owed(),
+                });
+                let amounts = units(cost).map(|(unit, amount)| {
+                    (keys::credit(&keys::privacy(unit, lineage, payer)), amount)
+                });
+                amounts.into()
+            }
+        }
     }
 }

@@ -1,6 +1,12 @@
+use libp2p::PeerId;
+
 use super::*;
-use crate::base::policy::Tier;
-use crate::base::schema::Kind;
+use crate::base::keys::Home;
+use crate::base::policy::{Caps, Cost, Tier};
+use crate::base::schema::{Field, Kind};
+use crate::base::util::lock;
+use crate::node::admission::Caller;
+use crate::stats::FIT_ROUNDS;
 
 fn field(name: &str, tier: Tier) -> Field {
     Field {
@@ -20,12 +26,11 @@ fn home() -> (tempfile::TempDir, Home) {
 
 #[test]
 fn a_refused_query_charges_none_of_its_columns() {
-    let (ledger, caller, limits) = (
-        Ledger::scratch(),
-        Caller::assumed(PeerId::random()),
-        Caps::default(),
-    );
-    let (age, id) = (field("age", Tier::Public), field("id", Tier::Forbidden));
+    let ledger = Ledger::scratch();
+    let caller = Caller::assumed(PeerId::random());
+    let limits = Caps::default();
+    let age = field("age", Tier::Public);
+    let id = field("id", Tier::Forbidden);
     let paid = (0..5).filter(|_| {
         ledger
             .charge_columns(&caller, "d", &limits, &[&age, &id])
@@ -44,11 +49,10 @@ fn a_refused_query_charges_none_of_its_columns() {
 fn a_failed_write_refuses_unless_the_steward_chose_memory() {
     for (carry_on, answered) in [(false, 0), (true, 2)] {
         let (_folder, home) = home();
-        let ledger = Ledger::open(&home, carry_on).expect("opens");
-        let (caller, id) = (
-            Caller::assumed(PeerId::random()),
-            field("id", Tier::Forbidden),
-        );
+        let found = Found::in_home(&home).expect("read");
+        let ledger = Ledger::open(&home, found, carry_on).expect("opens");
+        let caller = Caller::assumed(PeerId::random());
+        let id = field("id", Tier::Forbidden);
         let charge = || {
             ledger
                 .charge_columns(&caller, "d", &Caps::default(), &[&id])
@@ -62,7 +66,8 @@ fn a_failed_write_refuses_unless_the_steward_chose_memory() {
 
 #[test]
 fn a_table_keeps_its_spending_through_a_chain_of_renames_moves_and_edits() {
-    let (ledger, limits) = (Ledger::scratch(), Caps::default());
+    let ledger = Ledger::scratch();
+    let limits = Caps::default();
     let lineage = |parts: [&str; 3]| Lineage(parts.map(String::from));
     let versions = [
         ["a", "/a", "1"],
@@ -94,8 +99,10 @@ fn a_table_keeps_its_spending_through_a_chain_of_renames_moves_and_edits() {
 
 #[test]
 fn a_fit_has_a_fixed_number_of_rounds_for_the_agent_that_paid() {
-    let (ledger, caller) = (Ledger::scratch(), Caller::assumed(PeerId::random()));
-    ledger.open_fit(&caller, &Charge(()), "t".into());
+    let ledger = Ledger::scratch();
+    let caller = Caller::assumed(PeerId::random());
+    let paid = ledger.charge_columns(&caller, "d", &Caps::default(), &[]);
+    ledger.open_fit(&caller, &paid.expect("paid"), "t".into());
     assert!(
         ledger
             .resume_fit(&Caller::assumed(PeerId::random()), "t")

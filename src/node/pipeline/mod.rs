@@ -46,7 +46,7 @@ pub struct Origin {
     gate: Gate,
     sandbox: Sandbox,
     /// A rehearsal and a replay have none: they are free, and leave no trace.
-    pub records: Option<Records>,
+    pub records: Option<Arc<Records>>,
     without_office: (Ledger, Grants),
     answers: Answers,
     in_hand: InHand,
@@ -66,11 +66,15 @@ enum Audience {
 }
 
 impl Origin {
-    pub fn open(config: &Config, home: &Home, identity: Arc<Identity>) -> Result<Self> {
+    pub fn open(
+        config: &Config,
+        home: &Home,
+        identity: Arc<Identity>,
+        records: Arc<Records>,
+        metrics: Metrics,
+    ) -> Result<Self> {
         let node = &config.node;
         let carry_on_in_memory = node.on_store_error == OnStoreError::Memory;
-        let records = Records::open(home, carry_on_in_memory)
-            .map_err(|error| Error::local(error.to_string()))?;
         let sandbox = Sandbox::start(config.worker.clone(), node.require_landlock)?;
         let issuers = node
             .issuer
@@ -90,6 +94,7 @@ impl Origin {
             records: Some(records),
             answers: Answers::open(home)?,
             carry_on_in_memory,
+            metrics,
             ..Self::local(Vec::new(), identity, sandbox, audience)
         };
         origin.load(config).map(|()| origin)
@@ -134,15 +139,6 @@ impl Origin {
             |served: &Arc<Served>| served.allow.standing(peer, served.name(), self.grants());
         let best = lock(&self.datasets).iter().filter_map(standing).max();
         best.or(self.admission.takes_tokens().then_some(Welcome::Stranger))
-    }
-
-    /// Whether it can still charge and record.
-    pub fn is_sound(&self) -> bool {
-        self.carry_on_in_memory
-            || self
-                .records
-                .iter()
-                .all(|records| records.ledger.is_sound() && records.audit.check().is_ok())
     }
 
     /// An origin whose answers stay on this machine.
@@ -206,9 +202,6 @@ impl Origin {
                 .iter()
                 .map(|served| (&*served.table, served.policy())),
         )?;
-        for served in loaded.iter().filter(|served| served.policy().is_private()) {
-            self.ledger().register(&served.lineage)?;
-        }
         if let Some(records) = &self.records {
             records.enrol(Register {
                 node: self.identity.peer_id(),

@@ -92,6 +92,9 @@ impl Origin {
                 let allowed = || still_allowed(&caller, asker.peer, served.name(), self.grants());
                 allowed()?;
                 let payment = self.charge(&caller, served, &call, &task, &order)?;
+                if let Payment::Charged(charge) | Payment::ToStore(charge, ..) = &payment {
+                    trail.event.counters.clone_from(charge.counters());
+                }
                 trail.paid(!matches!(payment, Payment::Stored(_)), &order);
                 let product = self.run(served, &call, &task, &order, payment, &trail.nonce);
                 let show_console = self.audience != Audience::Production;

@@ -12,7 +12,7 @@ use crate::base::keys::{Identity, Secret};
 use crate::base::logic::Logic;
 use crate::base::util::sha256_hex;
 use crate::node::admission::Asker;
-use crate::node::audit::{ANSWERED, Entry, Folder, Kind};
+use crate::node::audit::{ANSWERED, Entry, Folder};
 use crate::node::config::DatasetSettings;
 use crate::node::sandbox::Sandbox;
 use crate::node::served::{Host, Served};
@@ -101,53 +101,44 @@ pub fn replay(
     })
 }
 
-/// Entry `seq`; its run, which is itself or the entry whose private answer it repeats; and the settings then in force.
+/// Entry `seq`; its run, which is itself or the entry whose answer it repeats; and the settings
+/// then in force.
 fn recall(folder: &Folder, seq: u64) -> Result<(Entry, Entry, DatasetSettings)> {
-    let find = |before: u64, fits: &dyn Fn(&Entry) -> bool| {
-        let mut found = None;
-        folder.walk(|hashed, _| {
-            found = (hashed.entry.seq <= before && fits(&hashed.entry))
-                .then(|| hashed.entry.clone())
-                .or(found.take());
-            Ok(())
-        })?;
-        Ok::<_, Error>(found)
-    };
-    let entry = find(seq, &|entry| entry.seq == seq)?.ok_or_else(|| {
+    let entry = folder.entry(seq)?.entry;
+    let run = run_of(&entry, folder)?.ok_or_else(|| {
         Error::usage(format!(
-            "there is no entry {seq}; `liop audit list` shows them"
+            "entry {seq} is no run, or repeats one whose part was moved away; \
+             `liop audit list --outcome answered` shows the runs"
         ))
     })?;
-    let query = |entry: &Entry| {
-        Some((
-            entry.event.account(),
-            entry.event.dataset.clone(),
-            entry.event.answer.as_ref()?.journal["query_hash"].clone(),
-        ))
-    };
-    let first = (!entry.event.ran && query(&entry).is_some()).then(|| {
-        find(seq, &|other| {
-            other.event.ran && query(other) == query(&entry)
-        })
-    });
-    let run = first
-        .transpose()?
-        .flatten()
-        .unwrap_or_else(|| entry.clone());
-    let load = |load: &Entry| {
-        load.event.kind == Kind::Load
-            && (&load.event.dataset, &load.event.rows_hash)
-                == (&run.event.dataset, &run.event.rows_hash)
-    };
-    let kept = find(run.seq, &load)?
-        .filter(|_| run.event.ran)
-        .and_then(|load| serde_json::from_value(load.event.detail?["settings"].take()).ok());
-    let kept = kept.ok_or_else(|| {
-        Error::usage(format!(
-            "entry {seq} is no run; `liop audit list --outcome answered` shows those that are"
-        ))
-    })?;
-    let settings = serde_json::from_slice(&folder.fetch(&kept)?)
-        .context("the kept settings are unreadable")?;
+    let settings = folder
+        .settings_of(&run)?
+        .ok_or_else(|| folder.broken(format_args!("the load before entry {seq} is missing")))?;
+    let settings = serde_json::from_slice(&settings).context("the kept settings are unreadable")?;
     Ok((entry, run, settings))
+}
+
+fn run_of(entry: &Entry, folder: &Folder) -> Result<Option<Entry>> {
+    if entry.event.ran {
+        return Ok(Some(entry.clone()));
+    }
+    let Some(answer) = &entry.event.answer else {
+        return Ok(None);
+    };
+    for line in folder.lines_before(entry.seq)? {
+        let Ok(hashed) = line?.parsed else { continue };
+        let other = &hashed.entry.event;
+        let query = other
+            .answer
+            .as_ref()
+            .map(|answer| &answer.journal["query_hash"]);
+        if other.ran
+            && query == Some(&answer.journal["query_hash"])
+            && other.account() == entry.event.account()
+            && other.dataset == entry.event.dataset
+        {
+            return Ok(Some(hashed.entry));
+        }
+    }
+    Ok(None)
 }

@@ -1,5 +1,6 @@
 //! The node's side of the wire protocol: bytes from a peer in, bytes for that peer out.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use libp2p::PeerId;
@@ -16,14 +17,14 @@ use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
 
 pub struct Server {
     /// A bootstrap node has none.
-    pub origin: Option<Origin>,
+    pub origin: Option<Arc<Origin>>,
     pub sessions: Sessions,
     /// This home's own agent: the PeerID that it connects under, and the one that it stands for.
     own_agent: [PeerId; 2],
 }
 
 impl Server {
-    pub fn new(origin: Option<Origin>, own_agent: [PeerId; 2]) -> Self {
+    pub fn new(origin: Option<Arc<Origin>>, own_agent: [PeerId; 2]) -> Self {
         Self {
             origin,
             sessions: Sessions::default(),
@@ -32,7 +33,10 @@ impl Server {
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.origin.as_ref().map(Origin::names).unwrap_or_default()
+        self.origin
+            .as_deref()
+            .map(Origin::names)
+            .unwrap_or_default()
     }
 
     pub fn welcome(&self, peer: PeerId) -> Option<Welcome> {
@@ -50,7 +54,9 @@ impl Server {
     }
 
     pub fn busy(&self) -> Vec<u8> {
-        self.origin.iter().for_each(Origin::count_busy);
+        if let Some(origin) = &self.origin {
+            origin.count_busy();
+        }
         encode(&Response::Refused(Refusal::Busy.told(false)))
     }
 

@@ -116,11 +116,7 @@ impl Origin {
         if caller.is_named() || records.audit.has_room(Quota::StrangerServed) {
             return Ok(());
         }
-        Err(Error::new(
-            Code::Busy,
-            "this node has answered strangers enough for today; ask its steward to allow your PeerID",
-        )
-        .into())
+        Err(records.audit.no_room_for_strangers().into())
     }
 
     /// `sign` gets the journal with the hash of its entry. What it makes is given once that entry is on disk.
@@ -251,7 +247,7 @@ impl Origin {
         let Some(records) = &self.records else {
             return Ok(None);
         };
-        let event = event(&records.audit).inspect_err(|_| {
+        let event = event(&records.audit).inspect_err(|error| {
             // The charge gets its entry, if a bare one still fits. More runs would be charged and never answered.
             _ = records.audit.record(
                 Event {
@@ -261,7 +257,7 @@ impl Origin {
                 },
                 None,
             );
-            records.audit.give_up();
+            records.audit.give_up(error);
         });
         let recorded = event.and_then(|event| record(&records.audit, event));
         trail
@@ -334,7 +330,8 @@ mod tests {
             (config.datasets[0].mode, config.datasets[0].allow) =
                 (crate::base::policy::Mode::Private, vec!["*".into()]);
             let home = Home::open(folder.path()).expect("a home");
-            let origin = Origin::open(&config, &home, Identity::ephemeral().into()).expect("opens");
+            let origin =
+                Origin::for_test(&config, &home, Identity::ephemeral().into()).expect("opens");
             let query = Query::new(Logic::javascript("return table.aggregate({ n: count() })"))
                 .epsilon(0.1);
             let call = Run::new("d", None, &query, None)

@@ -1,4 +1,4 @@
-//! How an action reaches the records: through a running node's control socket, or else straight.
+//! How an action reaches the records: through a running node's control socket, or else directly.
 //!
 //! A connection carries one line of JSON each way.
 
@@ -11,20 +11,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
-use super::{Action, Records, Register, never_served};
+use super::actions::Action;
+use super::records::{Keeper, Records};
+use super::register::{Register, never_served};
+use super::status::Status;
 use crate::base::error::{Code, Context, Error, Result};
-use crate::base::keys::Home;
+use crate::base::keys::{Home, OnDisk};
 use crate::base::util::json_text;
 
 const SOCKET: &str = "control.sock";
 const MAX_ACTION_BYTES: u64 = 1 << 20;
 const MAX_CALLERS: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(10);
+const OTHER_RELEASE: &str = "the node runs another release of liop; restart it";
 
 type Handler = Arc<dyn Fn(Action) -> Result<Value> + Send + Sync>;
 
@@ -37,46 +41,56 @@ pub fn act<T: DeserializeOwned>(folder: &Path, action: Action) -> Result<T> {
         Home::at(folder)
     };
     let start = Instant::now();
-    let reply = loop {
-        match at_socket(&home, std::os::unix::net::UnixStream::connect) {
-            Ok(socket) => {
-                break ask(socket, &action)
-                    .context("the node broke off; `liop status` shows what holds")??;
-            }
-            Err(cause)
-                if matches!(
-                    cause.kind(),
-                    ErrorKind::NotFound | ErrorKind::ConnectionRefused
-                ) => {}
-            Err(cause) => {
-                return Err(Error::local(format!(
-                    "cannot reach the node: {cause}. Run this as the node's user"
-                )));
-            }
+    loop {
+        let reply = match at_socket(&home, std::os::unix::net::UnixStream::connect) {
+            Ok(socket) => Some(
+                ask(socket, &action)
+                    .context("the node broke off; `liop status` shows what holds")??,
+            ),
+            Err(cause) if is_stopped(&cause) => act_alone(&home, &action)?,
+            Err(cause) => return Err(cause).on_disk("reach the node in", folder),
+        };
+        if let Some(reply) = reply {
+            return serde_json::from_value(reply).context(OTHER_RELEASE);
         }
-        if !matches!(action, Action::Grant(_)) && Register::load(&home)?.is_none() {
-            return Err(never_served());
+        if start.elapsed() > PATIENCE {
+            return Err(Error::local(format!(
+                "another process has {} open, and takes no commands; try again shortly",
+                folder.display()
+            )));
         }
-        // The records is locked while a node starts, and while another command has it.
-        match Records::open(&home, false) {
-            Err(error) if error.code() == Code::Busy && start.elapsed() < PATIENCE => {
-                std::thread::sleep(Duration::from_millis(50))
-            }
-            Err(error) => return Err(Error::local(error.to_string())),
-            Ok(records) => break records.act(action)?,
-        }
-    };
-    serde_json::from_value(reply).context("the node runs another release of liop; restart it")
+        std::thread::sleep(Duration::from_millis(50));
+    }
 }
 
-/// Opens the control socket, and gives the task that answers on it. The caller has the records open.
+/// Gives nothing while the records are locked, by a node that starts or by another command.
+fn act_alone(home: &Home, action: &Action) -> Result<Option<Value>> {
+    home.check_owner()?;
+    let register = Register::load(home)?;
+    if register.is_none() && !matches!(action, Action::Grant(_)) {
+        return Err(never_served());
+    }
+    match (Records::open(home, Keeper::Command), action, register) {
+        (Ok(records), ..) => records.act(action.clone()).map(Some),
+        (Err(error), ..) if error.code() == Code::Busy => Ok(None),
+        (Err(error), Action::Status, Some(register)) => {
+            Ok(Some(json!(Status::despite(&error, home, register))))
+        }
+        (Err(error), ..) => Err(Error::local(format!("nothing was changed: {error}"))),
+    }
+}
+
+fn is_stopped(cause: &io::Error) -> bool {
+    matches!(
+        cause.kind(),
+        ErrorKind::NotFound | ErrorKind::ConnectionRefused
+    )
+}
+
+/// Opens the control socket, and gives the task that answers on it. The caller has the records
+/// open.
 pub fn listen(home: &Home, handler: Handler) -> Result<impl Future<Output = ()> + use<>> {
-    let bind = |path: PathBuf| {
-        _ = fs::remove_file(&path);
-        let listener = UnixListener::bind(&path)?;
-        fs::set_permissions(&path, Permissions::from_mode(0o600)).map(|()| listener)
-    };
-    let listener = at_socket(home, bind).context("cannot open the control socket")?;
+    let listener = at_socket(home, bind).on_disk("open", &home.path(SOCKET))?;
     Ok(async move {
         let mut callers = JoinSet::new();
         loop {
@@ -91,8 +105,16 @@ pub fn listen(home: &Home, handler: Handler) -> Result<impl Future<Output = ()> 
     })
 }
 
+fn bind(path: PathBuf) -> io::Result<UnixListener> {
+    _ = fs::remove_file(&path);
+    let listener = UnixListener::bind(&path)?;
+    fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
 async fn answer(mut socket: UnixStream, handler: Handler) -> io::Result<()> {
-    // The file's mode is set a moment after it is made, and may be changed. The kernel's word on the caller is sure.
+    // The file's mode is set a moment after it is made, and may be changed. The kernel's word on
+    // the caller is sure.
     if ![nix::unistd::geteuid().as_raw(), 0].contains(&socket.peer_cred()?.uid()) {
         return Ok(());
     }
@@ -102,13 +124,8 @@ async fn answer(mut socket: UnixStream, handler: Handler) -> io::Result<()> {
         BufReader::new((&mut socket).take(MAX_ACTION_BYTES)).read_line(&mut line),
     )
     .await??;
-    let act = move || {
-        handler(
-            serde_json::from_str(&line)
-                .context("the node runs another release of liop; restart it")?,
-        )
-    };
-    let reply = tokio::task::spawn_blocking(act).await?;
+    let action = serde_json::from_str(&line).context(OTHER_RELEASE);
+    let reply = tokio::task::spawn_blocking(move || handler(action?)).await?;
     tokio::time::timeout(PATIENCE, socket.write_all(json_text(&reply).as_bytes())).await?
 }
 

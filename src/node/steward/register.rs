@@ -1,20 +1,14 @@
-//! What the node last served. The steward's commands work from it when the node is stopped too.
+//! What the node last served. The steward's commands work from it while the node is stopped.
 
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result, suggestion_or};
+use crate::base::error::{Code, Error, Parameter, Result, suggestion_or};
 use crate::base::keys::{Home, StateFile};
-use crate::base::policy::Caps;
+use crate::base::policy::{Caps, Mode};
 use crate::base::schema::Schema;
 use crate::node::config::DatasetSettings;
 use crate::node::ledger::Lineage;
-
-const FILE: StateFile = StateFile {
-    name: "served.json",
-    format: "liop-served-1",
-    remedy: "Start the node, which writes it anew",
-};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Register {
@@ -46,43 +40,59 @@ pub struct Account {
 }
 
 impl Register {
+    pub const FILE: StateFile = StateFile {
+        name: "served.json",
+        format: "liop-served-1",
+        remedy: "Run `liop repair`",
+    };
+
     pub fn load(home: &Home) -> Result<Option<Self>> {
-        home.load(&FILE)
+        home.load(&Self::FILE)
     }
 
     pub fn save(&self, home: &Home) -> Result<()> {
-        home.save(&FILE, self)
+        home.save(&Self::FILE, self)
     }
 
     pub fn find(&self, name: &str) -> Result<&Listed> {
-        let names = || {
-            self.datasets
-                .iter()
-                .map(|listed| listed.settings.name.as_str())
-        };
-        self.datasets
+        let names = self
+            .datasets
             .iter()
-            .find(|listed| listed.settings.name == name)
-            .ok_or_else(|| {
-                let hint = suggestion_or(name, names(), "`liop status` lists the datasets");
-                Error::new(
-                    crate::Code::NotFound,
-                    format!("this node serves no dataset `{name}`{hint}"),
-                )
-            })
+            .map(|listed| listed.settings.name.as_str());
+        let found = self
+            .datasets
+            .iter()
+            .find(|listed| listed.settings.name == name);
+        found.ok_or_else(|| no_dataset(name, names))
     }
 
     /// The dataset that is named, or else all.
     pub fn chosen(&self, name: Option<&str>) -> Result<Vec<&Listed>> {
-        name.map_or_else(
-            || Ok(self.datasets.iter().collect()),
-            |name| Ok(vec![self.find(name)?]),
-        )
+        match name {
+            Some(name) => Ok(vec![self.find(name)?]),
+            None => Ok(self.datasets.iter().collect()),
+        }
     }
+}
+
+impl Listed {
+    pub fn is_private(&self) -> bool {
+        self.settings.mode == Mode::Private
+    }
+}
+
+pub fn no_dataset<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Error {
+    let hint = suggestion_or(name, names, "`liop status` lists the datasets");
+    Error::new(
+        Code::NotFound,
+        format!("this node serves no dataset `{name}`{hint}"),
+    )
 }
 
 pub fn never_served() -> Error {
     Error::local(
-        "no node has served from this home yet; pass the --home of the node, or start it with `liop serve`",
+        "no node has served from this home yet; name the node's home, or start it with \
+         `liop serve`",
     )
+    .hint(Parameter::Home)
 }

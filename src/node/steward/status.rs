@@ -5,17 +5,23 @@ use std::collections::BTreeSet;
 use libp2p::{Multiaddr, PeerId};
 use serde::{Deserialize, Serialize};
 
-use super::{Listed, Records, Waiting};
-use crate::base::error::Result;
-use crate::base::keys::parse_peer;
+use super::approvals::{Approvals, Waiting};
+use super::health::Health;
+use super::records::{Keeper, Records};
+use super::register::{Listed, Register, never_served};
+use crate::base::error::{Error, Result};
+use crate::base::keys::{Home, parse_peer};
 use crate::base::policy::Mode;
 use crate::base::schema::Schema;
 use crate::base::util::unix_millis;
-use crate::node::admission::Grant;
+use crate::node::admission::{Grant, Grants};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub running: bool,
+    pub health: Health,
+    /// Its records could be opened. If not, `health` says why, and the rest may lack something.
+    pub opens: bool,
     pub peer_id: PeerId,
     pub addresses: Vec<Multiaddr>,
     pub datasets: Vec<DatasetStatus>,
@@ -48,103 +54,139 @@ pub struct AgentStatus {
 
 impl Records {
     pub fn status(&self) -> Result<Status> {
-        let (register, grants) = (self.register()?, self.grants.list());
-        let dataset = |listed: Listed| {
-            let Listed {
-                settings,
-                rows,
-                loaded,
-                rules,
-                accounts,
-                ..
-            } = listed;
-            let named = settings
-                .allow
-                .iter()
-                .filter_map(|entry| parse_peer(entry).ok())
-                .map(|agent| (agent, true));
-            let stands = |&(agent, listed): &_| {
-                self.grants
-                    .verdict(&agent, &settings.name, unix_millis())
-                    .unwrap_or(listed)
-            };
-            let allowed = named
-                .chain(grants.iter().map(|grant| (grant.agent, false)))
-                .filter(stands);
-            DatasetStatus {
-                allowed: allowed.map(|(agent, _)| agent).collect(),
-                open: settings.allow.iter().any(|entry| entry == "*"),
-                source: settings.source().to_string(),
-                columns: accounts
-                    .into_iter()
-                    .next()
-                    .map(|own| own.columns)
-                    .unwrap_or_default(),
-                mode: settings.mode,
-                name: settings.name,
-                rows,
-                loaded,
-                rules,
-            }
+        let register = self.register_if_any()?;
+        let peer_id = match (self.keeper, &register) {
+            (Keeper::Node { peer, .. }, _) => peer,
+            (Keeper::Command, Some(register)) => register.node,
+            (Keeper::Command, None) => return Err(never_served()),
         };
+        let datasets = register
+            .map(|register| register.datasets)
+            .unwrap_or_default();
         Ok(Status {
-            running: false,
-            peer_id: register.node,
-            addresses: Vec::new(),
-            datasets: register.datasets.into_iter().map(dataset).collect(),
+            running: self.is_running(),
+            health: self.health(),
             waiting: self.approvals.waiting(),
             audit_entries: self.audit.entries(),
-            grants,
+            ..Status::stopped(peer_id, datasets, &self.grants)
         })
     }
 }
 
 impl Status {
+    /// What can still be told of a stopped node whose records do not open.
+    pub(super) fn despite(fault: &Error, home: &Home, register: Register) -> Self {
+        let grants = Grants::new(
+            home.load(&Grants::FILE)
+                .unwrap_or_default()
+                .unwrap_or_default(),
+        );
+        let mut status = Self::stopped(register.node, register.datasets, &grants);
+        status.opens = false;
+        status.health.problems = vec![format!("The node's records do not open: {fault}.")];
+        if let Ok(approvals) = Approvals::open(home) {
+            status.waiting = approvals.waiting();
+        }
+        status
+    }
+
     pub fn label(&self, agent: PeerId) -> Option<&str> {
-        self.grants
+        let mut own = self
+            .grants
             .iter()
             .rev()
-            .filter(|grant| grant.agent == agent)
-            .find_map(|grant| grant.label.as_deref())
+            .filter(|grant| grant.agent == agent);
+        own.find_map(|grant| grant.label.as_deref())
     }
 
     /// Every agent that the config or a grant names.
     pub fn agents(&self) -> Vec<AgentStatus> {
-        let allowed = self.datasets.iter().flat_map(|dataset| &dataset.allowed);
-        let all: BTreeSet<_> = allowed
-            .chain(self.grants.iter().map(|grant| &grant.agent))
-            .collect();
-        let each = |&peer: &PeerId| {
-            let open: Vec<_> = self
-                .datasets
-                .iter()
-                .filter(|dataset| dataset.allowed.contains(&peer))
-                .map(|dataset| dataset.name.as_str())
-                .collect();
-            // One that no dataset names may still come with a token, or to an open dataset.
-            let own = || self.grants.iter().filter(|grant| grant.agent == peer);
-            let ruled = |dataset: &DatasetStatus| {
-                own().any(|grant| grant.dataset.iter().all(|name| *name == dataset.name))
-            };
-            let may_ask = !open.is_empty() || !self.datasets.iter().all(ruled);
-            let now = match (may_ask, open.is_empty()) {
-                (false, _) => "may not ask".into(),
-                (true, true) => "named on no dataset".into(),
-                (true, false) => format!("may ask {}", open.join(", ")),
-            };
-            let grants = own().filter(|grant| grant.expires.is_some() || !grant.allowed);
-            let standing = [now]
+        let mut all: BTreeSet<_> = self.grants.iter().map(|grant| grant.agent).collect();
+        for dataset in &self.datasets {
+            all.extend(&dataset.allowed);
+        }
+        all.into_iter().map(|peer| self.agent(peer)).collect()
+    }
+
+    fn stopped(peer_id: PeerId, datasets: Vec<Listed>, grants: &Grants) -> Self {
+        Self {
+            running: false,
+            health: Health::default(),
+            opens: true,
+            peer_id,
+            addresses: Vec::new(),
+            datasets: datasets
                 .into_iter()
-                .chain(grants.map(Grant::words))
-                .collect::<Vec<_>>()
-                .join("; ");
-            AgentStatus {
-                peer,
-                label: self.label(peer).unwrap_or_default().into(),
-                standing,
-                may_ask,
+                .map(|listed| DatasetStatus::of(listed, grants))
+                .collect(),
+            grants: grants.list(),
+            waiting: Vec::new(),
+            audit_entries: 0,
+        }
+    }
+
+    fn agent(&self, peer: PeerId) -> AgentStatus {
+        let own: Vec<_> = self
+            .grants
+            .iter()
+            .filter(|grant| grant.agent == peer)
+            .collect();
+        let mut named_on = Vec::new();
+        let mut may_ask = false;
+        for dataset in &self.datasets {
+            if dataset.allowed.contains(&peer) {
+                named_on.push(dataset.name.as_str());
             }
-        };
-        all.into_iter().map(each).collect()
+            // One that no grant speaks of may still come with a token, or to an open dataset.
+            let is_ruled = own.iter().any(|grant| grant.covers(Some(&dataset.name)));
+            may_ask |= !is_ruled || dataset.allowed.contains(&peer);
+        }
+        let mut standing = vec![if !named_on.is_empty() {
+            format!("may ask {}", named_on.join(", "))
+        } else if may_ask {
+            "named on no dataset".into()
+        } else {
+            "may not ask".into()
+        }];
+        for grant in own {
+            if grant.expires.is_some() || !grant.allowed {
+                standing.push(grant.words());
+            }
+        }
+        AgentStatus {
+            peer,
+            label: self.label(peer).unwrap_or_default().into(),
+            standing: standing.join("; "),
+            may_ask,
+        }
+    }
+}
+
+impl DatasetStatus {
+    fn of(listed: Listed, grants: &Grants) -> Self {
+        let settings = listed.settings;
+        let in_config: BTreeSet<_> = settings
+            .allow
+            .iter()
+            .filter_map(|entry| parse_peer(entry).ok())
+            .collect();
+        let mut allowed = in_config.clone();
+        allowed.extend(grants.list().iter().map(|grant| grant.agent));
+        allowed.retain(|agent| {
+            let verdict = grants.verdict(agent, &settings.name, unix_millis());
+            verdict.unwrap_or(in_config.contains(agent))
+        });
+        let own_account = listed.accounts.into_iter().next();
+        Self {
+            allowed,
+            open: settings.allow.iter().any(|entry| entry == "*"),
+            source: settings.source().to_string(),
+            columns: own_account.map(|own| own.columns).unwrap_or_default(),
+            mode: settings.mode,
+            name: settings.name,
+            rows: listed.rows,
+            loaded: listed.loaded,
+            rules: listed.rules,
+        }
     }
 }

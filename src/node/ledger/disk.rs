@@ -1,0 +1,189 @@
+//! The ledger's files: a sled database, and beside it a mark that shows when that has lost charges.
+
+use std::collections::HashSet;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use crate::base::error::Result;
+use crate::base::keys::{Home, OnDisk, sync_folder};
+use crate::base::util::{Counter, read_limited, replace_file};
+use crate::node::audit::Counters;
+
+pub const FOLDER: &str = "ledger";
+const MARK_FILE: &str = "ledger.mark";
+const MARK: Counter = Counter {
+    format: "liop-ledger-1",
+    digits: 39,
+};
+/// Starts the key of a request that is paid for, and has had no outcome yet.
+const OPEN: &str = "open ";
+
+/// A database that could be read.
+pub struct Database {
+    db: sled::Db,
+    pub counts: Counters,
+    pub open_requests: HashSet<String>,
+}
+
+pub struct Disk {
+    db: sled::Db,
+    folder: PathBuf,
+    /// sled's own flush does not survive a power cut, so its file is synced too.
+    file: File,
+    /// sled drops a damaged tail in silence. The sum of all counters, kept apart, shows the loss.
+    mark: File,
+}
+
+/// Changes that reach the disk together.
+#[derive(Default)]
+pub struct Batch(sled::Batch);
+
+impl Database {
+    /// Opens the database, or makes one. The inner error is damage, and the outer is the disk's.
+    pub fn open(home: &Home) -> Result<Result<Self, String>> {
+        let folder = home.path(FOLDER);
+        remove_unfinished_snapshots(&folder).on_disk("write", &folder)?;
+        let settings = sled::Config::new()
+            .path(&folder)
+            .flush_every_ms(None)
+            .cache_capacity(8 << 20);
+        match settings.open().and_then(Self::read) {
+            Ok(database) => Ok(Ok(database)),
+            // sled gives a lock that is held no kind of its own.
+            Err(sled::Error::Io(cause))
+                if cause.kind() == ErrorKind::Other && is_locked(&folder) =>
+            {
+                Err(home.in_use())
+            }
+            Err(sled::Error::Io(cause)) if !is_damage(&cause) => {
+                Err(cause).on_disk("open", &folder)
+            }
+            Err(damage) => Ok(Err(damage.to_string())),
+        }
+    }
+
+    fn read(db: sled::Db) -> sled::Result<Self> {
+        let mut counts = Counters::new();
+        let mut open_requests = HashSet::new();
+        for entry in db.iter() {
+            let (key, value) = entry?;
+            let (Ok(key), Ok(value)) = (str::from_utf8(&key), value.as_ref().try_into()) else {
+                return Err(
+                    io::Error::new(ErrorKind::InvalidData, "an entry is unreadable").into(),
+                );
+            };
+            if let Some(request) = key.strip_prefix(OPEN) {
+                open_requests.insert(request.to_owned());
+            } else {
+                counts.insert(key.to_owned(), u64::from_be_bytes(value));
+            }
+        }
+        Ok(Self {
+            db,
+            counts,
+            open_requests,
+        })
+    }
+
+    pub fn disk(&self, home: &Home) -> Result<Disk> {
+        let folder = home.path(FOLDER);
+        let mark = home.path(MARK_FILE);
+        sync_folder(&folder)?;
+        sync_folder(&home.path(""))?;
+        Ok(Disk {
+            db: self.db.clone(),
+            file: File::open(folder.join("db")).on_disk("read", &folder)?,
+            mark: OpenOptions::new()
+                .write(true)
+                .open(&mark)
+                .on_disk("write", &mark)?,
+            folder,
+        })
+    }
+}
+
+impl Disk {
+    /// Returns once `batch` is on disk. With it, the counters add up to `total`.
+    pub fn write(&self, batch: Batch, total: u128) -> Result<()> {
+        let flushed = self.db.apply_batch(batch.0).and_then(|()| self.db.flush());
+        flushed
+            .map_err(io::Error::from)
+            .and_then(|_| self.file.sync_data())
+            // A mark that lags is still a true lower bound, so it needs no sync.
+            .and_then(|()| self.mark.write_all_at(MARK.text(total).as_bytes(), 0))
+            .on_disk("write", &self.folder)
+    }
+
+    #[cfg(test)]
+    pub fn break_it(&mut self) {
+        self.mark = self.file.try_clone().expect("a read-only handle");
+    }
+}
+
+impl Batch {
+    pub fn set(&mut self, key: &str, count: u64) {
+        self.0.insert(key.as_bytes(), &count.to_be_bytes());
+    }
+
+    pub fn open(&mut self, request: &str) {
+        self.set(&format!("{OPEN}{request}"), 0);
+    }
+
+    pub fn settle(&mut self, request: &str) {
+        self.0.remove(format!("{OPEN}{request}").into_bytes());
+    }
+}
+
+/// The sum that the mark holds.
+pub fn total(counters: &Counters) -> u128 {
+    counters.values().map(|&count| u128::from(count)).sum()
+}
+
+/// What the mark says, unless it is missing or damaged.
+pub fn read_mark(home: &Home) -> Result<Option<u128>> {
+    let path = home.path(MARK_FILE);
+    let lost = [ErrorKind::NotFound, ErrorKind::FileTooLarge];
+    match read_limited(&path, 128) {
+        Err(cause) if lost.contains(&cause.kind()) => Ok(None),
+        read => Ok(MARK.read(&read.on_disk("read", &path)?)),
+    }
+}
+
+pub fn write_mark(home: &Home, total: u128) -> Result<()> {
+    let path = home.path(MARK_FILE);
+    replace_file(&path, MARK.text(total).as_bytes()).on_disk("write", &path)
+}
+
+/// A full disk or a kill while sled opens leaves a `snap.*.generating`, which it would take for its
+/// newest snapshot, and call corrupt. The caller holds the home's lock.
+fn remove_unfinished_snapshots(folder: &Path) -> io::Result<()> {
+    if !folder.is_dir() {
+        return Ok(());
+    }
+    for file in fs::read_dir(folder)? {
+        let path = file?.path();
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "generating")
+        {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_damage(cause: &io::Error) -> bool {
+    use ErrorKind::{InvalidData, IsADirectory, NotADirectory, NotFound, UnexpectedEof};
+    matches!(
+        cause.kind(),
+        InvalidData | IsADirectory | NotADirectory | NotFound | UnexpectedEof
+    )
+}
+
+/// Whether a process that does not know the home's lock has the database open.
+fn is_locked(folder: &Path) -> bool {
+    File::open(folder.join("db"))
+        .is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
+}
