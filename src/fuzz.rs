@@ -1,4 +1,5 @@
-//! Fuzz targets for the parsers that are liop's own. `fuzz/run` links them with libFuzzer; a test gives them a short run.
+//! Fuzz targets for the parsers that are liop's own. `fuzz/run` links them with libFuzzer; a test
+//! gives them a short run.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -23,21 +24,50 @@ use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
 use crate::query::Plan;
 use crate::stats::{Guess, Partial, Round, Share, finish, registry, run_rounds};
 
-/// A name, what to do with an input, and inputs to start from.
-type Target = (&'static str, fn(&[u8]), fn() -> Vec<Vec<u8>>);
+struct Target {
+    name: &'static str,
+    /// What to do with an input.
+    run: fn(&[u8]),
+    /// Inputs to start from.
+    seeds: fn() -> Vec<Vec<u8>>,
+}
 
 const TARGETS: [Target; 7] = [
-    ("wire", wire, wire_seeds),
-    ("receipt", receipt, || RECEIPTS.map(Vec::from).into()),
-    ("share", share, share_seeds),
-    ("envelope", envelope, || {
-        vec![b"\n@LIOP{wasi_v1,Q}\r\nreturn 1\r\n@END".into()]
-    }),
-    ("plan", plan_source, || PLANS.map(Vec::from).into()),
-    ("tree", plan_tree, || {
-        plans().map(|plan| json_text(&plan).into()).collect()
-    }),
-    ("reply", reply, reply_seeds),
+    Target {
+        name: "wire",
+        run: wire,
+        seeds: wire_seeds,
+    },
+    Target {
+        name: "receipt",
+        run: receipt,
+        seeds: || RECEIPTS.map(Vec::from).into(),
+    },
+    Target {
+        name: "share",
+        run: share,
+        seeds: share_seeds,
+    },
+    Target {
+        name: "envelope",
+        run: envelope,
+        seeds: || vec![b"\n@LIOP{wasi_v1,Q}\r\nreturn 1\r\n@END".into()],
+    },
+    Target {
+        name: "plan",
+        run: plan_source,
+        seeds: || PLANS.map(Vec::from).into(),
+    },
+    Target {
+        name: "tree",
+        run: plan_tree,
+        seeds: || plans().map(|plan| json_text(&plan).into()).collect(),
+    },
+    Target {
+        name: "reply",
+        run: reply,
+        seeds: reply_seeds,
+    },
 ];
 const RECEIPTS: [&str; 3] = [
     include_str!("../tests/fixtures/v1/receipt.json"),
@@ -46,9 +76,14 @@ const RECEIPTS: [&str; 3] = [
 ];
 const PLANS: [&str; 4] = [
     include_str!("../tests/fixtures/v1/plan.js"),
-    "return table.where(r => r.ward.slice(0, -1).toUpperCase().includes('K') || ['a', null].includes(r.note)).aggregate({ n: countDistinct(r => r.ward.length), c: correlation(r => r.age ?? 1, r => -r.sex) })",
-    "const k = 2; return table.groupBy({ w: r => r.ill ? r.ward : 'x' }).aggregate({ s: sum(r => Math.max(r.age ** k, +r.note), { bounds: [0, 9] }), q: quantile(r => r.age, 0.1) })",
-    "return table.groupBy({ s: r => r.sex }).aggregate({ v: variance(r => r.age), h: histogram(r => r.age, [1, 2]), f: linear(r => r.age, { s: r => r.age }) })",
+    "return table.where(r => r.ward.slice(0, -1).toUpperCase().includes('K') \
+     || ['a', null].includes(r.note)).aggregate({ n: countDistinct(r => r.ward.length), \
+     c: correlation(r => r.age ?? 1, r => -r.sex) })",
+    "const k = 2; return table.groupBy({ w: r => r.ill ? r.ward : 'x' }).aggregate({ \
+     s: sum(r => Math.max(r.age ** k, +r.note), { bounds: [0, 9] }), \
+     q: quantile(r => r.age, 0.1) })",
+    "return table.groupBy({ s: r => r.sex }).aggregate({ v: variance(r => r.age), \
+     h: histogram(r => r.age, [1, 2]), f: linear(r => r.age, { s: r => r.age }) })",
 ];
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -61,7 +96,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     ];
     let mut schema =
         json!(columns.map(|(name, kind)| json!({ "name": name, "type": kind, "tier": "public" })));
-    (schema[0]["bounds"], schema[1]["categories"]) = (json!([0, 100]), json!([0, 1]));
+    schema[0]["bounds"] = json!([0, 100]);
+    schema[1]["categories"] = json!([0, 1]);
     Table::mock(
         serde_json::from_value::<Schema>(schema).expect("a schema"),
         40,
@@ -69,7 +105,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 });
 
 fn wire(bytes: &[u8]) {
-    _ = (decode::<Request>(bytes), decode::<Response>(bytes));
+    _ = decode::<Request>(bytes);
+    _ = decode::<Response>(bytes);
     if let Some(Ask {
         question: Question::Run(run),
         ..
@@ -83,10 +120,8 @@ fn wire(bytes: &[u8]) {
 }
 
 fn receipt(bytes: &[u8]) {
-    _ = (
-        serde_json::from_slice::<Receipt>(bytes),
-        serde_json::from_slice::<PooledReceipt>(bytes),
-    );
+    _ = serde_json::from_slice::<Receipt>(bytes);
+    _ = serde_json::from_slice::<PooledReceipt>(bytes);
 }
 
 /// What a lying site could sign, which no mutated receipt gets as far as.
@@ -206,7 +241,10 @@ fn share_seeds() -> Vec<Vec<u8>> {
 }
 
 fn reply_seeds() -> Vec<Vec<u8>> {
-    let output = r#"{"n":[1.5,-2e30],"a":"4111 1111 1111 1111, +44 20 7946 0958","b":"{\"c\":\"GB82 WEST 1234 é@x.org 10.0.0.1\"}"}"#;
+    let output = concat!(
+        r#"{"n":[1.5,-2e30],"a":"4111 1111 1111 1111, +44 20 7946 0958","#,
+        r#""b":"{\"c\":\"GB82 WEST 1234 é@x.org 10.0.0.1\"}"}"#,
+    );
     let ran = ChildReply {
         output: Ok(output.into()),
         fuel: 1,
@@ -223,23 +261,23 @@ mod entry {
         let name = std::env::var("TARGET").expect("TARGET names a target");
         TARGETS
             .into_iter()
-            .find(|(known, ..)| *known == name)
+            .find(|target| target.name == name)
             .expect("a known target")
     });
 
     #[unsafe(no_mangle)]
     extern "C" fn LLVMFuzzerInitialize() -> i32 {
         let corpus = std::env::var("CORPUS").expect("CORPUS names a folder");
-        CHOSEN.2().iter().enumerate().for_each(|(at, seed)| {
-            std::fs::write(format!("{corpus}/seed{at}"), seed).expect("written")
-        });
+        for (at, seed) in (CHOSEN.seeds)().iter().enumerate() {
+            std::fs::write(format!("{corpus}/seed{at}"), seed).expect("written");
+        }
         0
     }
 
     #[unsafe(no_mangle)]
     unsafe extern "C" fn LLVMFuzzerTestOneInput(data: *const u8, size: usize) -> i32 {
         // SAFETY: libFuzzer passes that many bytes, which live for the call.
-        CHOSEN.1(unsafe { std::slice::from_raw_parts(data, size) });
+        (CHOSEN.run)(unsafe { std::slice::from_raw_parts(data, size) });
         0
     }
 }
@@ -248,14 +286,14 @@ mod entry {
 fn no_target_panics_on_its_seeds_with_a_few_bytes_changed() {
     use rand::RngExt;
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    for (name, target, seeds) in TARGETS {
+    for Target { name, run, seeds } in TARGETS {
         assert!(!seeds().is_empty(), "{name}");
         for seed in seeds().iter().flat_map(|seed| [seed; 20]) {
             let mut changed = seed.clone();
-            (0..rng.random_range(0..3)).for_each(|_| {
-                changed[rng.random_range(0..seed.len())] = seed[rng.random_range(0..seed.len())]
-            });
-            target(&changed);
+            for _ in 0..rng.random_range(0..3) {
+                changed[rng.random_range(0..seed.len())] = seed[rng.random_range(0..seed.len())];
+            }
+            run(&changed);
         }
     }
 }

@@ -148,8 +148,19 @@ impl Site {
         pooling: Option<Pooling>,
     ) -> Result<VerifiedAnswer> {
         let pooled = pooling.is_some();
+        let later_round = pooling
+            .as_ref()
+            .is_some_and(|round| round.guesses.is_some());
         let run = Run::new(self.dataset(), None, query, pooling)?;
-        let answer = self.exchange(run, &query.logic.image_id()).await?;
+        let answer = match self.exchange(run, &query.logic.image_id()).await {
+            // The site took this very logic in the first round, so the fault is not the logic's.
+            Err(error) if later_round && error.code() == Code::InvalidLogic => {
+                let peer = self.link.peer;
+                let message = format!("{peer} broke off the fit, and may have restarted: {error}");
+                return Err(Error::new(Code::Unavailable, message));
+            }
+            answer => answer?,
+        };
         let receipt = answer.receipt();
         let journal = receipt.journal();
         self.require("query", journal.query_hash == query.digest())?;

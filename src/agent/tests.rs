@@ -218,6 +218,25 @@ async fn an_agent_cannot_sign_a_pooled_result_that_the_sites_did_not_give() {
 }
 
 #[tokio::test]
+async fn a_site_that_has_forgotten_a_fit_is_named_and_the_logic_is_not_blamed() {
+    let (_folder, _mesh, _tap, agent) = tapped().await;
+    let site = agent.find("d").await.expect("found").sites.remove(0);
+    let fit = "return table.aggregate({ f: logistic(r => r.x > 0, { x: r => r.x }) })";
+    let later_round = crate::protocol::wire::Pooling {
+        id: [1; 16],
+        guesses: Some(Vec::new()),
+    };
+    let query = Query::new(Logic::javascript(fit));
+    let error = site
+        .send(&query, Some(later_round))
+        .await
+        .expect_err("refused");
+    let told = error.to_string();
+    assert_eq!(error.code(), Code::Unavailable, "{told}");
+    assert!(told.contains(&site.peer_id().to_string()) && told.contains("run the query again"));
+}
+
+#[tokio::test]
 async fn a_node_whose_ml_dsa_key_has_changed_is_refused() {
     let (_folder, _mesh, _tap, agent) = tapped().await;
     agent.find("d").await.expect("found");

@@ -243,22 +243,19 @@ mod tests {
     use crate::base::util::cbor::{decode, encode};
 
     fn fixtures<T: Serialize + DeserializeOwned>(kind: &str) -> Vec<T> {
-        let read = |message: &Value| {
-            let bytes = hex::decode(message.as_str().expect("text")).expect("hex");
-            let decoded = decode(&bytes).expect("it decodes");
+        let fixture = crate::testing::wire_fixture();
+        let mut messages = Vec::new();
+        for text in fixture[kind].as_array().expect("a list") {
+            let bytes = hex::decode(text.as_str().expect("text")).expect("hex");
+            let message = decode(&bytes).expect("it decodes");
             assert_eq!(
-                encode(&decoded),
+                encode(&message),
                 bytes,
                 "an earlier release could not read it"
             );
-            decoded
-        };
-        crate::testing::wire_fixture()[kind]
-            .as_array()
-            .expect("a list")
-            .iter()
-            .map(read)
-            .collect()
+            messages.push(message);
+        }
+        messages
     }
 
     #[test]

@@ -311,3 +311,25 @@ fn a_huge_receipt_is_refused_by_its_length_and_an_endless_one_at_the_limit() {
         );
     }
 }
+
+#[test]
+fn a_label_stays_text_in_the_terminal_and_in_csv() {
+    let world = World::new();
+    let _node = world.serve("node", &patients(0..100), "", &[]);
+    let controls = ['\u{61c}', '\u{200f}', '\u{202e}', '\u{2067}'];
+    let label = format!("lab{};=1+1", String::from_iter(controls));
+    for arguments in [
+        &["allow", &world.agent, "--label", &label][..],
+        &["status"],
+        &["audit", "list"],
+        &["audit", "list", "--csv"],
+    ] {
+        let output = world.liop("node", arguments);
+        assert_eq!(output.status, 0, "{output:?}");
+        let shown = output.stdout + &output.stderr;
+        assert!(!shown.contains(controls), "{shown}");
+        if arguments.contains(&"--csv") {
+            assert!(shown.contains(";'=1+1") && !shown.contains(";="), "{shown}");
+        }
+    }
+}
