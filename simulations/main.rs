@@ -1,6 +1,7 @@
-//! Seeded scenarios of real nodes and agents on loopback. Each prints a line of report under `--nocapture`.
+//! Seeded scenarios of real nodes and agents on loopback. Each prints a line of report under
+//! `--nocapture`.
 //!
-//! `cargo test` runs the quick forms. The long ones are ignored; `simulations/README.md` has their commands.
+//! `cargo test` runs the quick forms. `simulations/README.md` has the commands of the long ones.
 
 mod crowds;
 mod faults;
@@ -8,3 +9,4 @@ mod faults;
 mod harness;
 mod healing;
 mod witness;
+mod writes;

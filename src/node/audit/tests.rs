@@ -192,3 +192,14 @@ fn a_part_that_is_missing_between_two_others_is_found() {
     std::fs::remove_file(folder.old_part(parts[1])).expect("removed");
     assert!(folder.verify(None, |_| {}).is_err());
 }
+
+#[test]
+fn a_stranger_is_told_whether_its_quota_or_the_disk_has_no_room() {
+    let (_temporary, home, folder) = log_of(0);
+    let audit = Audit::open(&home).expect("opens");
+    assert!(audit.no_room_for_strangers().to_string().contains("today"));
+    // A disk that cannot be asked counts as full.
+    std::fs::remove_dir_all(folder.path()).expect("removed");
+    assert!(!audit.has_room(Quota::StrangerServed));
+    assert!(audit.no_room_for_strangers().to_string().contains("disk"));
+}
