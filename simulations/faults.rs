@@ -44,7 +44,8 @@ async fn a_kill_at_any_step_of_the_pipeline_costs_one_charge_and_loses_no_answer
     let retried = world.audit(&["--outcome", "retried"]).len();
     assert_eq!(answers as f64, charges);
     println!(
-        "kill -9: {rounds} kills over a query of {span:.1?}; {answers} answers for {charges} charges, {retried} from the log, {unsent} never sent"
+        "kill -9: {rounds} kills over a query of {span:.1?}; {answers} answers for {charges} \
+         charges, {retried} from the log, {unsent} never sent"
     );
 }
 
@@ -74,7 +75,8 @@ async fn a_full_or_read_only_disk_stops_the_answers_and_loses_no_charge() {
     let config = world.config("node", &patients(0..ROWS), AMPLE);
     for room in [None, Some(rng.random_range(3000..9000))] {
         let mut command = world.command("node", &["serve", "--config", &config, "--metrics", "0"]);
-        // SAFETY: `signal` is safe to call between fork and exec, and ignoring one installs no handler.
+        // SAFETY: `signal` is safe to call between fork and exec, and ignoring one installs no
+        // handler.
         unsafe { command.pre_exec(|| Ok(signal(Signal::SIGXFSZ, SigHandler::SigIgn).map(drop)?)) };
         let node = world.spawn("node", command);
         let site = world.site("agent", &node).await;

@@ -232,6 +232,21 @@ fn repair_does_not_hide_an_edit_and_gives_no_budget_back_unasked() {
 }
 
 #[test]
+fn a_revoke_holds_even_if_it_is_made_while_the_home_needs_repair() {
+    let world = used_home("");
+    // The log then has this very revoke, and an allow after it.
+    world
+        .steward(&["allow", &world.agent, "--dataset", "d"])
+        .answer();
+    shell(&world, "echo torn >> node/audit/log.jsonl");
+    world.steward(&["allow", &stranger()]).refusal(1, "local");
+    world.steward(&["revoke", &world.agent]).answer();
+    world.steward(&["repair"]).answer();
+    let node = world.start("node", &SERVE);
+    world.run(&node, MEAN, &[]).refusal(3, "not_allowed");
+}
+
+#[test]
 fn a_log_from_an_old_backup_undoes_no_charge_and_no_revoke() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &[]);

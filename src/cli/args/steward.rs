@@ -93,7 +93,7 @@ pub enum Budget {
         dataset: Option<String>,
     },
     /// Add to a budget
-    #[command(group(ArgGroup::new("amount").required(true).multiple(true).args(["queries", "epsilon", "delta"])))]
+    #[command(group(amount()))]
     Grant {
         #[command(flatten)]
         whose: Whose,
@@ -230,6 +230,13 @@ pub struct Filter {
     /// Print CSV
     #[arg(long)]
     pub csv: bool,
+}
+
+fn amount() -> ArgGroup {
+    ArgGroup::new("amount")
+        .required(true)
+        .multiple(true)
+        .args(["queries", "epsilon", "delta"])
 }
 
 fn payer(text: &str) -> crate::Result<Payer> {

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::base::error::Result;
 use crate::base::keys::{Home, OnDisk, sync_folder};
@@ -23,18 +25,24 @@ const OPEN: &str = "open ";
 /// A database that could be read.
 pub struct Database {
     db: sled::Db,
+    closer: Arc<Closer>,
     pub counts: Counters,
     pub open_requests: HashSet<String>,
 }
 
 pub struct Disk {
     db: sled::Db,
+    _closer: Arc<Closer>,
     folder: PathBuf,
     /// sled's own flush does not survive a power cut, so its file is synced too.
     file: File,
     /// sled drops a damaged tail in silence. The sum of all counters, kept apart, shows the loss.
     mark: File,
 }
+
+/// Holds the last handle of the database, so it must follow any other in its struct. sled panics
+/// if the sync fails as it closes, and that must not hide the error that led to the closing.
+struct Closer(Option<sled::Db>);
 
 /// Changes that reach the disk together.
 #[derive(Default)]
@@ -49,7 +57,11 @@ impl Database {
             .path(&folder)
             .flush_every_ms(None)
             .cache_capacity(8 << 20);
-        match settings.open().and_then(Self::read) {
+        let Ok(opened) = catch_unwind(AssertUnwindSafe(|| settings.open().and_then(Self::read)))
+        else {
+            return Ok(Err("sled cannot read it".into()));
+        };
+        match opened {
             Ok(database) => Ok(Ok(database)),
             // sled gives a lock that is held no kind of its own.
             Err(sled::Error::Io(cause))
@@ -81,6 +93,7 @@ impl Database {
             }
         }
         Ok(Self {
+            closer: Arc::new(Closer(Some(db.clone()))),
             db,
             counts,
             open_requests,
@@ -94,6 +107,7 @@ impl Database {
         sync_folder(&home.path(""))?;
         Ok(Disk {
             db: self.db.clone(),
+            _closer: Arc::clone(&self.closer),
             file: File::open(folder.join("db")).on_disk("read", &folder)?,
             mark: OpenOptions::new()
                 .write(true)
@@ -119,6 +133,12 @@ impl Disk {
     #[cfg(test)]
     pub fn break_it(&mut self) {
         self.mark = self.file.try_clone().expect("a read-only handle");
+    }
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        _ = catch_unwind(AssertUnwindSafe(|| drop(self.0.take())));
     }
 }
 

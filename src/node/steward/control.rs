@@ -17,6 +17,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 
 use super::actions::Action;
+use super::granting::revoke_in_file;
 use super::records::{Keeper, Records};
 use super::register::{Register, never_served};
 use super::status::Status;
@@ -75,6 +76,12 @@ fn act_alone(home: &Home, action: &Action) -> Result<Option<Value>> {
         (Err(error), ..) if error.code() == Code::Busy => Ok(None),
         (Err(error), Action::Status, Some(register)) => {
             Ok(Some(json!(Status::despite(&error, home, register))))
+        }
+        (Err(error), Action::Grant(revoke), Some(register)) if !revoke.allowed => {
+            revoke_in_file(home, &register, revoke)
+                .map_err(|cause| cause.about(format_args!("{} is NOT revoked", revoke.agent)))?;
+            tracing::warn!("the revoke is saved, but the node's records do not open: {error}");
+            Ok(Some(json!(revoke)))
         }
         (Err(error), ..) => Err(Error::local(format!("nothing was changed: {error}"))),
     }

@@ -4,8 +4,9 @@
 use serde_json::json;
 
 use super::records::{Keeper, Records, Unwritten};
-use super::register::no_dataset;
+use super::register::{Register, no_dataset};
 use crate::base::error::{Error, Result};
+use crate::base::keys::Home;
 use crate::base::util::lock;
 use crate::node::admission::{Grant, Grants};
 use crate::node::audit::Event;
@@ -60,15 +61,7 @@ impl Records {
     }
 
     fn check_grant(&self, grant: &Grant) -> Result<()> {
-        if grant
-            .label
-            .as_ref()
-            .is_some_and(|label| label.chars().count() > MAX_LABEL_CHARS)
-        {
-            return Err(Error::usage(format!(
-                "a label has at most {MAX_LABEL_CHARS} characters"
-            )));
-        }
+        check_label(grant)?;
         self.grants.check_room(grant)?;
         let loading = lock(&self.loads).now.clone();
         let loading = loading.map(|loading| loading.datasets).unwrap_or_default();
@@ -117,4 +110,27 @@ impl Records {
         unwritten.unsaved = saved.is_err();
         saved
     }
+}
+
+/// Revokes in the file alone, in a stopped node's home whose other records do not open. A repair
+/// keeps such a revoke, and logs it.
+pub(super) fn revoke_in_file(home: &Home, register: &Register, revoke: &Grant) -> Result<()> {
+    let _lock = home.lock()?;
+    check_label(revoke)?;
+    register.chosen(revoke.dataset.as_deref())?;
+    let mut grants: Vec<Grant> = home
+        .load(&Grants::FILE)?
+        .ok_or_else(|| Error::local("the grants are missing; run `liop repair` first"))?;
+    revoke.clone().add_to(&mut grants);
+    home.save(&Grants::FILE, &grants)
+}
+
+fn check_label(grant: &Grant) -> Result<()> {
+    let label = grant.label.as_deref().unwrap_or_default();
+    if label.chars().count() > MAX_LABEL_CHARS {
+        return Err(Error::usage(format!(
+            "a label has at most {MAX_LABEL_CHARS} characters"
+        )));
+    }
+    Ok(())
 }

@@ -48,17 +48,25 @@ impl GrantsState {
 
     fn merge(&mut self, own: &[Grant], logged: &[Grant]) -> Vec<Grant> {
         let logged_meaning = meaning(logged);
-        let unlogged_revokes: Vec<_> = own
-            .iter()
-            .filter(|grant| !grant.allowed && !logged_meaning.contains(&unlabelled(grant)))
-            .collect();
+        let revokes: Vec<_> = own.iter().filter(|grant| !grant.allowed).collect();
         let mut merged = own.to_vec();
         for grant in logged {
-            if grant.allowed && unlogged_revokes.iter().any(|revoke| revoke.overlaps(grant)) {
-                if !own.contains(grant) {
+            let mut opposed = revokes
+                .iter()
+                .filter(|revoke| grant.allowed && revoke.overlaps(grant));
+            if opposed.clone().next().is_some() {
+                let own_grants = own.iter().filter(|other| other.agent == grant.agent);
+                if !own_grants
+                    .map(unlabelled)
+                    .any(|other| other == unlabelled(grant))
+                {
                     self.withheld.push(grant.clone());
+                    continue;
                 }
-                continue;
+                // The file has both, and only it can know where its own revoke belongs.
+                if opposed.any(|revoke| !logged_meaning.contains(&unlabelled(revoke))) {
+                    continue;
+                }
             }
             let same = unlabelled(grant);
             merged.retain(|other| other.agent != grant.agent || unlabelled(other) != same);
