@@ -21,7 +21,7 @@ fn agent(world: &World, entry: &str) -> Agent {
 /// A node that serves the usual table under a name of its own, which is also its home.
 fn named(world: &World, name: &str, entries: &[&str]) -> Process {
     let dataset = format!(
-        "[[dataset]]\nname = '{name}'\npath = 't.csv'\nallow = ['{}']\n{AMPLE}",
+        "[[dataset]]\nname = '{name}'\npath = 't.csv'\ntrusted = ['{}']\n{AMPLE}",
         world.agent
     );
     world.write("t.csv", patients(0..ROWS));

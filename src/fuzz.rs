@@ -14,8 +14,8 @@ use crate::base::policy::Policy;
 use crate::base::schema::Schema;
 use crate::base::util::cbor::decode;
 use crate::base::util::json_text;
+use crate::node::disclosure::{self, Job, Outline, Scrutiny, Sets};
 use crate::node::egress::{Egress, RawOutput};
-use crate::node::engine::Program;
 use crate::node::private::PrivatePlan;
 use crate::node::sandbox::{ChildReply, plan_of};
 use crate::node::table::Table;
@@ -196,12 +196,17 @@ fn reply(bytes: &[u8]) {
 /// The plan's shares in guarded and in private mode.
 fn run(plan: &Plan) -> Vec<Partial> {
     let deadline = Instant::now() + Duration::from_secs(5);
-    let exact = Program::new(
-        &registry::check(plan, &TABLE.schema).expect("it was checked"),
-        &TABLE,
-    )
-    .and_then(|program| crate::node::disclosure::run(&program, Some(&[]), 2, deadline))
-    .ok();
+    let job = Job {
+        plan: &registry::check(plan, &TABLE.schema).expect("it was checked"),
+        sets: &Sets::new(TABLE.clone().into()),
+        min_cell: 2,
+        deadline,
+        guesses: Some(&[]),
+    };
+    _ = Outline::of(plan, &TABLE.schema);
+    let exact = disclosure::run(&job, Scrutiny::SmallCells)
+        .ok()
+        .map(|disclosed| disclosed.partial().clone());
     let private = PrivatePlan::new(plan, &TABLE.schema, &Policy::default(), Some(1.0)).ok();
     let noisy = private.map(|plan| {
         plan.run(&TABLE, None, &|_| true, &mut ChaCha8Rng::seed_from_u64(0))

@@ -41,6 +41,9 @@ pub use base::logic::{Encoding, Logic, Query};
 #[doc(hidden)]
 pub use cli::command_line;
 #[cfg(feature = "node")]
+#[doc(hidden)]
+pub use node::pipeline::states as pipeline_states;
+#[cfg(feature = "node")]
 pub use node::{Node, config::Config, sandbox::run_if_worker};
 pub use protocol::budget::Budget;
 pub use protocol::receipt::{Hole, PooledReceipt, PrivacyCost, Receipt};

@@ -132,7 +132,7 @@ fn write_csv(path: &Path, batches: impl Iterator<Item = RecordBatch>) {
 pub fn serve(world: &World, path: &str, rules: &str, flags: &[&str], traced: bool) -> Process {
     let home = format!("node{}", rand::random::<u32>());
     let dataset = format!(
-        "name = 'd'\npath = '{path}'\nallow = ['{}']\n{AMPLE}{rules}",
+        "name = 'd'\npath = '{path}'\ntrusted = ['{}']\n{AMPLE}{rules}",
         world.agent
     );
     let config = world.write(

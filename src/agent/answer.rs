@@ -18,7 +18,10 @@ pub struct VerifiedAnswer {
 
 /// What a query gave on made-up rows. It says nothing about the real ones.
 #[derive(Clone, Debug)]
-pub struct Rehearsal(pub(crate) VerifiedAnswer);
+pub struct Rehearsal {
+    pub(crate) answer: VerifiedAnswer,
+    pub(crate) would_wait: Option<String>,
+}
 
 impl VerifiedAnswer {
     /// The answer.
@@ -56,33 +59,38 @@ impl VerifiedAnswer {
 }
 
 impl Rehearsal {
+    /// Why the real answer would wait for the steward, unless that has approved this logic for good.
+    pub fn would_wait(&self) -> Option<&str> {
+        self.would_wait.as_deref()
+    }
+
     /// The result on the made-up rows.
     pub fn result(&self) -> &Value {
-        self.0.result()
+        self.answer.result()
     }
 
     /// The columns that the logic uses. A guarded dataset charges one query to each.
     pub fn columns(&self) -> &[String] {
-        &self.0.receipt.journal().columns
+        &self.answer.receipt.journal().columns
     }
 
     /// What a private dataset charges.
     pub fn privacy_cost(&self) -> Option<PrivacyCost> {
-        self.0.receipt.privacy_cost()
+        self.answer.receipt.privacy_cost()
     }
 
     /// On a private dataset, the intervals of the result. They show the error to expect.
     pub fn intervals(&self) -> Option<&Value> {
-        self.0.receipt.intervals()
+        self.answer.receipt.intervals()
     }
 
     /// What a reader of the result should know.
     pub fn notes(&self) -> &[String] {
-        self.0.receipt.notes()
+        self.answer.receipt.notes()
     }
 
     /// What the logic logged.
     pub fn console(&self) -> &[String] {
-        self.0.console()
+        self.answer.console()
     }
 }

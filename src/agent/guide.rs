@@ -28,6 +28,11 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
         person,
         ..
     } = &manifest.policy;
+    if manifest.restricted {
+        return vec![
+            "Its columns and rules are shown only to agents that its steward has allowed.".into(),
+        ];
+    }
     let mut rules = Vec::new();
     if manifest.policy.is_private() {
         let unit = if person.is_some() { "person" } else { "row" };
@@ -40,8 +45,9 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
     } else {
         let rows = manifest.approximate_rows.unwrap_or(0);
         rules.extend([
-            format!("Each run costs one query on each column that it reads, even if it fails. An agent has {} queries on each public column, {} on each sensitive one and {} on each forbidden one.", budget.public, budget.sensitive, budget.forbidden),
-            format!("A plan is exact. It leaves out groups, and gives null for metrics, of fewer than {} rows.", egress.min_cell),
+            format!("Each run costs one query on each column that it reads, even if it fails; the same query again is free. An agent has {} queries on each public column, {} on each sensitive one and {} on each forbidden one.", budget.public, budget.sensitive, budget.forbidden),
+            format!("A plan is exact. It leaves out groups, and gives null for metrics, of fewer than {} people.", egress.min_cell),
+            "Unless the steward trusts you, a number is also withheld if it could single somebody out, by itself or with your earlier answers. Logic that is not a plan, or whose values are not plain, waits for the steward.".into(),
             format!(
                 "Other logic has {} ms, and may return {} values, with at most {} objects in an array and {} characters in a string. Numbers are rounded to {} decimals.",
                 limits.time_ms, egress.value_limit(rows), egress.max_output_rows, egress.max_string_chars, egress.decimals
@@ -59,8 +65,7 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
     }
     if manifest.policy.require_approval {
         rules.push(
-            "New logic waits for the steward's approval. Its inputs may change without another."
-                .into(),
+            "New logic, and known logic with new inputs, waits for the steward's approval.".into(),
         );
     }
     if manifest.columns.0.iter().any(Field::is_forbidden) {
@@ -73,6 +78,9 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
 }
 
 pub fn examples(manifest: &Manifest) -> Vec<Example> {
+    if manifest.restricted {
+        return Vec::new();
+    }
     let policy = &manifest.policy;
     let open = || {
         manifest
@@ -110,7 +118,8 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
             bounds: None,
         })
         .collect();
-    examples.extend(number.map(|field| Example {
+    // On a guarded table, JavaScript would wait for the steward.
+    examples.extend(number.filter(|_| policy.is_private()).map(|field| Example {
         logic: format!(
             "const v = records.map(r => {}).filter(x => x !== null); return {{ mean: v.reduce((s, x) => s + x, 0) / Math.max(v.length, 1) }}",
             cell(field)

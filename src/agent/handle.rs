@@ -53,6 +53,7 @@ impl Agent {
             settings: SiteSettings {
                 worker: None,
                 patience: Duration::from_secs(300),
+                waits: false,
             },
             mesh: OnceLock::new(),
             scout: OnceLock::new(),
@@ -75,6 +76,12 @@ impl Agent {
     /// each request.
     pub fn token(mut self, node: PeerId, file: impl Into<PathBuf>) -> Self {
         self.tokens.insert(node, file.into());
+        self
+    }
+
+    /// Where an answer waits for the steward, goes on asking until that has released or refused it.
+    pub fn wait_for_review(mut self) -> Self {
+        self.settings.waits = true;
         self
     }
 

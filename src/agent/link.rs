@@ -8,7 +8,7 @@ use libp2p::{Multiaddr, PeerId};
 use tokio::sync::Mutex;
 
 use crate::base::error::{Code, Context, Error, Result};
-use crate::base::manifest::{MAX_DATASETS, Manifest};
+use crate::base::manifest::{MAX_DATASETS, Manifest, SignedManifest};
 use crate::base::util::cbor::{decode, encode};
 use crate::base::util::{clipped, read_limited};
 use crate::mesh::{Contact, Frame, Mesh};
@@ -67,12 +67,29 @@ impl Link {
     }
 
     pub async fn manifest(&self, name: &str) -> Result<Manifest> {
-        match self.enquire(&Request::Describe(clipped(name, 256))).await? {
-            Response::Manifest(signed) if self.has_key(signed.lattice_fingerprint()) => {
-                signed.open(self.peer, name)
-            }
-            _ => Err(self.out_of_turn()),
+        let asked = clipped(name, 256);
+        let Response::Manifest(signed) = self.enquire(&Request::Describe(asked.clone())).await?
+        else {
+            return Err(self.out_of_turn());
+        };
+        let manifest = self.open_manifest(&signed, name)?;
+        if !manifest.restricted || self.token.is_none() {
+            return Ok(manifest);
         }
+        // A token is shown only inside a session. If it is refused, the query that follows says why.
+        match self.ask(Question::Describe(asked), BRIEF).await {
+            Ok((Reply::Manifest(signed), _)) => self.open_manifest(&signed, name),
+            Ok(_) => Err(self.out_of_turn()),
+            Err(error) if error.code() == Code::NotAllowed => Ok(manifest),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn open_manifest(&self, signed: &SignedManifest, name: &str) -> Result<Manifest> {
+        if !self.has_key(signed.lattice_fingerprint()) {
+            return Err(self.out_of_turn());
+        }
+        signed.open(self.peer, name)
     }
 
     /// Sends `question` in a session, and gives the reply with the session that it came in.

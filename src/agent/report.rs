@@ -20,6 +20,7 @@ pub fn listing(site: &Site) -> Value {
         "columns": columns,
         "tools": tools,
         "description": manifest.description,
+        "restricted": manifest.restricted,
     })
 }
 
@@ -84,6 +85,10 @@ pub fn rehearsal(rehearsal: &Rehearsal) -> Value {
     let mut shown = json!({ "dry_run": true, "result": rehearsal.result(), "cost": cost });
     if let Some(intervals) = rehearsal.intervals() {
         shown["intervals"] = intervals.clone();
+    }
+    shown["waits"] = rehearsal.would_wait().is_some().into();
+    if let Some(why) = rehearsal.would_wait() {
+        shown["why"] = why.into();
     }
     shown["notes"] = json!(rehearsal.notes());
     shown["console"] = json!(rehearsal.console());

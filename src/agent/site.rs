@@ -14,10 +14,14 @@ use super::link::{BRIEF, Link};
 use crate::base::error::{Code, Error, Result};
 use crate::base::logic::{Logic, Query};
 use crate::base::manifest::Manifest;
-use crate::base::util::json_text;
+use crate::base::util::{json_text, printable};
 use crate::protocol::budget::Budget;
 use crate::protocol::receipt::Form;
 use crate::protocol::wire::{Pooling, Question, Reply, Run};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// Asking this often stays within a node's default rate.
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// A dataset at a node. It keeps its connection and its session between queries.
 #[derive(Clone)]
@@ -33,6 +37,8 @@ pub(crate) struct SiteSettings {
     /// The program that a dry run's sandbox starts from, if not this one.
     pub worker: Option<PathBuf>,
     pub patience: Duration,
+    /// Whether to go on asking for an answer that waits for the steward.
+    pub waits: bool,
 }
 
 impl Site {
@@ -80,6 +86,7 @@ impl Site {
         tool: &str,
         inputs: BTreeMap<String, Value>,
     ) -> Result<VerifiedAnswer> {
+        self.check_described().await?;
         let listing = self.manifest.tool(tool)?;
         let query = Query {
             inputs,
@@ -100,6 +107,18 @@ impl Site {
 
     pub(crate) fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    /// Refuses to work from a manifest that tells nothing. The node says why it told no more.
+    pub(crate) async fn check_described(&self) -> Result<()> {
+        if !self.manifest.restricted {
+            return Ok(());
+        }
+        self.budget().await?;
+        Err(Error::new(
+            Code::NotAllowed,
+            "this agent was not allowed when it found the dataset; look it up again",
+        ))
     }
 
     pub(crate) fn addresses(&self) -> &[libp2p::Multiaddr] {
@@ -171,6 +190,33 @@ impl Site {
     }
 
     async fn exchange(&self, run: Run, image_id: &str) -> Result<VerifiedAnswer> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let error = match self.exchange_once(run.clone(), image_id).await {
+                Err(error) if self.settings.waits => error,
+                outcome => return outcome,
+            };
+            // Once an answer waits, it outlasts a busy node and a restart.
+            let may_pass = matches!(
+                error.code(),
+                Code::RateLimited | Code::Busy | Code::Unreachable
+            );
+            if error.code() != Code::ApprovalRequired && !(may_pass && pause > FIRST_PAUSE) {
+                return Err(error);
+            }
+            if pause == FIRST_PAUSE {
+                let id = printable(error.id().unwrap_or_default());
+                tracing::warn!(
+                    "waiting for the steward of {} to run: liop approve {id}",
+                    self.peer_id()
+                );
+            }
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    async fn exchange_once(&self, run: Run, image_id: &str) -> Result<VerifiedAnswer> {
         let request_hash = run.hash();
         let question = Question::Run(run);
         let (reply, session) = self.link.ask(question, self.settings.patience).await?;

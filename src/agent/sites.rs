@@ -199,7 +199,8 @@ impl Pooled {
                 "{} site(s) gave no answer:{holes}{next}",
                 self.missing.len()
             ),
-        ))
+        )
+        .with_id(first.error.id()))
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Error {
     message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     hints: Vec<Hint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
 }
 
 /// Something that the user could set to get past an error. Each front end says it in its own
@@ -74,7 +76,7 @@ pub enum Code {
     Busy,
     /// The request is over a size limit.
     TooLarge,
-    /// The logic waits for the steward's approval.
+    /// The answer waits for the steward. Send the same query again once that has released it.
     ApprovalRequired,
     /// A column's budget, or the privacy budget, is spent.
     BudgetExhausted,
@@ -105,6 +107,27 @@ impl Error {
             code,
             message: message.into(),
             hints: Vec::new(),
+            id: None,
+        }
+    }
+
+    /// Of an answer that waits for the steward: the id under which it stands in the queue.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    pub(crate) fn with_id(self, id: Option<&str>) -> Self {
+        Self {
+            id: id.map(String::from),
+            ..self
+        }
+    }
+
+    /// The same error, as a failure on this machine.
+    pub(crate) fn into_local(self) -> Self {
+        Self {
+            code: Code::Local,
+            ..self
         }
     }
 
@@ -139,6 +162,7 @@ impl Error {
             code,
             message: clipped(&self.message, limit),
             hints: hints.collect(),
+            id: self.id.as_ref().map(|id| clipped(id, 64)),
         }
     }
 

@@ -60,6 +60,7 @@ pub struct Query {
     pub(crate) encoding: Encoding,
     pub(crate) epsilon: Option<f64>,
     pub(crate) bounds: BTreeMap<String, [f64; 2]>,
+    pub(crate) review: bool,
     /// Without one, each sending is a new request.
     pub(crate) id: Option<[u8; 16]>,
 }
@@ -122,6 +123,7 @@ impl Query {
             encoding: Encoding::default(),
             epsilon: None,
             bounds: BTreeMap::new(),
+            review: false,
             id: None,
         }
     }
@@ -157,6 +159,12 @@ impl Query {
         self
     }
 
+    /// Asks the steward for the whole answer, with the cells that the disclosure rules would withhold.
+    pub fn review(mut self) -> Self {
+        self.review = true;
+        self
+    }
+
     /// Names the request. The same query under the same name gets the outcome that it had, and is
     /// not charged again, while it is among the node's last 65,536 runs.
     pub fn request_id(mut self, name: &str) -> Self {
@@ -177,6 +185,7 @@ impl Query {
             encoding,
             epsilon,
             bounds,
+            review: _,
             id: _,
         } = self;
         let kind = match logic.source {

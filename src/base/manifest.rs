@@ -1,4 +1,4 @@
-//! What a node says of a dataset to anyone who asks: its schema and its rules, but no value.
+//! What a node says of a dataset: its schema and its rules, but no value.
 
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,9 @@ pub struct Manifest {
     pub columns: Schema,
     pub policy: Policy,
     pub tools: Vec<ToolListing>,
+    /// It is all that an agent is told who is not allowed: the name and the mode.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restricted: bool,
 }
 
 /// A named tool. Its logic stays on the node.
@@ -51,6 +54,24 @@ impl Manifest {
     pub fn approximate(rows: usize) -> usize {
         let unit = 10usize.pow(rows.checked_ilog10().unwrap_or(0)).max(5);
         (rows / unit * unit).max(1)
+    }
+
+    /// What may be said of it to anyone.
+    pub fn restricted(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            peer: self.peer,
+            description: String::new(),
+            approximate_rows: None,
+            development: false,
+            columns: Schema::default(),
+            policy: Policy {
+                mode: self.policy.mode,
+                ..Policy::default()
+            },
+            tools: Vec::new(),
+            restricted: true,
+        }
     }
 
     pub fn tool(&self, name: &str) -> Result<&ToolListing> {
@@ -168,6 +189,7 @@ mod tests {
             columns: Schema::default(),
             policy: Policy::default(),
             tools: Vec::new(),
+            restricted: false,
         };
         let signed = manifest.sign(&node).expect("signed");
         assert!(signed.open(node.peer_id(), "heart").is_ok());

@@ -70,7 +70,11 @@ fn dataset_row(site: &Site) -> Vec<String> {
         manifest.name.clone(),
         manifest.policy.mode.name().into(),
         rows.map_or("-".into(), |rows| format!("{rows}+")),
-        manifest.columns.0.len().to_string(),
+        if manifest.restricted {
+            "-".into()
+        } else {
+            manifest.columns.0.len().to_string()
+        },
         manifest.peer.to_string(),
         clipped(&manifest.description, 60),
     ]
@@ -94,6 +98,13 @@ fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
     let rows = manifest.approximate_rows;
     let rows = rows.map_or(String::new(), |rows| format!(", {rows}+ rows"));
     let mut lines = vec![printable(&format!("{name} at {peer} ({mode} mode{rows})"))];
+    if let (true, Err(error)) = (manifest.restricted, budget) {
+        lines.push(format!(
+            "Its columns are not public: {}",
+            printable(&error.to_string())
+        ));
+        return lines.join("\n");
+    }
     if !manifest.description.is_empty() {
         let description = printable(&manifest.description);
         lines.push(format!("Its steward says: {description}"));
@@ -121,6 +132,7 @@ fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
                 "You have epsilon {own} left, and all agents together have {shared}."
             ));
         }
+        Ok(Budget { trusted: true, .. }) => lines.push("The steward trusts you, so none of your answers waits, and only `min_cell` withholds any.".into()),
         Ok(_) => {}
         Err(error) => lines.push(format!(
             "You have no budget here: {}",

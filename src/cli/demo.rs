@@ -16,9 +16,10 @@ use crate::node::Node;
 use crate::node::config::Config;
 
 const CLINICS: [usize; 3] = [400, 250, 600];
-const ASK: &str = "const ill = records.filter(r => r.diabetic);
-return { diabetic: ill.length, mean_age: ill.reduce((s, r) => s + r.age, 0) / ill.length };";
-const GRAB: &str = "return records;";
+const ASK: &str = "return table
+  .where(r => r.diabetic)
+  .aggregate({ n: count(), age: mean(r => r.age), highest: max(r => r.systolic) });";
+const GRAB: &str = "return { ...records[0] };";
 const POOL: &str = "return table
   .groupBy({ smoker: r => r.smoker })
   .aggregate({ n: count(), age: mean(r => r.age), systolic: mean(r => r.systolic) });";
@@ -48,24 +49,30 @@ pub async fn demo(shell: &Shell) -> Result<()> {
 
     let first = agent.find_at("clinic", &[clinics[0].peer_id()]).await?;
     let answer = first.only()?.run(&query(ASK)).await?;
+    let notes: String = answer
+        .receipt()
+        .notes()
+        .iter()
+        .map(|note| format!("note: {note}\n"))
+        .collect();
     let shown = render::result(answer.result(), None);
     say(
         shell,
         format!(
-            "\n1. An agent finds the first clinic, and sends it code:\n\n{ASK}\n\n{shown}\n{}",
+            "\n1. An agent finds the first clinic, and sends it a plan:\n\n{ASK}\n\n{shown}\n{notes}{}",
             provenance(&answer)
         ),
     )?;
 
     let refusal = match first.only()?.run(&query(GRAB)).await {
-        Err(refusal) if refusal.code() == Code::EgressViolation => refusal,
+        Err(refusal) if refusal.code() == Code::ApprovalRequired => refusal,
         Err(error) => return Err(error),
         Ok(_) => return Err(Error::local("the clinic gave up its rows")),
     };
     say(
         shell,
         format!(
-            "\n2. It asks for the rows themselves:\n\n{GRAB}\n\nRefused ({}): {refusal}",
+            "\n2. It asks for a patient's row:\n\n{GRAB}\n\nHeld ({}): {refusal}",
             refusal.code()
         ),
     )?;

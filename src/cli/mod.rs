@@ -1,5 +1,7 @@
 //! The command line: a thin front end to [`Node`](crate::Node) and [`Agent`](crate::Agent).
 
+#[cfg(feature = "node")]
+mod approve;
 mod args;
 #[cfg(feature = "node")]
 mod audit;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::args::{Call, Run};
 use super::shell::{Failure, Shell, read_logic, tell};
 use super::{render, spreadsheet};
-use crate::agent::{Receipts, Rehearsal, Site, Sites, VerifiedAnswer, report};
+use crate::agent::{Agent, Receipts, Rehearsal, Site, Sites, VerifiedAnswer, report};
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::{Logic, Query};
 use crate::base::util::folder_of;
@@ -29,7 +29,7 @@ pub async fn run(shell: &Shell, run: &Run) -> Result<(), Failure> {
     let output = Output::new(shell, run.receipt.as_deref(), run.csv)?;
     let target = &run.target;
     let patience = Duration::from_secs(run.timeout);
-    let agent = target.route.agent(shell)?.timeout(patience);
+    let agent = waiting(target.route.agent(shell)?.timeout(patience), run.wait);
     let several_named = target.site.len() > 1;
     let needs_every_site = several_named || (run.all && !run.allow_partial);
     let sites = target.find(&agent, needs_every_site).await?;
@@ -47,11 +47,19 @@ pub async fn run(shell: &Shell, run: &Run) -> Result<(), Failure> {
 pub async fn call(shell: &Shell, call: &Call) -> Result<(), Failure> {
     let inputs = distinct(&call.input)?;
     let output = Output::new(shell, call.receipt.as_deref(), call.csv)?;
-    let agent = call.target.route.agent(shell)?;
+    let agent = waiting(call.target.route.agent(shell)?, call.wait);
     let sites = call.target.find(&agent, false).await?;
     check_one_site(sites.reached(), &call.tool)?;
     let answer = sites.only()?.call(&call.tool, inputs).await?;
     output.answer(&answer, &sites)
+}
+
+fn waiting(agent: Agent, waits: bool) -> Agent {
+    if waits {
+        agent.wait_for_review()
+    } else {
+        agent
+    }
 }
 
 fn check_one_site(sites: &[Site], tool: &str) -> Result<()> {
@@ -81,6 +89,7 @@ fn query(run: &Run) -> Result<Query> {
         let names = names.iter().map(|name| name.trim().to_owned());
         query.columns = Some(names.filter(|name| !name.is_empty()).collect());
     }
+    query.review = run.review;
     query.epsilon = run.epsilon;
     query.inputs = distinct(&run.input)?;
     query.bounds = distinct(&run.bounds)?;
@@ -194,6 +203,9 @@ impl<'a> Output<'a> {
         tell(&format!(
             "This was a dry run on made-up rows. A real run costs {price}."
         ));
+        if let Some(why) = rehearsal.would_wait() {
+            tell(&format!("Its answer would wait for the steward: {why}."));
+        }
         Ok(())
     }
 

@@ -47,7 +47,11 @@ pub async fn serve(shell: &Shell, serve: Serve) -> Result<()> {
             "the config has no [[dataset]]; add one with a `name` and a `path`",
         ));
     }
-    config.allow = serve.allow;
+    if serve.trusted {
+        config.trusted = serve.allow;
+    } else {
+        config.allow = serve.allow;
+    }
     config.node.development |= serve.dev;
     stay(shell, config, serve.network).await.map_err(|error| {
         if serve.config.is_some() {

@@ -1,22 +1,20 @@
 //! The steward's commands on a running or a stopped node.
 
 use std::net::SocketAddr;
-use std::path::Path;
 
 use libp2p::PeerId;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::args::{self, Approve, Budget, Steward, Whose};
+use super::approve;
+use super::args::{self, Budget, Steward, Whose};
 use super::{Shell, audit, init, render, tell};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::keys::Home;
-use crate::base::logic::shown_lines;
 use crate::base::util::{number_text, printable, time_text};
 use crate::console::Console;
-use crate::node::admission::Grant;
-use crate::node::audit::Folder;
+use crate::node::admission::{Grant, WHAT_TRUST_MEANS};
 use crate::node::steward::control::act;
-use crate::node::steward::{Action, Loss, Outcome, Spending, Status, TopUp, Waiting};
+use crate::node::steward::{Action, Loss, Outcome, Spending, Status, TopUp};
 
 pub async fn console(shell: &Shell, listen: SocketAddr) -> Result<()> {
     let console = Console::bind(shell.home()?, listen).await?;
@@ -38,10 +36,20 @@ pub fn steward(shell: &Shell, command: Steward) -> Result<()> {
         Steward::Reload => status(shell, Action::Reload)
             .map(|()| tell("The datasets are reloaded. Changes under [node] need a restart.")),
         Steward::Repair { accept_loss } => repair(shell, accept_loss),
-        Steward::Allow(flags) => grant(shell, flags, true),
-        Steward::Revoke(flags) => grant(shell, flags, false),
+        Steward::Allow {
+            grant: flags,
+            trusted,
+        } => grant(
+            shell,
+            Grant {
+                allowed: true,
+                trusted,
+                ..revoke(flags)
+            },
+        ),
+        Steward::Revoke(flags) => grant(shell, revoke(flags)),
         Steward::Budget(command) => budget(shell, command),
-        Steward::Approve(flags) => approve(shell, flags),
+        Steward::Approve(flags) => approve::approve(shell, flags),
     }
 }
 
@@ -146,29 +154,32 @@ fn repair(shell: &Shell, accept_loss: bool) -> Result<()> {
     }
 }
 
-fn grant(
-    shell: &Shell,
-    args::Grant {
+fn revoke(flags: args::Grant) -> Grant {
+    let args::Grant {
         agent,
         dataset,
         label,
         expires,
-    }: args::Grant,
-    allowed: bool,
-) -> Result<()> {
-    let grant: Grant = act(
-        &shell.home()?,
-        Action::Grant(Grant {
-            agent,
-            dataset,
-            allowed,
-            label,
-            expires,
-        }),
-    )?;
+    } = flags;
+    Grant {
+        agent,
+        dataset,
+        allowed: false,
+        trusted: false,
+        label,
+        expires,
+    }
+}
+
+fn grant(shell: &Shell, grant: Grant) -> Result<()> {
+    let grant: Grant = act(&shell.home()?, Action::Grant(grant))?;
     shell.print(&json!(grant), || {
-        printable(&format!("{agent} is {}.", grant.words()))
-    })
+        printable(&format!("{} is {}.", grant.agent, grant.words()))
+    })?;
+    if grant.trusted {
+        tell(WHAT_TRUST_MEANS);
+    }
+    Ok(())
 }
 
 fn budget(shell: &Shell, command: Budget) -> Result<()> {
@@ -229,108 +240,5 @@ fn budget_table(budgets: &[Spending], every_column: bool) -> String {
     render::aligned(
         &["dataset", "tool", "agent", "budget", "spent", "left"],
         rows,
-    )
-}
-
-fn approve(
-    shell: &Shell,
-    Approve {
-        image_id,
-        reject,
-        save,
-        dataset,
-    }: Approve,
-) -> Result<()> {
-    let home = shell.home()?;
-    if let (Some(image_id), None) = (&image_id, &save) {
-        let decided: Value = act(
-            &home,
-            Action::Decide {
-                image_id: image_id.clone(),
-                dataset,
-                accepted: !reject,
-                seen: None,
-            },
-        )?;
-        let [logic, dataset] =
-            ["image_id", "dataset"].map(|key| decided[key].as_str().unwrap_or_default());
-        let words = if reject {
-            "is rejected on"
-        } else {
-            "may run, for any allowed agent and with any inputs, on"
-        };
-        return shell.print(&decided, || {
-            printable(&format!("{logic} {words} {dataset}."))
-        });
-    }
-    let mut waiting = act::<Status>(&home, Action::Status)?.waiting;
-    waiting.retain(|logic| {
-        dataset.iter().all(|name| *name == logic.dataset)
-            && image_id.iter().all(|id| logic.image_id.starts_with(id))
-    });
-    if let Some(path) = save {
-        return save_logic(shell, &waiting, &path);
-    }
-    let (mut listed, mut text) = (Vec::new(), String::new());
-    for logic in &waiting {
-        let bytes = Folder::of(&home).fetch(&logic.logic)?;
-        let Waiting {
-            image_id,
-            dataset,
-            agent,
-            since,
-            columns,
-            inputs,
-            ..
-        } = logic;
-        let head = [
-            image_id.clone(),
-            format!("  on {dataset}, from {agent}, since {}", time_text(*since)),
-            format!("  columns: {}", columns.join(", ")),
-            format!("  inputs:  {inputs}"),
-        ];
-        // The bar keeps the logic from passing for a line of ours.
-        let lines = head.iter().map(|line| printable(line)).chain(
-            shown_lines(&bytes)
-                .into_iter()
-                .map(|line| format!("  | {line}")),
-        );
-        text.extend(lines.chain([String::new()]).map(|line| line + "\n"));
-        listed.push(json!(logic));
-        listed.last_mut().into_iter().for_each(|entry| {
-            entry["logic"] = json!(
-                str::from_utf8(&bytes)
-                    .ok()
-                    .filter(|text| !text.starts_with('\0'))
-            )
-        });
-    }
-    shell.print(&json!({ "waiting": listed }), || {
-        if text.is_empty() {
-            "No logic waits for approval.".into()
-        } else {
-            text
-        }
-    })?;
-    if !shell.json && !waiting.is_empty() {
-        tell("Accept with `liop approve IMAGE_ID`, or add --reject.");
-    }
-    Ok(())
-}
-
-fn save_logic(shell: &Shell, matching: &[Waiting], path: &Path) -> Result<()> {
-    let logic = matching.first().filter(|first| {
-        matching
-            .iter()
-            .all(|other| other.image_id == first.image_id)
-    });
-    let logic = logic.ok_or_else(|| {
-        Error::usage("that is not the image id of one logic that waits; `liop approve` lists them")
-    })?;
-    std::fs::write(path, Folder::of(&shell.home()?).fetch(&logic.logic)?)
-        .context(format_args!("cannot write {}", path.display()))?;
-    shell.print(
-        &json!({ "image_id": logic.image_id, "saved": path }),
-        || format!("Wrote {}.", path.display()),
     )
 }

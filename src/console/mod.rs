@@ -23,6 +23,7 @@ use crate::node::admission::Grant;
 use crate::node::audit::Folder;
 use crate::node::steward::control::act;
 use crate::node::steward::{Action, Status};
+use crate::node::steward::{Decision, Verdict, Widening};
 
 const MAX_FORM_BYTES: usize = 16 << 10;
 const HEADERS: [(HeaderName, &str); 4] = [
@@ -188,21 +189,20 @@ impl Fields {
                 agent: parse_peer(&self.subject)?,
                 dataset,
                 allowed: name == "allow",
+                trusted: false,
                 label,
                 expires,
             }),
-            "approve" => Action::Decide {
-                image_id: self.subject,
+            "approve" | "reject" => Action::Decide(Decision {
+                id: self.subject,
                 dataset,
-                accepted: true,
+                verdict: if name == "approve" {
+                    Verdict::Release(Widening::default())
+                } else {
+                    Verdict::Refuse
+                },
                 seen: Some(self.seen),
-            },
-            "reject" => Action::Decide {
-                image_id: self.subject,
-                dataset,
-                accepted: false,
-                seen: None,
-            },
+            }),
             _ => return Err(Error::usage("there is no such action")),
         })
     }

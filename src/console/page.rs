@@ -68,16 +68,18 @@ fn page(body: Markup) -> String {
 fn waiting(logic: &Waiting, status: &Status, log: &Folder) -> Markup {
     html! {
         article {
-            p { (who(logic.agent, status)) " on " b { (logic.dataset) } ", since " (time_text(logic.since)) }
-            p.quiet { "Columns: " (logic.columns.join(", ")) ". Inputs: " code { (printable(&logic.inputs)) } ". Image id: " code { (logic.image_id) } }
+            p { (who(logic.asking.agent, status)) " on " b { (logic.asking.dataset) } ", since " (time_text(logic.since)) }
+            p.quiet { "Columns: " (logic.asking.columns.join(", ")) ". Inputs: " code { (printable(&logic.inputs)) } ". Image id: " code { (logic.asking.image_id) } }
+            p { "It waits because " (logic.why) "." }
             (source(&logic.logic, log))
+            @if let Some(crate::node::steward::HeldOutput::Answer { answer, .. }) = logic.output() { p { "This would leave:" } (source(&answer.output, log)) }
             form method="post" action="approve" {
-                input type="hidden" name="subject" value=(logic.image_id);
-                input type="hidden" name="dataset" value=(logic.dataset);
+                input type="hidden" name="subject" value=(logic.id);
+                input type="hidden" name="dataset" value=(logic.asking.dataset);
                 input type="hidden" name="seen" value=(logic.view());
                 button.primary { "Approve" }
                 button formaction="reject" { "Reject" }
-                span.quiet { "Approval holds for these columns, every allowed agent and any inputs." }
+                span.quiet { "An approval holds for this agent and these inputs." }
             }
         }
     }

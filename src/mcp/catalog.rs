@@ -48,7 +48,8 @@ pub fn built_in() -> [Value; 4] {
         "run_logic",
         &format!(
             "Runs JavaScript beside a dataset, and gives the verified result. A real run spends \
-             budget, even if it fails.\n\n{LANGUAGE}"
+             budget, even if it fails.\n\n{}",
+            *LANGUAGE
         ),
         &["dataset", "logic"],
         run_arguments(&dataset),
@@ -98,7 +99,8 @@ fn run_arguments(dataset: &Value) -> Value {
                 "maxItems": 2,
             },
         },
-        "dry_run": flag("Run free on made-up rows, with full errors and the cost"),
+        "dry_run": flag("Run free on made-up rows; tells full errors, the cost, and if it would wait"),
+        "review": flag("Ask the steward for the whole answer, with the cells that are withheld"),
     })
 }
 

@@ -34,7 +34,7 @@ pub fn in_own_terms(error: &Error) -> Error {
         Code::Usage => Code::InvalidLogic,
         code => code,
     };
-    Error::new(code, message)
+    Error::new(code, message).with_id(error.id())
 }
 
 /// The argument of `run_logic` that `hint` means, unless only the user or the steward can follow it.
@@ -47,6 +47,7 @@ fn argument(hint: &Hint) -> Option<String> {
         Parameter::Bounds => return Some("bounds, as { KEY: [LOW, HIGH] }".into()),
         Parameter::Site => return Some("site".into()),
         Parameter::DryRun => "dry_run",
+        Parameter::Review => "review",
         Parameter::All => "all_sites",
         Parameter::AllowPartial => "allow_partial",
         _ => return None,

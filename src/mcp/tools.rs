@@ -44,6 +44,8 @@ struct Run {
     bounds: BTreeMap<String, [f64; 2]>,
     #[serde(default)]
     dry_run: bool,
+    #[serde(default)]
+    review: bool,
 }
 
 #[derive(Deserialize)]
@@ -114,6 +116,7 @@ impl Bridge {
             columns: run.columns,
             epsilon: run.epsilon,
             bounds: run.bounds,
+            review: run.review,
             ..Query::new(Logic::javascript(run.logic))
         };
         query.check()?;
@@ -122,7 +125,7 @@ impl Bridge {
             let rehearsal = sites.reached()[0].rehearse(&query).await?;
             return Ok(report::rehearsal(&rehearsal));
         }
-        let asked = sha256_hex(json_text(&(&dataset, query.digest())));
+        let asked = sha256_hex(json_text(&(&dataset, query.digest(), query.review)));
         let key = json_text(&(&asked, reach));
         query.id = Some(self.recent.request_id(asked.clone()));
         let bridge = self.clone();

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use libp2p::PeerId;
 
-use crate::base::error::{Code, Error};
+use crate::base::error::{Code, Error, Parameter};
 use crate::base::policy::{Cost, Tier};
 
+#[doc(hidden)]
 #[derive(Clone)]
 pub enum Refusal {
     NoDataset,
@@ -17,11 +18,19 @@ pub enum Refusal {
         wait: Duration,
     },
     Busy,
-    AwaitsApproval {
-        image_id: String,
-        queued: bool,
+    /// The answer is in the steward's queue. If the agent asks `again`, it was there already.
+    Waits {
+        id: String,
+        why: String,
+        is_charged: bool,
+        again: bool,
     },
+    QueueFull,
+    /// The logic, whoever sends it.
     Rejected,
+    AnswerRefused,
+    /// The disclosure rules cannot follow any more of this agent's answers.
+    HistoryFull,
     /// Found without looking at any row, so it is told in full.
     Public(Error),
     ColumnSpent {
@@ -45,6 +54,7 @@ pub enum Refusal {
 
 /// Why a run on real rows failed. Only development mode can read it.
 #[derive(Clone)]
+#[expect(missing_debug_implementations, reason = "it can show a row")]
 pub struct Detail(String);
 
 impl<T: Into<String>> From<T> for Detail {
@@ -109,19 +119,25 @@ impl Refusal {
                 Code::Busy,
                 "the node's queue is full, and nothing was charged; try again shortly",
             ),
-            Self::AwaitsApproval {
-                image_id,
-                queued: true,
-            } => Error::new(
-                Code::ApprovalRequired,
-                format!(
-                    "this logic waits for the steward, and nothing was charged. Send it again once the steward has run: liop approve {image_id}"
-                ),
-            ),
-            Self::AwaitsApproval { queued: false, .. } => Error::new(
+            Self::Waits { id, why, is_charged, .. } => {
+                let cost = if is_charged { "It is charged once" } else { "So far nothing was charged" };
+                let message = format!(
+                    "the answer waits for the steward: {why}.
+{cost}. Send the same query again once the \
+                     steward has run: liop approve {id}"
+                );
+                Error::new(Code::ApprovalRequired, message).with_id(Some(&id)).hint(Parameter::Wait)
+            }
+            Self::QueueFull => Error::new(
                 Code::Busy,
-                "this logic needs approval, and the queue for that is full. Ask the steward to work through it",
+                "this query needs the steward's review, and the queue for that is full. Fetch the answers that \
+                 are released, or ask the steward to work through it",
             ),
+            Self::AnswerRefused => Error::new(Code::NotAllowed, "the steward has refused this answer; ask the steward why"),
+            Self::HistoryFull => Error::new(
+                Code::LimitExceeded,
+                "the node can follow no more of your answers on this dataset. Ask for the steward's review",
+            ).hint(Parameter::Review),
             Self::Rejected => Error::new(
                 Code::NotAllowed,
                 "the steward has rejected this logic; ask the steward why",
@@ -179,15 +195,9 @@ impl Refusal {
     }
 }
 
-#[cfg(test)]
+/// Only a test may see a detail, which can show a row.
 impl std::fmt::Debug for Refusal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::LogicFailed(detail)
-            | Self::LimitExceeded(detail)
-            | Self::EgressViolation(detail) => f.write_str(&detail.0),
-            Self::Public(error) => error.fmt(f),
-            other => std::mem::discriminant(other).fmt(f),
-        }
+        self.clone().told(cfg!(test)).fmt(f)
     }
 }

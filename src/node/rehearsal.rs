@@ -14,12 +14,19 @@ impl Site {
     /// The program must call [`run_if_worker`](crate::run_if_worker) first in `main`.
     pub async fn rehearse(&self, query: &Query) -> Result<Rehearsal> {
         let call = Run::new(self.dataset(), None, query, None)?.into_call()?;
+        self.check_described().await?;
+        // An agent that may only read the schema is not trusted either.
+        let is_trusted = self.budget().await.is_ok_and(|budget| budget.trusted);
         let manifest = self.manifest().clone();
         let worker = self.settings.worker.clone();
         blocking(move || {
             let key = Secret::new(rand::random());
-            let answer = Origin::rehearse(manifest, &call, worker, &key)?;
-            VerifiedAnswer::new(answer, &key, &call.query.logic.image_id()).map(Rehearsal)
+            let rehearsed = Origin::rehearse(manifest, is_trusted, &call, worker, &key)?;
+            let answer = VerifiedAnswer::new(rehearsed.answer, &key, &call.query.logic.image_id())?;
+            Ok(Rehearsal {
+                answer,
+                would_wait: rehearsed.would_wait,
+            })
         })
         .await
     }

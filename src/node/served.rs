@@ -1,6 +1,5 @@
 //! A table with the rules under which it is served.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::tool::Tool;
@@ -13,6 +12,7 @@ use crate::base::schema::{Field, Schema};
 use crate::base::util::{json_text, sha256_hex, unix_millis};
 use crate::node::admission::AllowList;
 use crate::node::config::{DatasetSettings, ToolSettings};
+use crate::node::disclosure::Sets;
 use crate::node::egress::{Egress, Recognizer};
 use crate::node::ledger::Lineage;
 use crate::node::sandbox::{Task, Vetted};
@@ -28,7 +28,10 @@ const MOCK_ROWS: usize = 1000;
 pub struct Served {
     pub manifest: Manifest,
     pub signed: SignedManifest,
+    /// For an agent that is not allowed, unless the schema is public.
+    pub restricted: Option<SignedManifest>,
     pub table: Arc<Table>,
+    pub sets: Arc<Sets>,
     pub egress: Egress,
     pub allow: AllowList,
     pub lineage: Lineage,
@@ -43,7 +46,7 @@ pub struct Served {
     /// The name under which queries on columns are counted. A tool has counts of its own.
     pub account: String,
     pub tool: Option<Tool>,
-    pub tools: Vec<Served>,
+    pub tools: Vec<Arc<Served>>,
 }
 
 /// What all datasets of a node share.
@@ -56,13 +59,20 @@ pub struct Host<'a> {
 impl Served {
     pub fn load(settings: &DatasetSettings, host: &Host) -> Result<Self> {
         let name = &settings.name;
-        let allow = || AllowList::new(&settings.allow, settings.mode == Mode::Private);
+        let allow = || {
+            AllowList::new(
+                &settings.allow,
+                &settings.trusted,
+                settings.mode == Mode::Private,
+            )
+        };
         allow()?;
         let table = Arc::new(Table::load(
             &settings.source(),
             &settings.reading(),
             &host.node.secret("pseudonym", name),
         )?);
+        let sets = Arc::new(Sets::new(Arc::clone(&table)));
         let file = settings.source().place()?;
         let manifest = |settings: &DatasetSettings, columns, tools| -> Result<Manifest> {
             Ok(Manifest {
@@ -75,6 +85,7 @@ impl Served {
                 columns,
                 policy: settings.policy()?,
                 tools,
+                restricted: false,
             })
         };
         let view = |own: &ToolSettings| {
@@ -83,7 +94,7 @@ impl Served {
                 tiered(&table.schema, own)?,
                 Vec::new(),
             )?;
-            let view = Self::new(manifest, Arc::clone(&table), &file, allow()?, host)?;
+            let view = Self::new(manifest, Arc::clone(&sets), &file, allow()?, host)?;
             // No dataset's name has a control character.
             Ok(Self {
                 account: format!("{name}\n{}", own.name),
@@ -99,20 +110,19 @@ impl Served {
             .iter()
             .filter_map(|view| Some(view.tool.as_ref()?.listing.clone()))
             .collect();
+        let whole = manifest(settings, table.schema.clone(), listings)?;
+        let is_public = settings.public_schema || allow()?.is_open();
         Ok(Self {
-            tools,
-            ..Self::new(
-                manifest(settings, table.schema.clone(), listings)?,
-                Arc::clone(&table),
-                &file,
-                allow()?,
-                host,
-            )?
+            tools: tools.into_iter().map(Arc::new).collect(),
+            restricted: (!is_public)
+                .then(|| whole.restricted().sign(host.node))
+                .transpose()?,
+            ..Self::new(whole, Arc::clone(&sets), &file, allow()?, host)?
         })
     }
 
     /// Made-up rows under a real dataset's rules, for `agent` alone.
-    pub fn mock(mut manifest: Manifest, agent: &Identity) -> Result<Self> {
+    pub fn mock(mut manifest: Manifest, agent: &Identity, is_trusted: bool) -> Result<Self> {
         let rows = Manifest::approximate(
             manifest
                 .approximate_rows
@@ -121,10 +131,11 @@ impl Served {
         );
         let table = Table::mock(manifest.columns.clone(), rows);
         manifest.peer = agent.peer_id();
-        let allow = AllowList::new(&[agent.peer_id().to_string()], false)?;
+        let allowed = [agent.peer_id().to_string()];
+        let allow = AllowList::new(&allowed, if is_trusted { &allowed } else { &[] }, false)?;
         Self::new(
             manifest,
-            table.into(),
+            Arc::new(Sets::new(table.into())),
             "",
             allow,
             &Host {
@@ -137,7 +148,7 @@ impl Served {
 
     fn new(
         manifest: Manifest,
-        table: Arc<Table>,
+        sets: Arc<Sets>,
         file: &str,
         allow: AllowList,
         host: &Host,
@@ -148,6 +159,7 @@ impl Served {
             columns,
             ..
         } = &manifest;
+        let table = Arc::clone(&sets.table);
         let commit =
             |content: &str| table.commitment(name, content, &salt(host.node, name, content));
         let rows_hash = commit(&table.content_hash);
@@ -173,16 +185,18 @@ impl Served {
             account: name.clone(),
             tool: None,
             tools: Vec::new(),
+            restricted: None,
             manifest,
             table,
+            sets,
             allow,
         })
     }
 
     /// The rules and the query that `call` comes to: its own, or its tool's.
-    pub fn bind<'a>(&self, call: &'a Call) -> Result<(&Self, Cow<'a, Call>)> {
+    pub fn bind(self: &Arc<Self>, call: &Call) -> Result<(Arc<Self>, Call)> {
         let Some(name) = &call.tool else {
-            return Ok((self, Cow::Borrowed(call)));
+            return Ok((Arc::clone(self), call.clone()));
         };
         let name = &self.manifest.tool(name)?.name;
         let mut views = self
@@ -193,11 +207,11 @@ impl Served {
             .find(|(_, tool)| tool.listing.name == *name)
             .ok_or_else(|| Error::local("a listed tool is missing"))?;
         Ok((
-            view,
-            Cow::Owned(Call {
+            Arc::clone(view),
+            Call {
                 query: tool.query(&call.query.inputs)?,
                 ..call.clone()
-            }),
+            },
         ))
     }
 
@@ -215,7 +229,11 @@ impl Served {
             loaded: unix_millis(),
             lineage: self.lineage.clone(),
             rules: crate::agent::guide::rules(&self.manifest),
-            accounts: [self].into_iter().chain(&self.tools).map(account).collect(),
+            accounts: [self]
+                .into_iter()
+                .chain(self.tools.iter().map(Arc::as_ref))
+                .map(account)
+                .collect(),
         }
     }
 

@@ -53,6 +53,7 @@ impl Tool {
             encoding,
             epsilon,
             bounds,
+            review: false,
             id: None,
         };
         query.check()?;

@@ -51,6 +51,8 @@ pub struct Ask {
 #[serde(rename_all = "snake_case")]
 pub enum Question {
     Budget(String),
+    /// The whole manifest, for an agent that is allowed by its token.
+    Describe(String),
     Run(Run),
 }
 
@@ -58,6 +60,7 @@ pub enum Question {
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Budget(Budget),
+    Manifest(SignedManifest),
     Answer(Box<Answer>),
     Refused(Error),
 }
@@ -72,8 +75,10 @@ pub struct Run {
 }
 
 #[derive(Serialize, Deserialize)]
+#[doc(hidden)]
+#[allow(missing_debug_implementations, reason = "nothing in it is checked yet")]
 pub struct Answer {
-    pub issued: Issued,
+    pub(crate) issued: Issued,
     pub budget: Budget,
     /// What the logic logged. Only development mode sends it.
     pub console: Vec<String>,
@@ -120,6 +125,8 @@ struct Terms {
     #[serde(default)]
     bounds: BTreeMap<String, [f64; 2]>,
     pooling: Option<Pooling>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    review: bool,
 }
 
 impl Run {
@@ -137,6 +144,7 @@ impl Run {
             encoding,
             epsilon,
             bounds,
+            review,
             id,
         } = query.clone();
         let id = id.unwrap_or_else(rand::random);
@@ -151,6 +159,7 @@ impl Run {
             epsilon,
             bounds,
             pooling,
+            review,
         };
         let run = Self {
             logic,
@@ -189,10 +198,15 @@ impl Run {
             epsilon,
             bounds,
             pooling,
+            review,
         } = serde_json::from_str(&self.terms).map_err(|cause| {
             Error::invalid(format!("this node cannot read the query's terms: {cause}"))
         })?;
-        let bare = columns.is_none() && epsilon.is_none() && bounds.is_empty() && pooling.is_none();
+        let bare = !review
+            && columns.is_none()
+            && epsilon.is_none()
+            && bounds.is_empty()
+            && pooling.is_none();
         let logic = match (self.logic, &tool) {
             (Some(source), None) => Logic::from_source(source),
             (None, Some(_)) if bare => Logic::javascript(""),
@@ -209,6 +223,7 @@ impl Run {
             encoding,
             epsilon,
             bounds,
+            review,
             id: None,
         };
         query.check()?;

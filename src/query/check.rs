@@ -142,7 +142,7 @@ impl<'a> Checker<'a> {
         if is_a_test || lints::is_a_flag(expr) {
             return Err(expr.at.error(
                 "count(f) counts values that are not null, false and 0 too. \
-                 To count the rows that pass a test, write sum(r => test ? 1 : 0)",
+                 To count the rows that pass a test, put it in `where`, or in `groupBy`",
             ));
         }
         Ok(value)

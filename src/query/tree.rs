@@ -1,5 +1,7 @@
 //! A plan as the jail hands it over. The node trusts none of it before it has checked its types.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::measure::Measure;
@@ -146,6 +148,26 @@ impl Position {
 }
 
 impl Expr {
+    /// An expression that stands at no place in an agent's text.
+    pub fn new(op: Op, operands: Vec<Self>) -> Self {
+        Self {
+            op,
+            operands,
+            at: Position::default(),
+        }
+    }
+
+    pub fn of_column(name: &str) -> Self {
+        Self::new(Op::Column(name.into()), Vec::new())
+    }
+
+    /// Every column that it reads.
+    pub fn columns(&self) -> BTreeSet<&str> {
+        let mut columns = BTreeSet::new();
+        self.walk(&mut |expr| columns.extend(expr.column()));
+        columns
+    }
+
     pub fn column(&self) -> Option<&str> {
         match &self.op {
             Op::Column(name) => Some(name),

@@ -14,13 +14,19 @@ use crate::query::Measure;
 
 pub trait AnyStatistic: Sync {
     fn signature(&self) -> Signature;
+    fn row_weight(&self, guess: &[f64], terms: &[f64]) -> Option<f64>;
     fn pools(&self) -> bool;
     fn iterates(&self) -> bool;
     fn check(&self, measure: &Measure) -> Result<(), String>;
     fn rests_on<'a>(&self, measure: &'a Measure) -> RestsOn<'a>;
     fn estimand<'a>(&self, measure: &'a Measure) -> Result<Estimand<'a>, &'static str>;
     fn accumulators(&self, measure: &Measure) -> Box<dyn Accumulators>;
-    fn without(&self, measure: &Measure, state: &State, withheld: &[bool]) -> State;
+    fn without(
+        &self,
+        measure: &Measure,
+        state: &State,
+        is_withheld: &dyn Fn(usize, u64) -> bool,
+    ) -> State;
     /// Whether the state, or a part of it, was withheld.
     fn withholds(&self, measure: &Measure, state: &State) -> bool;
     /// The result of several sites' states together.
@@ -95,6 +101,10 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
         S::SIGNATURE
     }
 
+    fn row_weight(&self, guess: &[f64], terms: &[f64]) -> Option<f64> {
+        S::row_weight(guess, terms)
+    }
+
     fn pools(&self) -> bool {
         S::POOLS
     }
@@ -123,11 +133,16 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
         })
     }
 
-    fn without(&self, measure: &Measure, state: &State, withheld: &[bool]) -> State {
+    fn without(
+        &self,
+        measure: &Measure,
+        state: &State,
+        is_withheld: &dyn Fn(usize, u64) -> bool,
+    ) -> State {
         let rest = Self::decode(measure, state)
             .ok()
             .flatten()
-            .and_then(|state| S::without(state, withheld));
+            .and_then(|state| S::without(state, is_withheld));
         rest.as_ref().map_or(State::Withheld, Self::encode)
     }
 

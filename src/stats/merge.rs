@@ -106,9 +106,11 @@ impl Merger<'_> {
             for member in members {
                 if statistic.withholds(&output.measure, &member.states[metric]) {
                     holes.insert(member.site);
-                    self.notes.insert(Note::Withheld {
-                        metric: output.name.clone(),
-                    });
+                    if self.shares.len() > 1 {
+                        self.notes.insert(Note::Withheld {
+                            metric: output.name.clone(),
+                        });
+                    }
                 }
             }
         }
@@ -138,11 +140,13 @@ impl Merger<'_> {
         if self.joined.statistics[metric].pools() || self.shares.len() == 1 || !has_a_value {
             let mut result = self.result_of(&states, metric)?;
             let measure = &self.joined.shape.metrics[metric].measure;
-            if matches!(
-                self.joined.statistics[metric].rests_on(measure),
-                RestsOn::Fit
-            ) {
-                say_dropped(&mut result, members);
+            match self.joined.statistics[metric].rests_on(measure) {
+                RestsOn::Fit => say_dropped(&mut result, members),
+                // The other sites' extreme is not near that of all, as their total is near the total.
+                RestsOn::Rank(_) if self.is_withheld_by_rules(members, metric) => {
+                    result = Value::Null
+                }
+                _ => {}
             }
             return Ok(result);
         }
@@ -160,6 +164,12 @@ impl Merger<'_> {
             per_site.insert(self.shares[member.site].site.clone(), value);
         }
         Ok(json!({ "per_site": per_site }))
+    }
+
+    fn is_withheld_by_rules(&self, members: &[Member], metric: usize) -> bool {
+        members.iter().any(|member| {
+            member.states[metric] == State::Withheld && self.shares[member.site].partial.under_rules
+        })
     }
 
     fn result_of(&mut self, states: &[&State], metric: usize) -> Result<Value> {

@@ -29,6 +29,22 @@ pub struct Regression {
     pub residual: f64,
 }
 
+/// How far a point of weight 1 could pull a fit on all the variables towards itself.
+pub struct Leverages<'a> {
+    moments: &'a Moments,
+    variables: Vec<usize>,
+    factor: Vec<Vec<f64>>,
+}
+
+impl Leverages<'_> {
+    pub fn of(&self, point: &[f64]) -> f64 {
+        let solved = forward(&self.factor, |row| {
+            point[self.variables[row]] - self.moments.means[self.variables[row]]
+        });
+        1.0 / self.moments.weight + dot(&solved, &solved)
+    }
+}
+
 impl Total {
     #[inline(always)]
     pub fn add(&mut self, x: f64) {
@@ -116,18 +132,45 @@ impl Moments {
         self.products[triangle(i.max(j)) + i.min(j)]
     }
 
+    /// Of points that have these moments. A variable that follows from the others is left out.
+    pub fn leverages(&self) -> Leverages<'_> {
+        let mut variables = Vec::new();
+        let mut factor = Vec::new();
+        for i in 0..self.means.len() {
+            if let Some(row) = self.factor_row(&factor, i, |j| variables[j]) {
+                variables.push(i);
+                factor.push(row);
+            }
+        }
+        Leverages {
+            moments: self,
+            variables,
+            factor,
+        }
+    }
+
+    /// The next row of a Cholesky factor, for variable `i`, unless that is constant or follows from the others.
+    fn factor_row(
+        &self,
+        factor: &[Vec<f64>],
+        i: usize,
+        variable_of_row: impl Fn(usize) -> usize,
+    ) -> Option<Vec<f64>> {
+        let mut row = forward(factor, |j| self.product(i, variable_of_row(j)));
+        let rest = self.product(i, i) - dot(&row, &row);
+        // Rounding leaves a constant term a spread near the precision of its mean.
+        let floor =
+            COLLINEAR * self.product(i, i).abs() + self.weight * (self.means[i] * 1e-14).powi(2);
+        row.push((rest > floor).then(|| rest.sqrt())?);
+        Some(row)
+    }
+
     /// Solves by Cholesky's method. There is no fit if a term is constant or follows from the others.
     pub fn regression(&self) -> Option<Regression> {
         let terms = self.means.len() - 1;
-        let mut factor: Vec<Vec<f64>> = Vec::new();
+        let mut factor = Vec::new();
         for i in 0..terms {
-            let mut row = forward(&factor, |j| self.product(i, j));
-            let rest = self.product(i, i) - dot(&row, &row);
-            // Rounding leaves a constant term a spread near the precision of its mean.
-            let floor = COLLINEAR * self.product(i, i).abs()
-                + self.weight * (self.means[i] * 1e-14).powi(2);
-            row.push((rest > floor).then(|| rest.sqrt())?);
-            factor.push(row);
+            factor.push(self.factor_row(&factor, i, |j| j)?);
         }
         let explained = forward(&factor, |j| self.product(terms, j));
         let centre = forward(&factor, |j| self.means[j]);

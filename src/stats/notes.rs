@@ -29,7 +29,7 @@ impl fmt::Display for Note {
             ),
             Self::Withheld { metric } => write!(
                 f,
-                "`{metric}` leaves out values that are fewer than min_cell, or is null for want of others."
+                "`{metric}` leaves out what some sites withheld, as under their min_cell, or is null for want of it."
             ),
             Self::PerSite { metric } => write!(
                 f,

@@ -28,6 +28,9 @@ pub struct Partial {
     /// Some groups may be left out, and how many is withheld too.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_lack_groups: bool,
+    /// All the disclosure rules were applied, so a cell that is withheld may be a large one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub under_rules: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

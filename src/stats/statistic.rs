@@ -52,8 +52,12 @@ pub trait Statistic: 'static {
         count: u64,
     ) -> Result<Self::State, Fault>;
 
-    /// The state without the parts that are marked. A state that has no parts is withheld whole.
-    fn without(_state: Self::State, _withheld: &[bool]) -> Option<Self::State> {
+    /// The state without the parts that are withheld, by their number and their count of rows.
+    /// A state that has no parts is withheld whole.
+    fn without(
+        _state: Self::State,
+        _is_withheld: &dyn Fn(usize, u64) -> bool,
+    ) -> Option<Self::State> {
         None
     }
 
@@ -75,6 +79,12 @@ pub trait Statistic: 'static {
     /// The result where no row has a value.
     fn empty() -> Value {
         Value::Null
+    }
+
+    /// What a row with these terms weighs in a round at `guess`. It has no weight if the guess is so far out that
+    /// the round would sort the rows by a threshold.
+    fn row_weight(_guess: &[f64], _terms: &[f64]) -> Option<f64> {
+        Some(1.0)
     }
 
     /// Where to evaluate the next round, given all sites' shares of this one.
@@ -106,7 +116,6 @@ pub enum Arguments {
 
 /// What a statistic's numbers are made of, and so whom they could give away.
 #[derive(Clone, Copy)]
-#[expect(dead_code, reason = "only the rule on small cells reads it so far")]
 pub enum RestsOn<'a> {
     /// How many rows have a value.
     Presence,

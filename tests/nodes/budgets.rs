@@ -13,11 +13,9 @@ const CHOL: &str =
 async fn of_100_parallel_queries_on_a_sensitive_column_8_are_answered() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), SENSITIVE, &[]);
-    let (sites, query) = (
-        join_all((0..10).map(|_| world.site("agent", &node))).await,
-        js(CHOL),
-    );
-    let outcomes = join_all((0..100).map(|at| sites[at % 10].run(&query))).await;
+    let sites = join_all((0..10).map(|_| world.site("agent", &node))).await;
+    let queries: Vec<_> = (0..100).map(|turn| nth(CHOL, turn)).collect();
+    let outcomes = join_all((0..100).map(|at| sites[at % 10].run(&queries[at]))).await;
     let spent = outcomes.iter().filter(|outcome| {
         outcome
             .as_ref()
@@ -46,7 +44,8 @@ async fn of_100_parallel_queries_on_a_sensitive_column_8_are_answered() {
 
 #[tokio::test]
 async fn a_node_killed_at_any_moment_gives_no_answered_query_back() {
-    let (world, query, mut answered) = (World::new(), js(CHOL), 0);
+    let world = World::new();
+    let mut answered = 0;
     for round in 0..12 {
         let node = world.serve("node", &patients(0..100), AMPLE, &[]);
         let site = world.site("agent", &node).await;
@@ -54,8 +53,9 @@ async fn a_node_killed_at_any_moment_gives_no_answered_query_back() {
             99_999 - site.budget().await.expect("a budget").columns["chol"] >= answered,
             "round {round}"
         );
+        let queries: Vec<_> = (0..30).map(|at| nth(CHOL, 30 * round + at)).collect();
         let mut runs: futures::stream::FuturesUnordered<_> =
-            (0..30).map(|_| site.run(&query)).collect();
+            queries.iter().map(|query| site.run(query)).collect();
         let mut node = Some(node);
         for done in 0.. {
             let Some(outcome) = futures::StreamExt::next(&mut runs).await else {
@@ -125,7 +125,7 @@ fn an_agent_over_its_rate_is_told_when_to_come_back() {
             &world.write("node.toml", config.replace("100000", "2")),
         ],
     );
-    let statuses = [(); 2].map(|()| world.run(&node, CHOL, &[]).status);
+    let statuses = [(); 2].map(|()| world.run_anew(&node, CHOL).status);
     assert!(
         statuses == [0, 0]
             && world

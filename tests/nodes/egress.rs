@@ -244,9 +244,13 @@ fn a_small_table_is_noisy_says_so_and_repeats_itself_only_if_told_to() {
         "return { count: records.length, again: records.length }",
     );
     let twice = |home, rules| {
-        let node = world.serve(home, &patients(0..30), rules, &[]);
+        let other = world.liop("other", &["id"]).stdout;
+        let flags = ["--allow", other.trim(), "--trusted"];
+        let node = world.serve(home, &patients(0..30), rules, &flags);
         assert_eq!(world.run(&node, code, &[]).answer()["noisy"], true);
-        [(); 2].map(|()| world.run(&node, code, &[]).result())
+        // One agent's repeat is its first answer again, so two agents ask.
+        let ask = ["run", "d", "--json", "--peer", node.address(), "-e", code];
+        ["agent", "other"].map(|agent| world.liop(agent, &ask).result())
     };
     let keyed = "noise = { deterministic = true }";
     let (fresh, fixed, elsewhere) = (twice("a", ""), twice("b", keyed), twice("c", keyed));

@@ -5,6 +5,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use liop::{Agent, Logic, Query, Site};
 use serde_json::Value;
@@ -119,7 +120,7 @@ impl World {
     pub fn config(&self, home: &str, table: &str, rules: &str) -> String {
         let path = self.write(&format!("{home}.csv"), table);
         let dataset = format!(
-            "[[dataset]]\nname = 'd'\npath = '{path}'\nallow = ['{}']\n{rules}",
+            "[[dataset]]\nname = 'd'\npath = '{path}'\ntrusted = ['{}']\n{rules}",
             self.agent
         );
         self.write(
@@ -162,6 +163,13 @@ impl World {
             ]
             .concat(),
         )
+    }
+
+    /// As `run`, with an input that makes it a new question each time.
+    pub fn run_anew(&self, node: &Process, code: &str) -> Output {
+        static TURN: AtomicUsize = AtomicUsize::new(0);
+        let input = format!("turn={}", TURN.fetch_add(1, Ordering::Relaxed));
+        self.run(node, code, &["--input", &input])
     }
 
     /// `liop run d --all --json`, through `bootstrap`.
@@ -334,6 +342,11 @@ pub fn http(url: &str, form: &[(&str, &str)]) -> (u16, String) {
 
 pub fn js(code: &str) -> Query {
     Query::new(Logic::javascript(code))
+}
+
+/// The same logic as a new question each time, since a repeat is answered from the record.
+pub fn nth(code: &str, turn: usize) -> Query {
+    js(code).input("turn", turn)
 }
 
 /// Made-up patients. Row `i` is `20 + i % 60` years old, and has sex `i % 2`.

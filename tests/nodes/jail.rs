@@ -18,7 +18,12 @@ const HANG: &str = "return new Array(2 ** 32 - 1).indexOf(1)";
 async fn hostile_logic_fails_while_another_agent_is_answered() {
     let world = World::new();
     let other = world.liop("other", &["id"]).stdout;
-    let node = world.serve("node", &patients(0..300), AMPLE, &["--allow", other.trim()]);
+    let node = world.serve(
+        "node",
+        &patients(0..300),
+        AMPLE,
+        &["--allow", other.trim(), "--trusted"],
+    );
     let (hostile, honest) = (
         world.site("agent", &node).await,
         world.site("other", &node).await,
@@ -40,7 +45,7 @@ async fn hostile_logic_fails_while_another_agent_is_answered() {
     let mut outcomes = join_all(queries.iter().map(|query| hostile.run(query))).boxed();
     let mut answered = 0;
     let outcomes = loop {
-        let query = js(HONEST);
+        let query = nth(HONEST, answered);
         tokio::select! {
             outcomes = &mut outcomes => break outcomes,
             answer = honest.run(&query) => assert_eq!(answer.expect("answered").result()["oldest"], 79),
@@ -176,7 +181,14 @@ fn the_jail_needs_no_root() {
     );
     let mut command = std::process::Command::new(program);
     command
-        .args(["serve", &table, "--allow", &world.agent, "--home"])
+        .args([
+            "serve",
+            &table,
+            "--allow",
+            &world.agent,
+            "--trusted",
+            "--home",
+        ])
         .arg(world.path("node"));
     if status(std::process::id(), "Uid") == Some(0) {
         std::os::unix::fs::chown(world.path(""), Some(65534), None).expect("given away");
@@ -198,8 +210,11 @@ async fn a_full_queue_is_busy_and_charges_nothing() {
         "node",
         &["serve", "--config", &world.write("node.toml", config)],
     );
-    let (site, query) = (world.site("agent", &node).await, js(HANG).columns(["age"]));
-    let codes: Vec<_> = join_all((0..5).map(|_| site.run(&query)))
+    let site = world.site("agent", &node).await;
+    let queries: Vec<_> = (0..5)
+        .map(|turn| nth(HANG, turn).columns(["age"]))
+        .collect();
+    let codes: Vec<_> = join_all(queries.iter().map(|query| site.run(query)))
         .await
         .into_iter()
         .map(|outcome| outcome.expect_err("refused").code())

@@ -87,9 +87,9 @@ async fn nothing_of_one_run_is_seen_by_the_next() {
             records.reverse(); records.pop(); records.mark = 1; return seen",
         );
         let mut draws = Vec::new();
-        for _ in 0..4 {
+        for turn in 0..4 {
             let mut seen = site
-                .run(&meddle)
+                .run(&meddle.clone().input("turn", turn))
                 .await
                 .expect("answered")
                 .result()

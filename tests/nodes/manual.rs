@@ -46,6 +46,7 @@ fn follow(page: &str, home: &str) {
                 &world.write("site.toml", config),
                 "--allow",
                 &world.agent,
+                "--trusted",
             ],
             &entry[..],
         ]

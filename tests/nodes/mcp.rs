@@ -191,7 +191,11 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
     let columns =
         "columns = { 'age (y)' = { bounds = [0, 100] }, sex = { categories = [0, 1] } }\n";
     for (home, rules, rule) in [
-        ("guarded", "egress = { min_cell = 7 }", "fewer than 7 rows"),
+        (
+            "guarded",
+            "egress = { min_cell = 7 }",
+            "fewer than 7 people",
+        ),
         (
             "private",
             "mode = 'private'\nbudget = { epsilon_per_agent = 2.5 }\nprivacy = { blocks = 3 }",
@@ -230,7 +234,7 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
         assert_eq!(
             (examples.len(), &json!(examples)),
             (
-                3,
+                if home == "private" { 3 } else { 2 },
                 &client.tool("describe_dataset", json!({ "dataset": "d" }))["examples"]
             )
         );

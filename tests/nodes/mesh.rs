@@ -23,6 +23,7 @@ fn an_agent_that_knows_only_the_bootstrap_node_gets_a_verified_answer() {
             &table,
             "--allow",
             &world.agent,
+            "--trusted",
             "--bootstrap",
             entry,
         ],
@@ -86,6 +87,7 @@ fn all_three_roles_can_share_one_home() {
             &table,
             "--allow",
             &world.agent,
+            "--trusted",
             "--bootstrap",
             bare,
         ],
@@ -101,11 +103,14 @@ fn all_three_roles_can_share_one_home() {
     );
     let peer = node.peer.clone();
     drop(node);
-    let alone = world.start("agent", &["serve", &table, "--allow", &world.agent]);
+    let alone = world.start(
+        "agent",
+        &["serve", &table, "--allow", &world.agent, "--trusted"],
+    );
     assert_eq!(
         (
             &alone.peer,
-            &world.run(&alone, COUNT, &[]).answer()["budget"]["columns"]["sex"]
+            &world.run_anew(&alone, COUNT).answer()["budget"]["columns"]["sex"]
         ),
         (&peer, &json!(23))
     );
@@ -137,7 +142,7 @@ fn tcp_and_websocket_both_carry_discovery_and_queries() {
 fn a_stranger_is_refused_and_told_its_peer_id() {
     let world = World::new();
     let other = format!(
-        "[[dataset]]\nname = 'e'\npath = 'node.csv'\nallow = ['{}']",
+        "[[dataset]]\nname = 'e'\npath = 'node.csv'\ntrusted = ['{}']",
         world.liop("guest", &["id"]).stdout.trim()
     );
     let node = world.serve("node", &patients(0..100), &other, &[]);
@@ -169,7 +174,7 @@ fn a_manifest_has_the_schema_and_no_value() {
     let world = World::new();
     let node = world.serve("node", &patients(0..137), "", &[]);
     let described = world.liop(
-        "stranger",
+        "agent",
         &["describe", "d", "--json", "--peer", node.address()],
     );
     assert_eq!(described.answer()["columns"][0]["tier"], "forbidden");
@@ -263,7 +268,7 @@ fn the_demo_answers_refuses_and_pools() {
     let demo = World::new().liop("agent", &["demo", "--json"]).answer();
     assert_eq!(
         (&demo["refusal"]["code"], &demo["budget"]["columns"]["age"]),
-        (&json!("egress_violation"), &json!(24))
+        (&json!("approval_required"), &json!(23))
     );
     let groups = demo["pooled"]["result"].as_array().expect("groups");
     assert_eq!(

@@ -146,7 +146,9 @@ async fn a_request_sent_again_gets_its_stored_outcome_and_is_charged_once_across
         (answers[0].result(), &json!(23))
     );
     assert_eq!(
-        world.run(&node, random, &["--request-id", "two"]).answer()["budget"]["columns"]["age"],
+        world
+            .run(&node, random, &["--request-id", "two", "--input", "turn=2"])
+            .answer()["budget"]["columns"]["age"],
         22
     );
 }

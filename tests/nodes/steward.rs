@@ -197,7 +197,7 @@ fn a_budget_can_be_shown_added_to_and_refilled_and_still_tells_what_was_spent() 
     let node = serve();
     let answered = |node: &Process| {
         (0..5)
-            .take_while(|_| world.run(node, COUNT, &[]).status == 0)
+            .take_while(|_| world.run_anew(node, COUNT).status == 0)
             .count()
     };
     assert_eq!(answered(&node), 1);
@@ -298,7 +298,7 @@ async fn unknown_logic_waits_in_a_bounded_queue_until_the_steward_decides() {
         .run(&node, any, &wider)
         .refusal(3, "approval_required");
     let site = world.site("agent", &node).await;
-    for at in 1..18 {
+    for at in 1..66 {
         let code = site
             .run(&js(&format!("return {at}")))
             .await
@@ -306,7 +306,7 @@ async fn unknown_logic_waits_in_a_bounded_queue_until_the_steward_decides() {
             .code();
         assert_eq!(
             code,
-            if at < 16 {
+            if at < 64 {
                 liop::Code::ApprovalRequired
             } else {
                 liop::Code::Busy
@@ -403,7 +403,9 @@ fn the_console_needs_its_token_and_keeps_an_agents_text_as_text() {
     let press = |button: &str| http(&format!("{url}{button}"), &form).0;
     // The second press is from a page that is out of date.
     assert_eq!([press("approve"), press("approve")], [200, 400]);
-    world.run(&node, logic, &[]).answer();
+    world
+        .run(&node, logic, &["--input", "x=\"<img src=x>\""])
+        .answer();
     assert_eq!(http(&format!("{url}revoke"), &revoke).0, 200);
     world.run(&node, logic, &[]).refusal(3, "not_allowed");
     world

@@ -67,8 +67,8 @@ fn a_tool_has_its_own_schemas_tiers_and_budget_and_a_receipt_over_its_answer() {
             .contains("did you mean `older`")
     );
     call(&world, &node, &["older", "--input", "cutoff=95"]).refusal(3, "egress_violation");
-    call(&world, &node, &["older"]).answer();
-    call(&world, &node, &["older"]).refusal(3, "budget_exhausted");
+    call(&world, &node, &["older", "--input", "cutoff=50"]).answer();
+    call(&world, &node, &["older", "--input", "cutoff=40"]).refusal(3, "budget_exhausted");
     assert_eq!(world.budget(&node)["columns"]["age"], 25);
 }
 

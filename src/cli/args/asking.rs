@@ -75,6 +75,12 @@ pub struct Run {
     /// Run here, free, on made-up rows; shows full errors and the cost
     #[arg(long, conflicts_with = "receipt")]
     pub dry_run: bool,
+    /// Ask the steward for the whole answer, with the cells that would be withheld
+    #[arg(long)]
+    pub review: bool,
+    /// If the answer waits for the steward, go on asking until it is released or refused
+    #[arg(long)]
+    pub wait: bool,
     /// Save the receipt
     #[arg(long, value_name = "FILE")]
     pub receipt: Option<PathBuf>,
@@ -100,6 +106,9 @@ pub struct Call {
     /// One of the tool's inputs
     #[arg(long, value_name = "KEY=JSON", value_parser = input)]
     pub input: Vec<(String, Value)>,
+    /// If the answer waits for the steward, go on asking until it is released or refused
+    #[arg(long)]
+    pub wait: bool,
     /// Save the receipt
     #[arg(long, value_name = "FILE")]
     pub receipt: Option<PathBuf>,

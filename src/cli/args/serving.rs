@@ -47,6 +47,9 @@ pub struct Serve {
     /// Answer this agent, on every dataset; `liop id` prints an agent's PeerID
     #[arg(long, value_name = "PEERID", value_delimiter = ',')]
     pub allow: Vec<String>,
+    /// Trust the agents of --allow. A trusted agent runs any code with no review, and so can take the data
+    #[arg(long, requires = "allow")]
+    pub trusted: bool,
     /// Read the datasets and their rules from this file
     #[arg(long, value_name = "FILE", conflicts_with = "ReadingFlags")]
     pub config: Option<PathBuf>,

@@ -24,7 +24,13 @@ pub enum Steward {
     /// Answer an agent from now on, whatever the config lists
     #[command(after_help = "Example:
   liop allow PEERID --dataset heart --label 'stroke study' --expires 90d")]
-    Allow(Grant),
+    Allow {
+        #[command(flatten)]
+        grant: Grant,
+        /// Trust it too. A trusted agent runs any code with no review, and so can take the data
+        #[arg(long)]
+        trusted: bool,
+    },
     /// Refuse an agent from now on, whatever the config lists
     #[command(after_help = "Example:\n  liop revoke PEERID")]
     Revoke(Grant),
@@ -38,9 +44,9 @@ pub enum Steward {
   liop budget reset PEERID --dataset heart"
     )]
     Budget(Budget),
-    /// Show the logic that waits for approval, or accept or reject it
+    /// Show what waits for your review, with its output, or release or refuse it
     #[command(
-        after_help = "Examples:\n  liop approve\n  liop approve IMAGE_ID\n  liop approve IMAGE_ID --reject"
+        after_help = "Examples:\n  liop approve\n  liop approve ID\n  liop approve ID --reject"
     )]
     Approve(Approve),
     /// Read the tables and the config's datasets again; on an error the node serves what it had
@@ -137,18 +143,22 @@ pub struct Payer(pub Option<PeerId>);
 
 #[derive(Args)]
 pub struct Approve {
-    /// The logic to accept; its first 8 digits will do if it waits
-    pub image_id: Option<String>,
-    /// Reject it, or withdraw its approval
-    #[arg(long, requires = "image_id")]
+    /// What to release: its id, or the image id of its logic. The first 8 digits will do
+    pub id: Option<String>,
+    /// Refuse it. By its image id, that refuses the logic for good and withdraws its approvals
+    #[arg(long, requires = "id", conflicts_with_all = ["any_agent", "any_inputs"])]
     pub reject: bool,
+    /// Take a decision back, unless its agent has fetched the answer
+    #[arg(long, requires = "id", conflicts_with_all = ["reject", "any_agent", "any_inputs"])]
+    pub undo: bool,
+    /// Let every allowed agent run this logic from now on, with nobody reading its answers
+    #[arg(long, requires = "id")]
+    pub any_agent: bool,
+    /// Let it run with any inputs from now on, with nobody reading its answers. Inputs can pick out one person
+    #[arg(long, requires = "id")]
+    pub any_inputs: bool,
     /// Decide nothing, and write the logic to this file
-    #[arg(
-        long,
-        value_name = "FILE",
-        requires = "image_id",
-        conflicts_with = "reject"
-    )]
+    #[arg(long, value_name = "FILE", requires = "id", conflicts_with_all = ["reject", "undo"])]
     pub save: Option<PathBuf>,
     /// Only on this dataset
     #[arg(long)]

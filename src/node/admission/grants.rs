@@ -17,6 +17,9 @@ pub struct Grant {
     /// Without one it holds on every dataset, and on those added later.
     pub dataset: Option<String>,
     pub allowed: bool,
+    /// Its answers need no review.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trusted: bool,
     pub label: Option<String>,
     /// Unix milliseconds.
     pub expires: Option<u64>,
@@ -52,6 +55,15 @@ impl Grants {
             }
         }
         None
+    }
+
+    /// Whether the latest allow of `agent` trusts it, and has not expired.
+    pub fn trusts(&self, agent: &PeerId, dataset: &str, now: u64) -> bool {
+        let list = lock(&self.0);
+        let latest = list
+            .iter()
+            .rfind(|grant| grant.allowed && grant.agent == *agent && grant.covers(Some(dataset)));
+        latest.is_some_and(|grant| grant.trusted && grant.expires.is_none_or(|end| now < end))
     }
 
     pub fn names(&self, agent: &PeerId) -> bool {
@@ -98,7 +110,13 @@ impl Grant {
     }
 
     pub fn words(&self) -> String {
-        let verb = if self.allowed { "allowed" } else { "revoked" };
+        let verb = if self.trusted {
+            "allowed and trusted"
+        } else if self.allowed {
+            "allowed"
+        } else {
+            "revoked"
+        };
         let place = self.dataset.as_deref().unwrap_or("every dataset");
         match self.expires {
             Some(end) => format!("{verb} on {place} until {}", time_text(end)),
@@ -135,6 +153,7 @@ mod tests {
                 agent,
                 dataset: dataset.map(String::from),
                 allowed,
+                trusted: false,
                 label: None,
                 expires,
             });

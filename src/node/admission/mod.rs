@@ -23,9 +23,14 @@ const WINDOW: Duration = Duration::from_secs(60);
 /// Unnamed agents active in one minute. Only an open dataset can reach this.
 const MAX_AGENTS: usize = 65_536;
 
+/// Said wherever trust is granted.
+pub const WHAT_TRUST_MEANS: &str =
+    "A trusted agent runs any code with no review, and so can take the data.";
+
 /// The agents that a dataset answers.
 pub struct AllowList {
     named: HashSet<PeerId>,
+    trusted: HashSet<PeerId>,
     anyone: bool,
 }
 
@@ -37,11 +42,13 @@ pub struct Asker<'a> {
 }
 
 /// Proof that an asker is allowed on a dataset.
+#[derive(Clone)]
 pub struct Caller {
     account: PeerId,
     client: Option<Client>,
     /// The steward named it, or its issuer.
     named: bool,
+    trusted: bool,
     request: Option<String>,
 }
 
@@ -52,7 +59,7 @@ pub struct Admission {
 }
 
 impl AllowList {
-    pub fn new(entries: &[String], private: bool) -> Result<Self> {
+    pub fn new(entries: &[String], trusted: &[String], private: bool) -> Result<Self> {
         let anyone = entries.iter().any(|entry| entry == "*");
         if anyone && !private {
             return Err(Error::local(
@@ -65,6 +72,10 @@ impl AllowList {
             .map(|entry| parse_peer(entry));
         Ok(Self {
             named: named.collect::<Result<_>>()?,
+            trusted: trusted
+                .iter()
+                .map(|entry| parse_peer(entry))
+                .collect::<Result<_>>()?,
             anyone,
         })
     }
@@ -76,6 +87,14 @@ impl AllowList {
             None if self.names(agent) => Some(Welcome::Named),
             None => self.anyone.then_some(Welcome::Stranger),
         }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.anyone
+    }
+
+    fn trusts(&self, agent: &PeerId, dataset: &str, grants: &Grants) -> bool {
+        self.trusted.contains(agent) || grants.trusts(agent, dataset, unix_millis())
     }
 
     pub fn names(&self, agent: &PeerId) -> bool {
@@ -91,6 +110,10 @@ impl Caller {
 
     pub fn client(&self) -> Option<&Client> {
         self.client.as_ref()
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.trusted
     }
 
     pub fn is_named(&self) -> bool {
@@ -145,12 +168,14 @@ impl Admission {
                 account: peer,
                 client: None,
                 named: welcome == Welcome::Named,
+                trusted: list.trusts(&peer, dataset, grants),
                 request: None,
             });
         };
         let client = Issuer::check(&self.issuers, token, dataset, Instant::now())
             .map_err(Refusal::BadToken)?;
         let caller = Caller {
+            trusted: list.trusts(&client.account(), dataset, grants),
             account: client.account(),
             client: Some(client),
             named: true,
@@ -202,6 +227,7 @@ impl Caller {
     pub fn assumed(agent: PeerId) -> Self {
         Self {
             account: agent,
+            trusted: false,
             client: None,
             named: true,
             request: None,
@@ -229,6 +255,6 @@ mod tests {
 
     #[test]
     fn only_a_private_dataset_is_open_to_anyone() {
-        assert!(AllowList::new(&["*".into()], false).is_err());
+        assert!(AllowList::new(&["*".into()], &[], false).is_err());
     }
 }

@@ -79,6 +79,21 @@ pub struct Event {
     /// A checkpoint's totals.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub totals: Option<Kept>,
+    /// What a guarded plan was held against. Without one, that was only the rule on small cells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scrutiny: Option<Scrutiny>,
+    /// The line that it added to its agent's file in `summaries/`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summaries: Option<Kept>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scrutiny {
+    /// All the disclosure rules, with what they decided.
+    Ruled(Kept),
+    /// The steward read the answer whole.
+    Nothing,
 }
 
 /// What left the node.

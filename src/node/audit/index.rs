@@ -113,8 +113,11 @@ const FILE_BYTES: u64 = FORMAT.len() as u64 + BUCKETS * (SLOTS * SLOT_BYTES) as 
 
 /// The names under which `event` can be found again.
 pub fn names(event: &Event) -> impl Iterator<Item = &str> {
-    let request = event.request.as_deref().filter(|_| event.ran);
-    let question = event.question.as_deref().filter(|_| event.answer.is_some());
+    let request = event.request.as_deref().filter(|_| event.nonce.is_some());
+    let question = event
+        .question
+        .as_deref()
+        .filter(|_| event.answer.is_some() && event.nonce.is_some());
     request.into_iter().chain(question)
 }
 

@@ -17,7 +17,7 @@ mod tip;
 mod totals;
 mod writer;
 
-pub use entry::{ANSWERED, Answer, Counters, Entry, Event, Hashed, Kept, Kind};
+pub use entry::{ANSWERED, Answer, Counters, Entry, Event, Hashed, Kept, Kind, Scrutiny};
 pub use folder::{Folder, inline};
 pub use mend::Survey;
 pub use quota::{Quota, RESERVE_BYTES};

@@ -31,6 +31,8 @@ pub struct Config {
     pub(crate) file: Option<PathBuf>,
     /// Agents that the command line allows on every dataset.
     pub(crate) allow: Vec<String>,
+    /// Agents that are allowed and trusted on every dataset.
+    pub(crate) trusted: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -75,6 +77,10 @@ pub(crate) struct DatasetSettings {
     pub description: String,
     pub mode: Mode,
     pub allow: Vec<String>,
+    /// Agents whose answers need no review. They are allowed too.
+    pub trusted: Vec<String>,
+    /// Anyone on the mesh may read its columns and its description.
+    pub public_schema: bool,
     pub missing: Vec<String>,
     pub delimiter: Option<char>,
     pub encoding: Option<String>,
@@ -145,6 +151,13 @@ impl Config {
         self
     }
 
+    /// Allows and trusts `agent` on every dataset. A trusted agent runs any code with no review, and so can take
+    /// the data.
+    pub fn trust(mut self, agent: PeerId) -> Self {
+        self.trusted.push(agent.to_string());
+        self
+    }
+
     /// Adds an address to listen on. With none, the node takes a free port on loopback.
     pub fn listen(mut self, address: Multiaddr) -> Self {
         self.node.listen.push(address);
@@ -183,7 +196,10 @@ impl Config {
     /// The datasets with all that the node and the command line add to each.
     pub(crate) fn settled_datasets(&self) -> impl Iterator<Item = DatasetSettings> {
         self.datasets.iter().cloned().map(|mut dataset| {
-            dataset.allow.extend(self.allow.iter().cloned());
+            dataset.trusted.extend(self.trusted.iter().cloned());
+            dataset
+                .allow
+                .extend(self.allow.iter().chain(&dataset.trusted).cloned());
             dataset.require_approval |= self.node.require_approval;
             dataset.path = std::path::absolute(&dataset.path).unwrap_or(dataset.path);
             dataset

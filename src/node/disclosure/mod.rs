@@ -1,5 +1,32 @@
-//! Decides which of a plan's exact numbers may leave.
+//! Decides which of a plan's exact numbers may leave. `docs/disclosure.md` states the rules.
+//!
+//! From the plan alone, [`Outline`] works out the sets of rows and the plain values behind each number, or says why
+//! the plan must wait for the steward. [`Summaries::rule`] holds those against the table and against all that the
+//! agent was told before, and gives a [`Ruling`]. [`run`] scans the table, and is the only maker of a [`Disclosed`].
 
-mod small_cells;
+mod cells;
+mod conditions;
+mod cuts;
+mod headcount;
+mod history;
+mod judge;
+mod literal;
+mod outline;
+mod parts;
+mod people;
+mod plain;
+mod ruling;
+mod run;
+mod sets;
+mod span;
+mod summaries;
+mod values;
+mod versions;
 
-pub use small_cells::run;
+pub use headcount::people_by_cell;
+pub use outline::Outline;
+pub use plain::Obstacle;
+pub use ruling::Ruling;
+pub use run::{Disclosed, Job, Scrutiny, run};
+pub use sets::Sets;
+pub use summaries::{Subject, Summaries};

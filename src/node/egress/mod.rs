@@ -64,11 +64,6 @@ impl RawOutput {
 }
 
 impl Released {
-    /// What egress released before, as the audit log kept it.
-    pub fn again(text: String, form: Form, noisy: bool) -> Self {
-        Self { text, form, noisy }
-    }
-
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -1,8 +1,10 @@
 //! Turns a typed plan into vectors over one table's rows. Its types are known to hold, so only room can run out.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow_array::{Array, LargeStringArray};
+use roaring::RoaringBitmap;
 
 use super::text::Texts;
 use super::vector::Vector;
@@ -21,6 +23,8 @@ pub struct Program {
     pub plan: Plan,
     pub rows: usize,
     pub filter: Option<Vector>,
+    /// The rows to scan, in place of those that pass the filter.
+    pub only: Option<Arc<RoaringBitmap>>,
     pub keys: Vec<Key>,
     /// The arguments of each metric.
     pub arguments: Vec<Vec<Vector>>,
@@ -121,6 +125,7 @@ impl<'a> Compiler<'a> {
             plan: plan.source.clone(),
             rows: self.table.rows,
             filter,
+            only: None,
             keys,
             arguments,
             types,

@@ -34,7 +34,13 @@ impl Groups {
 
     pub fn select(&mut self, program: &Program, rows: Range<usize>) -> Selection {
         let mut offsets: Vec<u32> = (0..rows.len() as u32).collect();
-        if let Some(filter) = &program.filter {
+        if let Some(only) = &program.only {
+            let start = rows.start as u32;
+            offsets = only
+                .range(start..rows.end as u32)
+                .map(|row| row - start)
+                .collect();
+        } else if let Some(filter) = &program.filter {
             // Without a branch, which would be guessed wrong half the time.
             let mut kept = 0;
             for (offset, passes) in filter.evaluate(rows.clone()).into_iter().enumerate() {

@@ -7,8 +7,8 @@ pub mod scan;
 pub mod text;
 pub mod vector;
 
-pub use compile::Program;
-pub use scan::{ExactCell, scan};
+pub use compile::{Compiler, Key, Program};
+pub use scan::{ExactCell, ExactGroup, scan};
 
 #[cfg(test)]
 mod tests;

@@ -3,9 +3,8 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::*;
 use crate::base::schema::{ColumnRule, Kind};
-use crate::node::disclosure;
+use crate::node::disclosure::{self, Job, Scrutiny, Sets};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::plan_of;
 use crate::node::sources::Reading;
@@ -36,9 +35,14 @@ fn typed(csv: &str, kinds: &[(&str, Kind)]) -> Table {
 
 /// One round of a plan on one table, with no minimum cell.
 fn share(code: &str, table: &Table, guesses: &[Guess]) -> Result<Share, Refusal> {
-    let plan = registry::check(&plan_of(code, &table.schema)?, &table.schema)?;
-    let deadline = Instant::now() + Duration::from_secs(600);
-    let partial = disclosure::run(&Program::new(&plan, table)?, Some(guesses), 1, deadline)?;
+    let job = Job {
+        plan: &registry::check(&plan_of(code, &table.schema)?, &table.schema)?,
+        sets: &Sets::new(table.clone().into()),
+        min_cell: 1,
+        deadline: Instant::now() + Duration::from_secs(600),
+        guesses: Some(guesses),
+    };
+    let partial = disclosure::run(&job, Scrutiny::Nothing)?.partial().clone();
     Ok(Share {
         site: String::new(),
         partial,

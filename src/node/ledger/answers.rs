@@ -14,23 +14,17 @@ const FORMAT: &str = "liop-answer-1";
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 
 /// One file for each answer. Each cost some epsilon, so the budget bounds their number.
-pub struct Answers(Option<PathBuf>);
+pub struct Answers(PathBuf);
 
 impl Answers {
     pub fn open(home: &Home) -> Result<Self> {
         let folder = home.path("answers");
         make_folder(&folder)?;
-        Ok(Self(Some(folder)))
-    }
-
-    pub fn none() -> Self {
-        Self(None)
+        Ok(Self(folder))
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let Some(path) = self.0.as_ref().map(|folder| folder.join(key)) else {
-            return Ok(None);
-        };
+        let path = self.0.join(key);
         let bytes = match read_limited(&path, MAX_ANSWER_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.on_disk("read", &path)?,
@@ -65,10 +59,9 @@ impl Answers {
     }
 
     pub fn put(&self, key: &str, answer: &impl Serialize) -> Result<()> {
-        let Some(folder) = &self.0 else { return Ok(()) };
         let body = json_text(answer);
         let text = format!("{}\n{body}", header(&body));
-        replace_file(&folder.join(key), text.as_bytes()).on_disk("write", folder)
+        replace_file(&self.0.join(key), text.as_bytes()).on_disk("write", &self.0)
     }
 }
 

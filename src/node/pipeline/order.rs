@@ -7,14 +7,14 @@ use crate::node::sandbox::{Sandbox, Task, Work};
 use crate::node::served::Served;
 use crate::query::TypedPlan;
 
-pub enum Order<'a> {
+pub enum Order {
     Guest,
-    Plan(&'a TypedPlan),
+    Plan(Box<TypedPlan>),
     Private(Mechanism),
 }
 
-impl<'a> Order<'a> {
-    pub fn new(task: &Task<'a>, served: &Served, sandbox: &Sandbox) -> Result<Self, Refusal> {
+impl Order {
+    pub fn new(task: &Task, served: &Served, sandbox: &Sandbox) -> Result<Self, Refusal> {
         let Task {
             query,
             policy,
@@ -48,7 +48,7 @@ impl<'a> Order<'a> {
             .into());
         }
         if !policy.is_private() {
-            return Ok(Self::Plan(plan));
+            return Ok(Self::Plan(Box::new(plan.clone())));
         }
         let plan = PrivatePlan::new(&plan.source, &table.schema, policy, query.epsilon)?;
         served

@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde_json::Value;
 
+use super::answer::along;
+use super::origin::{Mode, Origin, Withholding, recognizer};
 use super::trail::Trail;
-use super::{Audience, Origin, recognizer};
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Code, Context, Error, Result};
 use crate::base::keys::{Identity, Secret};
 use crate::base::logic::Logic;
 use crate::base::util::sha256_hex;
 use crate::node::admission::Asker;
-use crate::node::audit::{ANSWERED, Entry, Folder};
+use crate::node::audit::{ANSWERED, Entry, Event, Folder, Scrutiny};
 use crate::node::config::DatasetSettings;
 use crate::node::sandbox::Sandbox;
 use crate::node::served::{Host, Served};
@@ -40,6 +42,11 @@ pub fn replay(
     let (entry, run, mut settings) = recall(folder, seq)?;
     if let Some(path) = data {
         (settings.path, settings.query) = (path, None);
+    }
+    if entry.event.outcome == Code::ApprovalRequired.to_string() {
+        return Err(Error::usage(format!(
+            "the output of entry {seq} was held for review; replay the entry that released it"
+        )));
     }
     let (event, peer) = (&entry.event, node.peer_id());
     let (Some(terms), Some(nonce)) = (
@@ -73,32 +80,71 @@ pub fn replay(
             run.seq
         )));
     }
-    let origin = Origin::local(
+    let mode = Mode::Replaying(withholding(folder, &run.event)?);
+    let origin = Arc::new(Origin::new(
         vec![served.into()],
         Arc::new(node),
         Sandbox::start(None, false)?,
-        Audience::Development,
-    );
-    let mut trail = Trail::new(peer, &call);
+        mode,
+    ));
+    let mut trail = Trail::new(&origin, peer, &call, &Secret::new([0; 32]));
     trail.nonce.clone_from(nonce);
-    let (outcome, output) =
-        match origin.answer_along(trail, Asker { peer, token: None }, &Secret::new([0; 32])) {
-            Ok(answer) => (ANSWERED.into(), Some(answer.issued.output)),
-            Err(error) => (error.code().to_string(), None),
-        };
+    let (outcome, output) = match along(&mut trail, Asker { peer, token: None }) {
+        Ok(answer) => (ANSWERED.into(), Some(answer.issued.output)),
+        Err(error) => (error.code().to_string(), None),
+    };
     let output_hash = output.as_ref().map(sha256_hex);
     let logged = event
         .answer
         .as_ref()
-        .and_then(|answer| answer.journal["output_hash"].as_str());
+        .map(|answer| folder.fetch(&answer.output))
+        .transpose()?;
+    let is_same_output = match (&output, &logged) {
+        (Some(output), Some(logged)) => output.as_bytes() == logged || only_adds_to(output, logged),
+        (output, logged) => output.is_none() && logged.is_none(),
+    };
     Ok(Replayed {
         seq: entry.seq,
-        matches: outcome == event.outcome && output_hash.as_deref() == logged,
+        matches: outcome == event.outcome && is_same_output,
         logged: event.outcome.clone(),
         outcome,
         output,
         output_hash,
     })
+}
+
+fn withholding(folder: &Folder, run: &Event) -> Result<Withholding> {
+    Ok(match &run.scrutiny {
+        None => Withholding::SmallCells,
+        Some(Scrutiny::Nothing) => Withholding::Nothing,
+        Some(Scrutiny::Ruled(kept)) => Withholding::Ruled(
+            serde_json::from_slice(&folder.fetch(kept)?)
+                .context("the kept ruling is unreadable")?,
+        ),
+    })
+}
+
+/// Whether `output` has all that was `logged`. A later release may say more, as of the rows that a fit dropped.
+fn only_adds_to(output: &str, logged: &[u8]) -> bool {
+    fn holds(whole: &Value, part: &Value) -> bool {
+        match (whole, part) {
+            (Value::Object(whole), Value::Object(part)) => part
+                .iter()
+                .all(|(key, part)| whole.get(key).is_some_and(|whole| holds(whole, part))),
+            (Value::Array(whole), Value::Array(part)) => {
+                whole.len() == part.len()
+                    && whole
+                        .iter()
+                        .zip(part)
+                        .all(|(whole, part)| holds(whole, part))
+            }
+            _ => whole == part,
+        }
+    }
+    let both = serde_json::from_str(output)
+        .ok()
+        .zip(serde_json::from_slice(logged).ok());
+    both.is_some_and(|(output, logged)| holds(&output, &logged))
 }
 
 /// Entry `seq`; its run, which is itself or the entry whose answer it repeats; and the settings
@@ -119,7 +165,7 @@ fn recall(folder: &Folder, seq: u64) -> Result<(Entry, Entry, DatasetSettings)> 
 }
 
 fn run_of(entry: &Entry, folder: &Folder) -> Result<Option<Entry>> {
-    if entry.event.ran {
+    if entry.event.nonce.is_some() {
         return Ok(Some(entry.clone()));
     }
     let Some(answer) = &entry.event.answer else {
@@ -132,7 +178,8 @@ fn run_of(entry: &Entry, folder: &Folder) -> Result<Option<Entry>> {
             .answer
             .as_ref()
             .map(|answer| &answer.journal["query_hash"]);
-        if other.ran
+        if other.nonce.is_some()
+            && other.question == entry.event.question
             && query == Some(&answer.journal["query_hash"])
             && other.account() == entry.event.account()
             && other.dataset == entry.event.dataset

@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use libp2p::PeerId;
 
-use super::Origin;
+use super::origin::Origin;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Secret;
 use crate::base::util::cbor::{decode, encode};
-use crate::node::admission::Asker;
+use crate::node::admission::{Asker, Caller};
 use crate::node::refusal::Refusal;
+use crate::node::served::Served;
 use crate::protocol::session::Welcome;
 use crate::protocol::session::{Rejected, Sealed, SessionId, Sessions};
 use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
@@ -79,7 +80,13 @@ impl Server {
             (Request::Catalog, _) => Response::Catalog(self.names()),
             (_, None) => return Err(Refusal::NoDataset),
             (Request::Describe(name), Some(origin)) => {
-                Response::Manifest(origin.find(&name)?.signed.clone())
+                let served = origin.find(&name)?;
+                let is_allowed = served
+                    .allow
+                    .standing(&agent, &name, origin.grants())
+                    .is_some();
+                let restricted = served.restricted.as_ref().filter(|_| !is_allowed);
+                Response::Manifest(restricted.unwrap_or(&served.signed).clone())
             }
             (Request::Hello(nonce), Some(origin)) => match origin.welcome(&agent) {
                 Some(welcome) => Response::Offer(self.sessions.offer(
@@ -103,7 +110,7 @@ impl Server {
 
     fn unseal(
         &self,
-        origin: &Origin,
+        origin: &Arc<Origin>,
         agent: PeerId,
         session: &SessionId,
         sealed: Sealed,
@@ -129,7 +136,7 @@ impl Server {
     }
 }
 
-fn serve(origin: &Origin, agent: PeerId, ask: &[u8], key: &Secret) -> Result<Reply> {
+fn serve(origin: &Arc<Origin>, agent: PeerId, ask: &[u8], key: &Secret) -> Result<Reply> {
     let turn_away = |error| origin.turn_away(agent, error);
     let Ask { question, token } = decode(ask).ok_or_else(|| turn_away(unreadable()))?;
     let asker = Asker {
@@ -142,18 +149,24 @@ fn serve(origin: &Origin, agent: PeerId, ask: &[u8], key: &Secret) -> Result<Rep
             .map(Box::new)
             .map(Reply::Answer),
         Question::Budget(name) => {
-            let left = origin.find(&name).and_then(|served| {
-                Ok(origin.budget_of(
-                    &origin
-                        .admission
-                        .admit(asker, &name, &served.allow, origin.grants())?,
-                    &served,
-                ))
-            });
-            left.map(Reply::Budget)
-                .map_err(|refusal| turn_away(refusal.told(false)))
+            let (served, caller) =
+                admit(origin, asker, &name).map_err(|refusal| turn_away(refusal.told(false)))?;
+            Ok(Reply::Budget(origin.budget_of(&caller, &served)))
+        }
+        Question::Describe(name) => {
+            let (served, _) =
+                admit(origin, asker, &name).map_err(|refusal| turn_away(refusal.told(false)))?;
+            Ok(Reply::Manifest(served.signed.clone()))
         }
     }
+}
+
+fn admit(origin: &Origin, asker: Asker, dataset: &str) -> Result<(Arc<Served>, Caller), Refusal> {
+    let served = origin.find(dataset)?;
+    let caller = origin
+        .admission
+        .admit(asker, dataset, &served.allow, origin.grants())?;
+    Ok((served, caller))
 }
 
 fn unreadable() -> Error {

@@ -123,6 +123,7 @@ impl Blocks {
                 .collect(),
             suppressed: 0,
             may_lack_groups: false,
+            under_rules: false,
         }
     }
 }

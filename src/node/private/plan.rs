@@ -274,6 +274,7 @@ impl PrivatePlan {
                 .collect(),
             suppressed: 0,
             may_lack_groups: false,
+            under_rules: false,
         })
     }
 

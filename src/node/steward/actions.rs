@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::budgets::{self, TopUp};
 use super::records::Records;
-use crate::base::error::{Error, Parameter, Result};
+use super::review::{Decision, Review};
+use crate::base::error::{Error, Result};
 use crate::node::admission::Grant;
 use crate::node::audit::Event;
 
@@ -20,13 +21,9 @@ pub enum Action {
         dataset: Option<String>,
     },
     Give(TopUp),
-    /// With `seen`, only while logic waits that has this [`view`](super::Waiting::view).
-    Decide {
-        image_id: String,
-        dataset: Option<String>,
-        accepted: bool,
-        seen: Option<String>,
-    },
+    /// What waits, and what was decided and has not been fetched.
+    Queue,
+    Decide(Decision),
     Reload,
 }
 
@@ -38,24 +35,9 @@ impl Records {
             Action::Grant(grant) => self.grant(&grant).map(|()| json!(grant)),
             Action::Budgets { agent, dataset } => self.budgets(agent, dataset.as_deref()),
             Action::Give(top_up) => self.give(&top_up),
-            Action::Decide {
-                image_id,
-                dataset,
-                accepted,
-                seen,
-            } => {
-                if let Some(seen) = seen
-                    && self
-                        .approvals
-                        .waiting()
-                        .iter()
-                        .all(|logic| logic.view() != seen)
-                {
-                    return Err(Error::usage(
-                        "that logic no longer waits as it was shown; refresh the page",
-                    ));
-                }
-                self.decide(&image_id, dataset, accepted)
+            Action::Queue => Ok(json!(self.review().queue())),
+            Action::Decide(decision) => {
+                Ok(json!(self.review().decide(&decision, &self.register()?)?))
             }
             Action::Reload => Err(Error::local(
                 "no node runs from this home; one loads its tables when it starts",
@@ -92,30 +74,10 @@ impl Records {
         self.budgets(top_up.agent, top_up.dataset.as_deref())
     }
 
-    fn decide(&self, image_id: &str, dataset: Option<String>, accepted: bool) -> Result<Value> {
-        let (image_id, mut candidates) = self.approvals.find(image_id)?;
-        if dataset.is_some() || candidates.is_empty() {
-            let register = self.register()?;
-            let chosen = register.chosen(dataset.as_deref())?;
-            candidates = chosen
-                .iter()
-                .map(|listed| listed.settings.name.clone())
-                .collect();
+    fn review(&self) -> Review<'_> {
+        Review {
+            approvals: &self.approvals,
+            audit: &self.audit,
         }
-        let [dataset] = &candidates[..] else {
-            let message = format!(
-                "that logic could be for {}; name one",
-                candidates.join(" or ")
-            );
-            return Err(Error::usage(message).hint(Parameter::Dataset));
-        };
-        let event = Event {
-            dataset: Some(dataset.clone()),
-            image_id: Some(image_id.clone()),
-            ..Event::default()
-        };
-        self.note(if accepted { "approve" } else { "reject" }, event)?;
-        self.approvals.decide(dataset, &image_id, accepted)?;
-        Ok(json!({ "image_id": image_id, "dataset": dataset, "accepted": accepted }))
     }
 }

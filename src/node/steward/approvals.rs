@@ -1,49 +1,77 @@
-//! Logic that waits for the steward, and what the steward has decided.
+//! The steward's queue, and the approvals that stand.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 
+use super::waiting::{Asking, HeldOutcome, Stage, Waiting};
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Home, StateFile};
 use crate::base::util::{json_text, lock, sha256_hex};
-use crate::node::audit::Kept;
+use crate::node::refusal::Refusal;
 
 const FILE: StateFile = StateFile {
     name: "approvals.json",
-    format: "liop-approvals-1",
-    remedy: "Restore it from a backup; after removing it, all logic needs approval again",
+    format: "liop-approvals-2",
+    remedy: "Run `liop repair`",
 };
-const MAX_WAITING: usize = 256;
-const MAX_PER_AGENT: usize = 16;
+const FIRST_FILE: StateFile = StateFile {
+    format: "liop-approvals-1",
+    ..FILE
+};
+const MAX_WAITING: usize = 1024;
+const MAX_PER_AGENT: usize = 64;
 const MAX_FROM_STRANGERS: usize = 64;
-const SHORTEST_PREFIX: usize = 8;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Waiting {
-    pub image_id: String,
-    pub dataset: String,
-    pub agent: PeerId,
-    /// The steward named the agent, or its issuer.
-    pub named: bool,
-    pub since: u64,
-    pub columns: Vec<String>,
-    pub inputs: String,
-    pub logic: Kept,
-}
+/// Past this many, the oldest refusal is forgotten, and its query could wait again.
+const MAX_REFUSED: usize = 256;
+/// Past this many, the oldest approval that binds an agent and its inputs is forgotten.
+const MAX_APPROVALS: usize = 10_000;
 
 pub struct Approvals {
     home: Home,
     state: Mutex<State>,
+    runs: Arc<Runs>,
+}
+
+/// How far the steward has cleared some logic.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clearance {
+    None,
+    /// It needs no approval, but what the rules cannot judge still waits.
+    Logic,
+    /// Its answers leave with nobody looking.
+    Unattended,
+}
+
+/// For whom else an approval holds. With either, the logic's answers leave with nobody looking.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Widening {
+    pub any_agent: bool,
+    pub any_inputs: bool,
+}
+
+/// Marks a run for review as under way, until it is dropped.
+pub struct Running {
+    runs: Arc<Runs>,
+    id: String,
+}
+
+#[derive(Default)]
+struct Runs {
+    ids: Mutex<HashSet<String>>,
+    ended: Condvar,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct State {
     waiting: Vec<Waiting>,
-    /// By dataset and image id.
+    /// What holds for every agent and any inputs, by dataset and image id.
     decided: BTreeMap<String, BTreeMap<String, Decision>>,
+    #[serde(default)]
+    approvals: Vec<Approval>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,154 +84,355 @@ enum Decision {
     Trusted,
 }
 
-pub enum Standing {
-    Accepted,
-    Rejected,
-    Waiting,
-    QueueFull,
-    Unseen,
-}
-
-impl Waiting {
-    /// Names what an approval of it would allow.
-    pub fn view(&self) -> String {
-        sha256_hex(json_text(&(&self.image_id, &self.dataset, &self.columns)))
-    }
+#[derive(Clone, Serialize, Deserialize)]
+struct Approval {
+    dataset: String,
+    image_id: String,
+    /// The query that was shown. An approval given beforehand takes the first that comes.
+    bound_to: Option<Asking>,
+    /// That query's place in the queue.
+    id: Option<String>,
+    #[serde(flatten)]
+    widening: Widening,
 }
 
 impl Approvals {
     pub fn open(home: &Home) -> Result<Self> {
+        let loaded = home
+            .load(&FILE)
+            .or_else(|error| home.load(&FIRST_FILE).map_err(|_| error))?;
+        let mut state: State = loaded.unwrap_or_default();
+        for waiting in state
+            .waiting
+            .iter_mut()
+            .filter(|waiting| waiting.id.is_empty())
+        {
+            // Version 1 queued logic that had not run, under `require_approval` alone.
+            waiting.id = sha256_hex(json_text(&waiting.asking))[..32].into();
+            waiting.asking.inputs_hash = sha256_hex(&waiting.inputs);
+            waiting.why = "this dataset's steward approves all new logic".into();
+        }
         Ok(Self {
-            state: Mutex::new(home.load(&FILE)?.unwrap_or_default()),
+            state: Mutex::new(state),
             home: home.clone(),
+            runs: Arc::default(),
         })
     }
 
-    pub fn standing(
-        &self,
-        dataset: &str,
-        image_id: &str,
-        columns: &[String],
-        agent: PeerId,
-        named: bool,
-    ) -> Standing {
-        lock(&self.state).standing(dataset, image_id, columns, agent, named)
+    pub fn is_rejected(&self, dataset: &str, image_id: &str) -> bool {
+        matches!(
+            lock(&self.state).decision(dataset, image_id),
+            Some(Decision::Rejected)
+        )
     }
 
-    pub fn enqueue(&self, logic: Waiting) -> Result<Standing> {
+    pub fn clearance(&self, asking: &Asking) -> Result<Clearance> {
         let mut state = lock(&self.state);
-        match state.standing(
-            &logic.dataset,
-            &logic.image_id,
-            &logic.columns,
-            logic.agent,
-            logic.named,
-        ) {
-            Standing::Unseen => self
-                .change(&mut state, |state| state.waiting.push(logic))
-                .map(|()| Standing::Waiting),
-            standing => Ok(standing),
-        }
+        let clearance = state.clearance(asking);
+        let unbound = state
+            .approvals
+            .iter()
+            .position(|approval| approval.is_of(asking) && approval.bound_to.is_none());
+        let Some(at) = unbound.filter(|_| clearance == Clearance::None) else {
+            return Ok(clearance);
+        };
+        self.change(&mut state, |state| {
+            state.approvals[at].bound_to = Some(asking.clone())
+        })?;
+        Ok(state.clearance(asking))
     }
 
+    pub fn get(&self, id: &str) -> Option<Waiting> {
+        lock(&self.state)
+            .waiting
+            .iter()
+            .find(|waiting| waiting.id == id)
+            .cloned()
+    }
+
+    /// What waits for a decision.
     pub fn waiting(&self) -> Vec<Waiting> {
+        lock(&self.state)
+            .waiting
+            .iter()
+            .filter(|waiting| waiting.stage == Stage::Waiting)
+            .cloned()
+            .collect()
+    }
+
+    /// That, and what was decided and has not been fetched.
+    pub fn all(&self) -> Vec<Waiting> {
         lock(&self.state).waiting.clone()
     }
 
-    /// The whole image id that `start` begins, and the datasets on which it waits or was decided.
-    pub fn find(&self, start: &str) -> Result<(String, Vec<String>)> {
-        let (state, start) = (lock(&self.state), start.trim().to_lowercase());
-        if !(SHORTEST_PREFIX..=64).contains(&start.len())
-            || !start.bytes().all(|byte| byte.is_ascii_hexdigit())
-        {
-            return Err(Error::usage(format!(
-                "give an image id, or its first {SHORTEST_PREFIX} digits or more; `liop approve` lists them"
-            )));
-        }
-        let waiting = state
-            .waiting
-            .iter()
-            .map(|logic| (&logic.image_id, &logic.dataset));
+    /// The image ids that stand approved or rejected, each with its dataset.
+    pub fn decided(&self) -> Vec<(String, String)> {
+        let state = lock(&self.state);
         let decided = state
             .decided
             .iter()
-            .flat_map(|(dataset, ids)| ids.keys().map(move |id| (id, dataset)));
-        let all: Vec<_> = waiting
-            .chain(decided)
-            .filter(|(id, _)| id.starts_with(&start))
-            .collect();
-        match all.first() {
-            Some((first, _)) if all.iter().all(|(id, _)| id == first) => Ok((
-                first.to_string(),
-                all.iter().map(|(_, dataset)| dataset.to_string()).collect(),
-            )),
-            Some(_) => Err(Error::usage(format!(
-                "several image ids start with {start}; give the whole one"
-            ))),
-            None if start.len() == 64 => Ok((start, Vec::new())),
-            None => Err(Error::usage(format!(
-                "no logic that waits starts with {start}; `liop approve` lists them"
-            ))),
+            .flat_map(|(dataset, ids)| ids.keys().map(move |id| (id.clone(), dataset.clone())));
+        decided
+            .chain(
+                state
+                    .approvals
+                    .iter()
+                    .map(|approval| (approval.image_id.clone(), approval.dataset.clone())),
+            )
+            .collect()
+    }
+
+    pub fn check_room(&self, agent: PeerId, named: bool) -> Result<(), Refusal> {
+        let state = lock(&self.state);
+        let open = || {
+            state
+                .waiting
+                .iter()
+                .filter(|waiting| waiting.stage != Stage::Refused)
+        };
+        let is_full = open().count() >= MAX_WAITING
+            || open()
+                .filter(|waiting| waiting.asking.agent == agent)
+                .count()
+                >= MAX_PER_AGENT
+            || (!named && open().filter(|waiting| !waiting.named).count() >= MAX_FROM_STRANGERS);
+        if is_full {
+            Err(Refusal::QueueFull)
+        } else {
+            Ok(())
         }
     }
 
-    pub fn decide(&self, dataset: &str, image_id: &str, accepted: bool) -> Result<()> {
+    /// Adds a query, in place of an earlier try of it.
+    pub fn enqueue(&self, waiting: Waiting) -> Result<(), Refusal> {
+        let enqueued = self.change(&mut lock(&self.state), |state| {
+            state.waiting.retain(|earlier| earlier.id != waiting.id);
+            state.waiting.push(waiting);
+        });
+        enqueued.map_err(Refusal::fault)
+    }
+
+    pub fn running(&self, id: String) -> Running {
+        lock(&self.runs.ids).insert(id.clone());
+        Running {
+            runs: Arc::clone(&self.runs),
+            id,
+        }
+    }
+
+    /// Whether it was to run, and the node stopped first.
+    pub fn was_interrupted(&self, waiting: &Waiting) -> bool {
+        let running = lock(&self.runs.ids);
+        let has_no_outcome =
+            |waiting: Waiting| waiting.run.is_some_and(|run| run.outcome.is_none());
+        !running.contains(&waiting.id) && self.get(&waiting.id).is_some_and(has_no_outcome)
+    }
+
+    /// Waits, for at most `patience`, until no run is under way.
+    pub fn wait_for_runs(&self, patience: Duration) {
+        drop(
+            self.runs
+                .ended
+                .wait_timeout_while(lock(&self.runs.ids), patience, |ids| !ids.is_empty()),
+        );
+    }
+
+    pub fn finish(&self, id: &str, outcome: HeldOutcome) -> Result<()> {
         self.change(&mut lock(&self.state), |state| {
-            let shown = state
+            if let Some(run) = state.find(id).and_then(|waiting| waiting.run.as_mut()) {
+                run.outcome = Some(outcome);
+            }
+        })
+    }
+
+    /// Takes a released answer out of the queue. Says no if the steward has just taken the decision back.
+    pub fn fetch(&self, id: &str) -> Result<bool> {
+        let mut state = lock(&self.state);
+        if state
+            .find(id)
+            .is_none_or(|waiting| waiting.stage != Stage::Released)
+        {
+            return Ok(false);
+        }
+        self.change(&mut state, |state| {
+            state.waiting.retain(|waiting| waiting.id != id)
+        })?;
+        Ok(true)
+    }
+
+    /// Moves a query to `stage`, if it still is as `shown`. A release leaves an approval, and any other move takes
+    /// that back.
+    pub fn decide(&self, shown: &Waiting, stage: Stage, widening: Widening) -> Result<()> {
+        let mut state = lock(&self.state);
+        if state
+            .find(&shown.id)
+            .is_none_or(|waiting| waiting.view() != shown.view())
+        {
+            return Err(Error::usage(
+                "that query has changed, or its agent has fetched the answer; look again",
+            ));
+        }
+        self.change(&mut state, |state| {
+            if let Some(waiting) = state.find(&shown.id) {
+                waiting.stage = stage;
+            }
+            state
+                .approvals
+                .retain(|approval| approval.id.as_ref() != Some(&shown.id));
+            if stage == Stage::Released {
+                let Asking {
+                    dataset, image_id, ..
+                } = shown.asking.clone();
+                state.approve(Approval {
+                    dataset,
+                    image_id,
+                    bound_to: Some(shown.asking.clone()),
+                    id: Some(shown.id.clone()),
+                    widening,
+                });
+            }
+            let refused = state
                 .waiting
-                .extract_if(.., |logic| {
-                    logic.image_id == image_id && logic.dataset == dataset
-                })
-                .last();
-            let decided = state.decided.entry(dataset.into()).or_default();
-            let decision = match (decided.remove(image_id), shown.map(|logic| logic.columns)) {
-                _ if !accepted => Decision::Rejected,
-                (Some(Decision::Accepted(before)), more) => Decision::Accepted(
-                    before
-                        .into_iter()
-                        .chain(more.into_iter().flatten())
-                        .collect(),
-                ),
-                (_, Some(columns)) => Decision::Accepted(columns.into_iter().collect()),
-                (_, None) => Decision::Trusted,
-            };
-            decided.insert(image_id.into(), decision);
+                .iter()
+                .filter(|waiting| waiting.stage == Stage::Refused)
+                .count();
+            if let Some(oldest) = state
+                .waiting
+                .iter()
+                .position(|waiting| waiting.stage == Stage::Refused)
+                .filter(|_| refused > MAX_REFUSED)
+            {
+                state.waiting.remove(oldest);
+            }
+        })
+    }
+
+    /// Approves logic that does not wait.
+    pub fn approve_logic(&self, dataset: &str, image_id: &str, widening: Widening) -> Result<()> {
+        self.change(&mut lock(&self.state), |state| {
+            if widening.any_agent && widening.any_inputs {
+                state
+                    .decided
+                    .entry(dataset.into())
+                    .or_default()
+                    .insert(image_id.into(), Decision::Trusted);
+            } else {
+                state.approve(Approval {
+                    dataset: dataset.into(),
+                    image_id: image_id.into(),
+                    bound_to: None,
+                    id: None,
+                    widening,
+                });
+            }
+        })
+    }
+
+    /// Refuses logic from now on, whoever sends it, and withdraws every approval of it.
+    pub fn reject_logic(&self, dataset: &str, image_id: &str) -> Result<()> {
+        self.change(&mut lock(&self.state), |state| {
+            state.waiting.retain(|waiting| {
+                waiting.asking.dataset != dataset || waiting.asking.image_id != image_id
+            });
+            state
+                .approvals
+                .retain(|approval| approval.dataset != dataset || approval.image_id != image_id);
+            state
+                .decided
+                .entry(dataset.into())
+                .or_default()
+                .insert(image_id.into(), Decision::Rejected);
         })
     }
 
     fn change(&self, state: &mut State, change: impl FnOnce(&mut State)) -> Result<()> {
         let mut next = state.clone();
         change(&mut next);
-        self.home.save(&FILE, &next).map(|()| *state = next)
+        self.home.save(&FILE, &next)?;
+        *state = next;
+        Ok(())
     }
 }
 
 impl State {
-    fn standing(
-        &self,
-        dataset: &str,
-        image_id: &str,
-        columns: &[String],
-        agent: PeerId,
-        named: bool,
-    ) -> Standing {
-        let count = |counts: &dyn Fn(&Waiting) -> bool| {
-            self.waiting.iter().filter(|logic| counts(logic)).count()
-        };
-        let full = self.waiting.len() >= MAX_WAITING
-            || count(&|logic| logic.agent == agent) >= MAX_PER_AGENT
-            || (!named && count(&|logic| !logic.named) >= MAX_FROM_STRANGERS);
-        match self.decided.get(dataset).and_then(|ids| ids.get(image_id)) {
-            Some(Decision::Trusted) => Standing::Accepted,
-            Some(Decision::Accepted(shown)) if columns.iter().all(|name| shown.contains(name)) => {
-                Standing::Accepted
+    fn find(&mut self, id: &str) -> Option<&mut Waiting> {
+        self.waiting.iter_mut().find(|waiting| waiting.id == id)
+    }
+
+    fn decision(&self, dataset: &str, image_id: &str) -> Option<&Decision> {
+        self.decided.get(dataset)?.get(image_id)
+    }
+
+    fn clearance(&self, asking: &Asking) -> Clearance {
+        match self.decision(&asking.dataset, &asking.image_id) {
+            Some(Decision::Trusted) => return Clearance::Unattended,
+            Some(Decision::Accepted(shown))
+                if asking.columns.iter().all(|name| shown.contains(name)) =>
+            {
+                return Clearance::Unattended;
             }
-            Some(Decision::Rejected) => Standing::Rejected,
-            _ if count(&|logic| logic.image_id == image_id && logic.dataset == dataset) > 0 => {
-                Standing::Waiting
-            }
-            _ if full => Standing::QueueFull,
-            _ => Standing::Unseen,
+            Some(Decision::Accepted(_) | Decision::Rejected) | None => {}
         }
+        self.approvals
+            .iter()
+            .map(|approval| approval.clearance(asking))
+            .max()
+            .unwrap_or(Clearance::None)
+    }
+
+    fn approve(&mut self, approval: Approval) {
+        if matches!(
+            self.decision(&approval.dataset, &approval.image_id),
+            Some(Decision::Rejected)
+        ) {
+            self.decided
+                .entry(approval.dataset.clone())
+                .or_default()
+                .remove(&approval.image_id);
+        }
+        if self.approvals.len() >= MAX_APPROVALS {
+            let oldest = self
+                .approvals
+                .iter()
+                .position(|approval| !approval.widening.is_any());
+            self.approvals.remove(oldest.unwrap_or(0));
+        }
+        self.approvals.push(approval);
+    }
+}
+
+impl Approval {
+    fn is_of(&self, asking: &Asking) -> bool {
+        self.dataset == asking.dataset && self.image_id == asking.image_id
+    }
+
+    fn clearance(&self, asking: &Asking) -> Clearance {
+        let Some(shown) = self.bound_to.as_ref().filter(|_| self.is_of(asking)) else {
+            return Clearance::None;
+        };
+        let holds = (self.widening.any_agent || shown.agent == asking.agent)
+            && (self.widening.any_inputs || shown.inputs_hash == asking.inputs_hash)
+            && asking
+                .columns
+                .iter()
+                .all(|name| shown.columns.contains(name));
+        match (holds, self.widening.is_any()) {
+            (false, _) => Clearance::None,
+            (true, false) => Clearance::Logic,
+            (true, true) => Clearance::Unattended,
+        }
+    }
+}
+
+impl Widening {
+    pub fn is_any(self) -> bool {
+        self.any_agent || self.any_inputs
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        lock(&self.runs.ids).remove(&self.id);
+        self.runs.ended.notify_all();
     }
 }

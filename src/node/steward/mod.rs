@@ -10,13 +10,17 @@ mod health;
 mod records;
 mod recovery;
 mod register;
+mod review;
 mod status;
+mod waiting;
 
 pub use actions::Action;
-pub use approvals::{Standing, Waiting};
+pub use approvals::{Clearance, Widening};
 pub use budgets::{Spending, TopUp};
 pub use health::Health;
 pub use records::{Keeper, Records};
 pub use recovery::{Loss, Outcome, repair};
 pub use register::{Account, Listed, Register, never_served};
+pub use review::{Decided, Decision, Verdict};
 pub use status::{DatasetStatus, Status};
+pub use waiting::{Asking, HeldOutcome, HeldOutput, HeldRun, Stage, Waiting};

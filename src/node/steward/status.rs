@@ -43,6 +43,7 @@ pub struct DatasetStatus {
     pub open: bool,
     /// From the config and the grants together.
     pub allowed: BTreeSet<PeerId>,
+    pub trusted: BTreeSet<PeerId>,
 }
 
 pub struct AgentStatus {
@@ -134,8 +135,10 @@ impl Status {
         let mut named_on = Vec::new();
         let mut may_ask = false;
         for dataset in &self.datasets {
-            if dataset.allowed.contains(&peer) {
-                named_on.push(dataset.name.as_str());
+            if dataset.trusted.contains(&peer) {
+                named_on.push(format!("{} (trusted)", dataset.name));
+            } else if dataset.allowed.contains(&peer) {
+                named_on.push(dataset.name.clone());
             }
             // One that no grant speaks of may still come with a token, or to an open dataset.
             let is_ruled = own.iter().any(|grant| grant.covers(Some(&dataset.name)));
@@ -176,9 +179,16 @@ impl DatasetStatus {
             let verdict = grants.verdict(agent, &settings.name, unix_millis());
             verdict.unwrap_or(in_config.contains(agent))
         });
+        let mut trusted = allowed.clone();
+        trusted.retain(|agent| {
+            let mut listed = settings.trusted.iter().flat_map(|entry| parse_peer(entry));
+            listed.any(|listed| listed == *agent)
+                || grants.trusts(agent, &settings.name, unix_millis())
+        });
         let own_account = listed.accounts.into_iter().next();
         Self {
             allowed,
+            trusted,
             open: settings.allow.iter().any(|entry| entry == "*"),
             source: settings.source().to_string(),
             columns: own_account.map(|own| own.columns).unwrap_or_default(),

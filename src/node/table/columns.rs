@@ -13,6 +13,7 @@ use crate::base::schema::{Scalar, Schema};
 pub const PSEUDONYM_MARK: &str = "liop~";
 
 /// A table. Its forbidden columns hold pseudonyms: their real values do not outlive loading.
+#[derive(Clone)]
 pub struct Table {
     pub schema: Schema,
     pub columns: Vec<Column>,

@@ -352,6 +352,9 @@ impl AnyReceipt {
         let (notes, more): (_, Vec<_>) = match self {
             Self::One(one) => {
                 let share = |share: Partial| {
+                    if share.may_lack_groups {
+                        return "This is one site's share of a pooled query.".into();
+                    }
                     format!(
                         "This is one site's share of a pooled query. It leaves out {} small group(s).",
                         share.suppressed

@@ -258,6 +258,11 @@ fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<St
             partial.suppressed
         ));
     }
+    for Share { site, .. } in shares.iter().filter(|share| share.partial.may_lack_groups) {
+        notes.push(format!(
+            "{site} may have left out groups smaller than its min_cell."
+        ));
+    }
     let finished = finish(&shares)?;
     notes.extend(finished.notes.iter().map(ToString::to_string));
     Ok((Some(finished.into()), notes))

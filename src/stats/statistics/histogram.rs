@@ -69,9 +69,9 @@ impl Statistic for Histogram {
         Ok(bins::result(measure.numbers(), counts))
     }
 
-    fn without(state: Counts, withheld: &[bool]) -> Option<Counts> {
-        let counts = state.into_iter().zip(withheld);
-        Some(counts.map(|(count, &withheld)| count.filter(|_| !withheld)).collect())
+    fn without(state: Counts, is_withheld: &dyn Fn(usize, u64) -> bool) -> Option<Counts> {
+        let counts = state.into_iter().enumerate();
+        Some(counts.map(|(bin, count)| count.filter(|&count| !is_withheld(bin, count))).collect())
     }
 
     fn has_gaps(state: &Counts) -> bool {

@@ -14,6 +14,8 @@ pub struct Logistic;
 
 /// A fit has converged when no coefficient would move by this share of its standard error.
 const CONVERGED: f64 = 1e-9;
+/// Odds of three million to one. No fit that converges needs a guess that gives a row more.
+const MAX_LOG_ODDS: f64 = 15.0;
 
 /// One pass over the rows, at one guess of the coefficients.
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,6 +91,13 @@ impl Statistic for Logistic {
     fn fits(measure: &Measure, state: &Round) -> bool {
         let variables = model::variables(measure);
         state.moments.has_shape(variables) && state.coefficients.len() == variables
+    }
+
+    fn row_weight(guess: &[f64], terms: &[f64]) -> Option<f64> {
+        let (intercept, slopes) = guess.split_first()?;
+        let odds = intercept + dot(slopes, terms);
+        let chance = 1.0 / (1.0 + (-odds).exp());
+        (odds.abs() <= MAX_LOG_ODDS).then_some(chance * (1.0 - chance))
     }
 
     fn next_guess(state: &Round) -> Option<NextGuess> {

@@ -1,0 +1,512 @@
+//! Holds one metric of one group against the rules, by what its statistic rests on.
+
+use std::collections::BTreeSet;
+
+use roaring::RoaringBitmap;
+
+use super::literal::{Condition, Literal, Split, id_of};
+use super::outline::{Argument, MetricOutline, Piece, Value};
+use super::parts::{Factors, Parts};
+use super::plain::{Plain, raised};
+use super::ruling::Withheld;
+use super::sets::{Subset, Values};
+use super::values::{Sample, is_steered};
+use crate::base::schema::{Kind, Scalar};
+use crate::node::refusal::Refusal;
+use crate::query::{Comparison, Expr, Op, Unary};
+use crate::stats::{Guess, RestsOn};
+
+/// A fit with fewer people than this for each coefficient comes close to giving their rows back.
+pub const PEOPLE_PER_TERM: u64 = 3;
+
+pub struct Cell<'a, 'p> {
+    pub parts: &'a mut Parts<'p>,
+    /// The conditions that make up the group. Each has been admitted.
+    pub group: &'a [Subset],
+    pub rows: &'a RoaringBitmap,
+    pub metric: &'a MetricOutline,
+}
+
+/// One case of an argument, within each condition of the group.
+struct Admitted {
+    value: Value,
+    subsets: Vec<Subset>,
+}
+
+impl Cell<'_, '_> {
+    /// What must be withheld of it, if anything.
+    pub fn judge(&mut self, guess: Option<&Guess>) -> Result<Option<Withheld>, Refusal> {
+        let metric = self.metric;
+        let Some(argument) = metric.arguments.first() else {
+            return Ok(None);
+        };
+        if self.rows.is_empty() {
+            return Ok(None);
+        }
+        let is_shown = match metric.rests_on() {
+            RestsOn::Presence => self.admit(&presence_cases(argument))?.is_some(),
+            RestsOn::DistinctValues => self.may_count_distinct(argument)?,
+            RestsOn::Powers(power) => self.may_sum(argument, power)?,
+            RestsOn::Rank(q) => self.may_rank(argument, q)?,
+            RestsOn::Bins(edges) => return self.withheld_bins(argument, edges),
+            RestsOn::Products => self.may_multiply(&metric.arguments, None)?,
+            RestsOn::Fit => {
+                self.may_multiply(&metric.arguments[..metric.arguments.len() - 1], guess)?
+            }
+        };
+        Ok((!is_shown).then_some(Withheld::Whole))
+    }
+
+    fn may_count_distinct(&mut self, argument: &Argument) -> Result<bool, Refusal> {
+        let Some(cases) = self.admit(&argument.pieces)? else {
+            return Ok(false);
+        };
+        self.summarise(&cases, 1)
+    }
+
+    fn may_sum(&mut self, argument: &Argument, power: u8) -> Result<bool, Refusal> {
+        let pieces = self.with_flags_as_tests(argument)?;
+        let Some(cases) = self.admit(&pieces)? else {
+            return Ok(false);
+        };
+        Ok(self.summarise(&cases, power)?
+            && self.weigh_tests(&cases, power)?
+            && self.are_spread(&cases, self.rows, power)?)
+    }
+
+    fn may_rank(&mut self, argument: &Argument, q: f64) -> Result<bool, Refusal> {
+        let Some(cases) = self.admit(&argument.pieces)? else {
+            return Ok(false);
+        };
+        let present = self.parts.sets.rows_of(&self.present(&argument.whole))?;
+        let values = self.parts.sets.values(&argument.whole)?;
+        Ok(self.summarise(&cases, 1)?
+            && self.sample(&values, &(self.rows & &*present)).hides_rank(q))
+    }
+
+    /// A correlation or a fit: the sums of the products of each two arguments, of which `terms` may steer it.
+    fn may_multiply(&mut self, terms: &[Argument], guess: Option<&Guess>) -> Result<bool, Refusal> {
+        let arguments = &self.metric.arguments;
+        let sets = self.parts.sets;
+        let complete: Condition = arguments
+            .iter()
+            .map(|argument| self.present(&argument.whole))
+            .collect();
+        let rows = self.rows & &*sets.subset(complete.clone())?.rows;
+        let least = self
+            .parts
+            .min_cell
+            .max(PEOPLE_PER_TERM * arguments.len() as u64);
+        if !sets.people().are_at_least(least, &rows)
+            || !self.admit_complete(&complete, rows.len())?
+        {
+            return Ok(false);
+        }
+        let mut all = Vec::new();
+        for argument in arguments {
+            let pieces = self.with_flags_as_tests(argument)?;
+            let Some(cases) = self.admit(&pieces)? else {
+                return Ok(false);
+            };
+            if !(self.summarise(&cases, 1)?
+                && self.weigh_tests(&cases, 1)?
+                && self.are_spread(&cases, &rows, 2)?)
+            {
+                return Ok(false);
+            }
+            all.push((pieces, cases));
+        }
+        // With one term, the result gives back the whole cross-table.
+        if let [(firsts, _), (seconds, _)] = &all[..]
+            && self.admit(&crossed(firsts, seconds))?.is_none()
+        {
+            return Ok(false);
+        }
+        for (at, (_, cases)) in all.iter().enumerate() {
+            let others = arguments
+                .iter()
+                .enumerate()
+                .filter(|(other, _)| *other != at);
+            let columns: BTreeSet<_> = others
+                .flat_map(|(_, argument)| argument.whole.columns())
+                .collect();
+            for column in &columns - &arguments[at].whole.columns() {
+                if !self.weigh_by(column, cases)? {
+                    return Ok(false);
+                }
+            }
+        }
+        let values = terms
+            .iter()
+            .map(|term| sets.values(&term.whole))
+            .collect::<Result<Vec<_>, _>>()?;
+        let values: Vec<_> = values.iter().map(|values| &**values).collect();
+        let weight = |point: &[f64]| match guess {
+            Some(guess) => self.metric.statistic.row_weight(&guess.coefficients, point),
+            None => Some(1.0),
+        };
+        Ok(!is_steered(&values, &rows, sets.people(), weight))
+    }
+
+    /// Notes the set that is left when a fit drops the rows with nulls, so that it cannot drop one person alone.
+    fn admit_complete(&mut self, complete: &Condition, rows: u64) -> Result<bool, Refusal> {
+        if rows == self.rows.len() {
+            return Ok(true);
+        }
+        let (sets, min_cell) = (self.parts.sets, self.parts.min_cell);
+        let own: BTreeSet<_> = self
+            .metric
+            .arguments
+            .iter()
+            .flat_map(|argument| argument.whole.columns())
+            .collect();
+        let mut admitted = true;
+        for part in self.group {
+            let factors = Factors::of(&part.literals);
+            let tested = factors
+                .tests()
+                .flat_map(|(at, (columns, _))| columns.iter().map(move |column| (at, column)));
+            let tested = tested.map(|(at, column)| (column.as_str(), factors.but(at)));
+            for (column, condition) in own
+                .iter()
+                .map(|column| (*column, part.literals.clone()))
+                .chain(tested)
+            {
+                self.parts.history.allow_dropped(sets, column, min_cell)?;
+                admitted &= self.parts.summarise(
+                    column,
+                    condition.into_iter().chain(complete.clone()),
+                    None,
+                )?;
+            }
+        }
+        Ok(admitted)
+    }
+
+    /// A bin with too few people is withheld, and with it enough others that it does not follow from the rest.
+    /// The empty bins are withheld then too, or their zeros would show where the few are.
+    fn withheld_bins(
+        &mut self,
+        argument: &Argument,
+        edges: &[f64],
+    ) -> Result<Option<Withheld>, Refusal> {
+        let split = Split::Bins(argument.whole.clone(), edges.to_vec());
+        let levels = self.parts.sets.levels(&split)?;
+        let size = |bin: usize| {
+            levels
+                .get(&Scalar::Number(bin as f64))
+                .map_or(0, |rows| rows.intersection_len(self.rows))
+        };
+        let mut bins: Vec<_> = (0..=edges.len()).map(|bin| (size(bin), bin)).collect();
+        bins.sort_by_key(|&(size, bin)| (std::cmp::Reverse(size), bin));
+        let mut withheld = Vec::new();
+        for &(size, bin) in &bins {
+            let when = vec![split.clone().at(vec![Scalar::Number(bin as f64)])];
+            let piece = Piece {
+                when,
+                value: Value::Constant(Scalar::Null),
+            };
+            if (size == 0 && !withheld.is_empty()) || self.admit(&[piece])?.is_none() {
+                withheld.push(bin);
+            }
+        }
+        if withheld.is_empty() {
+            return Ok(None);
+        }
+        withheld.extend(
+            bins.iter()
+                .filter(|(size, _)| *size == 0)
+                .map(|(_, bin)| bin),
+        );
+        withheld.sort_unstable();
+        withheld.dedup();
+        Ok(Some(if withheld.len() == bins.len() {
+            Withheld::Whole
+        } else {
+            Withheld::Bins(withheld)
+        }))
+    }
+
+    /// The rows of each case, if the agent may learn how many each has.
+    fn admit(&mut self, pieces: &[Piece]) -> Result<Option<Vec<Admitted>>, Refusal> {
+        let mut cases = Vec::new();
+        let mut admitted = true;
+        for piece in pieces {
+            let mut when = piece.when.clone();
+            match &piece.value {
+                Value::Constant(_) => {}
+                Value::Plain(expr, _) => when.push(self.present(expr)),
+                Value::Counted(expr) => when.push(Literal::present(expr)),
+            }
+            let mut subsets = Vec::new();
+            for part in self.group {
+                let subset = self.parts.admit_within(part, &when)?;
+                admitted &= subset.is_some();
+                subsets.extend(subset);
+            }
+            cases.push(Admitted {
+                value: piece.value.clone(),
+                subsets,
+            });
+        }
+        Ok(admitted.then_some(cases))
+    }
+
+    /// The sum of a value that has two levels counts the people at each, as the sum of a test does.
+    fn with_flags_as_tests(&self, argument: &Argument) -> Result<Vec<Piece>, Refusal> {
+        let mut pieces = Vec::new();
+        for piece in &argument.pieces {
+            let levels = match &piece.value {
+                Value::Plain(expr, _) if expr.columns().len() == 1 => {
+                    self.parts.sets.values(expr)?.few.clone().zip(Some(expr))
+                }
+                Value::Plain(..) | Value::Constant(_) | Value::Counted(_) => None,
+            };
+            let Some((levels, expr)) = levels else {
+                pieces.push(piece.clone());
+                continue;
+            };
+            for level in levels.into_iter().map(Scalar::Number) {
+                let mut when = piece.when.clone();
+                when.push(Split::Value(self.as_number(expr)).at(vec![level.clone()]));
+                pieces.push(Piece {
+                    when,
+                    value: Value::Constant(level),
+                });
+            }
+        }
+        Ok(pieces)
+    }
+
+    /// Notes the sets over which each column of the value is summed, and what it is weighted by there.
+    fn summarise(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
+        for case in cases {
+            let weighted = match &case.value {
+                Value::Constant(_) => Vec::new(),
+                Value::Counted(expr) => self
+                    .unless_the_person(expr)
+                    .map(|column| (column, None))
+                    .into_iter()
+                    .collect(),
+                Value::Plain(expr, plain) => weighted_columns(expr, plain, power),
+            };
+            for subset in &case.subsets {
+                for (column, weight) in &weighted {
+                    if !self
+                        .parts
+                        .summarise(column, subset.literals.clone(), weight.as_ref())?
+                    {
+                        return Ok(false);
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// The sum of a value over those who pass a test is also a weighted count of that test's column.
+    /// A bare column as the weight is what every table of means has, and only counts against a limit.
+    fn weigh_tests(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
+        for case in cases {
+            let Value::Plain(expr, _) = &case.value else {
+                continue;
+            };
+            for subset in &case.subsets {
+                let factors = Factors::of(&subset.literals);
+                for (at, (columns, _)) in factors.tests() {
+                    for column in columns
+                        .iter()
+                        .filter(|column| expr.columns() != [column.as_str()].into())
+                    {
+                        if !self.weigh(column, factors.but(at), expr, power)? {
+                            return Ok(false);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn weigh(
+        &mut self,
+        column: &str,
+        over: Condition,
+        weight: &Expr,
+        power: u8,
+    ) -> Result<bool, Refusal> {
+        let sets = self.parts.sets;
+        for power in 1..=power {
+            let admitted = match weight.column() {
+                Some(name) => {
+                    let id = id_of(&(sets.subset(over.clone())?.id, name, power));
+                    self.parts
+                        .history
+                        .count(sets, column, id, self.parts.min_cell)
+                }
+                None => self.parts.summarise(
+                    column,
+                    over.clone(),
+                    Some(&raised(weight.clone(), power.into())),
+                )?,
+            };
+            if !admitted {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Notes that `column` is summed with another argument of a fit as its weight.
+    fn weigh_by(&mut self, column: &str, cases: &[Admitted]) -> Result<bool, Refusal> {
+        for case in cases {
+            let weight = match &case.value {
+                Value::Constant(Scalar::Null | Scalar::Boolean(false) | Scalar::Number(0.0)) => {
+                    continue;
+                }
+                Value::Constant(_) | Value::Counted(_) => None,
+                Value::Plain(expr, _) => Some(expr),
+            };
+            for subset in &case.subsets {
+                if !self
+                    .parts
+                    .summarise(column, subset.literals.clone(), weight)?
+                {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether, among `rows`, each case has enough people, and no few make up its value or a term of that.
+    fn are_spread(
+        &self,
+        cases: &[Admitted],
+        rows: &RoaringBitmap,
+        power: u8,
+    ) -> Result<bool, Refusal> {
+        for case in cases {
+            let mut own = RoaringBitmap::new();
+            for subset in &case.subsets {
+                own |= rows & &*subset.rows;
+            }
+            if self.parts.sets.people().are_few(self.parts.min_cell, &own) {
+                return Ok(false);
+            }
+            let Value::Plain(expr, plain) = &case.value else {
+                continue;
+            };
+            let terms = plain
+                .products()
+                .filter_map(|product| product.expr())
+                .filter(|_| expr.column().is_none());
+            for expr in terms.chain([expr.clone()]) {
+                if !self
+                    .sample(&*self.parts.sets.values(&expr)?, &own)
+                    .may_be_summed(power)
+                {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn sample<'s>(&'s self, values: &'s Values, rows: &'s RoaringBitmap) -> Sample<'s> {
+        Sample {
+            values,
+            rows,
+            people: self.parts.sets.people(),
+            min_cell: self.parts.min_cell,
+        }
+    }
+
+    /// The rows on which `expr` gives a number.
+    fn present(&self, expr: &Expr) -> Literal {
+        Literal::present(&self.as_number(expr))
+    }
+
+    /// `expr` as a statistic of numbers reads it: a boolean is 0 or 1, and a word among numbers is null.
+    fn as_number(&self, expr: &Expr) -> Expr {
+        let field = expr
+            .column()
+            .and_then(|name| self.parts.sets.table.schema.field(name));
+        if field.is_some_and(|field| field.kind == Kind::Number) {
+            return expr.clone();
+        }
+        let negated = Expr::new(Op::Unary(Unary::Negate), vec![expr.clone()]);
+        Expr::new(Op::Unary(Unary::Negate), vec![negated])
+    }
+
+    /// Counting people tells of no column but those that are tested.
+    fn unless_the_person(&self, expr: &Expr) -> Option<String> {
+        let table = &self.parts.sets.table;
+        let column = expr.columns().pop_first()?;
+        (table.schema.position(column) != table.person).then(|| column.into())
+    }
+}
+
+/// Each column of a value, with what the other columns multiply it by in the sums of the value's powers.
+fn weighted_columns(expr: &Expr, plain: &Plain, power: u8) -> Vec<(String, Option<Expr>)> {
+    let mut weighted = Vec::new();
+    for column in expr.columns() {
+        for product in plain.products() {
+            let is_own = product.columns().contains(column);
+            match product.without(column).expr() {
+                None => weighted.push((column.into(), None)),
+                // In the square of a sum, each term multiplies the others.
+                Some(weight) => {
+                    let powers = 1..=if is_own { power } else { power - 1 };
+                    weighted.extend(
+                        powers.map(|power| {
+                            (column.into(), Some(raised(weight.clone(), power.into())))
+                        }),
+                    );
+                }
+            }
+        }
+    }
+    weighted
+}
+
+/// Counting the values that are there is a test, and both of its sides are cases.
+fn presence_cases(argument: &Argument) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    for piece in &argument.pieces {
+        let (Value::Counted(expr) | Value::Plain(expr, _)) = &piece.value else {
+            pieces.push(piece.clone());
+            continue;
+        };
+        let null = Expr::new(Op::Constant(Scalar::Null), Vec::new());
+        let is_null = Split::Truth(Expr::new(
+            Op::Compare(Comparison::Equal),
+            vec![expr.clone(), null],
+        ));
+        for side in [false, true] {
+            let mut when = piece.when.clone();
+            when.push(is_null.clone().at(vec![Scalar::Boolean(side)]));
+            pieces.push(Piece {
+                when,
+                value: Value::Constant(Scalar::Null),
+            });
+        }
+    }
+    pieces
+}
+
+/// The cells of the cross-table of two arguments, if both have cases.
+fn crossed(firsts: &[Piece], seconds: &[Piece]) -> Vec<Piece> {
+    let mut cells = Vec::new();
+    if firsts.len() > 1 && seconds.len() > 1 {
+        for first in firsts {
+            for second in seconds {
+                cells.push(Piece {
+                    when: [&first.when[..], &second.when].concat(),
+                    value: Value::Constant(Scalar::Null),
+                });
+            }
+        }
+    }
+    cells
+}

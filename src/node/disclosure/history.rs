@@ -1,0 +1,266 @@
+//! What one agent has been told of one table, and the record of it that outlasts a restart.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::cuts::{Cut, Cuts};
+use super::literal::{Id, Literal, forget_positions, id_of};
+use super::sets::{Rows, Sets, Subset};
+use super::span::{Added, Limits, Span, Vector};
+use super::versions::Survivors;
+use crate::node::refusal::Refusal;
+use crate::query::Expr;
+
+/// A region of two people would be half one person's.
+const FEWEST_IN_A_REGION: u64 = 3;
+
+#[derive(Default)]
+pub struct History {
+    /// By column. Counts of rows that test no column stand under the empty name.
+    spans: HashMap<String, Span>,
+    cuts: Cuts,
+    /// What is new since it was last taken.
+    record: Record,
+}
+
+/// What one query added, as conditions and not as rows, so that it can be held against a later table too.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Record {
+    literals: Vec<Literal>,
+    facts: Vec<Fact>,
+    #[serde(skip)]
+    places: HashMap<Id, usize>,
+}
+
+/// Each condition is a list of places among the record's literals.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Fact {
+    Summed {
+        column: String,
+        over: Vec<usize>,
+        weight: Option<Expr>,
+        rows: u64,
+    },
+    Counted {
+        column: String,
+        sum: String,
+    },
+    Cut {
+        columns: BTreeSet<String>,
+        whole: Vec<usize>,
+        inside: Vec<usize>,
+    },
+    /// A fit of this column dropped rows for their nulls.
+    Dropped {
+        column: String,
+        min_cell: u64,
+    },
+}
+
+impl History {
+    /// Notes that `column`, times `weight`, is summed over some rows. Says whether the agent may be told that sum.
+    pub fn sum(
+        &mut self,
+        sets: &Sets,
+        column: &str,
+        over: &Subset,
+        weight: Option<&Expr>,
+        min_cell: u64,
+    ) -> Result<bool, Refusal> {
+        let vector = vector(sets, over, weight)?;
+        let added = self
+            .span(column)
+            .add(vector, sets.people(), Limits::On { min_cell });
+        if added == Added::New {
+            let mut weight = weight.cloned();
+            if let Some(weight) = &mut weight {
+                forget_positions(weight);
+            }
+            let fact = Fact::Summed {
+                column: column.into(),
+                over: self.record.places(over),
+                weight,
+                rows: over.rows.len(),
+            };
+            self.record.facts.push(fact);
+        }
+        Ok(added != Added::Refused)
+    }
+
+    /// Like [`sum`](Self::sum), for a weighted sum that only counts against the limit on their number.
+    pub fn count(&mut self, sets: &Sets, column: &str, id: Id, min_cell: u64) -> bool {
+        let added = self
+            .span(column)
+            .count(id, sets.people(), Limits::On { min_cell });
+        if added == Added::New {
+            self.record.facts.push(Fact::Counted {
+                column: column.into(),
+                sum: format!("{id:032x}"),
+            });
+        }
+        added != Added::Refused
+    }
+
+    /// Notes that a test of `columns` cuts `whole`. Says whether the agent may be told how many pass it.
+    pub fn cut(
+        &mut self,
+        sets: &Sets,
+        columns: &BTreeSet<String>,
+        whole: &Subset,
+        inside: &Subset,
+    ) -> bool {
+        let cut = Cut {
+            id: id_of(&(whole.id, inside.id)),
+            columns,
+            whole: &whole.rows,
+            inside: &inside.rows,
+        };
+        let added = self.cuts.add(&cut, sets.people(), FEWEST_IN_A_REGION);
+        if added == Added::New {
+            let fact = Fact::Cut {
+                columns: columns.clone(),
+                whole: self.record.places(whole),
+                inside: self.record.places(inside),
+            };
+            self.record.facts.push(fact);
+        }
+        added != Added::Refused
+    }
+
+    /// Lets sums of `column` leave out the few people who lack some value, if they are two or more.
+    pub fn allow_dropped(
+        &mut self,
+        sets: &Sets,
+        column: &str,
+        min_cell: u64,
+    ) -> Result<(), Refusal> {
+        let span = self.span(column);
+        if span.dropped.is_none() {
+            span.dropped = Some(sets.rarely_missing(min_cell)?);
+            self.record.facts.push(Fact::Dropped {
+                column: column.into(),
+                min_cell,
+            });
+        }
+        Ok(())
+    }
+
+    pub fn take_record(&mut self) -> Option<Record> {
+        Some(std::mem::take(&mut self.record)).filter(|record| !record.facts.is_empty())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.cuts.bytes() + self.spans.values().map(Span::bytes).sum::<usize>()
+    }
+
+    /// Adds what was told before, of a table of which these rows are left.
+    pub fn recall(
+        &mut self,
+        sets: &Sets,
+        record: &Record,
+        survivors: &Survivors,
+    ) -> Result<(), Refusal> {
+        for fact in &record.facts {
+            match self.recall_fact(sets, record, fact, survivors) {
+                // It names a column that is gone, or has another type now. No new answer can be set beside it.
+                Err(Refusal::Public(_)) if !matches!(survivors, Survivors::Same) => {}
+                recalled => recalled?,
+            }
+        }
+        Ok(())
+    }
+
+    fn recall_fact(
+        &mut self,
+        sets: &Sets,
+        record: &Record,
+        fact: &Fact,
+        survivors: &Survivors,
+    ) -> Result<(), Refusal> {
+        let people = sets.people();
+        match fact {
+            Fact::Summed {
+                column,
+                over,
+                weight,
+                rows,
+            } => {
+                let mut vector = vector(sets, &record.subset(sets, over)?, weight.as_ref())?;
+                if !matches!(survivors, Survivors::Same) {
+                    vector.rows = survivors.among(&vector.rows);
+                    // The same condition on the present rows is another vector.
+                    vector.id = rand::random();
+                    let lost = *rows as f64 - vector.rows.len() as f64;
+                    vector.lost =
+                        (lost != 0.0 || matches!(survivors, Survivors::Unknown)).then_some(lost);
+                }
+                self.span(column).add(vector, people, Limits::Off);
+            }
+            Fact::Counted { column, sum } => {
+                let id = Id::from_str_radix(sum, 16).map_err(Refusal::fault)?;
+                self.span(column).count(id, people, Limits::Off);
+            }
+            Fact::Cut {
+                columns,
+                whole,
+                inside,
+            } => {
+                let whole: Rows = survivors.among(&record.subset(sets, whole)?.rows);
+                let inside = record.subset(sets, inside)?.rows;
+                self.cuts.add(
+                    &Cut {
+                        id: rand::random(),
+                        columns,
+                        whole: &whole,
+                        inside: &inside,
+                    },
+                    people,
+                    0,
+                );
+            }
+            Fact::Dropped { column, min_cell } => {
+                self.span(column).dropped = Some(sets.rarely_missing(*min_cell)?)
+            }
+        }
+        Ok(())
+    }
+
+    fn span(&mut self, column: &str) -> &mut Span {
+        self.spans.entry(column.into()).or_default()
+    }
+}
+
+impl Record {
+    fn places(&mut self, subset: &Subset) -> Vec<usize> {
+        let mut places = Vec::new();
+        for literal in &subset.literals {
+            places.push(*self.places.entry(literal.id()).or_insert_with(|| {
+                self.literals.push(literal.clone());
+                self.literals.len() - 1
+            }));
+        }
+        places
+    }
+
+    fn subset(&self, sets: &Sets, places: &[usize]) -> Result<Subset, Refusal> {
+        let literals: Option<Vec<_>> = places
+            .iter()
+            .map(|&at| self.literals.get(at).cloned())
+            .collect();
+        sets.subset(literals.ok_or_else(|| Refusal::fault("a stored summary is damaged"))?)
+    }
+}
+
+fn vector(sets: &Sets, over: &Subset, weight: Option<&Expr>) -> Result<Vector, Refusal> {
+    let weights = weight.map(|weight| sets.values(weight)).transpose()?;
+    let id = id_of(&(over.id, weights.as_ref().map(|weights| weights.id)));
+    Ok(Vector {
+        id,
+        rows: Arc::clone(&over.rows),
+        weights,
+        lost: None,
+    })
+}

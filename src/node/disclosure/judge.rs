@@ -1,0 +1,206 @@
+//! Finds a plan's groups, and holds each of their cells against the rules.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use roaring::{MultiOps, RoaringBitmap};
+
+use super::cells::Cell;
+use super::conditions::{self, MAX_CASES};
+use super::literal::Split;
+use super::outline::Outline;
+use super::parts::{Factors, Parts};
+use super::ruling::{GroupRuling, Ruling, Withheld};
+use super::sets::{Levels, Rows, Subset};
+use crate::base::schema::Scalar;
+use crate::node::refusal::Refusal;
+use crate::stats::Guess;
+
+/// Each group is compared with every other, so there is a lower limit than for a trusted agent.
+const MAX_GROUPS: usize = 2000;
+
+struct Found {
+    key: Vec<Scalar>,
+    rows: Rows,
+}
+
+/// The groups of a set of rows that have enough people.
+struct Grouping {
+    groups: Vec<Found>,
+    leaves_rows_out: bool,
+}
+
+/// `guesses` are those at which an agent has asked for a round of a fit.
+pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<Ruling, Refusal> {
+    let sets = parts.sets;
+    let splits = outline
+        .keys
+        .iter()
+        .map(|key| sets.levels(&Split::Value(key.clone())));
+    let levels = splits.collect::<Result<Vec<_>, _>>()?;
+    let filter = outline
+        .filter
+        .iter()
+        .map(|condition| sets.subset(condition.clone()));
+    let filter = filter.collect::<Result<Vec<_>, _>>()?;
+    let Grouping {
+        mut groups,
+        leaves_rows_out,
+    } = group(union(&filter), &levels, parts)?;
+    if groups.len() > MAX_GROUPS {
+        return Err(Refusal::TooManyGroups(MAX_GROUPS));
+    }
+    let rows = leaves_rows_out.then(|| Arc::new(groups.iter().map(|group| &*group.rows).union()));
+    let may_lack_groups =
+        leaves_rows_out || could_leave_rows_out(outline, &filter, &levels, parts)?;
+    // Where one group must be withheld to hide another, it is the smallest.
+    groups.sort_by_key(|group| std::cmp::Reverse(group.rows.len()));
+    let mut rulings = Vec::new();
+    for group in groups {
+        rulings.push(judge_group(outline, group, guesses, parts)?);
+    }
+    rulings.sort_by(|a, b| a.key.cmp(&b.key));
+    Ok(Ruling {
+        groups: rulings,
+        may_lack_groups,
+        rows,
+    })
+}
+
+fn judge_group(
+    outline: &Outline,
+    group: Found,
+    guesses: &[Guess],
+    parts: &mut Parts,
+) -> Result<GroupRuling, Refusal> {
+    let admitted = admit_group(outline, &group, parts)?;
+    let mut withheld = BTreeMap::new();
+    for (at, metric) in outline.metrics.iter().enumerate() {
+        let guess = guesses
+            .iter()
+            .find(|guess| guess.metric == at && guess.key == group.key);
+        let verdict = match &admitted {
+            Some(admitted) => Cell {
+                parts,
+                group: admitted,
+                rows: &group.rows,
+                metric,
+            }
+            .judge(guess)?,
+            None => Some(Withheld::Whole),
+        };
+        withheld.extend(verdict.map(|verdict| (at, verdict)));
+    }
+    Ok(GroupRuling {
+        key: group.key,
+        is_counted: admitted.is_some(),
+        withheld,
+    })
+}
+
+/// The conditions that make up a group, if the agent may learn the size of each.
+fn admit_group(
+    outline: &Outline,
+    group: &Found,
+    parts: &mut Parts,
+) -> Result<Option<Vec<Subset>>, Refusal> {
+    let sets = parts.sets;
+    let mut all = outline.filter.clone();
+    for (key, value) in outline.keys.iter().zip(&group.key) {
+        match conditions::of_key(key, value, &sets.table.schema) {
+            Ok(own) if own.len() * all.len() <= MAX_CASES => all = conditions::crossed(&all, &own),
+            _ => return Ok(None),
+        }
+    }
+    let subsets = all
+        .into_iter()
+        .map(|condition| sets.subset(condition))
+        .collect::<Result<Vec<_>, _>>()?;
+    let mut admitted =
+        subsets.iter().map(|subset| subset.rows.len()).sum::<u64>() == group.rows.len();
+    for subset in &subsets {
+        admitted &= parts.admit(subset)?;
+        if Factors::of(&subset.literals).tests().next().is_none() {
+            // No column's sets would show that the table has gained or lost somebody.
+            admitted &= parts.history.sum(sets, "", subset, None, parts.min_cell)?;
+        }
+    }
+    let has_people = sets.people().are_at_least(parts.min_cell, &group.rows);
+    // With no keys, a set that is surely empty has a count of 0.
+    Ok((admitted && (has_people || group.rows.is_empty())).then_some(subsets))
+}
+
+fn group(rows: Rows, levels: &[Arc<Levels>], parts: &Parts) -> Result<Grouping, Refusal> {
+    let people = parts.sets.people();
+    let total = rows.len();
+    let mut groups = vec![Found {
+        key: Vec::new(),
+        rows,
+    }];
+    for levels in levels {
+        let large: Vec<_> = levels
+            .iter()
+            .filter(|(_, rows)| people.are_at_least(parts.min_cell, rows))
+            .collect();
+        let mut finer = Vec::new();
+        for group in groups {
+            parts.check_time()?;
+            for (level, rows) in &large {
+                let rows = &*group.rows & &***rows;
+                if people.are_at_least(parts.min_cell, &rows) {
+                    let key = group.key.iter().chain([*level]).cloned().collect();
+                    finer.push(Found {
+                        key,
+                        rows: Arc::new(rows),
+                    });
+                }
+            }
+        }
+        groups = finer;
+    }
+    let placed: u64 = groups.iter().map(|group| group.rows.len()).sum();
+    Ok(Grouping {
+        groups,
+        leaves_rows_out: placed < total,
+    })
+}
+
+/// Whether some rows would be left out with fewer of the filter's tests. To say that none are left out would then
+/// tell how those rows fare in the other tests.
+fn could_leave_rows_out(
+    outline: &Outline,
+    filter: &[Subset],
+    levels: &[Arc<Levels>],
+    parts: &Parts,
+) -> Result<bool, Refusal> {
+    if outline.keys.is_empty() {
+        return Ok(false);
+    }
+    if outline.keys.iter().any(|key| key.columns().len() > 1) {
+        return Ok(true);
+    }
+    for condition in filter {
+        for wider in Factors::of(&condition.literals)
+            .subsets()
+            .skip(usize::from(filter.len() == 1))
+        {
+            if group(parts.sets.subset(wider)?.rows, levels, parts)?.leaves_rows_out {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+fn union(subsets: &[Subset]) -> Rows {
+    match subsets {
+        [only] => Arc::clone(&only.rows),
+        several => Arc::new(
+            several
+                .iter()
+                .map(|subset| &*subset.rows)
+                .collect::<Vec<&RoaringBitmap>>()
+                .union(),
+        ),
+    }
+}

@@ -1,0 +1,192 @@
+//! What a plan's numbers are made of, worked out with no row. A plan that has no outline waits for the steward.
+
+use std::collections::BTreeSet;
+
+use super::conditions::{self, MAX_CASES, Outcome};
+use super::literal::Condition;
+use super::plain::{Cause, Obstacle, Plain};
+use crate::base::schema::{Scalar, Schema};
+use crate::node::engine::Compiler;
+use crate::node::table::Table;
+use crate::query::{Checker, Expr, Measure, Metric, Op, Plan};
+use crate::stats::{AnyStatistic, RestsOn, registry};
+
+/// Every subset of one number's tests is checked, so their count has a limit.
+const MAX_TESTED: usize = 7;
+
+pub struct Outline {
+    /// The rows that pass the filters are those of these conditions, which do not overlap.
+    pub filter: Vec<Condition>,
+    pub keys: Vec<Expr>,
+    pub metrics: Vec<MetricOutline>,
+}
+
+pub struct MetricOutline {
+    pub statistic: &'static dyn AnyStatistic,
+    pub measure: Measure,
+    pub arguments: Vec<Argument>,
+}
+
+pub struct Argument {
+    pub whole: Expr,
+    /// A histogram's has none, as its bins are its cases.
+    pub pieces: Vec<Piece>,
+}
+
+/// One case of an argument.
+#[derive(Clone)]
+pub struct Piece {
+    pub when: Condition,
+    pub value: Value,
+}
+
+#[derive(Clone)]
+pub enum Value {
+    Constant(Scalar),
+    /// What a statistic of numbers takes.
+    Plain(Expr, Plain),
+    /// Any function of one column, for a statistic that only counts.
+    Counted(Expr),
+}
+
+impl Outline {
+    /// The plan has passed its type check against `schema`.
+    pub fn of(plan: &Plan, schema: &Schema) -> Result<Self, Obstacle> {
+        let no_rows = Table::mock(schema.clone(), 0);
+        let mut filter = vec![Vec::new()];
+        for test in &plan.filters {
+            let cases = conditions::of_test(&folded(test, &no_rows), Outcome::True)?;
+            filter = conditions::both(test, &filter, &cases)?;
+        }
+        let keys: Vec<_> = plan
+            .keys
+            .iter()
+            .map(|(_, key)| folded(key, &no_rows))
+            .collect();
+        for key in &keys {
+            for value in [Scalar::Null, Scalar::Boolean(true), Scalar::Boolean(false)] {
+                conditions::of_key(key, &value, schema)?;
+            }
+        }
+        let mut metrics = Vec::new();
+        for metric in &plan.metrics {
+            let outline = MetricOutline::of(metric, &no_rows)?;
+            let by_keys: BTreeSet<_> = keys.iter().flat_map(Expr::columns).collect();
+            let pieces = outline
+                .arguments
+                .iter()
+                .flat_map(|argument| &argument.pieces);
+            let longest = pieces
+                .map(|piece| tested(&piece.when))
+                .max_by_key(BTreeSet::len)
+                .unwrap_or_default();
+            let by_filter: BTreeSet<_> = filter
+                .iter()
+                .flat_map(|condition| tested(condition))
+                .collect();
+            if (&(&by_keys | &by_filter) | &longest).len() > MAX_TESTED || filter.len() > MAX_CASES
+            {
+                return Err(Obstacle {
+                    at: metric.at,
+                    cause: Cause::TooManyCases,
+                });
+            }
+            metrics.push(outline);
+        }
+        Ok(Self {
+            filter,
+            keys,
+            metrics,
+        })
+    }
+}
+
+impl MetricOutline {
+    pub fn rests_on(&self) -> RestsOn<'_> {
+        self.statistic.rests_on(&self.measure)
+    }
+
+    fn of(metric: &Metric, no_rows: &Table) -> Result<Self, Obstacle> {
+        let unknown = Obstacle {
+            at: metric.at,
+            cause: Cause::NotSmooth,
+        };
+        let statistic = registry::find(&metric.measure).map_err(|_| unknown)?;
+        let mut arguments = Vec::new();
+        for argument in &metric.arguments {
+            let whole = folded(argument, no_rows);
+            let pieces = pieces(&whole, statistic.rests_on(&metric.measure), no_rows)?;
+            arguments.push(Argument { whole, pieces });
+        }
+        Ok(Self {
+            statistic,
+            measure: metric.measure.clone(),
+            arguments,
+        })
+    }
+}
+
+fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Piece>, Obstacle> {
+    let only_counts = match rests_on {
+        RestsOn::Bins(edges) => return check_bins(argument, edges).map(|()| Vec::new()),
+        RestsOn::Presence | RestsOn::DistinctValues => true,
+        RestsOn::Powers(_) | RestsOn::Rank(_) | RestsOn::Products | RestsOn::Fit => false,
+    };
+    let mut pieces = Vec::new();
+    for case in conditions::of_value(argument, &no_rows.schema)? {
+        let expr = folded(&case.value, no_rows);
+        let value = match &expr.op {
+            Op::Constant(constant) => Value::Constant(constant.clone()),
+            _ if !only_counts => Value::Plain(expr.clone(), Plain::of(&expr)?),
+            _ if expr.columns().len() == 1 => Value::Counted(expr),
+            _ => return Err(Obstacle::new(&expr, Cause::MixedColumns)),
+        };
+        pieces.push(Piece {
+            when: case.when,
+            value,
+        });
+    }
+    Ok(pieces)
+}
+
+/// The bins of any function of one column are sets of that column's values. Of several, each edge is a test.
+fn check_bins(argument: &Expr, edges: &[f64]) -> Result<(), Obstacle> {
+    if argument.columns().len() <= 1 {
+        return Ok(());
+    }
+    let plain = Plain::of(argument)?;
+    if !edges.iter().all(|edge| plain.is_cut_roundly_at(*edge)) {
+        return Err(Obstacle::new(argument, Cause::FineThreshold));
+    }
+    Ok(())
+}
+
+fn tested(condition: &Condition) -> BTreeSet<&str> {
+    condition
+        .iter()
+        .flat_map(|literal| literal.columns())
+        .map(String::as_str)
+        .collect()
+}
+
+/// `expr`, with each part that reads no column replaced by its value.
+fn folded(expr: &Expr, no_rows: &Table) -> Expr {
+    if !expr.operands.is_empty()
+        && expr.columns().is_empty()
+        && let Ok(typed) = Checker::new(&no_rows.schema).value(expr)
+        && let Ok(key) = Compiler::new(no_rows).key(&typed)
+        && let Some(value) = key.decode(key.vector.evaluate(0..1)[0])
+    {
+        return Expr {
+            op: Op::Constant(value),
+            operands: Vec::new(),
+            at: expr.at,
+        };
+    }
+    let operands = expr.operands.iter().map(|operand| folded(operand, no_rows));
+    Expr {
+        op: expr.op.clone(),
+        operands: operands.collect(),
+        at: expr.at,
+    }
+}

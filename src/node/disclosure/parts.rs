@@ -1,0 +1,245 @@
+//! Admits a set of rows as a part of some number: one condition, whose size the agent could then work out.
+//!
+//! A refusal is an answer too, so it may not hang on one person's value. An agent could name one person by some
+//! tests and add a test of their secret; the set then has that person or not, and is as small either way. So each
+//! check is also made of the sets that are left when any of the tests are dropped, and one of those has no secret.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Instant;
+
+use super::cuts::{Cut, Cuts};
+use super::history::History;
+use super::literal::{Condition, Id, Literal, Split, id_of};
+use super::sets::{Sets, Subset};
+use super::span::Added;
+use crate::node::refusal::Refusal;
+use crate::query::Expr;
+
+/// What one query's sets are held against.
+pub struct Parts<'a> {
+    pub sets: &'a Sets,
+    pub history: &'a mut History,
+    pub min_cell: u64,
+    pub deadline: Instant,
+    verdicts: HashMap<Id, bool>,
+    /// The cuts that this answer's metrics make, beside which the size of their group may stand.
+    own_cuts: Cuts,
+}
+
+/// A condition's literals, by the columns that they test. Those that test nothing stand under no column.
+pub struct Factors(Vec<(BTreeSet<String>, Condition)>);
+
+impl<'a> Parts<'a> {
+    pub fn new(sets: &'a Sets, history: &'a mut History, min_cell: u64, deadline: Instant) -> Self {
+        Self {
+            sets,
+            history,
+            min_cell,
+            deadline,
+            verdicts: HashMap::new(),
+            own_cuts: Cuts::default(),
+        }
+    }
+
+    pub fn check_time(&self) -> Result<(), Refusal> {
+        if Instant::now() > self.deadline {
+            return Err(Refusal::LimitExceeded(
+                "the disclosure rules ran out of time".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether the agent may learn how many rows `part` has.
+    pub fn admit(&mut self, part: &Subset) -> Result<bool, Refusal> {
+        if let Some(&verdict) = self.verdicts.get(&part.id) {
+            return Ok(verdict);
+        }
+        self.check_time()?;
+        let factors = Factors::of(&part.literals);
+        let verdict = self.tests_are_broad(&factors)?
+            && self.summarise_tested(&factors)?
+            && self.is_large_or_surely_empty(part, &factors)?
+            && self.cut_every_subset(&factors)?;
+        self.verdicts.insert(part.id, verdict);
+        Ok(verdict)
+    }
+
+    /// Like [`admit`](Self::admit), for the rows of `group` that pass a metric's own tests. No few people of the
+    /// group may be left over when the answer's numbers are taken from one another.
+    pub fn admit_within(
+        &mut self,
+        group: &Subset,
+        tests: &Condition,
+    ) -> Result<Option<Subset>, Refusal> {
+        let part = self
+            .sets
+            .subset(group.literals.iter().chain(tests).cloned())?;
+        if !self.admit(&part)? {
+            return Ok(None);
+        }
+        let own = Factors::of(tests);
+        for (at, (columns, literals)) in own.tests() {
+            let whole =
+                self.with_values(group.literals.iter().cloned().chain(own.but(at)), columns)?;
+            let inside = self.sets.subset(literals.iter().cloned())?;
+            let cut = Cut {
+                id: id_of(&(whole.id, inside.id)),
+                columns,
+                whole: &whole.rows,
+                inside: &inside.rows,
+            };
+            if self.own_cuts.add(&cut, self.sets.people(), self.min_cell) == Added::Refused {
+                return Ok(None);
+            }
+        }
+        Ok(Some(part))
+    }
+
+    /// Notes that `column`, times `weight`, is summed over the rows of `condition` that have it.
+    pub fn summarise(
+        &mut self,
+        column: &str,
+        condition: impl IntoIterator<Item = Literal>,
+        weight: Option<&Expr>,
+    ) -> Result<bool, Refusal> {
+        self.check_time()?;
+        let over = self.with_values(condition, &[column.to_owned()].into())?;
+        if self.sets.people().are_few(self.min_cell, &over.rows) {
+            return Ok(false);
+        }
+        self.history
+            .sum(self.sets, column, &over, weight, self.min_cell)
+    }
+
+    fn with_values(
+        &self,
+        condition: impl IntoIterator<Item = Literal>,
+        columns: &BTreeSet<String>,
+    ) -> Result<Subset, Refusal> {
+        let present = columns
+            .iter()
+            .map(|column| Literal::present(&Expr::of_column(column)));
+        self.sets.subset(condition.into_iter().chain(present))
+    }
+
+    /// Whether each column's tests, by themselves, single nobody out. This comes first, so that a query which
+    /// fails it leaves no trace in the other columns.
+    fn tests_are_broad(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+        for (_, (columns, literals)) in factors.tests() {
+            for literal in literals {
+                if !self.has_two_sides_if_it_must(literal)? {
+                    return Ok(false);
+                }
+            }
+            let inside = self.sets.subset(literals.iter().cloned())?;
+            let whole = self.with_values([], columns)?;
+            if self.sets.people().are_few(self.min_cell, &inside.rows)
+                || !self.history.cut(self.sets, columns, &whole, &inside)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Near the extreme of a value of several columns, an empty side would tell from a small one where one
+    /// person's values lie. So a threshold on such a value needs people on both sides.
+    fn has_two_sides_if_it_must(&self, literal: &Literal) -> Result<bool, Refusal> {
+        let Split::Truth(test) = literal.split() else {
+            return Ok(true);
+        };
+        let has_a_threshold = test.operands.iter().any(|side| side.column().is_none())
+            && matches!(test.op, crate::query::Op::Compare(op) if op.orders());
+        if literal.columns().len() < 2 || !has_a_threshold {
+            return Ok(true);
+        }
+        let levels = self.sets.levels(literal.split())?;
+        let sides = levels
+            .iter()
+            .filter(|(level, _)| **level != crate::base::schema::Scalar::Null);
+        Ok(sides
+            .filter(|(_, rows)| self.sets.people().are_at_least(self.min_cell, rows))
+            .count()
+            == 2)
+    }
+
+    /// A count of a test summarises its column over the set that the other tests define. Each such set is noted
+    /// whatever becomes of the count, since a withheld count also tells something of it.
+    fn summarise_tested(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+        let mut admitted = true;
+        for (at, (columns, _)) in factors.tests() {
+            for column in columns {
+                admitted &= self.summarise(column, factors.but(at), None)?;
+            }
+        }
+        Ok(admitted)
+    }
+
+    fn is_large_or_surely_empty(&self, part: &Subset, factors: &Factors) -> Result<bool, Refusal> {
+        let people = self.sets.people();
+        if !part.rows.is_empty() {
+            return Ok(people.are_at_least(self.min_cell, &part.rows));
+        }
+        for subset in factors.subsets() {
+            if people.are_few(self.min_cell, &self.sets.subset(subset)?.rows) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn cut_every_subset(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+        for (at, (columns, literals)) in factors.tests() {
+            let inside = self.sets.subset(literals.iter().cloned())?;
+            for others in Factors::of(&factors.but(at)).subsets() {
+                let whole = self.with_values(others, columns)?;
+                if !self.history.cut(self.sets, columns, &whole, &inside) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl Factors {
+    pub fn of(condition: &[Literal]) -> Self {
+        let mut factors: BTreeMap<_, Condition> = BTreeMap::new();
+        for literal in condition {
+            let columns = if literal.is_a_test() {
+                literal.columns().clone()
+            } else {
+                BTreeSet::new()
+            };
+            factors.entry(columns).or_default().push(literal.clone());
+        }
+        Self(factors.into_iter().collect())
+    }
+
+    /// Those that test some column, each with its place.
+    pub fn tests(&self) -> impl Iterator<Item = (usize, &(BTreeSet<String>, Condition))> {
+        self.0
+            .iter()
+            .enumerate()
+            .filter(|(_, (columns, _))| !columns.is_empty())
+    }
+
+    /// The condition without the factor at this place.
+    pub fn but(&self, place: usize) -> Condition {
+        self.chosen(|at| at != place)
+    }
+
+    /// The condition with each choice of its factors, the whole one first.
+    pub fn subsets(&self) -> impl Iterator<Item = Condition> {
+        let choices = (0..1u64 << self.0.len().min(63)).rev();
+        choices.map(|choice| self.chosen(|at| choice >> at & 1 == 1))
+    }
+
+    fn chosen(&self, is_chosen: impl Fn(usize) -> bool) -> Condition {
+        let chosen = self.0.iter().enumerate().filter(|(at, _)| is_chosen(*at));
+        chosen
+            .flat_map(|(_, (_, literals))| literals.iter().cloned())
+            .collect()
+    }
+}

@@ -1,0 +1,378 @@
+//! The rows that a condition names, and the values of an expression, on one table. All agents share what is kept.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use arrow_array::Float64Array;
+use lru::LruCache;
+use rayon::prelude::*;
+use roaring::{MultiOps, RoaringBitmap};
+
+use super::literal::{Condition, Id, Literal, Split, forget_positions, id_of};
+use super::people::People;
+use crate::base::schema::{Kind, Scalar};
+use crate::base::util::lock;
+use crate::node::engine::scan::pieces;
+use crate::node::engine::vector::{BATCH, Vector};
+use crate::node::engine::{Compiler, Key};
+use crate::node::refusal::Refusal;
+use crate::node::table::{Column, Table};
+use crate::query::{Checker, Expr, Op};
+use crate::stats::{NULL, bins, flag, identity, is_null};
+
+const MAX_CACHED_BYTES: usize = 512 << 20;
+/// The different values of one group key, in the whole table.
+const MAX_LEVELS: usize = 200_000;
+/// The rows of one container of a bitmap.
+const CHUNK: usize = 1 << 16;
+
+pub type Rows = Arc<RoaringBitmap>;
+pub type Levels = BTreeMap<Scalar, Rows>;
+
+pub struct Sets {
+    pub table: Arc<Table>,
+    people: OnceLock<People>,
+    cache: Mutex<Cache>,
+}
+
+/// A condition with its rows.
+#[derive(Clone)]
+pub struct Subset {
+    /// In the order of their ids, each once.
+    pub literals: Condition,
+    pub id: Id,
+    pub rows: Rows,
+}
+
+/// An expression's value on each row. Where it is null, that is any number or none.
+pub struct Values {
+    pub id: Id,
+    pub numbers: Float64Array,
+    /// The largest size of a finite one.
+    pub largest: f64,
+    /// Its values, if the table has no more than two.
+    pub few: Option<Vec<f64>>,
+}
+
+struct Cache {
+    entries: LruCache<Id, (usize, Cached)>,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+enum Cached {
+    Rows(Rows),
+    Levels(Arc<Levels>),
+    Values(Arc<Values>),
+}
+
+impl Sets {
+    pub fn new(table: Arc<Table>) -> Self {
+        Self {
+            table,
+            people: OnceLock::new(),
+            cache: Mutex::new(Cache {
+                entries: LruCache::unbounded(),
+                bytes: 0,
+            }),
+        }
+    }
+
+    pub fn people(&self) -> &People {
+        self.people.get_or_init(|| People::of(&self.table))
+    }
+
+    pub fn subset(&self, condition: impl IntoIterator<Item = Literal>) -> Result<Subset, Refusal> {
+        let mut literals = Vec::new();
+        for literal in condition {
+            // Where a value is never missing, saying so would only give one set a second name.
+            if literal.is_a_test() || self.rows_of(&literal)?.len() < self.table.rows as u64 {
+                literals.push(literal);
+            }
+        }
+        literals.sort_by_key(Literal::id);
+        literals.dedup_by_key(|literal| literal.id());
+        let id = id_of(&literals.iter().map(Literal::id).collect::<Vec<_>>());
+        let rows = match (&literals[..], self.cached(id)) {
+            ([only], _) => self.rows_of(only)?,
+            (_, Some(Cached::Rows(rows))) => rows,
+            ([], _) => self.keep_rows(id, self.all()),
+            (several, _) => {
+                let each = several
+                    .iter()
+                    .map(|literal| self.rows_of(literal))
+                    .collect::<Result<Vec<_>, _>>()?;
+                self.keep_rows(id, each.iter().map(Arc::as_ref).intersection())
+            }
+        };
+        Ok(Subset { literals, id, rows })
+    }
+
+    pub fn rows_of(&self, literal: &Literal) -> Result<Rows, Refusal> {
+        if let Some(Cached::Rows(rows)) = self.cached(literal.id()) {
+            return Ok(rows);
+        }
+        let levels = self.levels(literal.split())?;
+        let rows = match literal.levels() {
+            [only] => levels.get(only).cloned().unwrap_or_default(),
+            several => Arc::new(
+                several
+                    .iter()
+                    .filter_map(|level| levels.get(level))
+                    .map(Arc::as_ref)
+                    .union(),
+            ),
+        };
+        self.keep(
+            literal.id(),
+            bytes_of(&rows),
+            Cached::Rows(Arc::clone(&rows)),
+        );
+        Ok(rows)
+    }
+
+    /// The rows at each level. A row whose value is NaN or infinite is at none.
+    pub fn levels(&self, split: &Split) -> Result<Arc<Levels>, Refusal> {
+        let id = id_of(&split.clone().without_positions());
+        if let Some(Cached::Levels(levels)) = self.cached(id) {
+            return Ok(levels);
+        }
+        let mut checker = Checker::new(&self.table.schema);
+        let mut compiler = Compiler::new(&self.table);
+        let levels = match split {
+            Split::Value(expr) => self.by_value(&compiler.key(&checker.value(expr)?)?)?,
+            Split::Truth(expr) => self.by_truth(&compiler.key(&checker.test(expr)?)?.vector),
+            Split::Presence(expr) => self.by_presence(expr)?,
+            Split::Bins(expr, edges) => {
+                let vector = compiler.key(&checker.number(expr)?)?.vector;
+                let bin = |x: f64| {
+                    if x.is_finite() {
+                        bins::find(edges, x) as f64
+                    } else {
+                        NULL
+                    }
+                };
+                let found =
+                    self.sorted(|rows| vector.evaluate(rows).into_iter().map(bin).collect())?;
+                let bins = found.into_iter().filter(|(bin, _)| !is_null(*bin));
+                bins.map(|(bin, rows)| (Scalar::Number(bin), Arc::new(rows)))
+                    .collect()
+            }
+        };
+        let levels = Arc::new(levels);
+        self.keep(
+            id,
+            levels.values().map(|rows| bytes_of(rows)).sum(),
+            Cached::Levels(Arc::clone(&levels)),
+        );
+        Ok(levels)
+    }
+
+    pub fn values(&self, expr: &Expr) -> Result<Arc<Values>, Refusal> {
+        let mut expr = self.without_needless_conversion(expr).clone();
+        forget_positions(&mut expr);
+        let id = id_of(&expr);
+        if let Some(Cached::Values(values)) = self.cached(id) {
+            return Ok(values);
+        }
+        let typed = Checker::new(&self.table.schema).number(&expr)?;
+        let (numbers, bytes) = match Compiler::new(&self.table).key(&typed)?.vector {
+            Vector::Column(Column::Numbers(numbers)) => (numbers, 0),
+            vector => {
+                let batches: Vec<_> = pieces(0..self.table.rows, BATCH).collect();
+                let numbers: Vec<_> = batches
+                    .into_par_iter()
+                    .flat_map_iter(|rows| vector.evaluate(rows))
+                    .collect();
+                (numbers.into(), 8 * self.table.rows)
+            }
+        };
+        let finite = numbers
+            .values()
+            .par_iter()
+            .map(|x| if x.is_finite() { x.abs() } else { 0.0 });
+        let values = Arc::new(Values {
+            id,
+            largest: finite.reduce(|| 0.0, f64::max),
+            few: few(&numbers),
+            numbers,
+        });
+        self.keep(id, bytes, Cached::Values(Arc::clone(&values)));
+        Ok(values)
+    }
+
+    /// The people who lack a value in a column where fewer than `least` do.
+    pub fn rarely_missing(&self, least: u64) -> Result<RoaringBitmap, Refusal> {
+        let people = self.people();
+        let mut found = RoaringBitmap::new();
+        for (field, column) in self.table.schema.0.iter().zip(&self.table.columns) {
+            if (1..least as usize * people.most_rows).contains(&column.nulls()) {
+                let present = self.rows_of(&Literal::present(&Expr::of_column(&field.name)))?;
+                let missing = self.all() - &*present;
+                if people.are_few(least, &missing) {
+                    found.extend(missing.iter().map(|row| people.of_row(row)));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn all(&self) -> RoaringBitmap {
+        let mut all = RoaringBitmap::new();
+        all.insert_range(0..self.table.rows as u32);
+        all
+    }
+
+    fn without_needless_conversion<'a>(&self, expr: &'a Expr) -> &'a Expr {
+        match (&expr.op, &expr.operands[..]) {
+            (Op::ToNumber, [operand]) if self.kind_of(operand) == Some(Kind::Number) => operand,
+            _ => expr,
+        }
+    }
+
+    fn kind_of(&self, expr: &Expr) -> Option<Kind> {
+        Some(self.table.schema.field(expr.column()?)?.kind)
+    }
+
+    fn by_value(&self, key: &Key) -> Result<Levels, Refusal> {
+        let mut levels = Levels::new();
+        for (value, rows) in self.sorted(|rows| key.vector.evaluate(rows))? {
+            if let Some(level) = key.decode(value) {
+                *Arc::make_mut(levels.entry(level).or_default()) |= rows;
+            }
+        }
+        Ok(levels)
+    }
+
+    fn by_presence(&self, expr: &Expr) -> Result<Levels, Refusal> {
+        let value = match expr
+            .column()
+            .and_then(|name| self.table.schema.position(name))
+        {
+            Some(at) if self.table.columns[at].nulls() == 0 => {
+                return Ok([(Scalar::Boolean(true), Arc::new(self.all()))].into());
+            }
+            // A forbidden column too.
+            Some(at) => Vector::Column(self.table.columns[at].clone()),
+            None => {
+                Compiler::new(&self.table)
+                    .key(&Checker::new(&self.table.schema).value(expr)?)?
+                    .vector
+            }
+        };
+        let missing = Vector::IsNull(Box::new(value));
+        let is_present = Box::new([missing, Vector::Constant(flag(false))]);
+        Ok(self.by_truth(&Vector::Compare(
+            crate::query::Comparison::Equal,
+            is_present,
+        )))
+    }
+
+    /// Most splits are tests, whose bits are packed with no table of levels.
+    fn by_truth(&self, test: &Vector) -> Levels {
+        let chunks: Vec<_> = pieces(0..self.table.rows, CHUNK).collect();
+        let packed = chunks.into_par_iter().map(|chunk| {
+            let mut bits = [Vec::with_capacity(CHUNK / 8), Vec::with_capacity(CHUNK / 8)];
+            for rows in pieces(chunk.clone(), BATCH) {
+                let truths = test.evaluate(rows);
+                bits[0].extend(truths.chunks(8).map(|eight| byte_where(eight, 0.0)));
+                bits[1].extend(truths.chunks(8).map(|eight| byte_where(eight, 1.0)));
+            }
+            bits.map(|bits| RoaringBitmap::from_lsb0_bytes(chunk.start as u32, &bits))
+        });
+        let (falses, trues): (Vec<_>, Vec<_>) = packed.map(|[no, yes]| (no, yes)).unzip();
+        let (falses, trues) = (falses.union(), trues.union());
+        let nulls = self.all() - &falses - &trues;
+        let levels = [
+            (Scalar::Boolean(false), falses),
+            (Scalar::Boolean(true), trues),
+            (Scalar::Null, nulls),
+        ];
+        levels
+            .into_iter()
+            .map(|(level, rows)| (level, Arc::new(rows)))
+            .collect()
+    }
+
+    /// The rows of each value that `evaluate` gives.
+    fn sorted(
+        &self,
+        evaluate: impl Fn(Range<usize>) -> Vec<f64> + Sync,
+    ) -> Result<Vec<(f64, RoaringBitmap)>, Refusal> {
+        type ByValue<T> = HashMap<u64, T, foldhash::fast::RandomState>;
+        let chunks: Vec<_> = pieces(0..self.table.rows, CHUNK).collect();
+        let mut found = ByValue::<RoaringBitmap>::default();
+        for wave in chunks.chunks(16) {
+            let parts = wave.par_iter().map(|chunk| {
+                let mut own = ByValue::<Vec<u32>>::default();
+                for (row, x) in chunk.clone().zip(evaluate(chunk.clone())) {
+                    own.entry(identity(x)).or_default().push(row as u32);
+                }
+                own.into_iter()
+                    .map(|(value, rows)| (value, RoaringBitmap::from_iter(rows)))
+                    .collect::<Vec<_>>()
+            });
+            for (value, rows) in parts.collect::<Vec<_>>().into_iter().flatten() {
+                *found.entry(value).or_default() |= rows;
+            }
+            if found.len() > MAX_LEVELS {
+                return Err(Refusal::TooManyGroups(MAX_LEVELS));
+            }
+        }
+        Ok(found
+            .into_iter()
+            .map(|(value, rows)| (f64::from_bits(value), rows))
+            .collect())
+    }
+
+    fn cached(&self, id: Id) -> Option<Cached> {
+        lock(&self.cache)
+            .entries
+            .get(&id)
+            .map(|(_, cached)| cached.clone())
+    }
+
+    fn keep_rows(&self, id: Id, rows: RoaringBitmap) -> Rows {
+        let rows = Arc::new(rows);
+        self.keep(id, bytes_of(&rows), Cached::Rows(Arc::clone(&rows)));
+        rows
+    }
+
+    fn keep(&self, id: Id, bytes: usize, cached: Cached) {
+        let bytes = bytes + 128;
+        let mut cache = lock(&self.cache);
+        let replaced = cache.entries.put(id, (bytes, cached));
+        cache.bytes = cache.bytes + bytes - replaced.map_or(0, |(bytes, _)| bytes);
+        while cache.bytes > MAX_CACHED_BYTES
+            && let Some((_, (bytes, _))) = cache.entries.pop_lru()
+        {
+            cache.bytes -= bytes;
+        }
+    }
+}
+
+pub fn bytes_of(rows: &RoaringBitmap) -> usize {
+    rows.serialized_size() + 128
+}
+
+#[inline(always)]
+fn byte_where(eight: &[f64], wanted: f64) -> u8 {
+    eight
+        .iter()
+        .enumerate()
+        .fold(0, |byte, (bit, x)| byte | u8::from(*x == wanted) << bit)
+}
+
+fn few(numbers: &Float64Array) -> Option<Vec<f64>> {
+    let mut found = Vec::new();
+    for x in numbers.iter().flatten().filter(|x| !is_null(*x)) {
+        if !found.contains(&x) {
+            found.push(x);
+        }
+        if found.len() > 2 || !x.is_finite() {
+            return None;
+        }
+    }
+    Some(found)
+}

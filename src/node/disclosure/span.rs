@@ -1,0 +1,314 @@
+//! All that an agent's answers could add up to, for one column.
+//!
+//! Each answer is a sum of the column over a set of rows, perhaps weighted by other columns: a vector. Any linear
+//! combination of those vectors can be worked out too. A person's leverage is the largest share of such a
+//! combination that can be theirs, and it may never reach a half.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use roaring::RoaringBitmap;
+
+use super::literal::Id;
+use super::people::People;
+use super::sets::{Rows, Values, bytes_of};
+use crate::stats::moments::{dot, forward};
+
+const MAX_LEVERAGE: f64 = 0.5;
+/// For the few who lack a value, once a fit has left them out. Two of them together pass, and one does not.
+const MAX_LEVERAGE_OF_DROPPED: f64 = 0.75;
+const PEOPLE_PER_SET: usize = 10;
+/// Weighted sums tell as much as sets do, to an agent that knows the weights. A study needs more of them.
+const PEOPLE_PER_SUM: usize = 3;
+const FEWEST_SUMS: usize = 16;
+const MAX_RANK: usize = 2000;
+/// A vector that differs from a combination of others by this share of its squared length is that combination.
+const DEPENDENT: f64 = 1e-11;
+/// On a large table, most vectors add so little to anybody's leverage that a bound on it will do.
+const SLIGHT: f64 = 1e-3;
+const MAX_BOUNDED: f64 = 0.05;
+const ROUNDING: f64 = 1e-6;
+
+#[derive(Clone)]
+pub struct Vector {
+    pub id: Id,
+    pub rows: Rows,
+    pub weights: Option<Arc<Values>>,
+    /// If it is from an earlier version of the table, and may have had other rows then: how many more.
+    pub lost: Option<f64>,
+}
+
+#[derive(Default)]
+pub struct Span {
+    basis: Vec<Vector>,
+    /// The Cholesky factor of the basis's inner products.
+    factor: Vec<Vec<f64>>,
+    known: HashSet<Id>,
+    /// Weighted sums that are counted, but are not in the basis.
+    counted: usize,
+    /// Each person's leverage is at most their entry here, plus `bounded`.
+    leverage: HashMap<u32, f64, foldhash::fast::RandomState>,
+    highest: f64,
+    bounded: f64,
+    /// The people who have the higher limit.
+    pub dropped: Option<RoaringBitmap>,
+    /// How many rows were lost by each set that was answered again on a changed table.
+    losses: Vec<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Added {
+    /// It tells something new.
+    New,
+    Known,
+    Refused,
+}
+
+/// Whether the limits hold. What was already told is added without them.
+#[derive(Clone, Copy)]
+pub enum Limits {
+    On { min_cell: u64 },
+    Off,
+}
+
+/// What a vector adds to each person's leverage.
+enum Gain {
+    AtMost(f64),
+    Exact(HashMap<u32, f64, foldhash::fast::RandomState>),
+}
+
+impl Span {
+    pub fn add(&mut self, vector: Vector, people: &People, limits: Limits) -> Added {
+        if vector.rows.is_empty() || self.known.contains(&vector.id) {
+            return Added::Known;
+        }
+        let products: Vec<_> = self
+            .basis
+            .par_iter()
+            .with_min_len(16)
+            .map(|other| other.dot(&vector))
+            .collect();
+        let mut row = forward(&self.factor, |at| products[at]);
+        let coefficients = self.backward(&row);
+        let length = vector.dot(&vector);
+        let Some((rest, gain)) = self.gain(
+            &vector,
+            &coefficients,
+            length,
+            length - dot(&row, &row),
+            people,
+        ) else {
+            if let Limits::On { min_cell } = limits
+                && !self.hides_losses(
+                    &vector,
+                    &coefficients,
+                    min_cell as f64 * people.most_rows as f64,
+                )
+            {
+                return Added::Refused;
+            }
+            self.known.insert(vector.id);
+            return Added::Known;
+        };
+        if matches!(limits, Limits::On { .. })
+            && !(self.has_room(&vector, people) && self.bears(&gain))
+        {
+            return Added::Refused;
+        }
+        match gain {
+            Gain::AtMost(bound) => self.bounded += bound,
+            Gain::Exact(gains) => {
+                for (person, gain) in gains {
+                    let leverage = self.leverage.entry(person).or_default();
+                    *leverage += gain;
+                    self.highest = self.highest.max(*leverage);
+                }
+            }
+        }
+        row.push(rest.sqrt());
+        self.factor.push(row);
+        self.known.insert(vector.id);
+        self.basis.push(vector);
+        Added::New
+    }
+
+    /// Counts a weighted sum against the limit on their number, without following whom it rests on.
+    pub fn count(&mut self, id: Id, people: &People, limits: Limits) -> Added {
+        if self.known.contains(&id) {
+            return Added::Known;
+        }
+        if matches!(limits, Limits::On { .. }) && !self.has_room_for_a_sum(people) {
+            return Added::Refused;
+        }
+        self.known.insert(id);
+        self.counted += 1;
+        Added::New
+    }
+
+    pub fn bytes(&self) -> usize {
+        let mut weights = HashMap::new();
+        for values in self
+            .basis
+            .iter()
+            .filter_map(|vector| vector.weights.as_ref())
+        {
+            weights.insert(values.id, 8 * values.numbers.len());
+        }
+        self.basis
+            .iter()
+            .map(|vector| bytes_of(&vector.rows) + 4 * self.basis.len())
+            .sum::<usize>()
+            + weights.values().sum::<usize>()
+            + 32 * (self.leverage.len() + self.known.len())
+    }
+
+    fn has_room(&self, vector: &Vector, people: &People) -> bool {
+        let sets = self
+            .basis
+            .iter()
+            .filter(|other| other.weights.is_none())
+            .count();
+        let has_room_for_a_set = sets < (people.count / PEOPLE_PER_SET).max(1);
+        self.basis.len() < MAX_RANK
+            && self.has_room_for_a_sum(people)
+            && (has_room_for_a_set || vector.weights.is_some())
+    }
+
+    fn has_room_for_a_sum(&self, people: &People) -> bool {
+        self.basis.len() + self.counted < (people.count / PEOPLE_PER_SUM).max(FEWEST_SUMS)
+    }
+
+    fn bears(&self, gain: &Gain) -> bool {
+        let Gain::Exact(gains) = gain else {
+            return true;
+        };
+        gains.iter().all(|(person, gain)| {
+            let was_dropped = self
+                .dropped
+                .as_ref()
+                .is_some_and(|dropped| dropped.contains(*person));
+            let limit = if was_dropped {
+                MAX_LEVERAGE_OF_DROPPED
+            } else {
+                MAX_LEVERAGE
+            };
+            self.leverage.get(person).unwrap_or(&0.0) + self.bounded + gain < limit - ROUNDING
+        })
+    }
+
+    /// The combination of the basis that comes nearest to a vector, from that vector's row of the factor.
+    fn backward(&self, row: &[f64]) -> Vec<f64> {
+        let mut coefficients = row.to_vec();
+        for (at, own) in self.factor.iter().enumerate().rev() {
+            coefficients[at] /= own[at];
+            let solved = coefficients[at];
+            for (coefficient, entry) in coefficients[..at].iter_mut().zip(own) {
+                *coefficient -= entry * solved;
+            }
+        }
+        coefficients
+    }
+
+    /// The basis vectors that have a part in a combination, each with its coefficient.
+    fn parts<'a>(
+        &'a self,
+        vector: &Vector,
+        coefficients: &'a [f64],
+    ) -> impl Iterator<Item = (&'a Vector, f64)> {
+        let least = 1e-9 * vector.largest();
+        let all = self.basis.iter().zip(coefficients.iter().copied());
+        all.filter(move |(other, coefficient)| coefficient.abs() * other.largest() > least)
+    }
+
+    /// The squared length of the part of `vector` that is new, and whose it is. A vector with no such part has none.
+    fn gain(
+        &self,
+        vector: &Vector,
+        coefficients: &[f64],
+        length: f64,
+        rest: f64,
+        people: &People,
+    ) -> Option<(f64, Gain)> {
+        if rest <= DEPENDENT * length {
+            return None;
+        }
+        let parts = || self.parts(vector, coefficients);
+        let largest = vector.largest()
+            + parts()
+                .map(|(other, x)| x.abs() * other.largest())
+                .sum::<f64>();
+        let bound = largest * largest / rest * people.most_rows as f64;
+        let bounded = self.bounded + bound;
+        if bound <= SLIGHT && bounded <= MAX_BOUNDED && self.highest + bounded < MAX_LEVERAGE {
+            return Some((rest, Gain::AtMost(bound)));
+        }
+        let mut touched = RoaringBitmap::clone(&vector.rows);
+        for (other, _) in parts() {
+            touched |= &*other.rows;
+        }
+        let mut residual = vec![0.0; touched.max().map_or(0, |last| last as usize + 1)];
+        for (part, coefficient) in parts().chain([(vector, -1.0)]) {
+            for row in part.rows.iter() {
+                residual[row as usize] += coefficient * part.at(row);
+            }
+        }
+        // Summed row by row, it is free of the rounding in the factor.
+        let rest: f64 = touched
+            .iter()
+            .map(|row| residual[row as usize].powi(2))
+            .sum();
+        if rest <= DEPENDENT * length {
+            return None;
+        }
+        // The shares of one person's rows are added, which is at least that person's leverage.
+        let mut gains = HashMap::default();
+        for row in touched.iter() {
+            *gains.entry(people.of_row(row)).or_default() += residual[row as usize].powi(2) / rest;
+        }
+        Some((rest, Gain::Exact(gains)))
+    }
+
+    /// A vector that repeats earlier ones differs from them by the rows that the table has lost since.
+    /// Those must be many, and differ from any other such loss by many.
+    fn hides_losses(&mut self, vector: &Vector, coefficients: &[f64], many: f64) -> bool {
+        let losses = self
+            .parts(vector, coefficients)
+            .filter_map(|(other, x)| Some(x * other.lost?));
+        let Some(lost) = losses.reduce(|a, b| a + b).map(|lost| lost.abs().round()) else {
+            return true;
+        };
+        let is_apart = |other: &f64| *other == lost || (other - lost).abs() >= many;
+        if lost < many || !self.losses.iter().all(is_apart) {
+            return false;
+        }
+        self.losses.push(lost);
+        true
+    }
+}
+
+impl Vector {
+    /// Its entry for one of its rows.
+    #[inline]
+    fn at(&self, row: u32) -> f64 {
+        let Some(weights) = &self.weights else {
+            return 1.0;
+        };
+        let weight = weights.numbers.value(row as usize);
+        if weight.is_finite() { weight } else { 0.0 }
+    }
+
+    fn largest(&self) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights.largest)
+    }
+
+    fn dot(&self, other: &Self) -> f64 {
+        if self.weights.is_none() && other.weights.is_none() {
+            return self.rows.intersection_len(&other.rows) as f64;
+        }
+        (&*self.rows & &*other.rows)
+            .iter()
+            .map(|row| self.at(row) * other.at(row))
+            .sum()
+    }
+}

@@ -1,0 +1,157 @@
+//! The checks that a number is nobody's own: that no few people make it up, stand at it, or steer it.
+
+use std::collections::HashMap;
+
+use roaring::RoaringBitmap;
+
+use super::people::People;
+use super::sets::Values;
+use crate::stats::identity;
+use crate::stats::moments::Moments;
+
+/// No person may have this much of a fit to themselves.
+const MAX_LEVERAGE: f64 = 0.5;
+
+/// The values of one expression, on some rows that all have one.
+pub struct Sample<'a> {
+    pub values: &'a Values,
+    pub rows: &'a RoaringBitmap,
+    pub people: &'a People,
+    pub min_cell: u64,
+}
+
+impl Sample<'_> {
+    /// Whether the sums of its powers, up to this one, may be told.
+    pub fn may_be_summed(&self, power: u8) -> bool {
+        self.rows.is_empty()
+            || (!self.counts_a_few(power) && (1..=power).all(|power| !self.is_dominated(power)))
+    }
+
+    /// Whether the value with a share `q` of the others below it is shared by enough people, or has enough on
+    /// each side.
+    pub fn hides_rank(&self, q: f64) -> bool {
+        let Some(last) = self.rows.len().checked_sub(1) else {
+            return true;
+        };
+        let rank = q * last as f64;
+        let (low, high) = (rank.floor() as usize, rank.ceil() as usize);
+        let surely_enough = self.min_cell as usize * self.people.most_rows;
+        if high >= surely_enough && last as usize - low >= surely_enough {
+            return true;
+        }
+        let mut sorted: Vec<_> = self.rows.iter().map(|row| (self.at(row), row)).collect();
+        sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let are_enough = |entries: &[(f64, u32)]| {
+            self.people
+                .count_up_to(self.min_cell, entries.iter().map(|(_, row)| *row))
+                >= self.min_cell
+        };
+        let is_shared = |at: usize| {
+            let start = sorted.partition_point(|(x, _)| *x < sorted[at].0);
+            let end = sorted.partition_point(|(x, _)| *x <= sorted[at].0);
+            are_enough(&sorted[start..end])
+        };
+        (are_enough(&sorted[..high]) && are_enough(&sorted[low + 1..]))
+            || (is_shared(low) && is_shared(high))
+    }
+
+    fn at(&self, row: u32) -> f64 {
+        self.values.numbers.value(row as usize)
+    }
+
+    /// Whether the sums would count a few people: those at one of so few levels that the sums give each level's
+    /// size, or those who differ from a value that all the others share.
+    fn counts_a_few(&self, power: u8) -> bool {
+        let enough = self.min_cell;
+        let solvable = usize::from(power) + 1;
+        let mut levels: HashMap<u64, Vec<u32>> = HashMap::new();
+        for row in self.rows.iter() {
+            let rows = levels.entry(identity(self.at(row))).or_default();
+            if rows.len() < enough as usize * self.people.most_rows {
+                rows.push(row);
+            }
+            if levels.len() > solvable.max(enough as usize * self.people.most_rows) {
+                return false;
+            }
+        }
+        let people_at = |rows: &Vec<u32>| self.people.count_up_to(enough, rows.iter().copied());
+        if levels.len() <= solvable {
+            return levels.values().any(|rows| people_at(rows) < enough);
+        }
+        levels
+            .iter()
+            .filter(|(_, rows)| people_at(rows) >= enough)
+            .any(|(common, _)| {
+                let others = levels
+                    .iter()
+                    .filter(|(level, _)| *level != common)
+                    .flat_map(|(_, rows)| rows);
+                self.people.count_up_to(enough, others.copied()) < enough
+            })
+    }
+
+    /// Whether two people make up most of the total. A higher power is of the distances from the mean.
+    /// Among a handful of people two always have much, so they must also have several times their share.
+    fn is_dominated(&self, power: u8) -> bool {
+        let (centre, most, times_their_share) = match power {
+            1 => (0.0, 0.5, 2.0),
+            _ => (
+                self.rows.iter().map(|row| self.at(row)).sum::<f64>() / self.rows.len() as f64,
+                0.8,
+                4.0,
+            ),
+        };
+        let two_at_most = 2.0
+            * self.people.most_rows as f64
+            * (self.values.largest + f64::abs(centre)).powi(power.into());
+        let mut shares: HashMap<u32, f64> = HashMap::new();
+        let mut total = 0.0;
+        for row in self.rows.iter() {
+            let share = (self.at(row) - centre).abs().powi(power.into());
+            total += share;
+            if most * total > two_at_most && total.is_finite() {
+                return false;
+            }
+            *shares.entry(self.people.of_row(row)).or_default() += share;
+        }
+        let mut shares: Vec<_> = shares.into_values().collect();
+        shares.sort_unstable_by(|a, b| b.total_cmp(a));
+        let limit = f64::max(most, times_their_share * 2.0 / shares.len() as f64);
+        !total.is_finite() || shares.iter().take(2).sum::<f64>() > limit * total
+    }
+}
+
+/// Whether somebody's rows steer a fit on `terms` by themselves. `weight` gives each row's, or refuses the row.
+pub fn is_steered(
+    terms: &[&Values],
+    rows: &RoaringBitmap,
+    people: &People,
+    weight: impl Fn(&[f64]) -> Option<f64>,
+) -> bool {
+    let point = |row: u32| {
+        terms
+            .iter()
+            .map(|term| term.numbers.value(row as usize))
+            .collect::<Vec<_>>()
+    };
+    let mut moments = Moments::new(terms.len());
+    for row in rows.iter() {
+        let mut point = point(row);
+        let Some(weight) = weight(&point) else {
+            return true;
+        };
+        moments.add(&mut point, weight);
+    }
+    let leverages = moments.leverages();
+    let mut of_person: HashMap<u32, f64> = HashMap::new();
+    rows.iter().any(|row| {
+        let point = point(row);
+        let mut leverage = weight(&point).unwrap_or(f64::NAN) * leverages.of(&point);
+        if people.repeat() {
+            let sum = of_person.entry(people.of_row(row)).or_default();
+            *sum += leverage;
+            leverage = *sum;
+        }
+        leverage.is_nan() || leverage >= MAX_LEVERAGE - 1e-9
+    })
+}

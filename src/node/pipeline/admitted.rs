@@ -1,0 +1,52 @@
+//! The first step: the agent may ask this dataset, is within its rate, and its request can be recorded.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::request::Request;
+use super::trail::Trail;
+use crate::node::admission::Asker;
+use crate::node::refusal::Refusal;
+
+/// A query whose agent may ask.
+pub struct Admitted(Request);
+
+impl Admitted {
+    pub(super) fn new(asker: Asker, trail: &mut Trail) -> Result<Self, Refusal> {
+        let origin = Arc::clone(&trail.origin);
+        let served = origin.find(&trail.call.dataset)?;
+        let caller = origin
+            .admission
+            .admit(asker, served.name(), &served.allow, origin.grants());
+        trail.admitted(&served, caller.as_ref().ok());
+        let caller = caller?.asking(&trail.call.request_hash);
+        let bound = served.bind(&trail.call);
+        let request = bound.map(|(served, call)| Request {
+            origin: Arc::clone(&origin),
+            served,
+            call,
+            caller: caller.clone(),
+            peer: asker.peer,
+        });
+        // The rounds of one fit count as one request.
+        let is_a_later_round = request.as_ref().is_ok_and(|request| {
+            request.guesses().is_some()
+                && origin
+                    .ledger()
+                    .has_fit(caller.agent(), &request.first_round())
+        });
+        if !is_a_later_round {
+            origin.admission.count(&caller, Instant::now())?;
+        }
+        trail.check_log()?;
+        Ok(Self(request?))
+    }
+
+    pub(super) fn request(&self) -> &Request {
+        &self.0
+    }
+
+    pub(super) fn into_request(self) -> Request {
+        self.0
+    }
+}

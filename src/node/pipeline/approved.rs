@@ -1,0 +1,213 @@
+//! The third step: decides whether an answer may leave with nobody looking, or must wait for the steward.
+
+use std::fmt;
+
+use super::order::Order;
+use super::origin::{Mode, Serving, Withholding};
+use super::trail::Trail;
+use super::vetted::{Vetted, Work};
+use crate::base::error::Error;
+use crate::base::util::{clipped, sha256_hex, unix_millis};
+use crate::node::disclosure::{Obstacle, Outline};
+use crate::node::refusal::Refusal;
+use crate::node::steward::{Asking, Clearance, Stage, Waiting};
+use crate::stats::registry;
+
+const SHOWN_INPUT_CHARS: usize = 2000;
+
+/// A query that may run, and whose answer is either free to leave or bound for the steward's queue.
+pub struct Approved {
+    work: Work,
+    terms: Terms,
+}
+
+pub(super) struct Terms {
+    pub scrutiny: Scrutiny,
+    /// Why the answer waits for the steward, if it does.
+    pub wait: Option<Wait>,
+}
+
+/// What a guarded plan is held against.
+pub(super) enum Scrutiny {
+    Rules(Outline),
+    Settled(Withholding),
+}
+
+pub(super) enum Wait {
+    Asked,
+    NotAPlan,
+    NotPlain(Obstacle),
+    /// The dataset has `require_approval`, and there is no other cause.
+    Policy,
+}
+
+impl Approved {
+    /// Takes the third step.
+    pub fn new(vetted: Vetted, trail: &mut Trail) -> Result<Self, Refusal> {
+        let work = vetted.into_work();
+        let origin = &work.request.origin;
+        let terms = match &origin.mode {
+            Mode::Serving(serving) => served_terms(&work, serving, trail)?,
+            Mode::Rehearsing => {
+                trail.would_wait = terms(&work, Clearance::None)?
+                    .wait
+                    .map(|wait| wait.to_string());
+                Terms::unattended(Withholding::SmallCells)
+            }
+            Mode::Replaying(withholding) => Terms::unattended(withholding.clone()),
+        };
+        work.request.check_allowed()?;
+        Ok(Self { work, terms })
+    }
+
+    pub(super) fn into_parts(self) -> (Work, Terms) {
+        (self.work, self.terms)
+    }
+}
+
+impl Terms {
+    fn unattended(withholding: Withholding) -> Self {
+        Self {
+            scrutiny: Scrutiny::Settled(withholding),
+            wait: None,
+        }
+    }
+}
+
+fn served_terms(work: &Work, serving: &Serving, trail: &Trail) -> Result<Terms, Refusal> {
+    let request = &work.request;
+    let records = &serving.records;
+    let id = request.review_id();
+    let clearance = records
+        .approvals
+        .clearance(&asking(work))
+        .map_err(Refusal::fault)?;
+    let mut terms = terms(work, clearance)?;
+    let Some(wait) = &terms.wait else {
+        return Ok(terms);
+    };
+    if request.guesses().is_some() {
+        // The steward was told that to release a fit's first round is to release the rest.
+        if records
+            .audit
+            .earlier(&request.first_round())
+            .map_err(Refusal::fault)?
+            .is_none()
+        {
+            return Err(Error::invalid(
+                "the first round of this fit has not been released; run the query again",
+            )
+            .into());
+        }
+        terms.wait = None;
+        return Ok(terms);
+    }
+    match records.approvals.get(&id) {
+        Some(waiting)
+            if waiting.stage == Stage::Waiting && !records.approvals.was_interrupted(&waiting) =>
+        {
+            return Err(waiting.refusal(true));
+        }
+        Some(_) => {}
+        None => records
+            .approvals
+            .check_room(request.caller.agent(), request.caller.is_named())?,
+    }
+    // A run on a private table would spend its privacy, so there the steward judges the logic alone.
+    if matches!(work.order, Order::Private(_)) {
+        let waiting = waiting(work, wait, trail).map_err(Refusal::fault)?;
+        records.approvals.enqueue(waiting.clone())?;
+        return Err(waiting.refusal(false));
+    }
+    Ok(terms)
+}
+
+fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
+    let request = &work.request;
+    let served = &request.served;
+    let is_free = request.caller.is_trusted() || clearance == Clearance::Unattended;
+    let mut terms = Terms::unattended(Withholding::SmallCells);
+    match (&work.order, request.call.query.review) {
+        (Order::Private(_), true) => {
+            return Err(Error::invalid(
+                "a private dataset has no exact answer for its steward to review",
+            )
+            .into());
+        }
+        (Order::Private(_), false) => {}
+        (Order::Guest | Order::Plan(_), true) => {
+            terms = Terms {
+                scrutiny: Scrutiny::Settled(Withholding::Nothing),
+                wait: Some(Wait::Asked),
+            };
+        }
+        // A tool's code is the steward's own.
+        (Order::Guest, false) => {
+            terms.wait = (!is_free && served.tool.is_none()).then_some(Wait::NotAPlan)
+        }
+        (Order::Plan(_), false) if request.caller.is_trusted() => {}
+        (Order::Plan(plan), false) => match Outline::of(&plan.source, &served.table.schema) {
+            Ok(outline) => terms.scrutiny = Scrutiny::Rules(outline),
+            Err(obstacle) => terms.wait = (!is_free).then_some(Wait::NotPlain(obstacle)),
+        },
+    }
+    if served.policy().require_approval && clearance == Clearance::None {
+        terms.wait.get_or_insert(Wait::Policy);
+    }
+    Ok(terms)
+}
+
+fn asking(work: &Work) -> Asking {
+    let request = &work.request;
+    Asking {
+        dataset: request.served.name().into(),
+        image_id: request.call.query.logic.image_id(),
+        agent: request.caller.agent(),
+        inputs_hash: sha256_hex(request.call.query.inputs_json()),
+        columns: work.columns(),
+    }
+}
+
+/// The query as the steward's queue shows it, before it has run.
+pub(super) fn waiting(work: &Work, wait: &Wait, trail: &Trail) -> crate::Result<Waiting> {
+    let request = &work.request;
+    let query = &request.call.query;
+    let plan = if let Order::Plan(plan) = &work.order {
+        Some(&plan.source)
+    } else {
+        None
+    };
+    let mut why = wait.to_string();
+    if request.call.pooling.is_some() && plan.is_some_and(registry::has_rounds) {
+        why += ". This is the first round of a pooled fit, and to release it lets the later rounds leave unread";
+    }
+    Ok(Waiting {
+        id: request.review_id(),
+        asking: asking(work),
+        named: request.caller.is_named(),
+        since: unix_millis(),
+        inputs: clipped(&query.inputs_json(), SHOWN_INPUT_CHARS),
+        logic: trail.keep(query.logic.source().bytes())?,
+        tool: request.call.tool.clone(),
+        plan: plan
+            .map(|plan| trail.keep(crate::base::util::json_text(plan).as_bytes()))
+            .transpose()?,
+        why,
+        stage: Stage::Waiting,
+        run: None,
+    })
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Asked => f.write_str("the agent asked for the whole answer, with the cells that the rules withhold"),
+            Self::NotAPlan => f.write_str(
+                "it is code and not a plan, and no check of an output makes unknown code safe. A plan, such as \
+                 `return table.where(r => ..).aggregate({ n: count() })`, needs no review",
+            ),
+            Self::NotPlain(obstacle) => obstacle.fmt(f),
+            Self::Policy => f.write_str("this dataset's steward approves all new logic"),
+        }
+    }
+}

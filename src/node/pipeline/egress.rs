@@ -1,0 +1,227 @@
+//! From what a run produced, through the egress layers, to its bytes and what the journal will say of them.
+
+use super::computed::Product;
+use super::order::Order;
+use super::paid::Stored;
+use super::vetted::Work;
+use crate::base::keys::Secret;
+use crate::base::schema::Kind;
+use crate::base::util::{json_text, sha256_hex, time_text, unix_millis};
+use crate::node::disclosure::Disclosed;
+use crate::node::egress;
+use crate::node::private::Mechanism;
+use crate::node::refusal::Refusal;
+use crate::node::sandbox::{self, Outcome, WHOLE_ROWS};
+use crate::protocol::receipt::{Form, Journal, Reading, Spent};
+use crate::stats::{Partial, Share, finish};
+
+/// The journal has 64 KiB, and the column names may take 40,000 bytes of that.
+const MAX_NOTE_BYTES: usize = 16_000;
+
+/// An output that has passed the egress layers.
+pub struct Output {
+    pub text: String,
+    pub journal: Journal,
+    /// What the logic logged, where the agent may see that.
+    pub console: Vec<String>,
+}
+
+struct Passed {
+    bytes: egress::Released,
+    fuel: u64,
+    suppressed_groups: Option<u64>,
+    privacy: Option<Spent>,
+    notes: Vec<String>,
+    console: Vec<String>,
+}
+
+pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
+    let mut passed = match (product, &work.order) {
+        (Product::Guest(outcome, seed), _) => of_guest(work, outcome, &seed)?,
+        (Product::Exact(disclosed), _) => of_exact(work, &disclosed)?,
+        (Product::Private { stored, repeated }, Order::Private(mechanism)) => {
+            of_private(work, stored, mechanism, repeated)?
+        }
+        (Product::Private { .. }, Order::Guest | Order::Plan(_)) => {
+            return Err(Refusal::Unavailable);
+        }
+    };
+    let served = &work.request.served;
+    if let Some(tool) = &served.tool {
+        tool.check_output(&passed.bytes)?;
+    }
+    let is_private = passed.privacy.is_some();
+    if let sandbox::Work::Plan(plan) = work.logic.work() {
+        passed
+            .notes
+            .extend(plan.source.cautions(&served.table, is_private));
+    }
+    // In private mode no column is charged.
+    passed.notes.extend(
+        work.logic
+            .notes()
+            .iter()
+            .filter(|note| !is_private || !note.ends_with(WHOLE_ROWS))
+            .cloned(),
+    );
+    cut_to_fit(&mut passed.notes);
+    Ok(Output {
+        journal: journal(work, &passed),
+        text: passed.bytes.text().into(),
+        console: passed.console,
+    })
+}
+
+fn of_guest(work: &Work, outcome: Outcome, seed: &Secret) -> Result<Passed, Refusal> {
+    let served = &work.request.served;
+    let console = if work.request.origin.tells_details(served) {
+        outcome.console
+    } else {
+        Vec::new()
+    };
+    let bytes = outcome
+        .output
+        .and_then(|raw| served.egress.release(raw, seed))
+        .map_err(|refusal| {
+            refusal.with_detail(
+                &console
+                    .iter()
+                    .map(|line| format!("\nconsole: {line}"))
+                    .collect::<String>(),
+            )
+        })?;
+    let mut passed = Passed::plain(bytes);
+    if passed.bytes.noisy() {
+        let threshold = served.policy().noise.small_dataset_threshold;
+        passed.notes.push(format!(
+            "The table has fewer than {threshold} rows, so every number is noisy."
+        ));
+    }
+    // An exact count of instructions would be one more number for the logic to choose.
+    passed.fuel = 10u64.saturating_pow(outcome.fuel.checked_ilog10().unwrap_or(0) + 1);
+    passed.console = console;
+    Ok(passed)
+}
+
+fn of_exact(work: &Work, disclosed: &Disclosed) -> Result<Passed, Refusal> {
+    let partial = disclosed.partial();
+    let mut passed = of_partial(work, partial)?;
+    passed.notes.splice(..0, disclosed.notes().iter().cloned());
+    passed.suppressed_groups = (!partial.may_lack_groups).then_some(partial.suppressed);
+    Ok(passed)
+}
+
+fn of_private(
+    work: &Work,
+    stored: Stored,
+    mechanism: &Mechanism,
+    repeated: bool,
+) -> Result<Passed, Refusal> {
+    let mut passed = of_partial(work, &stored.partial)?;
+    if repeated {
+        passed.notes.push(format!(
+            "This is the answer that was stored at {}, whatever the table holds now. Another epsilon buys a new one.",
+            time_text(stored.ts)
+        ));
+    }
+    let loose = stored
+        .partial
+        .columns
+        .iter()
+        .filter(|(_, kind)| *kind == Kind::Any);
+    let loose: Vec<_> = loose.map(|(name, _)| name.as_str()).collect();
+    if !loose.is_empty() {
+        passed.notes.push(format!(
+            "No type is declared for {}. Words such as NA or None are null there, and so is other text where a \
+             number or a date is needed.",
+            loose.join(", ")
+        ));
+    }
+    passed.notes.extend(match mechanism {
+        Mechanism::Plan(plan) => plan.notes(work.request.served.policy()),
+        Mechanism::Blocks(blocks) => blocks.notes(),
+    });
+    let cost = mechanism.cost();
+    passed.privacy = Some(Spent {
+        epsilon: cost.epsilon(),
+        delta: cost.delta(),
+        mechanism: mechanism.name().into(),
+        repeated,
+    });
+    Ok(passed)
+}
+
+fn of_partial(work: &Work, partial: &Partial) -> Result<Passed, Refusal> {
+    let egress = &work.request.served.egress;
+    if work.request.call.pooling.is_some() {
+        return egress
+            .release_table(partial, Form::Partial, partial.texts())
+            .map(Passed::plain);
+    }
+    let finished = finish(&Share::only(partial.clone())).map_err(Refusal::fault)?;
+    let notes = finished.notes.iter().map(ToString::to_string).collect();
+    let bytes = match finished.intervals {
+        Some(_) => {
+            egress.release_table(&Reading::from(finished), Form::Estimate, partial.texts())?
+        }
+        None => egress.release_table(&finished.result, Form::Json, partial.texts())?,
+    };
+    Ok(Passed {
+        notes,
+        ..Passed::plain(bytes)
+    })
+}
+
+fn journal(work: &Work, passed: &Passed) -> Journal {
+    let request = &work.request;
+    let (served, call) = (&request.served, &request.call);
+    Journal {
+        image_id: call.query.logic.image_id(),
+        dataset_hash: served.dataset_hash.clone(),
+        output_hash: sha256_hex(passed.bytes.text()),
+        fuel: passed.fuel,
+        ts: unix_millis(),
+        node: served.manifest.peer,
+        agent: request.peer,
+        client: request.caller.client().cloned(),
+        tool: call.tool.clone(),
+        dataset: served.name().into(),
+        request_hash: call.request_hash.clone(),
+        query_hash: call.query.digest(),
+        inputs_hash: sha256_hex(call.query.inputs_json()),
+        columns: work.columns(),
+        policy_hash: served.policy_hash.clone(),
+        form: passed.bytes.form(),
+        noisy: passed.bytes.noisy(),
+        suppressed_groups: passed.suppressed_groups,
+        privacy: passed.privacy.clone(),
+        notes: passed.notes.clone(),
+        audit_hash: None,
+    }
+}
+
+impl Passed {
+    fn plain(bytes: egress::Released) -> Self {
+        Self {
+            bytes,
+            fuel: 0,
+            suppressed_groups: None,
+            privacy: None,
+            notes: Vec::new(),
+            console: Vec::new(),
+        }
+    }
+}
+
+/// Cuts the notes to what a journal holds, and says so.
+fn cut_to_fit(notes: &mut Vec<String>) {
+    let mut bytes = 0;
+    let over = notes.iter().position(|note| {
+        bytes += json_text(note).len() + 1;
+        bytes > MAX_NOTE_BYTES
+    });
+    if let Some(kept) = over {
+        let dropped = notes.drain(kept..).count();
+        notes.push(format!("{dropped} more notes did not fit."));
+    }
+}

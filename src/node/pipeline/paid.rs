@@ -1,0 +1,198 @@
+//! The fourth step: the budget is charged, on disk, before any row is read.
+
+use super::approved::{self, Approved, Terms};
+use super::claims::Claim;
+use super::order::Order;
+use super::trail::Trail;
+use super::vetted::Work;
+use crate::base::util::{json_text, sha256_hex};
+use crate::node::ledger::{Charge, Ledger};
+use crate::node::private::Mechanism;
+use crate::node::refusal::Refusal;
+use crate::node::steward::{HeldRun, Waiting};
+use crate::stats::{Partial, registry};
+
+/// A query on one dataset, and the payment for it. Only this reaches the rows.
+pub struct Paid {
+    work: Work,
+    terms: Terms,
+    payment: Payment,
+    /// What the agent is told in place of the answer, if that waits for the steward.
+    notice: Option<Refusal>,
+}
+
+pub(super) enum Payment {
+    /// One query on each column that it reads.
+    Columns(Charge),
+    /// Epsilon and delta. The answer is then stored under this key, and the same query meanwhile waits for it.
+    Privacy {
+        charge: Charge,
+        key: String,
+        _claim: Claim,
+    },
+    /// The private answer that an earlier charge bought.
+    Earlier(Stored),
+}
+
+/// A private answer, and when it was made.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(super) struct Stored {
+    pub partial: Partial,
+    pub ts: u64,
+}
+
+impl Paid {
+    /// Takes the fourth step.
+    pub fn new(approved: Approved, trail: &mut Trail) -> Result<Self, Refusal> {
+        let (work, terms) = approved.into_parts();
+        let mut notice = None;
+        let payment = match (&work.order, &terms.wait) {
+            (Order::Private(mechanism), _) => pay_privacy(&work, mechanism, trail)?,
+            (Order::Guest | Order::Plan(_), None) => Payment::Columns(pay_columns(&work, trail)?),
+            (Order::Guest | Order::Plan(_), Some(wait)) => {
+                let waiting = approved::waiting(&work, wait, trail).map_err(Refusal::fault)?;
+                let (charge, told) = pay_and_enqueue(&work, waiting, trail)?;
+                notice = Some(told);
+                Payment::Columns(charge)
+            }
+        };
+        Ok(Self {
+            work,
+            terms,
+            payment,
+            notice,
+        })
+    }
+
+    pub(super) fn notice(&self) -> Option<Refusal> {
+        self.notice.clone()
+    }
+
+    pub(super) fn into_parts(self) -> (Work, Terms, Payment) {
+        (self.work, self.terms, self.payment)
+    }
+}
+
+fn pay_columns(work: &Work, trail: &mut Trail) -> Result<Charge, Refusal> {
+    let request = &work.request;
+    let ledger = request.origin.ledger();
+    let ticket = request.first_round();
+    let has_rounds = request.call.pooling.is_some()
+        && matches!(&work.order, Order::Plan(plan) if registry::has_rounds(&plan.source));
+    let charge = if request.guesses().is_some() && ledger.has_fit(request.caller.agent(), &ticket) {
+        ledger.resume_fit(&request.caller, &ticket)?
+    } else {
+        let charge = charge_columns(work, ledger)?;
+        if has_rounds {
+            ledger.open_fit(&request.caller, &charge, ticket);
+        }
+        charge
+    };
+    trail.paid(&charge);
+    Ok(charge)
+}
+
+/// Under `require_approval`, what the steward refuses costs nothing, so it is charged when it is fetched.
+fn pay_and_enqueue(
+    work: &Work,
+    mut waiting: Waiting,
+    trail: &mut Trail,
+) -> Result<(Charge, Refusal), Refusal> {
+    let request = &work.request;
+    let origin = &request.origin;
+    let records = origin.records().ok_or(Refusal::Unavailable)?;
+    // A run that a stop of the node cut short was paid for then.
+    let was_charged = records
+        .approvals
+        .get(&waiting.id)
+        .and_then(|earlier| earlier.run)
+        .is_some_and(|run| run.is_charged);
+    let is_put_off = request.served.policy().require_approval && !was_charged;
+    if is_put_off {
+        check_columns(work)?;
+    }
+    let charge = charge_columns(
+        work,
+        if was_charged || is_put_off {
+            &origin.free
+        } else {
+            &records.ledger
+        },
+    )?;
+    trail.paid(&charge);
+    waiting.run = Some(HeldRun {
+        question: request.question(),
+        rows_hash: request.served.rows_hash.clone(),
+        is_charged: !is_put_off,
+        outcome: None,
+    });
+    let notice = waiting.refusal(false);
+    records.approvals.enqueue(waiting)?;
+    Ok((charge, notice))
+}
+
+fn charge_columns(work: &Work, ledger: &Ledger) -> Result<Charge, Refusal> {
+    let served = &work.request.served;
+    ledger.charge_columns(
+        &work.request.caller,
+        &served.account,
+        &served.policy().budget,
+        &work.fields(),
+    )
+}
+
+/// Refuses what could not be paid for now.
+fn check_columns(work: &Work) -> Result<(), Refusal> {
+    let request = &work.request;
+    let left = request
+        .origin
+        .budget_of(&request.caller, &request.served)
+        .columns;
+    match work
+        .fields()
+        .into_iter()
+        .find(|field| left.get(&field.name) == Some(&0))
+    {
+        Some(field) => {
+            let limit = request.served.policy().budget.queries(field.tier);
+            Err(Refusal::ColumnSpent {
+                column: field.name.clone(),
+                tier: field.tier,
+                limit,
+            })
+        }
+        None => Ok(()),
+    }
+}
+
+/// A stored answer is one agent's, so that nobody learns what others have asked. It outlives a change of the rows,
+/// since its loss would show that change for nothing.
+fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<Payment, Refusal> {
+    let request = &work.request;
+    let (origin, served) = (&request.origin, &request.served);
+    let key = sha256_hex(json_text(&(
+        request.caller.agent(),
+        served.name(),
+        &served.policy_hash,
+        request.call.query.digest(),
+    )));
+    let claim = origin.claims.claim(&key);
+    if let Some(serving) = origin.serving()
+        && let Some(stored) = serving.answers.get(&key).map_err(Refusal::fault)?
+    {
+        return Ok(Payment::Earlier(stored));
+    }
+    let charge = origin.ledger().charge_privacy(
+        &request.caller,
+        &served.lineage,
+        &served.policy().budget,
+        mechanism.cost(),
+    )?;
+    trail.paid(&charge);
+    trail.event.epsilon = Some(mechanism.cost().epsilon());
+    Ok(Payment::Privacy {
+        charge,
+        key,
+        _claim: claim,
+    })
+}

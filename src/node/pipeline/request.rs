@@ -1,0 +1,85 @@
+//! An admitted agent's query to one dataset, and the names under which it is known again.
+
+use std::sync::Arc;
+
+use libp2p::PeerId;
+
+use super::origin::Origin;
+use crate::base::util::{json_text, sha256_hex};
+use crate::node::admission::{Caller, still_allowed};
+use crate::node::refusal::Refusal;
+use crate::node::served::Served;
+use crate::protocol::wire::Call;
+use crate::stats::Guess;
+
+/// The digits of a name. The audit log's index holds no more.
+const NAME_DIGITS: usize = 32;
+
+pub struct Request {
+    pub origin: Arc<Origin>,
+    /// The dataset, or the view of it that the tool has.
+    pub served: Arc<Served>,
+    /// With a tool's logic in place.
+    pub call: Call,
+    pub caller: Caller,
+    pub peer: PeerId,
+}
+
+impl Request {
+    /// A revoke holds against a query that is already in hand.
+    pub fn check_allowed(&self) -> Result<(), Refusal> {
+        still_allowed(
+            &self.caller,
+            self.peer,
+            self.served.name(),
+            self.origin.grants(),
+        )
+    }
+
+    /// In a later round of a pooled fit, the coefficients to try.
+    pub fn guesses(&self) -> Option<&[Guess]> {
+        self.call.pooling.as_ref()?.guesses.as_deref()
+    }
+
+    /// Names it in the steward's queue. It is the same at every site, and on any version of the table.
+    pub fn review_id(&self) -> String {
+        let Call {
+            dataset,
+            tool,
+            query,
+            pooling,
+            ..
+        } = &self.call;
+        name(&(
+            self.caller.agent(),
+            dataset,
+            tool,
+            query.digest(),
+            query.review,
+            pooling.is_some(),
+        ))
+    }
+
+    /// Names all that decides its answer on a guarded table.
+    pub fn question(&self) -> String {
+        name(&(self.first_question(), self.guesses()))
+    }
+
+    /// The question that the first round of this query was. It also names the rounds that one charge buys.
+    pub fn first_round(&self) -> String {
+        name(&(self.first_question(), None::<Guess>))
+    }
+
+    fn first_question(&self) -> String {
+        name(&(
+            self.review_id(),
+            &self.served.rows_hash,
+            &self.served.policy_hash,
+            self.caller.is_trusted(),
+        ))
+    }
+}
+
+fn name(parts: &impl serde::Serialize) -> String {
+    sha256_hex(json_text(parts))[..NAME_DIGITS].into()
+}
