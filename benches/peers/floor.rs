@@ -13,17 +13,16 @@ use crate::rig::median_ms;
 const RUNS: usize = 300;
 
 pub fn parts(world: &World) -> [(&'static str, f64); 5] {
-    let (classical, lattice) = (
-        ed25519_dalek::SigningKey::from_bytes(&[1; 32]),
-        ExpandedSigningKey::<MlDsa65>::from_seed(&[2; 32].into()),
-    );
+    let classical = ed25519_dalek::SigningKey::from_bytes(&[1; 32]);
+    let lattice = ExpandedSigningKey::<MlDsa65>::from_seed(&[2; 32].into());
     let sign = |message: &[u8]| {
         (
             classical.sign(message),
             lattice.sign_deterministic(message, &[]).expect("signed"),
         )
     };
-    let (signed, public) = (sign(b"journal"), lattice.verifying_key());
+    let signed = sign(b"journal");
+    let public = lattice.verifying_key();
     let verify = || {
         let holds = public.verify_with_context(b"journal", &[], &signed.1);
         assert!(holds && classical.verify_strict(b"journal", &signed.0).is_ok());

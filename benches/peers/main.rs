@@ -30,10 +30,8 @@ async fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let (wanted, world) = (
-        |part: &str| chosen.is_empty() || chosen.iter().any(|word| word == part),
-        &World::new(),
-    );
+    let wanted = |part: &str| chosen.is_empty() || chosen.iter().any(|word| word == part);
+    let world = &World::new();
     println!("| Work | liop | Beside | It | Ratio |\n|---|---|---|---|---|");
     macro_rules! parts {
         ($($part:ident)*) => { $(if wanted(stringify!($part)) { $part(world).await })* };
@@ -42,10 +40,8 @@ async fn main() {
 }
 
 async fn query(world: &World) {
-    let (parts, node) = (
-        floor::parts(world),
-        serve(world, &table(world, 100, "csv"), "", &[], false),
-    );
+    let parts = floor::parts(world);
+    let node = serve(world, &table(world, 100, "csv"), "", &[], false);
     let named: Vec<_> = parts
         .iter()
         .map(|(name, ms)| format!("{name} {ms:.2}"))
@@ -90,10 +86,8 @@ async fn sandbox(world: &World) {
 async fn javascript(world: &World) {
     for rows in [10_000, 100_000, 1_000_000] {
         let node = serve(world, &table(world, rows, "parquet"), "", &[], false);
-        let (site, runs) = (
-            world.site("agent", &node).await,
-            if rows < 1_000_000 { 31 } else { 7 },
-        );
+        let site = world.site("agent", &node).await;
+        let runs = if rows < 1_000_000 { 31 } else { 7 };
         let setup = format!(
             "var wards = {WARDS:?}, records = Array.from({{ length: {rows} }}, (_, i) => ({{ chol: 100 + i * 7919 % 3000 / 10, ward: wards[i * i % 1009 % 8] }}))"
         );
@@ -107,10 +101,8 @@ async fn javascript(world: &World) {
         };
         eval(&setup);
         for (name, code) in [("mean", MEAN), ("group-by", GROUPS)] {
-            let (alone, work) = (
-                format!("(function (records) {{ 'use strict'; {code} }})(records)"),
-                format!("JavaScript {name}, {rows} rows"),
-            );
+            let alone = format!("(function (records) {{ 'use strict'; {code} }})(records)");
+            let work = format!("JavaScript {name}, {rows} rows");
             let (ours, _) = ask(&site, runs, |_| js(code)).await;
             let v8 = peer("v8.mjs", &[&setup, &alone]).as_f64().expect("a time");
             row(
@@ -133,10 +125,8 @@ async fn wasm(world: &World) {
     let query = Query::new(module)
         .columns(["chol"])
         .encoding(Encoding::Columns);
-    let ((ours, result), values) = (
-        ask(&world.site("agent", &node).await, 15, |_| query.clone()).await,
-        Vec::from_iter((0..LARGE).map(chol)),
-    );
+    let (ours, result) = ask(&world.site("agent", &node).await, 15, |_| query.clone()).await;
+    let values = Vec::from_iter((0..LARGE).map(chol));
     let mean = || {
         let (sum, n) = std::hint::black_box(&values)
             .iter()
@@ -155,15 +145,11 @@ async fn wasm(world: &World) {
 }
 
 async fn plan(world: &World) {
-    let (path, threads) = (
-        table(world, LARGE, "parquet"),
-        std::thread::available_parallelism().map_or(1, usize::from),
-    );
+    let path = table(world, LARGE, "parquet");
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let duck = peer("peers.py", &["duckdb", &path, SQL, &threads.to_string()]);
-    let (beside, theirs) = (
-        format!("DuckDB on {threads} threads"),
-        duck["ms"].as_f64().expect("a time"),
-    );
+    let beside = format!("DuckDB on {threads} threads");
+    let theirs = duck["ms"].as_f64().expect("a time");
     let node = serve(world, &path, "", &[], false);
     let (ours, result) = ask(&world.site("agent", &node).await, 15, |_| js(PLAN)).await;
     assert!((0..8).all(|at| result[at]["n"] == duck["rows"][at][1]
@@ -180,7 +166,7 @@ async fn plan(world: &World) {
         .map(|name| format!("{name} = {{ type = 'number' }}\n"))
         .concat();
     let rules = format!(
-        "mode = 'private'\n[dataset.columns]\nchol = {{ bounds = [0, 500] }}\nward = {{ categories = {WARDS:?} }}\n{numbers}"
+        "mode = 'private'\none_row_per_person = true\n[dataset.columns]\nchol = {{ bounds = [0, 500] }}\nward = {{ categories = {WARDS:?} }}\n{numbers}"
     );
     let node = serve(world, &path, &rules, &[], true);
     let (_, noisy) = ask(&world.site("agent", &node).await, 15, |run| {
@@ -211,10 +197,8 @@ async fn agents(world: &World) {
         &["--allow", &allowed.join(",")],
         false,
     );
-    let (sites, start) = (
-        futures::future::join_all(homes.iter().map(|home| world.site(home, &node))).await,
-        Instant::now(),
-    );
+    let sites = futures::future::join_all(homes.iter().map(|home| world.site(home, &node))).await;
+    let start = Instant::now();
     let press = sites.iter().map(async |site| {
         let mut answers = 0;
         while start.elapsed() < TIME {
@@ -280,7 +264,8 @@ async fn privacy(world: &World) {
     let node = serve(
         world,
         &path,
-        "mode = 'private'\nprivacy = { reply_ms = 1 }\ncolumns = { age = { bounds = [0, 100] } }",
+        "mode = 'private'\none_row_per_person = true\nprivacy = { reply_ms = 1 }\n\
+         columns = { age = { bounds = [0, 100] } }",
         &[],
         false,
     );
@@ -289,6 +274,8 @@ async fn privacy(world: &World) {
         ("count", "count()"),
         ("sum", "sum(r => r.age)"),
         ("mean", "mean(r => r.age)"),
+        ("stddev", "stddev(r => r.age)"),
+        ("median", "quantile(r => r.age, 0.5)"),
     ] {
         let query = js(&format!("return table.aggregate({{ x: {metric} }})"));
         let draw = async |epsilon| {
@@ -299,7 +286,8 @@ async fn privacy(world: &World) {
                 .as_f64()
                 .expect("a number")
         };
-        let (truth, mut squares) = (draw(1e6).await, 0.0);
+        let truth = draw(1e6).await;
+        let mut squares = 0.0;
         // The same query would get the stored answer, so each spends a millionth less than the last.
         for run in 0..RUNS {
             squares += (draw(1.0 - run as f64 * 1e-6).await - truth).powi(2);
@@ -324,20 +312,20 @@ async fn scale(world: &World) {
     for (format, most) in [("csv", 6), ("parquet", 7)] {
         let empty = peak_mb(&serve(world, &table(world, 10, format), "", &[], false));
         for rows in (3..=most).map(|power| 10usize.pow(power)) {
-            let (path, start) = (table(world, rows, format), Instant::now());
+            let path = table(world, rows, format);
+            let start = Instant::now();
             let node = serve(world, &path, "", &[], false);
-            let (load, peak, site) = (
-                ms_since(start),
-                peak_mb(&node) - empty,
-                world.site("agent", &node).await,
-            );
+            let load = ms_since(start);
+            let peak = peak_mb(&node) - empty;
+            let site = world.site("agent", &node).await;
             let plan = ask(&site, 9, |_| js(PLAN)).await.0;
             let script = if rows < LARGE {
                 format!("{:.1} ms", ask(&site, 5, |_| js(MEAN)).await.0)
             } else {
                 "refused".into()
             };
-            let (size, all) = (rows as f64 * ROW_BYTES / 1e6, memory_mb(&node));
+            let size = rows as f64 * ROW_BYTES / 1e6;
+            let all = memory_mb(&node);
             println!(
                 "| {rows} | {format} | {load:.0} ms | {size:.1} MB | {peak:.1} MB | {plan:.1} ms | {script} | {all:.0} MB |"
             );

@@ -177,20 +177,20 @@ pub fn median_ms<T>(runs: usize, mut work: impl FnMut() -> T) -> f64 {
 
 /// The median time of a verified answer on an open session, after one run to warm up; and that answer.
 pub async fn ask(site: &Site, runs: usize, query: impl Fn(usize) -> Query) -> (f64, Value) {
-    let (result, mut times) = (
-        site.run(&query(runs))
-            .await
-            .expect("answered")
-            .result()
-            .clone(),
-        Vec::new(),
-    );
+    let result = site
+        .run(&query(runs))
+        .await
+        .expect("answered")
+        .result()
+        .clone();
+    let mut times = Vec::new();
     for run in 0..runs {
         // After a long run the next child takes a while to fork, which an analyst's pause would cover.
         if times.last().is_none_or(|&ms| ms > 20.0) {
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
-        let (query, start) = (query(run), Instant::now());
+        let query = query(run);
+        let start = Instant::now();
         site.run(&query).await.expect("answered");
         times.push(ms_since(start));
     }

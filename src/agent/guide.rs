@@ -4,9 +4,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::base::manifest::Manifest;
-use crate::base::policy::Policy;
+use crate::base::policy::{LEAST_EPSILON, Policy, meaning_of};
 use crate::base::schema::{Field, Kind};
 use crate::base::util::{json_number, json_text};
+use crate::query::Measure;
+use crate::stats::private::Estimand;
+use crate::stats::registry;
 
 /// The arguments of one query that the dataset will answer.
 #[derive(Serialize)]
@@ -19,50 +22,16 @@ pub struct Example {
 }
 
 pub fn rules(manifest: &Manifest) -> Vec<String> {
-    let Policy {
-        egress,
-        limits,
-        noise,
-        privacy,
-        budget,
-        person,
-        ..
-    } = &manifest.policy;
     if manifest.restricted {
         return vec![
             "Its columns and rules are shown only to agents that its steward has allowed.".into(),
         ];
     }
-    let mut rules = Vec::new();
-    if manifest.policy.is_private() {
-        let unit = if person.is_some() { "person" } else { "row" };
-        rules.extend([
-            format!("Answers are differentially private for one {unit}, and come with 95% intervals. Each query needs an epsilon, which all its outputs share."),
-            format!("The caps are epsilon {} for each agent, and {} for all together.", budget.epsilon_per_agent, budget.epsilon),
-            "A plan may use count, sum, mean, variance, stddev, histogram, quantile and linear. A value with no declared bounds needs { bounds: [low, high] } as the metric's last argument.".into(),
-            format!("Other logic runs on {} blocks of the table, for {} ms each, and must declare bounds for each output. It is far less accurate.", privacy.blocks, privacy.block_ms),
-        ]);
+    let mut rules = if manifest.policy.is_private() {
+        private_rules(&manifest.policy)
     } else {
-        let rows = manifest.approximate_rows.unwrap_or(0);
-        rules.extend([
-            format!("Each run costs one query on each column that it reads, even if it fails; the same query again is free. An agent has {} queries on each public column, {} on each sensitive one and {} on each forbidden one.", budget.public, budget.sensitive, budget.forbidden),
-            format!("A plan is exact. It leaves out groups, and gives null for metrics, of fewer than {} people.", egress.min_cell),
-            "Unless the steward trusts you, a number is also withheld if it could single somebody out, by itself or with your earlier answers. Logic that is not a plan, or whose values are not plain, waits for the steward.".into(),
-            format!(
-                "Other logic has {} ms, and may return {} values, with at most {} objects in an array and {} characters in a string. Numbers are rounded to {} decimals.",
-                limits.time_ms, egress.value_limit(rows), egress.max_output_rows, egress.max_string_chars, egress.decimals
-            ),
-        ]);
-        rules.extend((rows < noise.small_dataset_threshold).then(|| {
-            format!(
-                "Its numbers are noisy if the table has fewer than {} rows.",
-                noise.small_dataset_threshold
-            )
-        }));
-        rules.extend((rows < egress.tiny_table_rows).then(|| {
-            "On a table this small it may return 3 plain keys, with no array and no nesting.".into()
-        }));
-    }
+        guarded_rules(&manifest.policy, manifest.approximate_rows.unwrap_or(0))
+    };
     if manifest.policy.require_approval {
         rules.push(
             "New logic, and known logic with new inputs, waits for the steward's approval.".into(),
@@ -70,10 +39,108 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
     }
     if manifest.columns.0.iter().any(Field::is_forbidden) {
         rules.push(
-            "A forbidden column holds pseudonyms. Count its distinct values; never compare, slice or return it.".into(),
+            "A forbidden column holds pseudonyms. Count its distinct values; never compare, slice or \
+             return it.".into(),
         );
     }
-    rules.push("An output is blocked if a key names a forbidden column or personal data, or if a text looks like an address, a phone, a card or an id number.".into());
+    rules.push(
+        "An output is blocked if a key names a forbidden column or personal data, or if a \
+         text looks like an address, a phone, a card or an id number."
+            .into(),
+    );
+    rules
+}
+
+fn private_rules(policy: &Policy) -> Vec<String> {
+    let Policy {
+        budget, privacy, ..
+    } = policy;
+    let unit = if policy.person.is_some() {
+        "person"
+    } else {
+        "row"
+    };
+    let mut statistics = Vec::new();
+    for statistic in registry::all() {
+        let signature = statistic.signature();
+        match (
+            statistic.estimand(&Measure::named(signature.name)),
+            &policy.person,
+        ) {
+            (Ok(Estimand::People), Some(person)) => {
+                statistics.push(format!("{} of `{person}`", signature.function()));
+            }
+            (Ok(Estimand::People) | Err(_), _) => {}
+            (Ok(_), _) => statistics.push(signature.function().into()),
+        }
+    }
+    vec![
+        format!(
+            "Answers are differentially private for one {unit}, and come with 95% intervals. A \
+             query's outputs share its epsilon, which is {} unless it says, and at most {}.",
+            budget.default_epsilon(),
+            budget.most_epsilon()
+        ),
+        format!(
+            "The caps are epsilon {} for each agent, and {} for all together. {}",
+            budget.epsilon_per_agent,
+            budget.epsilon,
+            meaning_of(budget.epsilon)
+        ),
+        format!(
+            "A plan may use {}. Where a value has no declared bounds, part of the epsilon goes to \
+             finding some, unless the metric ends with {{ bounds: [low, high] }}. A group of few \
+             people shows no numbers.",
+            statistics.join(", ")
+        ),
+        format!(
+            "Other logic runs on {} blocks of the table, for {} ms each, and must declare bounds \
+             for each output. It is far less accurate.",
+            privacy.blocks, privacy.block_ms
+        ),
+    ]
+}
+
+fn guarded_rules(policy: &Policy, rows: usize) -> Vec<String> {
+    let Policy { budget, egress, .. } = policy;
+    let mut rules = vec![
+        format!(
+            "Each run costs one query on each column that it reads, even if it fails; the same \
+             query again is free. An agent has {} queries on each public column, {} on each \
+             sensitive one and {} on each forbidden one.",
+            budget.public, budget.sensitive, budget.forbidden
+        ),
+        format!(
+            "A plan is exact. It leaves out groups, and gives null for metrics, of fewer than {} \
+             people.",
+            egress.min_cell
+        ),
+        "Unless the steward trusts you, a number is also withheld if it could single somebody out, \
+         by itself or with your earlier answers. Logic that is not a plan, or whose values are not \
+         plain, waits for the steward."
+            .into(),
+        format!(
+            "Other logic has {} ms, and may return {} values, with at most {} objects in an array \
+             and {} characters in a string. Numbers are rounded to {} decimals.",
+            policy.limits.time_ms,
+            egress.value_limit(rows),
+            egress.max_output_rows,
+            egress.max_string_chars,
+            egress.decimals
+        ),
+    ];
+    let threshold = policy.noise.small_dataset_threshold;
+    if rows < threshold {
+        rules.push(format!(
+            "Its numbers are noisy if the table has fewer than {threshold} rows."
+        ));
+    }
+    if rows < egress.tiny_table_rows {
+        rules.push(
+            "On a table this small it may return 3 plain keys, with no array and no nesting."
+                .into(),
+        );
+    }
     rules
 }
 
@@ -82,18 +149,16 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
         return Vec::new();
     }
     let policy = &manifest.policy;
-    let open = || {
-        manifest
-            .columns
-            .0
-            .iter()
-            .filter(|field| !field.is_forbidden())
-    };
-    let number = open().find(|field| {
+    let mut open = manifest
+        .columns
+        .0
+        .iter()
+        .filter(|field| !field.is_forbidden());
+    let number = open.clone().find(|field| {
         field.kind == Kind::Number && (field.bounds.is_some() || !policy.is_private())
     });
     // Without declared categories, a column's values may be too many, or unfit to leave.
-    let category = open().find(|field| {
+    let category = open.find(|field| {
         field.categories.is_some() || field.kind == Kind::Boolean && !policy.is_private()
     });
     let mean = number.map_or(String::new(), |field| {
@@ -106,10 +171,10 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
             cell(field)
         )
     }));
-    let epsilon = policy.is_private().then(|| {
-        (policy.budget.epsilon_per_agent.min(policy.budget.epsilon) / 10.0).clamp(0.001, 0.3)
-    });
-    let epsilon = epsilon.map(|epsilon| (epsilon * 1000.0).round() / 1000.0);
+    let budget = &policy.budget;
+    let tenth = (budget.epsilon_per_agent.min(budget.epsilon) * 100.0).round() / 1000.0;
+    let epsilon = tenth.min(budget.most_epsilon()).clamp(LEAST_EPSILON, 0.3);
+    let epsilon = policy.is_private().then_some(epsilon);
     let mut examples: Vec<_> = plans
         .into_iter()
         .map(|logic| Example {
@@ -119,13 +184,18 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
         })
         .collect();
     // On a guarded table, JavaScript would wait for the steward.
-    examples.extend(number.filter(|_| policy.is_private()).map(|field| Example {
-        logic: format!(
-            "const v = records.map(r => {}).filter(x => x !== null); return {{ mean: v.reduce((s, x) => s + x, 0) / Math.max(v.length, 1) }}",
-            cell(field)
-        ),
-        epsilon,
-        bounds: field.bounds.filter(|_| policy.is_private()).map(|bounds| json!({ "mean": bounds.map(json_number) })),
+    examples.extend(number.filter(|_| policy.is_private()).map(|field| {
+        Example {
+            logic: format!(
+                "const v = records.map(r => {}).filter(x => x !== null); \
+             return {{ mean: v.reduce((s, x) => s + x, 0) / Math.max(v.length, 1) }}",
+                cell(field)
+            ),
+            epsilon,
+            bounds: field
+                .bounds
+                .map(|bounds| json!({ "mean": bounds.map(json_number) })),
+        }
     }));
     examples
 }

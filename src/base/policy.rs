@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 
+/// The least that a query may spend.
+pub const LEAST_EPSILON: f64 = 0.001;
+const DEFAULT_EPSILON: f64 = 0.5;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub mode: Mode,
@@ -41,6 +45,8 @@ pub struct Caps {
     pub public: u64,
     pub epsilon: f64,
     pub epsilon_per_agent: f64,
+    /// See [`Self::most_epsilon`].
+    pub epsilon_per_query: Option<f64>,
     pub delta: f64,
     pub delta_per_agent: f64,
 }
@@ -101,15 +107,23 @@ pub struct Limits {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Privacy {
+    /// At [`Self::MOST_ROWS`], each query chooses a cap of its own, privately.
     pub rows_per_person: u32,
+    /// The groups that one person can help over the threshold.
     pub groups_per_person: u32,
-    /// What a plan pays whose group keys are not declared.
+    /// What a plan pays that has Gaussian noise, or group keys that are not declared.
     pub delta_per_query: f64,
     pub reply_ms: u64,
     pub blocks: u32,
     pub block_ms: u64,
     /// The rows that a block's fuel and heap are sized for.
     pub block_rows: u64,
+    /// The steward means this table to be served in guarded mode too.
+    pub also_guarded: bool,
+    /// Tables with the same label hold the same people, and so share one budget.
+    pub population: Option<String>,
+    /// Of the mechanisms. Revision 1 is kept so that old entries of the audit log can be replayed.
+    pub revision: u32,
 }
 
 /// A privacy cost in integers, so that sums of costs are exact.
@@ -159,6 +173,20 @@ impl Tier {
 }
 
 impl Caps {
+    /// The most that one query may spend. Unless it is set, a third of the total, and at least 1.
+    pub fn most_epsilon(&self) -> f64 {
+        let third = (self.epsilon * 100.0 / 3.0).floor() / 100.0;
+        self.epsilon_per_query.unwrap_or(third.max(1.0))
+    }
+
+    /// What a query spends that does not say.
+    pub fn default_epsilon(&self) -> f64 {
+        let caps = [self.most_epsilon(), self.epsilon_per_agent, self.epsilon];
+        caps.into_iter()
+            .fold(DEFAULT_EPSILON, f64::min)
+            .max(LEAST_EPSILON)
+    }
+
     pub fn queries(&self, tier: Tier) -> u64 {
         match tier {
             Tier::Forbidden => self.forbidden,
@@ -180,23 +208,13 @@ impl Egress {
     }
 }
 
+impl Privacy {
+    pub const MOST_ROWS: u32 = 1000;
+}
+
 impl Policy {
     pub fn is_private(&self) -> bool {
         self.mode == Mode::Private
-    }
-
-    /// The most rows of one person that a private plan counts.
-    pub fn rows_per_unit(&self) -> u32 {
-        if self.person.is_some() {
-            self.privacy.rows_per_person
-        } else {
-            1
-        }
-    }
-
-    /// The most groups in which a private plan counts one person.
-    pub fn groups_per_unit(&self) -> u32 {
-        self.privacy.groups_per_person.min(self.rows_per_unit())
     }
 
     /// Checks every number, since policies come from config files and from peers.
@@ -215,6 +233,12 @@ impl Policy {
                 "budget.epsilon_per_agent",
                 budget.epsilon_per_agent,
                 0.0,
+                1e9,
+            ),
+            (
+                "budget.epsilon_per_query",
+                budget.most_epsilon(),
+                LEAST_EPSILON,
                 1e9,
             ),
             ("budget.delta", budget.delta, 0.0, 0.5),
@@ -263,6 +287,7 @@ impl Policy {
                 0.1,
             ),
             ("privacy.reply_ms", privacy.reply_ms as f64, 1.0, 60_000.0),
+            ("privacy.revision", privacy.revision.into(), 1.0, 2.0),
             ("privacy.blocks", privacy.blocks.into(), 2.0, 1000.0),
             ("privacy.block_ms", privacy.block_ms as f64, 1.0, 10_000.0),
             ("privacy.block_rows", privacy.block_rows as f64, 1.0, 1e6),
@@ -284,14 +309,35 @@ impl Policy {
     }
 }
 
+/// What a total of `epsilon` means for one person, in plain words.
+///
+/// A changed value is one person removed and another added, so its odds move by e^(2 epsilon).
+pub fn meaning_of(epsilon: f64) -> String {
+    let odds = (2.0 * epsilon).exp();
+    if odds > 1e6 {
+        return format!(
+            "At epsilon {epsilon}, an agent that spends it all on one person could become all but \
+             certain of that person's value."
+        );
+    }
+    format!(
+        "At epsilon {epsilon}, all answers together can multiply anyone's odds that a person is in \
+         the table by at most {:.1}, and their odds on that person's value by at most {odds:.1}. \
+         Someone who gave a diagnosis even odds could end up {:.1}% sure of it.",
+        epsilon.exp(),
+        (1000.0 * odds / (1.0 + odds)).ceil() / 10.0
+    )
+}
+
 impl Default for Caps {
     fn default() -> Self {
         Self {
             forbidden: 3,
             sensitive: 8,
             public: 25,
-            epsilon: 10.0,
+            epsilon: 3.0,
             epsilon_per_agent: 3.0,
+            epsilon_per_query: None,
             delta: 1e-6,
             delta_per_agent: 3e-7,
         }
@@ -349,13 +395,16 @@ impl Default for Limits {
 impl Default for Privacy {
     fn default() -> Self {
         Self {
-            rows_per_person: 4,
+            rows_per_person: Self::MOST_ROWS,
             groups_per_person: 4,
             delta_per_query: 1e-8,
             reply_ms: 250,
             blocks: 40,
             block_ms: 100,
             block_rows: 10_000,
+            also_guarded: false,
+            population: None,
+            revision: 2,
         }
     }
 }

@@ -58,66 +58,58 @@ pub struct Host<'a> {
 
 impl Served {
     pub fn load(settings: &DatasetSettings, host: &Host) -> Result<Self> {
-        let name = &settings.name;
-        let allow = || {
-            AllowList::new(
-                &settings.allow,
-                &settings.trusted,
-                settings.mode == Mode::Private,
-            )
-        };
-        allow()?;
-        let table = Arc::new(Table::load(
-            &settings.source(),
-            &settings.reading(),
-            &host.node.secret("pseudonym", name),
-        )?);
-        let sets = Arc::new(Sets::new(Arc::clone(&table)));
-        let file = settings.source().place()?;
-        let manifest = |settings: &DatasetSettings, columns, tools| -> Result<Manifest> {
-            Ok(Manifest {
-                name: name.clone(),
-                peer: host.node.peer_id(),
-                description: settings.description.clone(),
-                approximate_rows: (settings.mode != Mode::Private)
-                    .then(|| Manifest::approximate(table.rows)),
-                development: host.development,
-                columns,
-                policy: settings.policy()?,
-                tools,
-                restricted: false,
-            })
-        };
-        let view = |own: &ToolSettings| {
-            let manifest = manifest(
-                &settings.for_tool(own),
-                tiered(&table.schema, own)?,
-                Vec::new(),
-            )?;
-            let view = Self::new(manifest, Arc::clone(&sets), &file, allow()?, host)?;
-            // No dataset's name has a control character.
-            Ok(Self {
-                account: format!("{name}\n{}", own.name),
-                tool: Some(Tool::new(own)?),
-                ..view
-            })
-        };
-        let each = |own: &ToolSettings| {
-            view(own).map_err(|error: Error| error.about(format_args!("tool `{}`", own.name)))
-        };
-        let tools = settings.tool.iter().map(each).collect::<Result<Vec<_>>>()?;
+        // A fault in the list is told before a long load.
+        let allow = allow_list(settings)?;
+        let pseudonym_key = host.node.secret("pseudonym", &settings.name);
+        let table = Table::load(&settings.source(), &settings.reading(), &pseudonym_key)?;
+        let sets = Arc::new(Sets::new(table.into()));
+        let mut tools = Vec::new();
+        for tool in &settings.tool {
+            let view = Self::of_tool(tool, settings, &sets, host);
+            tools.push(Arc::new(view.map_err(|error| {
+                error.about(format_args!("tool `{}`", tool.name))
+            })?));
+        }
         let listings = tools
             .iter()
-            .filter_map(|view| Some(view.tool.as_ref()?.listing.clone()))
-            .collect();
-        let whole = manifest(settings, table.schema.clone(), listings)?;
-        let is_public = settings.public_schema || allow()?.is_open();
+            .filter_map(|view| Some(view.tool.as_ref()?.listing.clone()));
+        let whole = Manifest {
+            tools: listings.collect(),
+            ..manifest(settings, &sets.table, host)?
+        };
+        let is_public = settings.public_schema || allow.is_open();
         Ok(Self {
-            tools: tools.into_iter().map(Arc::new).collect(),
+            tools,
             restricted: (!is_public)
                 .then(|| whole.restricted().sign(host.node))
                 .transpose()?,
-            ..Self::new(whole, Arc::clone(&sets), &file, allow()?, host)?
+            ..Self::new(whole, sets, &settings.source().place()?, allow, host)?
+        })
+    }
+
+    fn of_tool(
+        tool: &ToolSettings,
+        dataset: &DatasetSettings,
+        sets: &Arc<Sets>,
+        host: &Host,
+    ) -> Result<Self> {
+        let manifest = Manifest {
+            columns: tiered(&sets.table.schema, tool)?,
+            ..manifest(&dataset.for_tool(tool), &sets.table, host)?
+        };
+        let file = dataset.source().place()?;
+        let view = Self::new(
+            manifest,
+            Arc::clone(sets),
+            &file,
+            allow_list(dataset)?,
+            host,
+        )?;
+        Ok(Self {
+            // No dataset's name has a control character.
+            account: format!("{}\n{}", dataset.name, tool.name),
+            tool: Some(Tool::new(tool)?),
+            ..view
         })
     }
 
@@ -160,9 +152,7 @@ impl Served {
             ..
         } = &manifest;
         let table = Arc::clone(&sets.table);
-        let commit =
-            |content: &str| table.commitment(name, content, &salt(host.node, name, content));
-        let rows_hash = commit(&table.content_hash);
+        let rows_hash = commitment(&table, name, &table.content_hash, host);
         Ok(Self {
             signed: manifest.sign(host.node)?,
             egress: Egress::new(
@@ -174,7 +164,7 @@ impl Served {
             lineage: Lineage([name.clone(), file.into(), table.content_hash.clone()]),
             // Whether a private table has changed is a fact about its people.
             dataset_hash: if policy.is_private() {
-                commit("")
+                commitment(&table, name, "", host)
             } else {
                 rows_hash.clone()
             },
@@ -216,25 +206,35 @@ impl Served {
     }
 
     pub fn listing(&self, settings: DatasetSettings) -> Listed {
-        let account = |view: &Self| Account {
-            key: view.account.clone(),
-            tool: view.tool.as_ref().map(|tool| tool.listing.name.clone()),
-            columns: view.manifest.columns.clone(),
-            limits: view.policy().budget.clone(),
-        };
         Listed {
             settings,
             rows: self.table.rows,
             rows_hash: self.rows_hash.clone(),
             loaded: unix_millis(),
             lineage: self.lineage.clone(),
+            links: if self.policy().is_private() { self.lineages() } else { Vec::new() },
             rules: crate::agent::guide::rules(&self.manifest),
             accounts: [self]
                 .into_iter()
                 .chain(self.tools.iter().map(Arc::as_ref))
-                .map(account)
+                .map(Self::account)
                 .collect(),
         }
+    }
+
+    fn account(&self) -> Account {
+        Account {
+            key: self.account.clone(),
+            tool: self.tool.as_ref().map(|tool| tool.listing.name.clone()),
+            columns: self.manifest.columns.clone(),
+            limits: self.policy().budget.clone(),
+        }
+    }
+
+    /// All by which another table is known to hold the same people. It takes a pass over the rows.
+    pub fn lineages(&self) -> Vec<Lineage> {
+        self.lineage
+            .with_links(&self.table, self.policy().privacy.population.as_deref())
     }
 
     pub fn name(&self) -> &str {
@@ -268,6 +268,66 @@ impl Served {
     }
 }
 
+/// Refuses exact answers about the people of a private dataset, unless the steward means that.
+pub fn check_modes(datasets: &[Arc<Served>]) -> Result<()> {
+    let (private, guarded): (Vec<_>, Vec<_>) = datasets
+        .iter()
+        .partition(|served| served.policy().is_private());
+    let unwilling: Vec<_> = private
+        .iter()
+        .filter(|served| !served.policy().privacy.also_guarded)
+        .collect();
+    if unwilling.is_empty() || guarded.is_empty() {
+        return Ok(());
+    }
+    let known: Vec<_> = datasets
+        .iter()
+        .flat_map(|served| served.lineages())
+        .collect();
+    for served in unwilling {
+        let kin = served.lineage.kin(&known);
+        if let Some(other) = guarded.iter().find(|other| kin.contains(&&other.lineage)) {
+            return Err(Error::local(format!(
+                "the private dataset `{}` and the guarded dataset `{}` hold the same people, and \
+                 exact answers from one would undo the noise of the other. Serve only one of them. \
+                 If you mean to serve both, set `also_guarded = true` under the private one's \
+                 [dataset.privacy]",
+                served.name(),
+                other.name()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn allow_list(settings: &DatasetSettings) -> Result<AllowList> {
+    AllowList::new(
+        &settings.allow,
+        &settings.trusted,
+        settings.mode == Mode::Private,
+    )
+}
+
+/// With the table's own tiers, and no tools.
+fn manifest(settings: &DatasetSettings, table: &Table, host: &Host) -> Result<Manifest> {
+    Ok(Manifest {
+        name: settings.name.clone(),
+        peer: host.node.peer_id(),
+        description: settings.description.clone(),
+        approximate_rows: (settings.mode != Mode::Private)
+            .then(|| Manifest::approximate(table.rows)),
+        development: host.development,
+        columns: table.schema.clone(),
+        policy: settings.policy()?,
+        tools: Vec::new(),
+        restricted: false,
+    })
+}
+
+fn commitment(table: &Table, name: &str, content_hash: &str, host: &Host) -> String {
+    table.commitment(name, content_hash, &salt(host.node, name, content_hash))
+}
+
 /// The schema with a tool's own tiers.
 fn tiered(schema: &Schema, tool: &ToolSettings) -> Result<Schema> {
     let mut schema = schema.clone();
@@ -275,7 +335,8 @@ fn tiered(schema: &Schema, tool: &ToolSettings) -> Result<Schema> {
         let at = schema.find(name)?;
         if schema.0[at].is_forbidden() != (tier == Tier::Forbidden) {
             return Err(Error::local(format!(
-                "only the dataset can say whether `{name}` is forbidden, since its values are replaced as it loads"
+                "only the dataset can say whether `{name}` is forbidden, since its values \
+                 are replaced as it loads"
             )));
         }
         schema.0[at].tier = tier;

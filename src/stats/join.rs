@@ -99,7 +99,7 @@ fn check_shape(first: &Share, other: &Share) -> Result<()> {
     let mut pairs = first.partial.metrics.iter().zip(&other.partial.metrics);
     let is_alike = first.partial.keys == other.partial.keys
         && first.partial.metrics.len() == other.partial.metrics.len()
-        && pairs.all(|(a, b)| a.name == b.name && a.measure == b.measure && a.tally == b.tally);
+        && pairs.all(|(a, b)| a.pools_with(b));
     if !is_alike {
         return Err(Error::invalid(format!(
             "{} and {} differ in mode or in a column's bounds, so their answers cannot be pooled. \

@@ -7,8 +7,7 @@ use serde_json::{Map, Value, json};
 use super::join::{Joined, Member, malformed, states_of};
 use super::notes::{INCOMPLETE, Note};
 use super::partial::Share;
-use super::private::estimate::Estimator;
-use super::private::tally::Tally;
+use super::private::{Estimator, Tally, Told};
 use super::state::State;
 use super::statistic::{Mismatch, NoResult, RestsOn};
 use crate::base::error::Result;
@@ -47,7 +46,7 @@ pub fn finish(shares: &[Share]) -> Result<Finished> {
     if shares.len() > 1
         && metrics
             .iter()
-            .any(|output| matches!(output.tally, Some(Tally::Blocks(_))))
+            .any(|output| output.tally.as_ref().is_some_and(Tally::is_of_blocks))
     {
         merger.notes.insert(Note::BlocksWeighAlike);
     }
@@ -58,7 +57,6 @@ pub fn finish(shares: &[Share]) -> Result<Finished> {
         values.push(Value::Object(row.values));
         intervals.push(Value::Object(row.intervals));
     }
-    merger.notes.append(&mut merger.estimator.notes);
     Ok(Finished {
         result: merger.shaped(values)?,
         intervals: merger
@@ -86,17 +84,7 @@ impl Merger<'_> {
         for (metric, output) in shape.metrics.iter().enumerate() {
             let statistic = self.joined.statistics[metric];
             let value = if self.is_private {
-                let scales = members
-                    .iter()
-                    .map(|member| self.shares[member.site].partial.metrics[metric].scale);
-                let scales: Vec<_> = scales.collect();
-                let estimand = statistic
-                    .estimand(&output.measure)
-                    .map_err(|_| malformed())?;
-                let estimate =
-                    self.estimator
-                        .estimate(output, estimand, &states_of(members, metric), &scales);
-                let (value, interval) = estimate.ok_or_else(malformed)?;
+                let [value, interval] = self.estimate(members, metric)?;
                 row.intervals.insert(output.name.clone(), interval);
                 value
             } else {
@@ -106,7 +94,9 @@ impl Merger<'_> {
             for member in members {
                 if statistic.withholds(&output.measure, &member.states[metric]) {
                     holes.insert(member.site);
-                    if self.shares.len() > 1 {
+                    if self.is_private {
+                        self.notes.insert(Note::TooFewPeople);
+                    } else if self.shares.len() > 1 {
                         self.notes.insert(Note::Withheld {
                             metric: output.name.clone(),
                         });
@@ -132,6 +122,32 @@ impl Merger<'_> {
                     .is_err()
             })
             .collect()
+    }
+
+    /// A private metric's value, and its intervals.
+    fn estimate(&mut self, members: &[Member], metric: usize) -> Result<[Value; 2]> {
+        let mut sites = Vec::new();
+        for share in self.shares {
+            let output = &share.partial.metrics[metric];
+            let tally = output.tally.as_ref().ok_or_else(malformed)?;
+            sites.push(Told {
+                tally,
+                scale: output.scale,
+                state: None,
+            });
+        }
+        for member in members {
+            sites[member.site].state = Some(&member.states[metric]);
+        }
+        let output = &self.joined.shape.metrics[metric];
+        let estimand = self.joined.statistics[metric]
+            .estimand(&output.measure)
+            .map_err(|_| malformed())?;
+        let estimates = self
+            .estimator
+            .estimate(&output.name, estimand, &sites, &mut self.notes);
+        let estimates = estimates.ok_or_else(malformed)?;
+        Ok([estimand.result(&estimates), estimand.intervals(&estimates)])
     }
 
     fn exact(&mut self, members: &[Member], metric: usize) -> Result<Value> {

@@ -14,6 +14,13 @@ pub enum Note {
     Null { metric: String, cause: &'static str },
     Swamped { metric: String },
     LooselyTyped { column: String },
+    TooFewPeople,
+    LeftOut { rows: u64, rows_per_person: u32 },
+    Clamped { metric: String },
+    FailedBlocks { metric: String },
+    NoBoundsFound { metric: String },
+    Open { metric: String },
+    PeopleAtEachSite { metric: String },
 }
 
 impl fmt::Display for Note {
@@ -41,6 +48,47 @@ impl fmt::Display for Note {
                 "Where `{metric}` has no interval, noise swamps the spread of a term, and its coefficients mean \
                  nothing. State tighter bounds, or spend more epsilon."
             ),
+            Self::TooFewPeople => write!(
+                f,
+                "A group whose numbers are null has too few people to stand out from the noise. \
+                 Use fewer groups, or spend more epsilon."
+            ),
+            Self::LeftOut {
+                rows,
+                rows_per_person,
+            } => write!(
+                f,
+                "About {rows} rows are left out, of people who have more than {rows_per_person}. \
+                 The intervals allow for them, and the results do not. Spend more epsilon, or ask \
+                 the steward to set `rows_per_person` higher."
+            ),
+            Self::Clamped { metric } => write!(
+                f,
+                "Some values of `{metric}` lie outside its bounds, and its interval allows for \
+                 them. State wider bounds to have them count in full."
+            ),
+            Self::FailedBlocks { metric } => write!(
+                f,
+                "Some blocks gave no number for `{metric}`, and its interval allows for any that \
+                 they might have given. A plan needs no blocks."
+            ),
+            Self::NoBoundsFound { metric } => write!(
+                f,
+                "`{metric}` is null where the rows are too few, or too far apart, for the bounds \
+                 that were found. State bounds, or spend more epsilon."
+            ),
+            Self::Open { metric } => write!(
+                f,
+                "Where an end of the interval of `{metric}` is null, the rows that are outside its \
+                 bounds or left out could move it by any amount. State bounds that hold them all, \
+                 or spend more epsilon."
+            ),
+            Self::PeopleAtEachSite { metric } => {
+                write!(
+                    f,
+                    "`{metric}` counts a person once at each site that has them."
+                )
+            }
             Self::LooselyTyped { column } => write!(
                 f,
                 "`{column}` is text at some sites. At others it has no type, and words such as None are null, \

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::private::tally::{Tally, most_groups};
+use super::private::{Tally, most_groups};
 use super::state::State;
 use crate::base::schema::{Kind, Scalar};
 use crate::query::{MAX_KEYS, MAX_METRICS, MAX_NAME_CHARS, Measure, texts_of};
@@ -15,7 +15,7 @@ pub struct Share {
     pub partial: Partial,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Partial {
     /// The columns that were read, so that sites which disagree on a type are noticed.
     pub columns: Vec<(String, Kind)>,
@@ -69,6 +69,17 @@ impl Share {
             site: String::new(),
             partial,
         }]
+    }
+}
+
+impl Output {
+    /// Whether another site's states of this metric can be merged with this one's.
+    pub fn pools_with(&self, other: &Self) -> bool {
+        let tallies_pool = match (&self.tally, &other.tally) {
+            (Some(own), Some(other)) => own.pools_with(other),
+            (own, other) => own == other,
+        };
+        self.name == other.name && self.measure == other.measure && tallies_pool
     }
 }
 

@@ -108,6 +108,9 @@ fn version_1_homes_keep_their_keys_budgets_grants_approvals_answers_and_trust() 
         ),
         (&json!("a study"), Some(1))
     );
+    // That config serves one file in both modes, which now takes the steward's word.
+    let config = std::fs::read_to_string(world.path("liop.toml")).expect("a config");
+    world.write("liop.toml", config + "privacy = { also_guarded = true }\n");
     let node = world.start("node", &["serve", "--config", "liop.toml"]);
     assert_eq!(
         world
@@ -142,7 +145,7 @@ fn version_1_homes_keep_their_keys_budgets_grants_approvals_answers_and_trust() 
         .result();
     assert_eq!(
         (&again["result"], &again["budget"]["dataset_epsilon"]),
-        (&before, &json!(9))
+        (&before, &json!(2))
     );
     // The remembered bootstrap node and the saved peers are long gone, but both files are read.
     world

@@ -137,10 +137,7 @@ fn of_private(
             loose.join(", ")
         ));
     }
-    passed.notes.extend(match mechanism {
-        Mechanism::Plan(plan) => plan.notes(work.request.served.policy()),
-        Mechanism::Blocks(blocks) => blocks.notes(),
-    });
+    passed.notes.extend(mechanism.notes());
     let cost = mechanism.cost();
     passed.privacy = Some(Spent {
         epsilon: cost.epsilon(),

@@ -17,7 +17,7 @@ use crate::node::ledger::{Answers, Ledger};
 use crate::node::metrics::Metrics;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Gate, Sandbox};
-use crate::node::served::{Host, Served};
+use crate::node::served::{Host, Served, check_modes};
 use crate::node::steward::{Records, Register};
 use crate::protocol::budget::Budget;
 use crate::protocol::session::Welcome;
@@ -232,6 +232,7 @@ impl Origin {
             datasets.push(served.listing(settings));
             loaded.push(Arc::new(served));
         }
+        check_modes(&loaded)?;
         self.sandbox.warm(
             loaded
                 .iter()

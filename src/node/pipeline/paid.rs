@@ -3,11 +3,12 @@
 use super::approved::{self, Approved, Terms};
 use super::claims::Claim;
 use super::order::Order;
+use super::request::Request;
 use super::trail::Trail;
 use super::vetted::Work;
 use crate::base::util::{json_text, sha256_hex};
 use crate::node::ledger::{Charge, Ledger};
-use crate::node::private::Mechanism;
+use crate::node::private::{Mechanism, former_policy_hashes};
 use crate::node::refusal::Refusal;
 use crate::node::steward::{HeldRun, Waiting};
 use crate::stats::{Partial, registry};
@@ -170,17 +171,16 @@ fn check_columns(work: &Work) -> Result<(), Refusal> {
 fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<Payment, Refusal> {
     let request = &work.request;
     let (origin, served) = (&request.origin, &request.served);
-    let key = sha256_hex(json_text(&(
-        request.caller.agent(),
-        served.name(),
-        &served.policy_hash,
-        request.call.query.digest(),
-    )));
+    let key = answer_key(request, &served.policy_hash);
     let claim = origin.claims.claim(&key);
-    if let Some(serving) = origin.serving()
-        && let Some(stored) = serving.answers.get(&key).map_err(Refusal::fault)?
-    {
-        return Ok(Payment::Earlier(stored));
+    if let Some(serving) = origin.serving() {
+        let former = former_policy_hashes(&served.manifest.columns, served.policy());
+        for policy_hash in [&served.policy_hash].into_iter().chain(&former) {
+            let stored = serving.answers.get(&answer_key(request, policy_hash));
+            if let Some(stored) = stored.map_err(Refusal::fault)? {
+                return Ok(Payment::Earlier(stored));
+            }
+        }
     }
     let charge = origin.ledger().charge_privacy(
         &request.caller,
@@ -195,4 +195,14 @@ fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<
         key,
         _claim: claim,
     })
+}
+
+fn answer_key(request: &Request, policy_hash: &str) -> String {
+    let query = request.call.query.digest();
+    sha256_hex(json_text(&(
+        request.caller.agent(),
+        request.served.name(),
+        policy_hash,
+        query,
+    )))
 }

@@ -1,23 +1,26 @@
-//! Private mode's mechanism for logic that is not a plan: the noisy mean of its results on blocks of the table.
+//! Private mode's mechanism for logic that is not a plan: the noisy mean of its results on blocks.
 
 use std::collections::BTreeMap;
 
 use rand::{CryptoRng, RngExt};
 
-use super::plan::{cost, noised, output};
-use crate::base::error::{Error, Result};
+use super::cost::epsilon_of;
+use super::first::Share;
+use super::keys::empty_group;
+use crate::base::error::{Error, Parameter, Result};
 use crate::base::policy::{Cost, Policy};
 use crate::node::table::Column;
 use crate::query::{MAX_NAME_CHARS, Measure};
-use crate::stats::private::Laplace;
-use crate::stats::private::tally::{Bounds, Tally, usable};
-use crate::stats::{Group, Output, Partial};
+use crate::stats::private::second::{self, Layout, Origin, Range};
+use crate::stats::private::{Accountant, Bounds, Step, StepKind, Tally, Weight, usable};
+use crate::stats::{Output, Partial, State};
 
 /// Sample and aggregate (Nissim, Raskhodnikova and Smith, 2007).
 pub struct Blocks {
-    outputs: Vec<(Output, Tally, Laplace)>,
+    bounds: BTreeMap<String, Bounds>,
     count: usize,
     cost: Cost,
+    revision: u32,
 }
 
 impl Blocks {
@@ -26,37 +29,13 @@ impl Blocks {
         policy: &Policy,
         epsilon: Option<f64>,
     ) -> Result<Self> {
-        let cost = cost(epsilon, 0.0)?;
-        if bounds
-            .keys()
-            .any(|name| name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS)
-        {
-            return Err(Error::invalid(format!(
-                "a name in --bounds has at most {MAX_NAME_CHARS} characters, and does not start with `_`"
-            )));
-        }
-        if bounds.is_empty() {
-            return Err(Error::invalid(
-                "on a private dataset, logic that is not a plan must declare each output with --bounds KEY=LOW:HIGH. A plan needs none, and is far more accurate",
-            ));
-        }
-        let each = |(name, &range): (&String, &Bounds)| match usable(range) {
-            true => Ok(output(
-                name,
-                Measure::named("mean"),
-                Tally::Blocks(range),
-                1,
-                cost,
-                bounds.len(),
-            )),
-            false => Err(Error::invalid(format!(
-                "the bounds of `{name}` must be two finite numbers, the lower first"
-            ))),
-        };
+        let cost = Cost::new(epsilon_of(epsilon, policy)?, 0.0);
+        check(bounds).map_err(|error| error.hint(Parameter::Bounds))?;
         Ok(Self {
-            outputs: bounds.iter().map(each).collect::<Result<_>>()?,
+            bounds: bounds.clone(),
             count: policy.privacy.blocks as usize,
             cost,
+            revision: policy.privacy.revision,
         })
     }
 
@@ -66,12 +45,13 @@ impl Blocks {
 
     pub fn notes(&self) -> Vec<String> {
         vec![format!(
-            "Each number is the mean of your logic's results on {} separate blocks of the table, so a count or a sum is that of one block. A block that fails counts as the middle of the bounds.",
+            "Each number is the mean of your logic's results on {} separate blocks of the table, so \
+             a count or a sum is that of one block.",
             self.count
         )]
     }
 
-    /// The rows of each block. Each person's block is drawn by itself, so one person changes one block.
+    /// The rows of each block. Each person's block is drawn by itself, so one person changes one.
     pub fn split(
         &self,
         rows: usize,
@@ -86,44 +66,92 @@ impl Blocks {
             .map(|_| rng.random_range(0..self.count))
             .collect();
         let mut blocks = vec![Vec::new(); self.count];
-        (0..rows).for_each(|row| {
-            blocks[block_of[people.map_or(row, |people| people.keys().value(row) as usize)]]
-                .push(row)
-        });
+        for row in 0..rows {
+            let person = people.map_or(row, |people| people.keys().value(row) as usize);
+            blocks[block_of[person]].push(row);
+        }
         blocks
     }
 
-    /// `results` has an entry for each block that gave one, with its outputs in key order.
+    /// `results` has an entry for each block, with its outputs in key order, or none if it failed.
     pub fn aggregate(&self, results: &[Vec<Option<f64>>], rng: &mut impl CryptoRng) -> Partial {
-        let mut state = |(at, (_, tally, noise)): (usize, &(Output, Tally, Laplace))| {
-            let mut exact = [0; 2];
-            if let Tally::Blocks([low, high]) = tally {
-                for block in 0..self.count {
-                    let given = results
-                        .get(block)
-                        .and_then(|outputs| *outputs.get(at)?)
-                        .filter(|x| !x.is_nan());
-                    tally.add(&[given.unwrap_or(low.midpoint(*high))], &mut exact);
+        let mut group = empty_group(&Vec::new());
+        let mut metrics = Vec::new();
+        for (at, (name, &bounds)) in self.bounds.iter().enumerate() {
+            let numbers: Vec<_> = (0..self.count)
+                .map(|block| results.get(block)?.get(at)?.filter(|x| !x.is_nan()))
+                .collect();
+            let (output, state) = if self.revision == 1 {
+                Share {
+                    cost: self.cost,
+                    parts: self.bounds.len(),
                 }
-            }
-            noised(tally, *noise, &exact, rng)
-        };
+                .of_blocks(name, bounds, &numbers, rng)
+            } else {
+                self.mean(name, bounds, &numbers, rng)
+            };
+            metrics.push(output);
+            group.states.push(state);
+        }
         Partial {
-            groups: vec![Group {
-                key: Vec::new(),
-                rows: None,
-                states: self.outputs.iter().enumerate().map(&mut state).collect(),
-            }],
-            columns: Vec::new(),
-            keys: Vec::new(),
-            metrics: self
-                .outputs
-                .iter()
-                .map(|(output, ..)| output.clone())
-                .collect(),
-            suppressed: 0,
-            may_lack_groups: false,
-            under_rules: false,
+            metrics,
+            groups: vec![group],
+            ..Partial::default()
         }
     }
+
+    /// A block with no number adds nothing.
+    fn mean(
+        &self,
+        name: &str,
+        bounds: Bounds,
+        numbers: &[Option<f64>],
+        rng: &mut impl CryptoRng,
+    ) -> (Output, State) {
+        let layout = Layout::Mean(Range::new(bounds, Origin::Stated));
+        let mut exact = vec![0; layout.width()];
+        for &x in numbers.iter().flatten() {
+            layout.add(&[x], &[], &mut exact);
+        }
+        let step = Step {
+            weight: Weight::new(1.0, 1.0),
+            kind: StepKind::Laplace,
+        };
+        let accountant = Accountant::new(&vec![step; self.bounds.len()], self.cost.epsilon(), 0.0);
+        // One more person takes a block's result away, and puts another in its place.
+        let noise = accountant.laplace(step.weight, 2.0 * layout.sensitivity().l1);
+        let level = noise.level(layout.step());
+        let state = State::Noisy(noise.release(&exact, layout.step(), rng));
+        let mut tally = second::Tally::new(layout, level.distribution);
+        tally.blocks = Some(self.count as u32);
+        let output = Output {
+            name: name.into(),
+            measure: Measure::named("mean"),
+            tally: Some(Tally::Second(tally)),
+            scale: level.scale,
+        };
+        (output, state)
+    }
+}
+
+fn check(bounds: &BTreeMap<String, Bounds>) -> Result<()> {
+    if bounds.is_empty() {
+        return Err(Error::invalid(
+            "on a private dataset, logic that is not a plan must declare bounds for each output. A \
+             plan needs none, and is far more accurate",
+        ));
+    }
+    for (name, &range) in bounds {
+        if name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS {
+            return Err(Error::invalid(format!(
+                "an output's name has at most {MAX_NAME_CHARS} characters, and does not start with `_`"
+            )));
+        }
+        if !usable(range) {
+            return Err(Error::invalid(format!(
+                "the bounds of `{name}` must be two finite numbers, the lower first"
+            )));
+        }
+    }
+    Ok(())
 }

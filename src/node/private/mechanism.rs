@@ -1,42 +1,99 @@
 //! Runs a private mechanism, and returns at a time that public values set.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
 use rand::rngs::ChaCha20Rng;
 
 use super::blocks::Blocks;
+use super::first::FirstPlan;
+use super::keys::MayLeave;
 use super::plan::PrivatePlan;
+use crate::base::error::Error;
 use crate::base::keys::Secret;
-use crate::base::policy::Cost;
-use crate::base::policy::Privacy;
+use crate::base::policy::{Cost, Policy, Privacy};
+use crate::base::schema::Schema;
 use crate::node::ledger::Charge;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Sandbox, Task};
 use crate::node::served::Served;
+use crate::query::{Plan, texts_of};
 use crate::stats::Partial;
+use crate::stats::private::Bounds;
 
 /// What a block may take beyond its own time, to be started and killed.
 const BLOCK_SLACK: Duration = Duration::from_millis(10);
 
 pub enum Mechanism {
-    Plan(PrivatePlan),
+    Plan(Box<PrivatePlan>),
+    FirstPlan(FirstPlan),
     Blocks(Blocks),
 }
 
 impl Mechanism {
+    pub fn of_plan(
+        plan: &Plan,
+        schema: &Schema,
+        policy: &Policy,
+        epsilon: Option<f64>,
+    ) -> Result<Self, Error> {
+        if policy.privacy.revision == 1 {
+            return FirstPlan::new(plan, schema, policy, epsilon).map(Self::FirstPlan);
+        }
+        Ok(Self::Plan(
+            PrivatePlan::new(plan, schema, policy, epsilon)?.into(),
+        ))
+    }
+
+    pub fn of_blocks(
+        bounds: &BTreeMap<String, Bounds>,
+        policy: &Policy,
+        epsilon: Option<f64>,
+    ) -> Result<Self, Error> {
+        Blocks::new(bounds, policy, epsilon).map(Self::Blocks)
+    }
+
     pub fn cost(&self) -> Cost {
         match self {
             Self::Plan(plan) => plan.cost(),
+            Self::FirstPlan(plan) => plan.cost,
             Self::Blocks(blocks) => blocks.cost(),
         }
     }
 
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Plan(plan) => plan.mechanism(),
+            Self::Plan(plan) => plan.name(),
+            Self::FirstPlan(plan) => plan.name(),
             Self::Blocks(_) => "sample_and_aggregate",
         }
+    }
+
+    /// What an analyst must know to read the answer. It follows from public values alone.
+    pub fn notes(&self) -> Vec<String> {
+        match self {
+            Self::Plan(plan) => plan.notes(),
+            Self::FirstPlan(_) => vec![
+                "These intervals cover the noise alone, and not values that were clamped or rows \
+                 that were left out."
+                    .into(),
+            ],
+            Self::Blocks(blocks) => blocks.notes(),
+        }
+    }
+
+    /// The texts of the keys that are released whatever the rows are.
+    pub fn declared_texts(&self) -> BTreeSet<&str> {
+        let keys = match self {
+            Self::Plan(plan) => plan.keys().declared(),
+            Self::FirstPlan(plan) => plan.keys.declared(),
+            Self::Blocks(_) => None,
+        };
+        keys.into_iter()
+            .flatten()
+            .flat_map(|key| texts_of(key))
+            .collect()
     }
 
     pub fn run(
@@ -48,34 +105,28 @@ impl Mechanism {
         seed: &Secret,
     ) -> Result<Partial, Refusal> {
         let mut rng = ChaCha20Rng::from_seed(*seed.derive(&[b"noise"]).bytes());
-        match self {
-            Self::Plan(plan) => {
-                let may_leave = |texts: Vec<&str>| served.egress.check_keys(texts).is_ok();
-                plan.run(task.table, served.people(), &may_leave, &mut rng)
-                    .map_err(Refusal::fault)
-            }
+        let may_leave: MayLeave = &|texts| served.egress.check_keys(texts).is_ok();
+        let people = served.people();
+        let partial = match self {
+            Self::Plan(plan) => plan.run(task.table, people, may_leave, &mut rng),
+            Self::FirstPlan(plan) => plan.run(task.table, people, may_leave, &mut rng),
             Self::Blocks(blocks) => {
-                // Blocks run one after another, each with its own full time, so that none can slow another.
-                let run = |(block, rows): (usize, &Vec<usize>)| {
-                    let output = sandbox.run_block(
-                        task,
-                        paid,
-                        &seed.derive(&[b"block", &block.to_be_bytes()]),
-                        rows,
-                    );
-                    output
-                        .map(|output| output.declared_numbers(&task.query.bounds))
-                        .unwrap_or_default()
-                };
-                let results: Vec<_> = blocks
-                    .split(task.table.rows, served.people(), &mut rng)
+                let mut results = Vec::new();
+                // One after another, each with its own full time, so that none can slow another.
+                for (block, rows) in blocks
+                    .split(task.table.rows, people, &mut rng)
                     .iter()
                     .enumerate()
-                    .map(run)
-                    .collect();
+                {
+                    let seed = seed.derive(&[b"block", &block.to_be_bytes()]);
+                    let output = sandbox.run_block(task, paid, &seed, rows);
+                    let numbers = output.map(|output| output.declared_numbers(&task.query.bounds));
+                    results.push(numbers.unwrap_or_default());
+                }
                 Ok(blocks.aggregate(&results, &mut rng))
             }
-        }
+        };
+        partial.map_err(Refusal::fault)
     }
 
     /// How long after its start a run returns.
@@ -83,6 +134,7 @@ impl Mechanism {
         let unit = Duration::from_millis(privacy.reply_ms);
         match self {
             Self::Plan(plan) => unit * plan.effort(),
+            Self::FirstPlan(plan) => unit * plan.effort(),
             Self::Blocks(_) => {
                 unit + (Duration::from_millis(privacy.block_ms) + BLOCK_SLACK) * privacy.blocks
             }
@@ -99,7 +151,8 @@ pub fn hold(start: Instant, duration: Duration) {
     let due = release_time(start.elapsed(), duration);
     if due > duration {
         tracing::warn!(
-            "a private query outran its reply time of {duration:?}, which its agent can see. Raise `privacy.reply_ms`"
+            "a private query outran its reply time of {duration:?}, which its agent can see. \
+             Raise `privacy.reply_ms`"
         );
     }
     std::thread::sleep(due.saturating_sub(start.elapsed()));
@@ -118,12 +171,16 @@ mod tests {
 
     #[test]
     fn the_time_of_a_reply_hides_how_long_its_run_took() {
-        let due = |taken| {
-            release_time(Duration::from_millis(taken), Duration::from_millis(250)).as_millis()
-        };
-        assert_eq!(
-            [0, 3, 250, 251, 499, 1001].map(due),
-            [250, 250, 250, 500, 500, 2000]
-        );
+        for (taken, due) in [
+            (0, 250),
+            (3, 250),
+            (250, 250),
+            (251, 500),
+            (499, 500),
+            (1001, 2000),
+        ] {
+            let time = release_time(Duration::from_millis(taken), Duration::from_millis(250));
+            assert_eq!(time.as_millis(), due);
+        }
     }
 }

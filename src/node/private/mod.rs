@@ -1,11 +1,24 @@
-//! Private mode on the node: what a query costs, and the mechanisms that turn rows into noisy tallies.
+//! Private mode on the node: what a query costs, and the mechanisms that make noisy tallies.
 
 mod blocks;
+mod bounds;
+mod cost;
+mod declared;
+mod design;
+mod first;
+mod former;
+mod grid;
+mod keys;
 mod mechanism;
+mod people;
 mod plan;
+mod rows;
+mod run;
+mod shares;
 
-pub use blocks::Blocks;
+pub use former::former_policy_hashes;
 pub use mechanism::{Mechanism, hold};
+#[cfg(any(test, fuzzing))]
 pub use plan::PrivatePlan;
 
 #[cfg(test)]

@@ -161,7 +161,9 @@ impl Records {
         });
         let mut counters = Counters::new();
         if listed.is_private() {
-            counters = self.ledger.register(&listed.lineage)?;
+            for lineage in [&listed.lineage].into_iter().chain(&listed.links) {
+                counters.extend(self.ledger.register(lineage)?);
+            }
         }
         Ok(Event {
             kind: Kind::Load,

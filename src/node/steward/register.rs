@@ -24,6 +24,9 @@ pub struct Listed {
     pub rows_hash: String,
     pub loaded: u64,
     pub lineage: Lineage,
+    /// What ties a private table to others of the same people. The ledger keeps it, not this file.
+    #[serde(skip)]
+    pub links: Vec<Lineage>,
     /// The rules in words.
     pub rules: Vec<String>,
     /// The dataset's own first, and then one for each tool.

@@ -1,10 +1,14 @@
 //! The receipt of a query to many sites: each site's own, and the agent's word on which are missing.
 
+use std::collections::HashSet;
+
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{AnyReceipt, Reading, Receipt, VERSION, check_version, unreadable};
+use super::journal::Reading;
+use super::single::Receipt;
+use super::version::{VERSION, check_version, unreadable};
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Purpose, Signed};
 use crate::base::util::{json_text, sha256_hex};
@@ -15,7 +19,8 @@ const TOLERANCE: f64 = 1e-9;
 
 /// The receipts of all sites that answered one query, and what they add up to.
 ///
-/// Reading one from JSON checks each site's receipt and redoes the merge.
+/// Reading one from JSON checks each site's receipt and redoes the merge. Private estimates are
+/// made again under the revision that the sites signed, which no later release changes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Saved", into = "Saved")]
 pub struct PooledReceipt {
@@ -60,16 +65,6 @@ struct Journal {
 }
 
 impl PooledReceipt {
-    /// Reads and checks a saved one. See [`Receipt::from_json`].
-    pub fn from_json(json: &[u8]) -> Result<Self> {
-        match AnyReceipt::from_json(json)? {
-            AnyReceipt::Pooled(receipt) => Ok(*receipt),
-            AnyReceipt::One(_) => Err(Error::usage(
-                "this receipt is of one site; read it as a `Receipt`",
-            )),
-        }
-    }
-
     /// What the joined table would give. Logic that cannot be pooled has only its sites' results.
     pub fn result(&self) -> Option<&Value> {
         self.reading.as_ref().map(|reading| &reading.result)
@@ -186,56 +181,27 @@ impl From<PooledReceipt> for Saved {
 }
 
 fn hashes(sites: &[Receipt]) -> Vec<String> {
-    sites
-        .iter()
-        .map(|site| sha256_hex(&site.saved.sealed))
-        .collect()
+    sites.iter().map(Receipt::hash).collect()
 }
 
+/// The pooled reading, if the sites gave shares, and the notes on it.
 fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<String>)> {
-    let Journal {
-        agent,
-        missing,
-        newcomers,
-        ..
-    } = pooled;
-    let first = &sites
-        .first()
-        .ok_or_else(|| Error::bad_receipt("it holds no site's answer"))?
-        .journal;
+    check_sites(sites, pooled.agent)?;
     let mut notes = Vec::new();
-    if !missing.is_empty() {
+    if !pooled.missing.is_empty() {
+        let missing = pooled.missing.len();
+        let all = missing + sites.len();
         notes.push(format!(
-            "This is partial: {} of {} sites did not answer.",
-            missing.len(),
-            missing.len() + sites.len()
+            "This is partial: {missing} of {all} sites did not answer."
         ));
     }
-    if !newcomers.is_empty() {
+    if !pooled.newcomers.is_empty() {
         notes.push(format!(
             "{} more node(s) announced this name, and were left out as not trusted.",
-            newcomers.len()
+            pooled.newcomers.len()
         ));
     }
-    for (at, Receipt { journal, .. }) in sites.iter().enumerate() {
-        let same = journal.query_hash == first.query_hash && journal.image_id == first.image_id;
-        if !same || journal.dataset != first.dataset || journal.agent != *agent {
-            return Err(Error::bad_receipt(format!(
-                "{} answered another query or agent",
-                journal.node
-            )));
-        }
-        if sites[..at]
-            .iter()
-            .any(|earlier| earlier.signer() == journal.node)
-        {
-            return Err(Error::bad_receipt(format!(
-                "{} is counted twice",
-                journal.node
-            )));
-        }
-    }
-    let mut said = std::collections::HashSet::new();
+    let mut said = HashSet::new();
     notes.extend(
         sites
             .iter()
@@ -252,20 +218,44 @@ fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<St
             "some sites gave a share of a pooled result, and others did not",
         ));
     }
-    for Share { site, partial } in shares.iter().filter(|share| share.partial.suppressed > 0) {
-        notes.push(format!(
-            "{site} left out {} group(s) smaller than its min_cell.",
-            partial.suppressed
-        ));
-    }
-    for Share { site, .. } in shares.iter().filter(|share| share.partial.may_lack_groups) {
-        notes.push(format!(
-            "{site} may have left out groups smaller than its min_cell."
-        ));
+    for Share { site, partial } in &shares {
+        if partial.suppressed > 0 {
+            let groups = partial.suppressed;
+            notes.push(format!(
+                "{site} left out {groups} group(s) smaller than its min_cell."
+            ));
+        }
+        if partial.may_lack_groups {
+            notes.push(format!(
+                "{site} may have left out groups smaller than its min_cell."
+            ));
+        }
     }
     let finished = finish(&shares)?;
     notes.extend(finished.notes.iter().map(ToString::to_string));
     Ok((Some(finished.into()), notes))
+}
+
+/// There is a site, and each answered the same query of this agent, once.
+fn check_sites(sites: &[Receipt], agent: PeerId) -> Result<()> {
+    let first = sites
+        .first()
+        .ok_or_else(|| Error::bad_receipt("it holds no site's answer"))?
+        .journal();
+    let mut signers = HashSet::new();
+    for journal in sites.iter().map(Receipt::journal) {
+        let node = journal.node;
+        let same = journal.query_hash == first.query_hash && journal.image_id == first.image_id;
+        if !same || journal.dataset != first.dataset || journal.agent != agent {
+            return Err(Error::bad_receipt(format!(
+                "{node} answered another query or agent"
+            )));
+        }
+        if !signers.insert(node) {
+            return Err(Error::bad_receipt(format!("{node} is counted twice")));
+        }
+    }
+    Ok(())
 }
 
 fn agree(a: &Value, b: &Value) -> bool {
@@ -296,5 +286,51 @@ impl PooledReceipt {
         saved.journal["output_hash"] = sha256_hex(output).into();
         saved.signatures = agent.sign(Purpose::Pooled, json_text(&saved.journal).as_bytes());
         json_text(&saved)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAVED: [&str; 3] = [
+        include_str!("../../../tests/fixtures/v1/pooled-private.json"),
+        include_str!("../../../tests/fixtures/v1/pooled-blocks.json"),
+        include_str!("../../../tests/fixtures/v2/private-pooled.json"),
+    ];
+
+    /// A copy of `value` for each of its numbers, with that one changed by a millionth.
+    fn nudged(value: &Value) -> Vec<Value> {
+        let mut copies = Vec::new();
+        let children: Vec<_> = match value {
+            Value::Number(x) => {
+                return Vec::from_iter(x.as_f64().map(|x| json!(x * 1.000_001 + 1e-6)));
+            }
+            Value::Array(items) => (0..items.len()).map(|at| format!("/{at}")).collect(),
+            Value::Object(fields) => fields.keys().map(|key| format!("/{key}")).collect(),
+            _ => Vec::new(),
+        };
+        for child in children {
+            for changed in nudged(value.pointer(&child).expect("present")) {
+                let mut copy = value.clone();
+                *copy.pointer_mut(&child).expect("present") = changed;
+                copies.push(copy);
+            }
+        }
+        copies
+    }
+
+    /// Today's sites use another estimator than revision 1's, and its receipts hold all the same.
+    #[test]
+    fn private_receipts_of_each_revision_hold_and_no_number_of_theirs_can_be_changed() {
+        for saved in SAVED {
+            let receipt: PooledReceipt = serde_json::from_str(saved).expect("verifies");
+            let output: Value = serde_json::from_str(&receipt.saved.output).expect("JSON");
+            let forgeries = nudged(&output);
+            assert!(forgeries.len() >= 3);
+            for forgery in forgeries {
+                assert!(!agree(&forgery, &json!(receipt.reading)), "{forgery}");
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 use hmac::Mac;
 use serde::Deserialize;
 
+use super::version::unreadable;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Secret;
 use crate::base::util::sha256_hex;
@@ -49,7 +50,7 @@ pub fn check(sealed: &[u8], key: &Secret, image_id: &str, output: &str) -> Resul
     key.mac(journal)
         .verify_slice(tag)
         .map_err(|_| Error::bad_receipt("the seal is not from this session"))?;
-    let claims: Claims = serde_json::from_slice(journal).map_err(super::unreadable)?;
+    let claims: Claims = serde_json::from_slice(journal).map_err(unreadable)?;
     if claims.image_id != image_id || claims.output_hash != sha256_hex(output) {
         return Err(Error::bad_receipt(
             "the receipt is for other logic or another output",
@@ -97,10 +98,9 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs ../shared"]
     fn receipts_of_the_reference_sdk_are_accepted() {
-        let Some(cases) = crate::testing::shared_cases("receipts-v1.json") else {
-            return;
-        };
+        let cases = crate::testing::shared_cases("receipts-v1.json").expect("the shared cases");
         for case in cases.as_array().expect("a list") {
             let text = |key: &str| case[key].as_str().expect("text");
             let image_id = Logic::javascript(text("logic")).image_id();

@@ -1,5 +1,5 @@
 //! Exact sampling in integers, after Canonne, Kamath and Steinke,
-//! "The Discrete Gaussian for Differential Privacy" (2020), algorithms 1 and 2.
+//! "The Discrete Gaussian for Differential Privacy" (2020), algorithms 1 to 3.
 
 use rand::{CryptoRng, Rng, RngExt};
 
@@ -24,6 +24,40 @@ pub fn discrete_laplace(t: u128, s: u128, rng: &mut impl CryptoRng) -> i128 {
     }
 }
 
+/// An integer z with probability proportional to exp(-(z s / t)^2 / 2). `t` must be below 2^61.
+pub fn discrete_gaussian(t: u128, s: u128, rng: &mut impl CryptoRng) -> i128 {
+    loop {
+        // A Laplace draw of the same scale is kept with the chance exp(-(gap / t)^2 / 2).
+        let draw = discrete_laplace(t, s, rng);
+        let gap = (draw.unsigned_abs() * s).abs_diff(t);
+        // The square is taken in three parts, so that none overflows.
+        let wholes = gap / t;
+        let rest = gap % t;
+        if any_coin_exp(wholes * wholes, 2, rng)
+            && any_coin_exp(wholes * rest, t, rng)
+            && coin_exp(rest * rest, 2 * t * t, rng)
+        {
+            return draw;
+        }
+    }
+}
+
+/// The place of one of `weights`, with a chance in proportion to it. Their sum must be positive.
+pub fn weighted(weights: &[u128], rng: &mut impl CryptoRng) -> usize {
+    let mut left = below(weights.iter().sum(), rng);
+    let mut place = 0;
+    while left >= weights[place] {
+        left -= weights[place];
+        place += 1;
+    }
+    place
+}
+
+/// True with probability exp(-n / d).
+fn any_coin_exp(n: u128, d: u128, rng: &mut impl CryptoRng) -> bool {
+    (0..n / d).all(|_| coin_exp(1, 1, rng)) && coin_exp(n % d, d, rng)
+}
+
 /// True with probability exp(-n / d), for n <= d.
 fn coin_exp(n: u128, d: u128, rng: &mut impl CryptoRng) -> bool {
     let mut k = 1;
@@ -34,7 +68,7 @@ fn coin_exp(n: u128, d: u128, rng: &mut impl CryptoRng) -> bool {
 }
 
 /// Uniform below `bound`, by rejection. `random_range` allows itself a small bias.
-fn below(bound: u128, rng: &mut impl CryptoRng) -> u128 {
+pub fn below(bound: u128, rng: &mut impl CryptoRng) -> u128 {
     let mask = bound.next_power_of_two() - 1;
     loop {
         let high = if mask >> 64 == 0 {
@@ -62,23 +96,43 @@ mod tests {
 
     use super::*;
 
+    const DRAWS: usize = 40_000;
+
+    /// `weight` is in proportion to the chance of each integer.
+    fn assert_frequencies(mut draw: impl FnMut() -> i128, weight: impl Fn(f64) -> f64) {
+        let draws: Vec<_> = (0..DRAWS).map(|_| draw()).collect();
+        let total: f64 = (-200..=200).map(|z| weight(z.into())).sum();
+        for z in -8i32..=8 {
+            let expected = DRAWS as f64 * weight(z.into()) / total;
+            let seen = draws.iter().filter(|&&draw| draw == z.into()).count() as f64;
+            assert!(
+                (seen - expected).abs() < 4.0 * expected.sqrt() + 1.0,
+                "at {z}: {seen} for {expected}"
+            );
+        }
+    }
+
     #[test]
     fn frequencies_match_the_closed_form() {
         let mut rng = ChaCha20Rng::seed_from_u64(1);
         for (t, s) in [(1, 1), (7, 3), (1, 2), (3 << 80, 1 << 80)] {
-            const DRAWS: usize = 40_000;
-            let draws: Vec<_> = (0..DRAWS)
-                .map(|_| discrete_laplace(t, s, &mut rng))
-                .collect();
-            let q = (-(s as f64) / t as f64).exp();
-            for z in -4i32..=4 {
-                let expected = DRAWS as f64 * (1.0 - q) / (1.0 + q) * q.powi(z.abs());
-                let seen = draws.iter().filter(|&&draw| draw == z.into()).count() as f64;
-                assert!(
-                    (seen - expected).abs() < 4.0 * expected.sqrt() + 1.0,
-                    "{t}/{s} at {z}: {seen} for {expected}"
-                );
-            }
+            let scale = t as f64 / s as f64;
+            assert_frequencies(
+                || discrete_laplace(t, s, &mut rng),
+                |z| (-z.abs() / scale).exp(),
+            );
+        }
+    }
+
+    #[test]
+    fn gaussian_frequencies_match_the_closed_form() {
+        let mut rng = ChaCha20Rng::seed_from_u64(1);
+        for (t, s) in [(1, 1), (7, 3), (1, 2), (3 << 59, 1 << 59)] {
+            let scale = t as f64 / s as f64;
+            assert_frequencies(
+                || discrete_gaussian(t, s, &mut rng),
+                |z| (-(z / scale).powi(2) / 2.0).exp(),
+            );
         }
     }
 }

@@ -23,7 +23,7 @@ impl Statistic for Correlation {
     }
 
     fn estimand(_: &Measure) -> Result<Estimand<'_>, &'static str> {
-        Err("use linear(g, { x: f }) for the slope")
+        Ok(Estimand::Correlation)
     }
 
     fn start(_: &Measure, _: Option<&[f64]>) -> Moments {

@@ -28,7 +28,7 @@ impl Statistic for CountDistinct {
     }
 
     fn estimand(_: &Measure) -> Result<Estimand<'_>, &'static str> {
-        Err("use count(), with groupBy if the values are few")
+        Ok(Estimand::People)
     }
 
     fn start(_: &Measure, _: Option<&[f64]>) -> Values {

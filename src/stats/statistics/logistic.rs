@@ -39,8 +39,8 @@ impl Statistic for Logistic {
         RestsOn::Fit
     }
 
-    fn estimand(_: &Measure) -> Result<Estimand<'_>, &'static str> {
-        Err("use linear on the 0 or 1 outcome, or mean with groupBy")
+    fn estimand(measure: &Measure) -> Result<Estimand<'_>, &'static str> {
+        Ok(Estimand::Logistic(measure.terms()))
     }
 
     fn check(measure: &Measure) -> Result<(), String> {

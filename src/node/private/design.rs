@@ -1,0 +1,275 @@
+//! What must be measured for a plan's metrics, and what part of the budget each step gets.
+//!
+//! Metrics of the same values share their bounds and their tallies. No row is read here.
+
+use super::{bounds, declared};
+use crate::base::error::Result;
+use crate::base::policy::Policy;
+use crate::base::schema::Schema;
+use crate::query::{Expr, Metric, Plan};
+use crate::stats::private::second::{Layout, Origin, Range};
+use crate::stats::private::{Estimand, Step, StepKind, Weight};
+
+/// A quantile's own draw.
+pub const DRAW: Weight = Weight::new(12.0, 3.0);
+/// Each of the scores by which a logistic fit nears its solution, before the one that is released.
+pub const APPROACH: Weight = Weight::new(8.0, 8.0);
+pub const APPROACHES: usize = 4;
+/// Stands for bounds that are not found yet, where only a layout's size matters.
+const ANY_RANGE: Range = Range::new([0.0, 1.0], Origin::Found);
+
+pub struct Design {
+    pub variables: Vec<Variable>,
+    pub measurements: Vec<Measurement>,
+    /// One for each metric.
+    pub sources: Vec<Source>,
+}
+
+/// An expression that needs bounds.
+pub struct Variable {
+    /// Where it first stands in the plan.
+    pub metric: usize,
+    pub argument: usize,
+    /// Nothing, if it is to be found.
+    pub range: Option<Range>,
+}
+
+/// One vector of tallies for each group.
+pub struct Measurement {
+    pub kind: Kind,
+    /// The first metric that needs it. All that share it have the same arguments.
+    pub metric: usize,
+    variables: Vec<usize>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Kind {
+    Count,
+    Bins(Vec<f64>),
+    Powers(Powers),
+    Ranks,
+    Products,
+    Score,
+}
+
+/// Each gives all that those before it do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Powers {
+    Sum,
+    Mean,
+    Spread,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    /// The number of people in each group, which the threshold needs too.
+    Sizes,
+    Measurement(usize),
+    /// A tree of ranks, and a draw of this quantile.
+    Quantile(usize, f64),
+}
+
+impl Design {
+    pub fn new(plan: &Plan, schema: &Schema, policy: &Policy) -> Result<Self> {
+        let mut design = Self {
+            variables: Vec::new(),
+            measurements: Vec::new(),
+            sources: Vec::new(),
+        };
+        for (at, metric) in plan.metrics.iter().enumerate() {
+            let estimand = declared::estimand(metric)?;
+            let source = match kind_of(metric, estimand, policy)? {
+                None => Source::Sizes,
+                Some(kind) => {
+                    let measurement = design.measure(plan, at, kind, schema)?;
+                    match estimand {
+                        Estimand::Quantile(q) => Source::Quantile(measurement, q),
+                        _ => Source::Measurement(measurement),
+                    }
+                }
+            };
+            design.sources.push(source);
+        }
+        Ok(design)
+    }
+
+    /// The steps that read the rows within the cap.
+    pub fn steps(&self) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for _ in self
+            .variables
+            .iter()
+            .filter(|variable| variable.range.is_none())
+        {
+            steps.extend(bounds::WEIGHTS.map(|weight| Step {
+                weight,
+                kind: StepKind::Choice,
+            }));
+        }
+        for measurement in &self.measurements {
+            let kind = StepKind::Noise(self.outline(measurement).sensitivity());
+            steps.push(Step {
+                weight: measurement.weight(),
+                kind,
+            });
+            if measurement.kind == Kind::Score {
+                steps.extend(
+                    [Step {
+                        weight: APPROACH,
+                        kind,
+                    }; APPROACHES],
+                );
+            }
+        }
+        for _ in self
+            .sources
+            .iter()
+            .filter(|source| matches!(source, Source::Quantile(..)))
+        {
+            steps.push(Step {
+                weight: DRAW,
+                kind: StepKind::Choice,
+            });
+        }
+        steps
+    }
+
+    /// A layout of the size and the sensitivity that the measurement will have.
+    pub fn outline(&self, measurement: &Measurement) -> Layout {
+        measurement.layout(|variable| self.variables[variable].range.unwrap_or(ANY_RANGE))
+    }
+
+    /// The place of a measurement that gives `kind` for the metric, which is added if it is new.
+    fn measure(
+        &mut self,
+        plan: &Plan,
+        metric: usize,
+        mut kind: Kind,
+        schema: &Schema,
+    ) -> Result<usize> {
+        let arguments = &plan.metrics[metric].arguments;
+        let bounded = match kind {
+            Kind::Count | Kind::Bins(_) => 0,
+            Kind::Score => arguments.len() - 1,
+            _ => arguments.len(),
+        };
+        let mut variables = Vec::new();
+        for argument in 0..bounded {
+            let range = declared::range(&plan.metrics[metric], argument, schema)?;
+            // Bounds that were found are believed only if they are seen to hold some rows.
+            if range.is_none() && kind == Kind::Powers(Powers::Sum) {
+                kind = Kind::Powers(Powers::Mean);
+            }
+            variables.push(self.variable(
+                plan,
+                Variable {
+                    metric,
+                    argument,
+                    range,
+                },
+            ));
+        }
+        for (at, known) in self.measurements.iter_mut().enumerate() {
+            if known.variables != variables
+                || !are_same(&plan.metrics[known.metric].arguments, arguments)
+            {
+                continue;
+            }
+            if let (Kind::Powers(known), Kind::Powers(wanted)) = (&mut known.kind, &kind) {
+                *known = (*known).max(*wanted);
+                return Ok(at);
+            }
+            if known.kind == kind {
+                return Ok(at);
+            }
+        }
+        self.measurements.push(Measurement {
+            kind,
+            metric,
+            variables,
+        });
+        Ok(self.measurements.len() - 1)
+    }
+
+    fn variable(&mut self, plan: &Plan, wanted: Variable) -> usize {
+        let known = self.variables.iter().position(|known| {
+            known.range == wanted.range && is_same(known.expression(plan), wanted.expression(plan))
+        });
+        known.unwrap_or_else(|| {
+            self.variables.push(wanted);
+            self.variables.len() - 1
+        })
+    }
+}
+
+impl Variable {
+    fn expression<'a>(&self, plan: &'a Plan) -> &'a Expr {
+        &plan.metrics[self.metric].arguments[self.argument]
+    }
+}
+
+impl Measurement {
+    /// Second moments need the most, as their noise grows with the square of the bounds.
+    pub fn weight(&self) -> Weight {
+        match self.kind {
+            Kind::Count => Weight::new(20.0, 10.0),
+            Kind::Bins(_) | Kind::Powers(Powers::Sum | Powers::Mean) => Weight::new(20.0, 15.0),
+            Kind::Powers(Powers::Spread) => Weight::new(35.0, 45.0),
+            Kind::Ranks => Weight::new(8.0, 4.0),
+            Kind::Products | Kind::Score => Weight::new(60.0, 70.0),
+        }
+    }
+
+    /// `range` gives each variable's.
+    pub fn layout(&self, range: impl Fn(usize) -> Range) -> Layout {
+        let ranges: Vec<_> = self.variables.iter().copied().map(range).collect();
+        match &self.kind {
+            Kind::Count => Layout::Count,
+            Kind::Bins(edges) => Layout::Bins(edges.clone()),
+            Kind::Powers(Powers::Sum) => Layout::Sum(ranges[0]),
+            Kind::Powers(Powers::Mean) => Layout::Mean(ranges[0]),
+            Kind::Powers(Powers::Spread) => Layout::Spread(ranges[0]),
+            Kind::Ranks => Layout::Ranks(ranges[0]),
+            Kind::Products => Layout::Products(ranges),
+            Kind::Score => Layout::Score(ranges),
+        }
+    }
+}
+
+/// Nothing for a metric that counts people.
+fn kind_of(metric: &Metric, estimand: Estimand, policy: &Policy) -> Result<Option<Kind>> {
+    let person = policy.person.as_deref();
+    Ok(Some(match estimand {
+        Estimand::People if person.is_some() && metric.arguments[0].column() == person => {
+            return Ok(None);
+        }
+        Estimand::People => {
+            let instead = match person {
+                Some(person) => format!(
+                    "only the values of `{person}` can be counted so. For others, use count() with \
+                     groupBy"
+                ),
+                None => "use count(), with groupBy if the values are few".into(),
+            };
+            return Err(declared::cannot_give(metric, &instead));
+        }
+        Estimand::Count if person.is_none() && metric.arguments.is_empty() => return Ok(None),
+        Estimand::Count => Kind::Count,
+        Estimand::Histogram(edges) => Kind::Bins(edges.to_vec()),
+        Estimand::Sum => Kind::Powers(Powers::Sum),
+        Estimand::Mean => Kind::Powers(Powers::Mean),
+        Estimand::Variance | Estimand::Stddev => Kind::Powers(Powers::Spread),
+        Estimand::Quantile(_) => Kind::Ranks,
+        Estimand::Correlation | Estimand::Line(_) => Kind::Products,
+        Estimand::Logistic(_) => Kind::Score,
+    }))
+}
+
+/// Whether they differ only in where they stand in the text.
+fn is_same(a: &Expr, b: &Expr) -> bool {
+    a.op == b.op && are_same(&a.operands, &b.operands)
+}
+
+fn are_same(a: &[Expr], b: &[Expr]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+}

@@ -1,0 +1,159 @@
+//! Takes a design's steps on the rows that count: finds bounds, tallies, and adds noise.
+
+use rand::CryptoRng;
+
+use super::bounds;
+use super::design::{APPROACH, APPROACHES, DRAW, Design, Kind};
+use super::grid::Grid;
+use super::rows::{Rows, Tallier};
+use crate::node::engine::vector::Vector;
+use crate::stats::private::second::{Layout, Range, least_bin, newton_step};
+use crate::stats::private::{Accountant, NoiseLevel, Weight};
+
+pub struct Run<'a> {
+    pub design: &'a Design,
+    pub accountant: Accountant,
+    pub rows: &'a Rows<'a>,
+    /// No person has more of `rows` than this.
+    pub rows_per_person: u32,
+}
+
+/// What is released of one measurement.
+#[derive(Clone)]
+pub struct Measured {
+    pub layout: Layout,
+    pub noise: NoiseLevel,
+    /// The numbers of each group.
+    pub groups: Vec<Vec<f64>>,
+}
+
+/// One measurement, ready for the rows.
+struct Pass<'a> {
+    layout: Layout,
+    arguments: &'a [Vector],
+    /// For each group, where a score is taken. Other layouts have none.
+    coefficients: Vec<Vec<f64>>,
+}
+
+impl Run<'_> {
+    /// Each of the design's measurements, and the exact number of rows in each group.
+    pub fn measure(&self, rng: &mut impl CryptoRng) -> (Vec<Measured>, Vec<i128>) {
+        let ranges = self.ranges(rng);
+        let mut passes = Vec::new();
+        for measurement in &self.design.measurements {
+            let layout = measurement.layout(|variable| ranges[variable]);
+            let mut pass = self.pass(layout, &self.rows.program.arguments[measurement.metric]);
+            if measurement.kind == Kind::Score {
+                self.approach(&mut pass, rng);
+            }
+            passes.push(pass);
+        }
+        passes.push(self.pass(Layout::Count, &[]));
+        let mut exact = self.rows.tally(&passes);
+        let sizes = exact.pop().unwrap_or_default();
+        let mut measured = Vec::new();
+        for ((measurement, pass), exact) in self.design.measurements.iter().zip(passes).zip(exact) {
+            let mut noisy = self.noisy(&pass.layout, &exact, measurement.weight(), rng);
+            for (numbers, coefficients) in noisy.groups.iter_mut().zip(pass.coefficients) {
+                numbers.extend(coefficients);
+            }
+            measured.push(noisy);
+        }
+        (measured, sizes)
+    }
+
+    /// Adds to each group's tree of ranks a draw of the quantile `q` of the metric's values.
+    pub fn draw(&self, ranks: &mut Measured, metric: usize, q: f64, rng: &mut impl CryptoRng) {
+        let mut by_group = vec![Vec::new(); ranks.groups.len()];
+        for value in self.rows.values(&self.rows.program.arguments[metric][0]) {
+            by_group[value.group as usize].push(value.x);
+        }
+        let grid = Grid::within(ranks.layout.ranges()[0]);
+        // A person's rows may be in several groups, but their number over all groups is bounded.
+        let mechanism = self.accountant.exponential(DRAW, self.rows_per_person);
+        for (numbers, values) in ranks.groups.iter_mut().zip(by_group) {
+            numbers.push(grid.quantile(values.into_iter(), q, mechanism, rng));
+        }
+    }
+
+    /// Each variable's. All groups have the same.
+    fn ranges(&self, rng: &mut impl CryptoRng) -> Vec<Range> {
+        let mut ranges = Vec::new();
+        for variable in &self.design.variables {
+            ranges.push(variable.range.unwrap_or_else(|| {
+                let expression = &self.rows.program.arguments[variable.metric][variable.argument];
+                let values: Vec<_> = self
+                    .rows
+                    .values(expression)
+                    .into_iter()
+                    .map(|value| value.x)
+                    .collect();
+                bounds::find(&values, self.rows_per_person, self.accountant, rng)
+            }));
+        }
+        ranges
+    }
+
+    fn pass<'a>(&self, layout: Layout, arguments: &'a [Vector]) -> Pass<'a> {
+        let length = if matches!(layout, Layout::Score(_)) {
+            arguments.len()
+        } else {
+            0
+        };
+        Pass {
+            layout,
+            arguments,
+            coefficients: vec![vec![0.0; length]; self.rows.keys.len()],
+        }
+    }
+
+    /// Moves a logistic fit's coefficients towards its solution, by noisy steps of Newton's method.
+    fn approach(&self, pass: &mut Pass, rng: &mut impl CryptoRng) {
+        for _ in 0..APPROACHES {
+            let exact = self.rows.tally(std::slice::from_ref(pass)).concat();
+            let scores = self.noisy(&pass.layout, &exact, APPROACH, rng);
+            for (coefficients, score) in pass.coefficients.iter_mut().zip(&scores.groups) {
+                *coefficients = newton_step(score, coefficients, scores.noise);
+            }
+        }
+    }
+
+    fn noisy(
+        &self,
+        layout: &Layout,
+        exact: &[i128],
+        weight: Weight,
+        rng: &mut impl CryptoRng,
+    ) -> Measured {
+        let sensitivity = layout.sensitivity().times(self.rows_per_person.into());
+        let noise = self.accountant.noise(weight, sensitivity);
+        let level = noise.level(layout.step());
+        let mut noisy = noise.release(exact, layout.step(), rng);
+        if matches!(layout, Layout::Bins(_)) {
+            for count in noisy.iter_mut().filter(|count| **count < least_bin(level)) {
+                *count = 0.0;
+            }
+        }
+        let groups = noisy.chunks(layout.width()).map(<[f64]>::to_vec).collect();
+        Measured {
+            layout: layout.clone(),
+            noise: level,
+            groups,
+        }
+    }
+}
+
+impl Tallier for Pass<'_> {
+    fn arguments(&self) -> &[Vector] {
+        self.arguments
+    }
+
+    fn width(&self) -> usize {
+        self.layout.width()
+    }
+
+    #[inline(always)]
+    fn add(&self, row: &[f64], group: usize, tallies: &mut [i128]) {
+        self.layout.add(row, &self.coefficients[group], tallies);
+    }
+}

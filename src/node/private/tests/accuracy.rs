@@ -1,0 +1,149 @@
+//! How near private answers come to the truth.
+
+use std::fmt::Write;
+
+use super::dataset::{Dataset, normal, number, seeded};
+
+const RUNS: usize = 40;
+
+/// The root-mean-square errors of means, medians and standard deviations, in standard errors of
+/// each, for a Table 1 of 20 statistics with no declared bounds. `columns` has six of measurements.
+fn table_one(columns: &[Vec<f64>], epsilon: f64) -> [f64; 3] {
+    let mut csv = String::from("who,c0,c1,c2,c3,c4,c5\n");
+    for row in 0..columns[0].len() {
+        let cells: Vec<_> = columns
+            .iter()
+            .map(|column| column[row].to_string())
+            .collect();
+        writeln!(csv, "p{row},{}", cells.join(",")).expect("written");
+    }
+    let mut metrics = String::from("n: count(), older: mean(r => r.c0 > 60)");
+    for at in 0..columns.len() {
+        let x = format!("r => r.c{at}");
+        write!(
+            metrics,
+            ", a{at}: mean({x}), b{at}: quantile({x}, 0.5), c{at}: stddev({x})"
+        )
+        .expect("written");
+    }
+    let dataset = Dataset::new(&csv, false);
+    let plan = dataset.plan(&format!("aggregate({{ {metrics} }})"), epsilon);
+    let mut rng = seeded(4);
+    let results: Vec<_> = (0..RUNS)
+        .map(|_| dataset.answer(&plan, &mut rng).result)
+        .collect();
+    let mut squares = [0.0; 3];
+    for (at, column) in columns.iter().enumerate() {
+        let mut own = [0.0; 3];
+        for (kind, (truth, error)) in truths(column).into_iter().enumerate() {
+            for result in &results {
+                let given =
+                    number(result, &format!("/{}{at}", ["a", "b", "c"][kind])).expect("a number");
+                own[kind] += ((given - truth) / error).powi(2) / RUNS as f64;
+            }
+            squares[kind] += own[kind] / columns.len() as f64;
+        }
+        println!("column {at}: {:.2?}", own.map(f64::sqrt));
+    }
+    println!(
+        "means, medians and standard deviations: {:.2?}",
+        squares.map(f64::sqrt)
+    );
+    squares.map(f64::sqrt)
+}
+
+/// The mean, the median and the standard deviation, each with its standard error.
+fn truths(column: &[f64]) -> [(f64, f64); 3] {
+    let n = column.len() as f64;
+    let mean = column.iter().sum::<f64>() / n;
+    let [second, fourth] =
+        [2, 4].map(|power| column.iter().map(|x| (x - mean).powi(power)).sum::<f64>() / n);
+    let mut sorted = column.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let error = (second / n).sqrt();
+    [
+        (mean, error),
+        (sorted[sorted.len() / 2], 1.2533 * error),
+        (
+            second.sqrt(),
+            ((fourth / second - second) / (4.0 * n)).sqrt(),
+        ),
+    ]
+}
+
+fn assert_usable([means, medians, deviations]: [f64; 3]) {
+    assert!(means <= 1.0 && medians <= 0.5 && deviations <= 2.5);
+}
+
+#[test]
+fn a_table_one_of_3000_rows_needs_no_bounds() {
+    let mut rng = seeded(5);
+    let shapes: [fn(f64) -> f64; 6] = [
+        |z| (54.0 + 9.0 * z).round(),
+        |z| (130.0 * (0.13 * z).exp()).round(),
+        |z| 5.2 * (0.2 * z).exp(),
+        |z| (2005.0 + 6.0 * z).round(),
+        |z| (10.0 * (0.8 + 1.4 * z).max(0.0)).round() / 10.0,
+        |z| -3e6 + 4e5 * z,
+    ];
+    let columns = shapes.map(|shape| (0..3000).map(|_| shape(normal(&mut rng))).collect());
+    assert_usable(table_one(&columns, 3.0));
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_table_one_of_the_heart_study_ten_times_over_needs_no_bounds() {
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../shared/data/heart_cleveland.csv"
+    );
+    let mut reader = csv::Reader::from_path(path).expect("the shared table");
+    let header = reader.headers().expect("a header").clone();
+    let rows: Vec<_> = reader.records().map(|row| row.expect("a row")).collect();
+    let columns = ["age", "trestbps", "chol", "thalach", "oldpeak", "cp"].map(|name| {
+        let at = header.iter().position(|own| own == name).expect(name);
+        let cells: Vec<f64> = rows
+            .iter()
+            .map(|row| row[at].parse().expect("a number"))
+            .collect();
+        cells.repeat(10)
+    });
+    assert_usable(table_one(&columns, 3.0));
+}
+
+#[test]
+fn a_person_column_adds_little_noise_where_each_has_one_row() {
+    let rows: String = (0..100).map(|who| format!("p{who},1\n")).collect();
+    let [without, with] = [false, true].map(|has_person| {
+        let dataset = Dataset::new(&format!("who,x\n{rows}"), has_person);
+        let plan = dataset.plan("aggregate({ n: count() })", 1.0);
+        let mut rng = seeded(6);
+        let counts =
+            (0..2000).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/n"));
+        counts.map(|count| (count - 100.0).abs()).sum::<f64>() / 2000.0
+    });
+    println!("mean errors of {without:.2} without it and {with:.2} with it");
+    assert!(with < 1.3 * without);
+}
+
+#[test]
+fn both_ways_of_tallying_agree_over_several_spans_of_rows() {
+    let rows: String = (0..270_000).map(|i| format!("{i},{}\n", i % 7)).collect();
+    let dataset = Dataset::new(&format!("who,x\n{rows}"), false);
+    // The first key's values are declared, and the second's must be found.
+    for key in ["r.x > 3", "Math.floor(r.x / 4)"] {
+        let chain = format!(
+            "where(r => r.x > 0).groupBy({{ big: r => {key} }})\
+             .aggregate({{ n: count(), s: sum(r => r.x, {{ bounds: [0, 5] }}) }})"
+        );
+        let result = dataset
+            .answer(&dataset.plan(&chain, 1e6), &mut seeded(0))
+            .result;
+        let numbers =
+            ["/0/n", "/0/s", "/1/n", "/1/s"].map(|at| number(&result, at).map(f64::round));
+        assert_eq!(
+            numbers,
+            [115_715.0, 231_429.0, 115_713.0, 539_994.0].map(Some)
+        );
+    }
+}

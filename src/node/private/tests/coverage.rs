@@ -1,0 +1,212 @@
+//! How often intervals hold the truth: the statistic of every row, with no value clamped.
+//!
+//! `LIOP_COVERAGE_RUNS` sets the answers drawn for each metric.
+
+use rand::RngExt;
+
+use super::dataset::{Dataset, normal, number, seeded};
+use crate::stats::{Share, finish};
+
+const LEAST_COVERAGE: f64 = 0.93;
+const WIDE: &str = ", { bounds: [-1000, 3000] }";
+
+/// Each with `B` where its bounds go, and the place of the number in its result.
+const SIMPLE: [(&str, &str); 6] = [
+    ("count()", ""),
+    ("histogram(r => r.x, [0, 40, 70])", "/counts/1"),
+    ("sum(r => r.x B)", ""),
+    ("mean(r => r.x B)", ""),
+    ("stddev(r => r.x B)", ""),
+    ("quantile(r => r.x, 0.75 B)", ""),
+];
+const FITS: [(&str, &str); 3] = [
+    ("correlation(r => r.x, r => r.y B)", ""),
+    ("linear(r => r.y, { x: r => r.x } B)", "/coefficients/x"),
+    (
+        "logistic(r => r.y > 50, { x: r => r.x } B)",
+        "/coefficients/x",
+    ),
+];
+
+/// Some people, the rows of each, and the x that a standard normal draw gives.
+type Crowd = (usize, usize, fn(f64) -> f64);
+
+const PLAIN: fn(f64) -> f64 = |z| 50.0 + 12.0 * z;
+const SKEWED: fn(f64) -> f64 = |z| 20.0 * z.exp();
+
+struct Case {
+    /// The crowds at each site.
+    sites: Vec<Vec<Crowd>>,
+    bounds: &'static str,
+    epsilon: f64,
+}
+
+/// For each metric: the share of intervals that hold the truth, and of those with both their ends.
+fn coverage(case: &Case, metrics: &[(&str, &str)]) -> Vec<[f64; 2]> {
+    let runs: usize =
+        std::env::var("LIOP_COVERAGE_RUNS").map_or(100, |runs| runs.parse().expect("a number"));
+    let mut rng = seeded(2);
+    let mut joined = String::from("who,x,y\n");
+    let mut sites = Vec::new();
+    for crowds in &case.sites {
+        let mut csv = String::from("who,x,y\n");
+        for (crowd, &(people, rows, value)) in crowds.iter().enumerate() {
+            for row in 0..people * rows {
+                let x = value(normal(&mut rng));
+                let cells = format!("{x:.1},{:.1}\n", x / 2.0 + rng.random_range(0.0..50.0));
+                csv += &format!("p{crowd}-{},{cells}", row / rows);
+                joined += &format!("p{},{cells}", joined.len());
+            }
+        }
+        sites.push(Dataset::new(&csv, crowds.iter().any(|crowd| crowd.1 > 1)));
+    }
+    let joined = Dataset::new(&joined, false);
+    let mut shares = Vec::new();
+    for (metric, place) in metrics {
+        let chain = format!("aggregate({{ v: {metric} }})");
+        let exact = joined.answer(&joined.plan(&chain.replace(" B", WIDE), 1e6), &mut rng);
+        let truth = number(&exact.result, &format!("/v{place}")).expect("a number");
+        let plan = sites[0].plan(&chain.replace(" B", case.bounds), case.epsilon);
+        let mut counts = [0.0; 2];
+        for _ in 0..runs {
+            let answers = sites
+                .iter()
+                .flat_map(|site| Share::only(site.run(&plan, &mut rng)));
+            let intervals = finish(&answers.collect::<Vec<_>>())
+                .expect("merged")
+                .intervals;
+            let intervals = intervals.expect("intervals");
+            let [low, high] = [0, 1].map(|end| number(&intervals, &format!("/v{place}/{end}")));
+            let holds = low.is_none_or(|low| low <= truth) && high.is_none_or(|high| truth <= high);
+            counts[0] += f64::from(holds);
+            counts[1] += f64::from(low.is_some() && high.is_some());
+        }
+        println!("{counts:?} of {runs} hold {truth:.3}, and have both ends: {metric}");
+        shares.push(counts.map(|count| count / runs as f64));
+    }
+    shares
+}
+
+/// `closed` is how many of the metrics, from the first, must also have both ends nearly always.
+fn assert_covers(case: &Case, metrics: &[(&str, &str)], closed: usize) {
+    for (at, [holds, is_closed]) in coverage(case, metrics).into_iter().enumerate() {
+        assert!(holds >= LEAST_COVERAGE, "{holds}: {}", metrics[at].0);
+        assert!(
+            is_closed >= 0.9 || at >= closed,
+            "{is_closed} have both ends: {}",
+            metrics[at].0
+        );
+    }
+}
+
+fn all() -> Vec<(&'static str, &'static str)> {
+    [&SIMPLE[..], &FITS].concat()
+}
+
+#[test]
+fn intervals_hold_the_truth_within_stated_bounds() {
+    let sites = vec![vec![(1000, 1, PLAIN)]];
+    assert_covers(
+        &Case {
+            sites,
+            bounds: ", { bounds: [0, 100] }",
+            epsilon: 4.0,
+        },
+        &all(),
+        9,
+    );
+}
+
+#[test]
+fn intervals_hold_the_truth_where_stated_bounds_clamp_many_values() {
+    let sites = vec![vec![(1000, 1, SKEWED)]];
+    assert_covers(
+        &Case {
+            sites,
+            bounds: ", { bounds: [0, 30] }",
+            epsilon: 1.0,
+        },
+        &all()[2..],
+        3,
+    );
+}
+
+#[test]
+fn intervals_hold_the_truth_of_skewed_values_with_no_bounds() {
+    let sites = vec![vec![(1000, 1, SKEWED)]];
+    assert_covers(
+        &Case {
+            sites,
+            bounds: "",
+            epsilon: 1.0,
+        },
+        &all()[2..],
+        4,
+    );
+}
+
+#[test]
+fn intervals_hold_the_truth_where_a_tenth_of_the_people_have_many_rows() {
+    let sites = vec![vec![(450, 2, PLAIN), (50, 20, |z| 80.0 + 5.0 * z)]];
+    assert_covers(
+        &Case {
+            sites,
+            bounds: ", { bounds: [0, 100] }",
+            epsilon: 1.0,
+        },
+        &all(),
+        5,
+    );
+}
+
+#[test]
+fn intervals_hold_the_truth_where_too_few_have_many_rows_to_raise_the_cap() {
+    for bounds in [", { bounds: [0, 100] }", ""] {
+        let sites = vec![vec![(500, 1, PLAIN), (25, 30, |z| 95.0 + z)]];
+        assert_covers(
+            &Case {
+                sites,
+                bounds,
+                epsilon: 1.0,
+            },
+            &SIMPLE[..5],
+            2,
+        );
+    }
+}
+
+#[test]
+fn sites_that_find_different_bounds_pool_rightly() {
+    let sites = vec![vec![(700, 1, PLAIN)], vec![(400, 1, |z| 90.0 + 4.0 * z)]];
+    assert_covers(
+        &Case {
+            sites,
+            bounds: "",
+            epsilon: 10.0,
+        },
+        &all()[2..],
+        6,
+    );
+}
+
+#[test]
+fn a_slope_that_noise_swamps_gets_no_interval_rather_than_a_false_one() {
+    let rows: String = (0..100)
+        .map(|i| format!("p{i},{}\n", 20 + i % 50))
+        .collect();
+    let dataset = Dataset::new(&format!("who,x\n{rows}"), false);
+    let bounds = "{ bounds: { outcome: [0, 200], x: [0, 1000] } }";
+    let chain = format!("aggregate({{ v: linear(r => 2 * r.x, {{ x: r => r.x }}, {bounds}) }})");
+    let plan = dataset.plan(&chain, 1.0);
+    let mut rng = seeded(3);
+    let mut misses = 0;
+    for _ in 0..100 {
+        let finished = dataset.answer(&plan, &mut rng);
+        let intervals = finished.intervals.expect("intervals");
+        match [0, 1].map(|end| number(&intervals, &format!("/v/coefficients/x/{end}"))) {
+            [Some(low), Some(high)] => misses += usize::from(!(low..=high).contains(&2.0)),
+            _ => assert!(!finished.notes.is_empty()),
+        }
+    }
+    assert!(misses <= 7, "{misses}");
+}

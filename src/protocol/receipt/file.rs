@@ -1,0 +1,108 @@
+//! Reads a receipt from a file or from JSON text, whichever kind it is.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::pooled::PooledReceipt;
+use super::single::Receipt;
+use super::strict;
+use super::version::{check_version, unreadable};
+use crate::base::error::{Context, Error, Result};
+use crate::base::util::read_limited;
+use crate::stats::Partial;
+
+/// Room for 512 sites with shares of half a megabyte, or for 15 with the largest that a reply holds.
+const MAX_FILE_BYTES: usize = 256 << 20;
+
+/// What a receipt file holds.
+pub(crate) enum AnyReceipt {
+    One(Box<Receipt>),
+    Pooled(Box<PooledReceipt>),
+}
+
+impl Receipt {
+    /// Reads and checks a saved receipt, as `liop verify` does. Unlike `Deserialize`, it also refuses repeated keys,
+    /// with which a file could show a person one value and a program another.
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        match AnyReceipt::from_json(json)? {
+            AnyReceipt::One(receipt) => Ok(*receipt),
+            AnyReceipt::Pooled(_) => Err(Error::usage(
+                "this receipt is of several sites; read it as a `PooledReceipt`",
+            )),
+        }
+    }
+}
+
+impl PooledReceipt {
+    /// Reads and checks a saved one. See [`Receipt::from_json`].
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        match AnyReceipt::from_json(json)? {
+            AnyReceipt::Pooled(receipt) => Ok(*receipt),
+            AnyReceipt::One(_) => Err(Error::usage(
+                "this receipt is of one site; read it as a `Receipt`",
+            )),
+        }
+    }
+}
+
+impl AnyReceipt {
+    pub fn sites(&self) -> &[Receipt] {
+        match self {
+            Self::One(receipt) => std::slice::from_ref(receipt),
+            Self::Pooled(pooled) => pooled.sites(),
+        }
+    }
+
+    /// All that a reader of the saved result should know.
+    pub fn notes(&self) -> Vec<String> {
+        match self {
+            Self::One(one) => {
+                let share = one.partial().as_ref().map(note_on_share);
+                one.notes().iter().cloned().chain(share).collect()
+            }
+            Self::Pooled(pooled) => {
+                let mut notes = pooled.notes().to_vec();
+                for hole in pooled.missing() {
+                    notes.push(format!("{} is missing: {}", hole.peer, hole.error));
+                }
+                notes.push(format!(
+                    "Which sites exist is the word of {}, the agent that asked.",
+                    pooled.agent()
+                ));
+                notes
+            }
+        }
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let bytes = read_limited(path, MAX_FILE_BYTES)
+            .context(format_args!("cannot read {}", path.display()))?;
+        Self::from_json(&bytes)
+            .map_err(|error| error.about(format_args!("{} does not verify", path.display())))
+    }
+
+    fn from_json(json: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Glance {
+            version: u32,
+            sites: Option<serde::de::IgnoredAny>,
+        }
+        serde_json::from_slice::<strict::Unrepeated>(json).map_err(unreadable)?;
+        let glance: Glance = serde_json::from_slice(json).map_err(unreadable)?;
+        check_version(glance.version)?;
+        let receipt = match glance.sites {
+            Some(_) => serde_json::from_slice(json).map(Self::Pooled),
+            None => serde_json::from_slice(json).map(Self::One),
+        };
+        receipt.map_err(|cause| Error::bad_receipt(cause.to_string()))
+    }
+}
+
+fn note_on_share(share: &Partial) -> String {
+    let note = "This is one site's share of a pooled query.";
+    if share.may_lack_groups {
+        return note.into();
+    }
+    format!("{note} It leaves out {} small group(s).", share.suppressed)
+}

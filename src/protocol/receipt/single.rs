@@ -1,0 +1,235 @@
+//! One node's receipt: how it is issued, and how it is checked.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use libp2p::PeerId;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::journal::{Form, Journal, PrivacyCost, Reading};
+use super::seal;
+use super::version::{VERSION, check_version, unreadable};
+use crate::base::error::{Error, Result};
+use crate::base::keys::{Identity, Purpose, Secret, Signed};
+use crate::base::logic::Logic;
+use crate::base::util::{base64_bytes, json_text, sha256_hex};
+use crate::stats::{Partial, Share, finish};
+
+/// One node's signed answer. As JSON it holds all that a stranger needs to check it offline.
+///
+/// Every value of this type has been checked: reading one from JSON fails unless it verifies.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Saved", into = "Saved")]
+pub struct Receipt {
+    saved: Saved,
+    journal: Journal,
+    reading: Reading,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Saved {
+    version: u32,
+    /// A copy of the sealed journal, for people to read.
+    journal: Value,
+    /// The query's inputs, as the JSON text that the journal's hash covers.
+    inputs: String,
+    output: String,
+    #[serde(with = "base64_bytes")]
+    sealed: Vec<u8>,
+    signatures: Signed,
+}
+
+/// An output and its receipt, as they travel. Nothing in it is checked yet.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Issued {
+    pub output: String,
+    /// As the logic got them, with a tool's defaults.
+    pub inputs: String,
+    #[serde(with = "serde_bytes")]
+    pub sealed: Vec<u8>,
+    pub signatures: Signed,
+}
+
+impl Receipt {
+    /// The answer.
+    pub fn result(&self) -> &Value {
+        &self.reading.result
+    }
+
+    /// From a private dataset: the result's shape, with a 95% interval `[low, high]` for each number.
+    pub fn intervals(&self) -> Option<&Value> {
+        self.reading.intervals.as_ref()
+    }
+
+    /// The node that signed.
+    pub fn signer(&self) -> PeerId {
+        self.journal.node
+    }
+
+    /// Whether the numbers carry noise.
+    pub fn is_noisy(&self) -> bool {
+        self.journal.noisy
+    }
+
+    /// What the node says that a reader of the result should know.
+    pub fn notes(&self) -> &[String] {
+        &self.journal.notes
+    }
+
+    /// The agent that asked.
+    pub fn agent(&self) -> PeerId {
+        self.journal.agent
+    }
+
+    /// The dataset's name.
+    pub fn dataset(&self) -> &str {
+        &self.journal.dataset
+    }
+
+    /// The inputs that the logic got, as an object.
+    pub fn inputs(&self) -> Value {
+        serde_json::from_str(&self.saved.inputs).unwrap_or_default()
+    }
+
+    /// When it was answered, by the node's clock.
+    pub fn time(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_millis(self.journal.ts)
+    }
+
+    /// From a private dataset: what the answer cost when it was first given.
+    pub fn privacy_cost(&self) -> Option<PrivacyCost> {
+        self.journal.privacy.as_ref().map(|spent| PrivacyCost {
+            epsilon: spent.epsilon,
+            delta: spent.delta,
+        })
+    }
+
+    /// Whether this answers `logic`, with whatever [`inputs`](Self::inputs).
+    pub fn is_for(&self, logic: &Logic) -> bool {
+        self.journal.image_id == logic.image_id()
+    }
+
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// By which a pooled receipt names it.
+    pub(super) fn hash(&self) -> String {
+        sha256_hex(&self.saved.sealed)
+    }
+
+    pub(crate) fn inputs_json(&self) -> &str {
+        &self.saved.inputs
+    }
+
+    pub(crate) fn lattice_fingerprint(&self) -> String {
+        self.saved.signatures.lattice_fingerprint()
+    }
+
+    /// This site's share of a pooled result, if that is what it gave.
+    pub(crate) fn share(&self) -> Option<Share> {
+        Some(Share {
+            site: self.signer().to_string(),
+            partial: self.partial()?,
+        })
+    }
+
+    pub(crate) fn partial(&self) -> Option<Partial> {
+        (self.journal.form == Form::Partial)
+            .then(|| serde_json::from_str(&self.saved.output).ok())?
+    }
+}
+
+impl Issued {
+    pub fn new(
+        journal: &Journal,
+        inputs: String,
+        output: &str,
+        key: &Secret,
+        node: &Identity,
+    ) -> Result<Self> {
+        let sealed = seal::seal(json_text(journal).as_bytes(), key)?;
+        Ok(Self {
+            output: output.into(),
+            inputs,
+            signatures: node.sign(Purpose::Receipt, &sealed),
+            sealed,
+        })
+    }
+
+    /// Checks the seal under the session's `key`, and then all that a stranger would check.
+    pub fn check(self, key: &Secret, image_id: &str) -> Result<Receipt> {
+        let Self {
+            output,
+            inputs,
+            sealed,
+            signatures,
+        } = self;
+        seal::check(&sealed, key, image_id, &output)?;
+        let journal = serde_json::from_slice(seal::split(&sealed)?.0).map_err(unreadable)?;
+        Saved {
+            version: VERSION,
+            journal,
+            inputs,
+            output,
+            sealed,
+            signatures,
+        }
+        .try_into()
+    }
+}
+
+impl TryFrom<Saved> for Receipt {
+    type Error = Error;
+
+    fn try_from(saved: Saved) -> Result<Self> {
+        check_version(saved.version)?;
+        let sealed: Value =
+            serde_json::from_slice(seal::split(&saved.sealed)?.0).map_err(unreadable)?;
+        let journal = Journal::deserialize(&sealed).map_err(unreadable)?;
+        saved
+            .signatures
+            .verify(Purpose::Receipt, &saved.sealed, &journal.node)?;
+        if json_text(&sealed) != json_text(&saved.journal) {
+            return Err(Error::bad_receipt(
+                "the readable journal differs from the signed one",
+            ));
+        }
+        if journal.output_hash != sha256_hex(&saved.output)
+            || journal.inputs_hash != sha256_hex(&saved.inputs)
+        {
+            return Err(Error::bad_receipt(
+                "the output or the inputs are not those that the node signed",
+            ));
+        }
+        let reading = read(journal.form, &saved.output)?;
+        Ok(Self {
+            saved,
+            journal,
+            reading,
+        })
+    }
+}
+
+impl From<Receipt> for Saved {
+    fn from(receipt: Receipt) -> Self {
+        receipt.saved
+    }
+}
+
+fn read(form: Form, output: &str) -> Result<Reading> {
+    let result = match form {
+        Form::Text => output.into(),
+        Form::Json => serde_json::from_str(output).map_err(unreadable)?,
+        Form::Estimate => return serde_json::from_str(output).map_err(unreadable),
+        Form::Partial => {
+            let partial = serde_json::from_str(output).map_err(unreadable)?;
+            return Ok(finish(&Share::only(partial))?.into());
+        }
+    };
+    Ok(Reading {
+        result,
+        intervals: None,
+    })
+}

@@ -1,0 +1,72 @@
+//! Hands each metric's noisy tallies to the estimator of the revision that their sites name.
+
+use std::collections::BTreeSet;
+
+use super::estimand::{Estimand, Estimate};
+use super::tally::Tally;
+use super::{first, second};
+use crate::stats::notes::Note;
+use crate::stats::state::State;
+
+#[derive(Default)]
+pub struct Estimator {
+    first: first::Estimator,
+}
+
+/// What one site told of one metric in one group.
+pub struct Told<'a> {
+    pub tally: &'a Tally,
+    pub scale: f64,
+    /// Nothing, if the site did not list the group.
+    pub state: Option<&'a State>,
+}
+
+impl Estimator {
+    /// An estimate of each of the metric's numbers, unless the tallies do not fit it.
+    pub fn estimate(
+        &mut self,
+        metric: &str,
+        estimand: Estimand,
+        sites: &[Told],
+        notes: &mut BTreeSet<Note>,
+    ) -> Option<Vec<Estimate>> {
+        match sites.first()?.tally {
+            Tally::First(tally) => {
+                let pooled = first_pool(tally, sites)?;
+                self.first.estimate(metric, estimand, &pooled, notes)
+            }
+            Tally::Second(_) => Some(second::estimate(
+                metric,
+                &second_pool(estimand, sites)?,
+                notes,
+            )),
+        }
+    }
+}
+
+fn first_pool<'a>(tally: &'a first::Tally, sites: &[Told]) -> Option<first::Pool<'a>> {
+    let mut pool = first::Pool::new(tally);
+    for site in sites {
+        match site.state {
+            Some(State::Noisy(noisy)) => pool.add(noisy, site.scale)?,
+            Some(_) => return None,
+            None => {}
+        }
+    }
+    Some(pool)
+}
+
+fn second_pool<'a>(estimand: Estimand<'a>, sites: &[Told<'a>]) -> Option<second::Pool<'a>> {
+    let mut pool = second::Pool::new(estimand);
+    for site in sites {
+        let Tally::Second(tally) = site.tally else {
+            return None;
+        };
+        match site.state {
+            Some(State::Noisy(noisy)) => pool.add(tally, noisy, site.scale)?,
+            Some(State::Withheld) | None => pool.add_hidden(tally),
+            Some(_) => return None,
+        }
+    }
+    Some(pool)
+}

@@ -1,0 +1,95 @@
+//! The exponential mechanism (McSherry and Talwar, 2007), in exact integers.
+//!
+//! A candidate's chance is in proportion to its prior times a weight that falls with its loss.
+//! Each weight is the one before times a fraction of at least exp(-rate), rounded up. So whatever
+//! the rounding does, a loss that moves by 1 moves its weight by a factor of at most exp(rate).
+
+use rand::CryptoRng;
+
+use super::sampler;
+
+/// The weight of no loss. Priors may then sum to 2^54.
+const FULL_WEIGHT: u128 = 1 << 72;
+const FRACTION_BITS: u32 = 48;
+
+#[derive(Clone, Copy)]
+pub struct Exponential {
+    /// What one unit of a person, such as a row, may cost.
+    epsilon: f64,
+}
+
+/// How the candidates' losses move when one unit is added.
+#[derive(Clone, Copy)]
+pub enum Movement {
+    /// Each by 0 or 1.
+    Up,
+    /// Each by -1, 0 or 1.
+    EitherWay,
+}
+
+pub struct Candidate {
+    /// At least 1. It may not depend on the rows.
+    pub prior: u128,
+    /// The weights stop falling far from 0, so the best candidate should have no loss.
+    pub loss: usize,
+}
+
+impl Exponential {
+    pub fn new(epsilon: f64) -> Self {
+        Self { epsilon }
+    }
+
+    /// The place of the chosen candidate. There must be one.
+    pub fn choose(
+        self,
+        candidates: &[Candidate],
+        movement: Movement,
+        rng: &mut impl CryptoRng,
+    ) -> usize {
+        let rate = match movement {
+            Movement::Up => self.epsilon,
+            Movement::EitherWay => self.epsilon / 2.0,
+        };
+        let worst = candidates.iter().map(|candidate| candidate.loss).max();
+        let by_loss = weights(rate, worst.unwrap_or(0));
+        let weights: Vec<_> = candidates
+            .iter()
+            .map(|candidate| candidate.prior * by_loss[candidate.loss.min(by_loss.len() - 1)])
+            .collect();
+        sampler::weighted(&weights, rng)
+    }
+}
+
+/// The weight of each loss up to `worst`, or up to where they stop falling.
+fn weights(rate: f64, worst: usize) -> Vec<u128> {
+    let one = 1u128 << FRACTION_BITS;
+    // The 2 covers the rounding of `exp` and of the cast.
+    let fraction = (((-rate).exp() * one as f64) as u128 + 2).min(one);
+    let mut weights = vec![FULL_WEIGHT];
+    for loss in 0..worst {
+        let next = (weights[loss] * fraction).div_ceil(one);
+        if next == weights[loss] {
+            break;
+        }
+        weights.push(next);
+    }
+    weights
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_weight_is_zero_or_falls_faster_than_its_rate() {
+        for rate in [1e-9, 0.01, 1.0, 30.0, 1e6] {
+            for pair in weights(rate, 10_000).windows(2) {
+                let fall = (pair[0] as f64 / pair[1] as f64).ln();
+                assert!(
+                    pair[1] > 0 && (0.0..=rate + 1e-15).contains(&fall),
+                    "{rate}: {pair:?}"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The estimates of one metric in one group, and what a reader should know of them.
+//!
+//! This is post-processing: it sees no row.
+
+use std::collections::BTreeSet;
+
+use super::knots::KNOTS;
+use super::pool::Pool;
+use super::tally::least_bin;
+use super::{fits, powers, quantiles};
+use crate::stats::notes::Note;
+use crate::stats::private::estimand::{Estimand, Estimate};
+
+/// One for each of the metric's numbers.
+pub fn estimate(metric: &str, pool: &Pool, notes: &mut BTreeSet<Note>) -> Vec<Estimate> {
+    if pool.sites.is_empty() {
+        return vec![Estimate::UNKNOWN; pool.estimand.numbers()];
+    }
+    let estimates = match pool.estimand {
+        Estimand::Count | Estimand::People => {
+            vec![count(
+                pool,
+                pool.sites.iter().map(|site| site.noisy[0]).sum(),
+            )]
+        }
+        Estimand::Histogram(edges) => (0..=edges.len()).map(|at| bin(pool, at)).collect(),
+        Estimand::Sum => vec![powers::sum(pool)],
+        Estimand::Mean => vec![powers::mean(pool)],
+        Estimand::Variance => vec![powers::variance(pool)],
+        Estimand::Stddev => vec![powers::variance(pool).map(f64::sqrt)],
+        Estimand::Quantile(q) => vec![quantiles::quantile(pool, q)],
+        Estimand::Correlation => fits::fit(pool),
+        Estimand::Line(_) | Estimand::Logistic(_) => {
+            [vec![count(pool, fits::rows(pool).round())], fits::fit(pool)].concat()
+        }
+    };
+    notes.extend(why_open(metric, pool, &estimates));
+    notes.extend(what_was_cut(metric, pool));
+    estimates
+}
+
+fn count(pool: &Pool, noisy: f64) -> Estimate {
+    let margin = pool.margin().round();
+    Estimate::new(noisy, [noisy - margin, noisy + margin + pool.unseen]).map(|x| x.max(0.0))
+}
+
+fn bin(pool: &Pool, at: usize) -> Estimate {
+    let mut estimate = count(pool, pool.sites.iter().map(|site| site.noisy[at]).sum());
+    for site in pool.sites.iter().filter(|site| site.noisy[at] == 0.0) {
+        estimate.high += least_bin(site.noise);
+    }
+    estimate
+}
+
+fn why_open(metric: &str, pool: &Pool, estimates: &[Estimate]) -> Option<Note> {
+    let last = estimates.last()?;
+    if last.low.is_finite() && last.high.is_finite() {
+        return None;
+    }
+    let metric = metric.into();
+    if pool.sites[0].tally.layout.is_of_fit() && !fits::is_cut(pool) {
+        Some(Note::Swamped { metric })
+    } else if last.value.is_nan() {
+        Some(Note::NoBoundsFound { metric })
+    } else {
+        // Noise alone opens an end once in a long while, and that needs no note.
+        let has_knots = pool
+            .sites
+            .iter()
+            .any(|site| !site.knots()[0].weights.is_empty());
+        (!has_knots || pool.has_found_bounds() || is_clamped(pool)).then_some(Note::Open { metric })
+    }
+}
+
+fn is_clamped(pool: &Pool) -> bool {
+    let sides = pool.sites.iter().flat_map(|site| site.knots());
+    sides
+        .filter(|side| !side.weights.is_empty())
+        .any(|side| (0..KNOTS).any(|knot| side.is_beyond_doubt(knot)))
+}
+
+fn what_was_cut(metric: &str, pool: &Pool) -> Vec<Note> {
+    let mut notes = Vec::new();
+    if is_clamped(pool) {
+        notes.push(Note::Clamped {
+            metric: metric.into(),
+        });
+    }
+    if pool
+        .sites
+        .iter()
+        .any(|site| powers::failed_blocks(site, 1e-6) > 0.0)
+    {
+        notes.push(Note::FailedBlocks {
+            metric: metric.into(),
+        });
+    }
+    if pool.estimand == Estimand::People && pool.sites.len() > 1 {
+        notes.push(Note::PeopleAtEachSite {
+            metric: metric.into(),
+        });
+    }
+    for left_out in pool.sites.iter().filter_map(|site| site.tally.left_out) {
+        if left_out.rows > 0.0 {
+            notes.push(Note::LeftOut {
+                rows: left_out.rows as u64,
+                rows_per_person: left_out.rows_per_person,
+            });
+        }
+    }
+    notes
+}

@@ -1,0 +1,119 @@
+//! All sites' tallies of one metric in one group, once it is sure that they have the right shape.
+
+use super::knots::Knots;
+use super::layout::{Layout, Origin, Range};
+use super::tally::Tally;
+use crate::stats::private::estimand::{Estimand, usable};
+use crate::stats::private::noise::NoiseLevel;
+
+pub struct Pool<'a> {
+    pub estimand: Estimand<'a>,
+    /// Those that show the group's numbers.
+    pub sites: Vec<Site<'a>>,
+    /// The most rows of the group that are likely to be in no tally. It may be infinite.
+    pub unseen: f64,
+}
+
+pub struct Site<'a> {
+    pub tally: &'a Tally,
+    pub noisy: &'a [f64],
+    /// What follows the tallies: the quantile that the site drew, or where it took a score.
+    pub extra: &'a [f64],
+    pub noise: NoiseLevel,
+}
+
+impl<'a> Pool<'a> {
+    pub fn new(estimand: Estimand<'a>) -> Self {
+        Self {
+            estimand,
+            sites: Vec::new(),
+            unseen: 0.0,
+        }
+    }
+
+    /// Nothing, if the numbers do not fit the tally, or the tally the metric.
+    pub fn add(&mut self, tally: &'a Tally, numbers: &'a [f64], scale: f64) -> Option<()> {
+        let (noisy, extra) = numbers.split_at_checked(tally.layout.width())?;
+        let is_sound = tally.revision == Tally::REVISION
+            && scale >= 0.0
+            && (tally.blocks.is_none() || matches!(tally.layout, Layout::Mean(_)))
+            && tally
+                .layout
+                .ranges()
+                .iter()
+                .all(|range| usable([range.low, range.high]))
+            && extra_numbers(&tally.layout, self.estimand)? == extra.len();
+        let noise = NoiseLevel {
+            distribution: tally.noise,
+            scale,
+        };
+        self.sites.push(Site {
+            tally,
+            noisy,
+            extra,
+            noise,
+        });
+        if let Some(left_out) = tally.left_out {
+            self.unseen += left_out.at_most.unwrap_or(f64::INFINITY).max(0.0);
+        }
+        is_sound.then_some(())
+    }
+
+    /// Allows for a site that does not show the group's numbers.
+    pub fn add_hidden(&mut self, tally: &Tally) {
+        self.unseen += tally.hidden_rows.max(0.0);
+    }
+
+    pub fn has_found_bounds(&self) -> bool {
+        self.ranges().any(|range| range.origin == Origin::Found)
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = &Range> {
+        self.sites
+            .iter()
+            .flat_map(|site| site.tally.layout.ranges())
+    }
+
+    /// The margin of the sum of one tally from each site.
+    pub fn margin(&self) -> f64 {
+        self.sites
+            .iter()
+            .map(|site| site.noise.margin())
+            .fold(0.0, f64::hypot)
+    }
+}
+
+impl Site<'_> {
+    /// The knots below its range, and those above.
+    pub fn knots(&self) -> [Knots<'_>; 2] {
+        let each = match self.tally.layout {
+            Layout::Sum(range) | Layout::Mean(range) | Layout::Spread(range) => range.knots(),
+            _ => 0,
+        };
+        let (below, above) = self.noisy[self.noisy.len() - 2 * each..].split_at(each);
+        [below, above].map(|weights| Knots {
+            weights,
+            noise: self.noise,
+        })
+    }
+}
+
+/// How many numbers follow the tallies, if the estimand can be had from this layout.
+fn extra_numbers(layout: &Layout, estimand: Estimand) -> Option<usize> {
+    match (layout, estimand) {
+        (Layout::Count, Estimand::Count | Estimand::People)
+        | (Layout::Sum(_) | Layout::Mean(_) | Layout::Spread(_), Estimand::Sum)
+        | (Layout::Mean(_) | Layout::Spread(_), Estimand::Mean)
+        | (Layout::Spread(_), Estimand::Variance | Estimand::Stddev) => Some(0),
+        (Layout::Bins(edges), Estimand::Histogram(own)) if edges == own => Some(0),
+        (Layout::Ranks(_), Estimand::Quantile(_)) => Some(1),
+        (Layout::Products(ranges), Estimand::Correlation) if ranges.len() == 2 => Some(0),
+        (Layout::Products(ranges), Estimand::Line(terms)) if ranges.len() == terms.len() + 1 => {
+            Some(0)
+        }
+        (Layout::Score(ranges), Estimand::Logistic(terms)) if ranges.len() == terms.len() => {
+            Some(terms.len() + 1)
+        }
+        _ => None,
+    }
+}
