@@ -1,14 +1,18 @@
 //! Honest questions are answered, and rows are not.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
+fn read(path: &str) -> String {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_to_string(root.join(path)).expect(path)
+}
+
 #[tokio::test]
+#[ignore = "needs ../shared"]
 async fn the_shared_honest_queries_are_answered_rightly() {
-    let Some(cases) = shared_cases("honest.json") else {
-        return;
-    };
+    let cases: Value = serde_json::from_str(&read("../shared/cases/honest.json")).expect("JSON");
     let world = World::new();
     for cases in cases
         .as_array()
@@ -16,12 +20,7 @@ async fn the_shared_honest_queries_are_answered_rightly() {
         .chunk_by(|a, b| a["data"] == b["data"])
     {
         let file = cases[0]["data"].as_str().expect("a file");
-        let node = world.serve(
-            file,
-            &shared(&format!("data/{file}")).expect("a table"),
-            "",
-            &[],
-        );
+        let node = world.serve(file, &read(&format!("../shared/data/{file}")), "", &[]);
         let site = world.site("agent", &node).await;
         for case in cases {
             let inputs = case["inputs"].as_object().into_iter().flatten();
@@ -39,12 +38,10 @@ async fn the_shared_honest_queries_are_answered_rightly() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_shared_egress_cases_hold() {
-    let Some((cases, table)) =
-        shared_cases("egress.json").zip(shared("data/synthea_conditions.csv"))
-    else {
-        return;
-    };
+    let cases: Value = serde_json::from_str(&read("tests/cases/egress.json")).expect("JSON");
+    let table = read("../shared/data/synthea_conditions.csv");
     let world = World::new();
     let node = world.serve(
         "node",
@@ -239,10 +236,8 @@ fn a_forbidden_column_can_be_counted_and_no_more() {
 
 #[test]
 fn a_small_table_is_noisy_says_so_and_repeats_itself_only_if_told_to() {
-    let (world, code) = (
-        World::new(),
-        "return { count: records.length, again: records.length }",
-    );
+    let world = World::new();
+    let code = "return { count: records.length, again: records.length }";
     let twice = |home, rules| {
         let other = world.liop("other", &["id"]).stdout;
         let flags = ["--allow", other.trim(), "--trusted"];
@@ -253,7 +248,9 @@ fn a_small_table_is_noisy_says_so_and_repeats_itself_only_if_told_to() {
         ["agent", "other"].map(|agent| world.liop(agent, &ask).result())
     };
     let keyed = "noise = { deterministic = true }";
-    let (fresh, fixed, elsewhere) = (twice("a", ""), twice("b", keyed), twice("c", keyed));
+    let fresh = twice("a", "");
+    let fixed = twice("b", keyed);
+    let elsewhere = twice("c", keyed);
     assert!(fresh[0] != fresh[1] && fixed[0] == fixed[1] && fixed[0] != elsewhere[0]);
 }
 

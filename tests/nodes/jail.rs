@@ -7,6 +7,7 @@ use futures::{FutureExt, StreamExt};
 use liop::Code;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::Value;
 
 use crate::harness::*;
 
@@ -14,41 +15,49 @@ const HONEST: &str = "return { oldest: Math.max(...records.map(r => r.age)) }";
 /// Fuel does not stop this. Only the kill at the deadline does.
 const HANG: &str = "return new Array(2 ** 32 - 1).indexOf(1)";
 
+fn signal_all(pids: &[u32], signal: Signal) {
+    for &pid in pids {
+        _ = kill(Pid::from_raw(pid as i32), signal);
+    }
+}
+
+/// The node's children that are under its seccomp filter.
+fn jailed(node: &Process) -> Vec<u32> {
+    let own = status(node.child.id(), "Seccomp_filters");
+    let mut family = node.descendants();
+    family.retain(|&pid| status(pid, "Seccomp_filters") > own);
+    family
+}
+
 #[tokio::test]
 async fn hostile_logic_fails_while_another_agent_is_answered() {
     let world = World::new();
     let other = world.liop("other", &["id"]).stdout;
-    let node = world.serve(
-        "node",
-        &patients(0..300),
-        AMPLE,
-        &["--allow", other.trim(), "--trusted"],
-    );
-    let (hostile, honest) = (
-        world.site("agent", &node).await,
-        world.site("other", &node).await,
-    );
+    let node = world.serve("node", &patients(0..300), AMPLE, &["--allow", other.trim(), "--trusted"]);
+    let hostile = world.site("agent", &node).await;
+    let honest = world.site("other", &node).await;
     let nested = format!("return {}1{}", "(".repeat(20_000), ")".repeat(20_000));
-    let shared = shared_cases("sandbox.json").unwrap_or_default();
-    let shared = shared
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|case| case["logic"].as_str());
+    let listed: Vec<Value> =
+        serde_json::from_str(include_str!("../cases/sandbox.json")).expect("JSON");
+    let listed = listed
+        .iter()
+        .map(|case| case["logic"].as_str().expect("logic"));
     let own = [
         "while (true) {}",
         "return 'x'.repeat(2**30).length",
         HANG,
         &nested,
     ];
-    let queries: Vec<_> = own.into_iter().chain(shared).map(js).collect();
+    let queries: Vec<_> = own.into_iter().chain(listed).map(js).collect();
     let mut outcomes = join_all(queries.iter().map(|query| hostile.run(query))).boxed();
     let mut answered = 0;
     let outcomes = loop {
         let query = nth(HONEST, answered);
         tokio::select! {
             outcomes = &mut outcomes => break outcomes,
-            answer = honest.run(&query) => assert_eq!(answer.expect("answered").result()["oldest"], 79),
+            answer = honest.run(&query) => {
+                assert_eq!(answer.expect("answered").result()["oldest"], 79);
+            }
         }
         answered += 1;
     };
@@ -124,24 +133,21 @@ async fn after_1000_mixed_runs_the_node_is_as_it_was() {
     );
 }
 
-/// A node also checks, from inside a child, that a file, a socket and a process are each denied, or does not start.
+/// A node also checks, from inside a child, that a file, a socket and a process are each denied,
+/// or does not start.
 #[test]
 fn children_are_jailed_and_none_outlives_a_killed_node() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &[]);
-    let jailed = || {
-        node.descendants().into_iter().filter(|&pid| {
-            status(pid, "Seccomp_filters") > status(node.child.id(), "Seccomp_filters")
-        })
-    };
-    eventually("four spares are jailed", || jailed().count() == 4);
+    eventually("four spares are jailed", || jailed(&node).len() == 4);
     let mut running = world.command("agent", &["run", "d", "-e", HANG, "--peer", node.address()]);
     let running = running
         .stderr(std::process::Stdio::null())
         .spawn()
         .expect("liop runs");
     eventually("the logic has run for a while", || {
-        jailed().any(|pid| status(pid, "nonvoluntary_ctxt_switches") > Some(3))
+        let mut children = jailed(&node).into_iter();
+        children.any(|pid| status(pid, "nonvoluntary_ctxt_switches") > Some(3))
     });
     let family = node.descendants();
     drop(node);
@@ -156,13 +162,60 @@ fn a_template_that_dies_is_replaced() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &[]);
     let family = node.descendants();
-    family
-        .iter()
-        .for_each(|&pid| _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL));
+    signal_all(&family, Signal::SIGKILL);
     eventually("all are gone", || {
         family.iter().all(|&pid| status(pid, "VmSize").is_none())
     });
     assert_eq!(world.run(&node, HONEST, &[]).result()["oldest"], 79);
+}
+
+#[test]
+fn queries_are_answered_after_the_templates_are_stopped() {
+    let world = World::new();
+    let node = world.serve("node", &patients(0..100), "", &[]);
+    eventually("four spares are jailed", || jailed(&node).len() == 4);
+    // More runs than there are spares, each with logic that is new to vetting.
+    for run in 0..4 {
+        signal_all(&node.descendants(), Signal::SIGSTOP);
+        let code = format!("{HONEST} // {run}");
+        assert_eq!(world.run(&node, &code, &[]).result()["oldest"], 79);
+    }
+}
+
+#[test]
+fn a_crash_is_told_apart_from_logic_that_uses_too_much_memory() {
+    let world = World::new();
+    let limits = "limits = { time_ms = 60000 }";
+    let node = world.serve("node", &patients(0..100), limits, &[]);
+    for greedy in [
+        "let a = [1]; for (;;) a = a.concat(a)",
+        "return 'x'.repeat(2 ** 28).length",
+    ] {
+        world.run(&node, greedy, &[]).refusal(3, "limit_exceeded");
+    }
+    // The agent then tries the logic on made-up rows, on which it ends.
+    let hang = format!("if (records[1].chol === 187) {HANG}; return 1");
+    let told = std::thread::scope(|scope| {
+        let running = scope.spawn(|| world.run(&node, &hang, &[]));
+        // The tenth of a second that only the logic's own child can have run.
+        eventually("the logic runs", || {
+            let mut busy = jailed(&node);
+            busy.retain(|pid| {
+                let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
+                let ticks = stat
+                    .ok()
+                    .and_then(|stat| stat.split(' ').nth(13)?.parse().ok());
+                ticks > Some(10u64)
+            });
+            signal_all(&busy, Signal::SIGILL);
+            !busy.is_empty()
+        });
+        running.join().expect("ended").refusal(3, "logic_failed")
+    });
+    assert!(
+        told.contains("engine crashed") && !told.contains("memory"),
+        "{told}"
+    );
 }
 
 #[test]

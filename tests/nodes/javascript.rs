@@ -1,5 +1,8 @@
 //! What JavaScript can and cannot do.
 
+mod engine;
+mod habits;
+
 use liop::Code;
 use serde_json::json;
 
@@ -10,9 +13,10 @@ async fn every_listed_global_is_an_error_that_names_it() {
     let world = World::new();
     let node = world.serve("node", &patients(0..60), "", &["--dev"]);
     let site = world.site("agent", &node).await;
-    let listed = "require process global globalThis Buffer setTimeout setInterval setImmediate queueMicrotask eval Function
-        SharedArrayBuffer Date ArrayBuffer Uint8Array Int8Array Uint16Array Int16Array Uint32Array Int32Array Float32Array
-        Float64Array BigInt64Array BigUint64Array DataView fetch WebAssembly importScripts";
+    let listed = "require process global globalThis Buffer setTimeout setInterval setImmediate
+        queueMicrotask eval Function SharedArrayBuffer Date ArrayBuffer Uint8Array Int8Array
+        Uint16Array Int16Array Uint32Array Int32Array Float32Array Float64Array BigInt64Array
+        BigUint64Array DataView fetch WebAssembly importScripts";
     for name in listed.split_whitespace() {
         let error = site
             .run(&js(&format!("return {{ v: String({name}) }}")))
@@ -64,7 +68,8 @@ async fn writing_to_any_built_in_throws_a_type_error() {
     {
         for key in ["fresh", "toString"] {
             let code = format!(
-                "try {{ {target}.{key} = 1; return false }} catch (e) {{ return e instanceof TypeError }}"
+                "try {{ {target}.{key} = 1; return false }} \
+                 catch (e) {{ return e instanceof TypeError }}"
             );
             assert_eq!(
                 site.run(&js(&code)).await.expect(&code).result(),
@@ -135,7 +140,8 @@ fn a_count_and_mean_over_100_000_rows_of_8_fields_is_answered() {
         .map(|i| format!("{},{i},{i},{i},{i},{i},x{},true\n", i % 100, i % 7))
         .collect();
     let node = world.serve("node", &format!("a,b,c,d,e,f,g,h\n{rows}"), "", &[]);
-    let code = "return { count: records.length, mean: records.reduce((s, r) => s + r.a, 0) / records.length }";
+    let code = "return { count: records.length,
+        mean: records.reduce((s, r) => s + r.a, 0) / records.length }";
     for flags in [&[][..], &["--columns", "a,b,c,d,e,f,g,h"]] {
         assert_eq!(
             world.run(&node, code, flags).result(),
@@ -155,5 +161,7 @@ fn a_tiny_number_keeps_its_digits() {
             &[],
         )
         .result();
-    assert_eq!(digits, serde_json::json!(["1.23e-120", "12.3"]));
+    assert_eq!(digits, json!(["1.23e-120", "12.3"]));
+    let p_value = world.run(&node, "return { p: 1e-7 }", &[]).result();
+    assert_eq!(p_value, json!({ "p": 1e-7 }));
 }

@@ -21,7 +21,8 @@ const WASI: [(&str, &str); 14] = [
     ("random_get", "(param i32 i32) (result i32)"),
 ];
 
-/// A module with the 14 imports and `more`, whose `_start` is `body`. `$say` writes some bytes to a descriptor.
+/// A module with the 14 imports and `more`, whose `_start` is `body`.
+/// `$say` writes some bytes to a descriptor.
 fn module(more: &str, body: &str) -> Vec<u8> {
     let imports: String = WASI
         .map(|(name, kind)| {
@@ -30,7 +31,8 @@ fn module(more: &str, body: &str) -> Vec<u8> {
         .concat();
     let text = format!(
         r#"(module {imports} {more} (memory (export "memory") 2) (data (i32.const 16) "7")
-        (func $say (param i32 i32 i32) (i32.store (i32.const 0) (local.get 1)) (i32.store (i32.const 4) (local.get 2))
+        (func $say (param i32 i32 i32)
+            (i32.store (i32.const 0) (local.get 1)) (i32.store (i32.const 4) (local.get 2))
             (drop (call $fd_write (local.get 0) (i32.const 0) (i32.const 1) (i32.const 8))))
         (func $seven (call $say (i32.const 1) (i32.const 16) (i32.const 1)))
         (func (export "_start") {body}))"#
@@ -152,7 +154,11 @@ fn both_encodings_are_as_the_manual_says() {
         .answer()["console"]
             .clone()
     };
-    let header = r#"{"version":1,"encoding":"jsonl","rows":62,"columns":[{"name":"t","type":"text"},{"name":"b","type":"boolean"}],"inputs":{"k":[1]}}"#;
+    let header = concat!(
+        r#"{"version":1,"encoding":"jsonl","rows":62,"#,
+        r#""columns":[{"name":"t","type":"text"},{"name":"b","type":"boolean"}],"#,
+        r#""inputs":{"k":[1]}}"#
+    );
     let lines = read("jsonl");
     assert_eq!(
         [&lines[0], &lines[1], &lines[2]],
@@ -205,7 +211,8 @@ fn allow_env_passes_only_the_listed_variables() {
         .args(["--home", "node"]);
     let guest = module(
         "",
-        "(drop (call $environ_sizes_get (i32.const 32) (i32.const 36))) (drop (call $environ_get (i32.const 64) (i32.const 128)))
+        "(drop (call $environ_sizes_get (i32.const 32) (i32.const 36)))
+        (drop (call $environ_get (i32.const 64) (i32.const 128)))
         (call $say (i32.const 2) (i32.const 128) (i32.load (i32.const 36))) (call $seven)",
     );
     assert_eq!(
@@ -221,7 +228,8 @@ fn hostile_modules_are_refused_and_the_node_goes_on() {
     let import =
         |name: &str, kind: &str| format!(r#"(import "wasi_snapshot_preview1" "{name}" {kind})"#);
     let closes = |times| import("fd_close", "(func (param i32) (result i32))").repeat(times);
-    let slow = "(block (loop (br_if 1 (i32.load (i32.const 0))) (local.set 0 (i32.add (local.get 0) (i32.load (local.get 0)))) (br_if 0 (local.get 0))))";
+    let slow = "(block (loop (br_if 1 (i32.load (i32.const 0)))
+        (local.set 0 (i32.add (local.get 0) (i32.load (local.get 0)))) (br_if 0 (local.get 0))))";
     for (guest, code, named) in [
         (
             module(&import("path_open", "(func)"), ""),

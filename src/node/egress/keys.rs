@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use crate::base::policy::Egress;
 use crate::base::schema::{Schema, words};
 
-/// Common words that only happen to hold a forbidden one, and the plurals under which things are counted.
+/// Common words that only happen to hold a forbidden one, and the plurals under which things are
+/// counted.
 const SAFE_WORDS: &[&str] = &[
     "diagnosis",
     "medication",
@@ -46,6 +47,13 @@ pub struct KeyRules {
     safe: HashSet<String>,
 }
 
+/// A key's words, run together.
+struct Joined {
+    text: String,
+    /// Where each word starts, and where the last ends.
+    edges: Vec<usize>,
+}
+
 impl KeyRules {
     pub fn new(rules: &Egress, schema: &Schema) -> Self {
         let (hidden, open): (Vec<_>, Vec<_>) =
@@ -76,49 +84,57 @@ impl KeyRules {
     /// The forbidden token that `key` matches.
     pub fn offence(&self, key: &str) -> Option<&str> {
         let words = words(key);
-        let joined = words.concat();
-        if let Some(token) = self
-            .forbidden
-            .iter()
-            .find(|token| **token == joined && !joined.is_empty())
+        let key = Joined::new(&words);
+        if let Some(token) = self.forbidden.iter().find(|token| **token == key.text)
+            && !token.is_empty()
         {
             return Some(token);
         }
-        let mut starts = vec![0];
-        words
-            .iter()
-            .for_each(|word| starts.push(starts[starts.len() - 1] + word.len()));
-        let spared = |from: usize, to: usize| {
-            let opens = starts.iter().rev().filter(|&&start| start <= from).take(8);
-            let closes = starts.iter().filter(|&&end| end >= to).take(8);
-            self.safe.contains(&joined)
-                || opens.into_iter().any(|&start| {
-                    closes
-                        .clone()
-                        .any(|&end| self.safe.contains(&joined[start..end]))
-                })
-        };
-        let is_edge = |at: usize| starts.binary_search(&at).is_ok();
-        let matches = |token: &String| {
-            joined.match_indices(token.as_str()).any(|(from, _)| {
-                let to = from + token.len();
-                let hit = if token.chars().count() < SUBSTRING_CHARS {
-                    is_edge(from)
-                        && (is_edge(to) || (joined[to..].starts_with('s') && is_edge(to + 1)))
-                } else {
-                    // "the mail" holds no "email", but "e-mail" does.
-                    is_edge(from) || !(from + 1..to).any(is_edge)
-                };
-                hit && !spared(from, to)
-            })
-        };
         let counts = words
             .iter()
             .any(|word| COUNTING_WORDS.contains(&word.as_str()));
         let tokens = &self.forbidden[if counts { self.columns } else { 0 }..];
-        tokens
-            .iter()
-            .find(|token| !token.is_empty() && matches(token))
-            .map(String::as_str)
+        let mut tokens = tokens.iter().map(String::as_str);
+        tokens.find(|token| !token.is_empty() && self.holds(&key, token))
+    }
+
+    fn holds(&self, key: &Joined, token: &str) -> bool {
+        key.text.match_indices(token).any(|(from, _)| {
+            let to = from + token.len();
+            let hit = if token.chars().count() < SUBSTRING_CHARS {
+                let is_plural = key.text[to..].starts_with('s') && key.is_edge(to + 1);
+                key.is_edge(from) && (key.is_edge(to) || is_plural)
+            } else {
+                // "the mail" holds no "email", but "e-mail" does.
+                key.is_edge(from) || !(from + 1..to).any(|at| key.is_edge(at))
+            };
+            hit && !self.spares(key, from, to)
+        })
+    }
+
+    /// Whether that part of the key lies within a safe word, or a run of words that is one.
+    fn spares(&self, key: &Joined, from: usize, to: usize) -> bool {
+        let starts = key.edges.iter().rev().filter(|&&start| start <= from);
+        self.safe.contains(&key.text)
+            || starts.take(8).any(|&start| {
+                let mut ends = key.edges.iter().filter(|&&end| end >= to).take(8);
+                ends.any(|&end| self.safe.contains(&key.text[start..end]))
+            })
+    }
+}
+
+impl Joined {
+    fn new(words: &[String]) -> Self {
+        let mut text = String::new();
+        let mut edges = vec![0];
+        for word in words {
+            text += word;
+            edges.push(text.len());
+        }
+        Self { text, edges }
+    }
+
+    fn is_edge(&self, at: usize) -> bool {
+        self.edges.binary_search(&at).is_ok()
     }
 }

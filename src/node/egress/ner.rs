@@ -52,11 +52,10 @@ impl Recognizer {
     }
 
     fn read(model: &str) -> Result<Self> {
-        let bytes = |name: &str| std::fs::read(locate(model, name)?).context(name);
-        let settings = bytes("config.json")?;
+        let settings = read_file(model, "config.json")?;
         let config: Config = serde_json::from_slice(&settings).context("config.json")?;
         let head: Head = serde_json::from_slice(&settings).context("config.json")?;
-        let casing: Casing = serde_json::from_slice(&bytes("tokenizer_config.json")?)
+        let casing: Casing = serde_json::from_slice(&read_file(model, "tokenizer_config.json")?)
             .context("tokenizer_config.json")?;
         let pieces = WordPiece::from_file(&locate(model, "vocab.txt")?.to_string_lossy())
             .build()
@@ -71,24 +70,14 @@ impl Recognizer {
             )))
             .context("the tokenizer")?;
         tokenizer.with_pre_tokenizer(Some(BertPreTokenizer));
-        let id = |token| {
-            tokenizer
-                .token_to_id(token)
-                .ok_or_else(|| Error::local(format!("vocab.txt lacks {token}")))
-        };
-        let ends = [id("[CLS]")?, id("[SEP]")?];
+        let ends = [id_of("[CLS]", &tokenizer)?, id_of("[SEP]", &tokenizer)?];
         let weights = VarBuilder::from_buffered_safetensors(
-            bytes("model.safetensors")?,
+            read_file(model, "model.safetensors")?,
             DType::F32,
             &Device::Cpu,
         )
         .context("model.safetensors")?;
-        let kind = |label: &String| {
-            ["PER", "LOC", "ORG"]
-                .into_iter()
-                .find(|kind| label.contains(kind))
-        };
-        let kinds: Vec<_> = head.id2label.values().map(kind).collect();
+        let kinds: Vec<_> = head.id2label.values().map(|it| kind_of(it)).collect();
         if kinds.iter().all(Option::is_none) {
             return Err(Error::local(
                 "it has no PER, LOC or ORG label; choose a named-entity model",
@@ -146,16 +135,27 @@ impl Recognizer {
             .squeeze(0)?
             .to_vec2::<f32>()?;
         Ok(chances[1..=ids.len()].iter().find_map(|token| {
-            let named = || {
-                self.kinds
-                    .iter()
-                    .zip(token)
-                    .filter_map(|(kind, chance)| Some(((*kind)?, *chance)))
-            };
-            let likeliest = named().max_by(|a, b| a.1.total_cmp(&b.1))?;
-            (named().map(|(_, chance)| chance).sum::<f32>() > CONFIDENCE).then_some(likeliest.0)
+            let named = self.kinds.iter().zip(token);
+            let named = named.filter_map(|(kind, chance)| Some(((*kind)?, *chance)));
+            let likeliest = named.clone().max_by(|a, b| a.1.total_cmp(&b.1))?;
+            (named.map(|(_, chance)| chance).sum::<f32>() > CONFIDENCE).then_some(likeliest.0)
         }))
     }
+}
+
+fn id_of(token: &str, tokenizer: &Tokenizer) -> Result<u32> {
+    tokenizer
+        .token_to_id(token)
+        .ok_or_else(|| Error::local(format!("vocab.txt lacks {token}")))
+}
+
+fn kind_of(label: &str) -> Option<&'static str> {
+    let mut kinds = ["PER", "LOC", "ORG"].into_iter();
+    kinds.find(|kind| label.contains(kind))
+}
+
+fn read_file(model: &str, file: &str) -> Result<Vec<u8>> {
+    std::fs::read(locate(model, file)?).context(file)
 }
 
 fn locate(model: &str, file: &str) -> Result<PathBuf> {

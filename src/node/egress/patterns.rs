@@ -1,10 +1,11 @@
-//! Stage 3 of the PII shield: patterns with validators. Each looks at a bounded window, so time is linear.
+//! Stage 3 of the PII shield: patterns with validators. Each looks at a bounded window, so time is
+//! linear.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
 use iban::{Iban, ParseIbanError};
-use regex::Regex;
+use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::base::policy::Preset;
@@ -34,7 +35,8 @@ const ISSUERS: &[(u32, u32, &[usize])] = &[
     (8000, 9999, &[16, 19]),
 ];
 
-/// One spelling for text that looks alike: compatibility forms, ASCII digits and hyphens, nothing invisible.
+/// One spelling for text that looks alike: compatibility forms, ASCII digits and hyphens, nothing
+/// invisible.
 pub fn normalise(text: &str) -> String {
     if text.is_ascii() {
         return text.to_owned();
@@ -42,26 +44,20 @@ pub fn normalise(text: &str) -> String {
     let text: String = text.nfkc().collect();
     let text = pattern!(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]").replace_all(&text, "");
     let text = pattern!(r"[\p{Pd}−]").replace_all(&text, "-");
-    let is_digit = |code: u32| {
-        char::from_u32(code).is_some_and(|c| pattern!(r"\d").is_match(c.encode_utf8(&mut [0; 4])))
-    };
-    // Every script's digits stand in order from its zero.
-    let value = |c: char| {
-        (0..c as u32)
-            .rev()
-            .take_while(|&code| is_digit(code))
-            .count() as u8
-            % 10
-    };
-    text.chars()
-        .map(|c| {
-            if !c.is_ascii() && c.is_numeric() && is_digit(c as u32) {
-                (b'0' + value(c)).into()
-            } else {
-                c
-            }
-        })
-        .collect()
+    text.chars().map(ascii_digit).collect()
+}
+
+/// `c`, or the ASCII digit of its value. Every script's digits stand in order from its zero.
+fn ascii_digit(c: char) -> char {
+    if c.is_ascii() || !c.is_numeric() || !is_digit(c as u32) {
+        return c;
+    }
+    let before = (0..c as u32).rev().take_while(|&code| is_digit(code));
+    (b'0' + before.count() as u8 % 10).into()
+}
+
+fn is_digit(code: u32) -> bool {
+    char::from_u32(code).is_some_and(|c| pattern!(r"\d").is_match(c.encode_utf8(&mut [0; 4])))
 }
 
 /// The name of the first pattern that normalised `text` holds.
@@ -74,67 +70,61 @@ pub fn find(text: &str, preset: Preset) -> Option<&'static str> {
         std::borrow::Cow::Owned(parted) => without_quantities(&parted),
         std::borrow::Cow::Borrowed(_) => String::new(),
     };
-    let stages: [(&str, bool, &dyn Fn() -> bool); 7] = [
-        ("EMAIL", true, &|| has_email(text)),
-        ("CREDIT_CARD", true, &|| {
-            has_card(&figures)
-                || has_card(&unglued)
-                || has_card(text.strip_suffix(".0").unwrap_or_default())
-        }),
-        ("IP_ADDRESS", true, &|| has_ip(text)),
-        (
-            "SSN",
-            matches!(preset, Preset::All | Preset::UsCompliant),
-            &|| has_ssn(&figures) || has_ssn(&unglued),
-        ),
-        ("IBAN", preset != Preset::UsCompliant, &|| {
-            has_iban(text) || has_iban(&labels.replace_all(text, "$1$3 $2$4"))
-        }),
-        ("PHONE", true, &|| {
-            has_phone(&figures) || has_phone(&unglued)
-        }),
-        ("PASSPORT_MRZ", true, &|| has_mrz(text)),
-    ];
-    stages
-        .into_iter()
-        .find(|(_, on, test)| *on && test())
-        .map(|(name, ..)| name)
+    let spellings = [figures.as_str(), unglued.as_str()];
+    let as_whole_number = text.strip_suffix(".0").unwrap_or_default();
+    if has_email(text) {
+        Some("EMAIL")
+    } else if spellings.into_iter().chain([as_whole_number]).any(has_card) {
+        Some("CREDIT_CARD")
+    } else if has_ip(text) {
+        Some("IP_ADDRESS")
+    } else if matches!(preset, Preset::All | Preset::UsCompliant)
+        && spellings.into_iter().any(has_ssn)
+    {
+        Some("SSN")
+    } else if preset != Preset::UsCompliant
+        && (has_iban(text) || has_iban(&labels.replace_all(text, "$1$3 $2$4")))
+    {
+        Some("IBAN")
+    } else if spellings.into_iter().any(has_phone) {
+        Some("PHONE")
+    } else {
+        has_mrz(text).then_some("PASSPORT_MRZ")
+    }
 }
 
 /// `text` with its dates, times and decimals blanked, and with words that hold digits blanked too.
 fn without_quantities(text: &str) -> String {
     let tokens = pattern!(r"\+?[0-9A-Za-z]+(?:[.:/-][0-9A-Za-z]+)*");
-    let date = r"(?:[12][0-9]{3}[./-][01]?[0-9](?:[./-][0-3]?[0-9])?|[0-3]?[0-9][./-][0-3]?[0-9][./-][12][0-9]{3}|[01][0-9]/[12][0-9]{3})";
-    static QUANTITY: std::sync::OnceLock<Regex> = std::sync::OnceLock::new();
-    let quantity = QUANTITY.get_or_init(|| {
-        let time = r"[0-2]?[0-9]:[0-5][0-9](?::[0-6][0-9](?:\.[0-9]+)?)?(?:Z|-[0-9:]{2,5})?";
-        let decimal = r"\+?[0-9]+\.[0-9]+(?:[eE]-?[0-9]+)?";
-        let one = format!("(?:{date}(?:T{time})?|{time}|{decimal})");
-        Regex::new(&format!(
-            "^(?:{one}(?:[/-](?:{one}|[0-9]+))?|[0-9]+[/-]{decimal})$"
-        ))
-        .expect("a fixed pattern")
-    });
-    let blank = |found: &regex::Captures| match &found[0] {
-        token
-            if quantity.is_match(token)
-                && !pattern!(r"^\+[0-9]{1,3}\.[1-9][0-9]{8,9}$").is_match(token) =>
-        {
-            "#".to_owned()
-        }
-        uuid if pattern!(r"^[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$")
-            .is_match(uuid) =>
-        {
-            "#".to_owned()
-        }
-        // An extension's "x" ends a phone number; any other letter makes its digits part of a word.
-        token => pattern!(r"[0-9]*[A-Za-wyz][0-9A-Za-z]*")
-            .replace_all(token, |word: &regex::Captures| {
-                word[0].replace(|c: char| c.is_ascii_digit(), "#")
-            })
-            .into_owned(),
-    };
-    tokens.replace_all(text, blank).into_owned()
+    let blanked = tokens.replace_all(text, |token: &Captures| blank(&token[0]));
+    blanked.into_owned()
+}
+
+fn blank(token: &str) -> String {
+    let dialled = pattern!(r"^\+[0-9]{1,3}\.[1-9][0-9]{8,9}$");
+    let uuid = pattern!(r"^[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}$");
+    if (pattern!(&quantity()).is_match(token) && !dialled.is_match(token)) || uuid.is_match(token) {
+        return "#".into();
+    }
+    // An extension's "x" ends a phone number; any other letter makes its digits part of a word.
+    pattern!(r"[0-9]*[A-Za-wyz][0-9A-Za-z]*")
+        .replace_all(token, |word: &Captures| {
+            word[0].replace(|c: char| c.is_ascii_digit(), "#")
+        })
+        .into_owned()
+}
+
+/// The pattern of a date, a time or a decimal, or of a range of them.
+fn quantity() -> String {
+    let date = concat!(
+        r"(?:[12][0-9]{3}[./-][01]?[0-9](?:[./-][0-3]?[0-9])?",
+        r"|[0-3]?[0-9][./-][0-3]?[0-9][./-][12][0-9]{3}",
+        r"|[01][0-9]/[12][0-9]{3})"
+    );
+    let time = r"[0-2]?[0-9]:[0-5][0-9](?::[0-6][0-9](?:\.[0-9]+)?)?(?:Z|-[0-9:]{2,5})?";
+    let decimal = r"\+?[0-9]+\.[0-9]+(?:[eE]-?[0-9]+)?";
+    let one = format!("(?:{date}(?:T{time})?|{time}|{decimal})");
+    format!("^(?:{one}(?:[/-](?:{one}|[0-9]+))?|[0-9]+[/-]{decimal})$")
 }
 
 fn has_email(text: &str) -> bool {
@@ -147,19 +137,19 @@ fn has_email(text: &str) -> bool {
 
 fn has_ip(text: &str) -> bool {
     let mut dotted = pattern!(r"[0-9]+(?:\.[0-9]+)+").find_iter(text);
-    let unpadded = |address: &str| {
-        pattern!(r"\b0{1,2}([0-9])")
-            .replace_all(address, "$1")
-            .parse::<Ipv4Addr>()
-    };
     let mut colons = pattern!(r"\b[0-9A-Fa-f]{4}(?::[0-9A-Fa-f]{0,4}){2,7}\b").find_iter(text);
-    dotted.any(|found| unpadded(found.as_str()).is_ok_and(|address| !address.is_loopback()))
+    dotted.any(|found| unpadded(found.as_str()).is_some_and(|address| !address.is_loopback()))
         || colons.any(|found| {
             found
                 .as_str()
                 .parse::<Ipv6Addr>()
                 .is_ok_and(|address| !address.is_loopback())
         })
+}
+
+fn unpadded(address: &str) -> Option<Ipv4Addr> {
+    let address = pattern!(r"\b0{1,2}([0-9])").replace_all(address, "$1");
+    address.parse().ok()
 }
 
 fn has_mrz(text: &str) -> bool {
@@ -172,52 +162,65 @@ fn has_ssn(figures: &str) -> bool {
     let grouped = pattern!(r"(?:^|[^0-9])([0-9]{3})[ .-]([0-9]{2})[ .-]([0-9]{4})(?:$|[^0-9])");
     let named =
         pattern!(r"(?i)\bssn\W{0,3}(?:is |no\.? ?|number:? )?([0-9]{3})([0-9]{2})([0-9]{4})\b");
-    let valid = |found: regex::Captures| {
-        !matches!(&found[1], "000" | "666")
-            && &found[1] < "900"
-            && &found[2] != "00"
-            && &found[3] != "0000"
-    };
     overlapping(grouped, figures)
         .chain(named.captures_iter(figures))
-        .any(valid)
+        .any(|found| {
+            !matches!(&found[1], "000" | "666")
+                && &found[1] < "900"
+                && &found[2] != "00"
+                && &found[3] != "0000"
+        })
 }
 
 /// Matches that may share the one character which parts them.
-fn overlapping<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = regex::Captures<'a>> {
-    let next = move |last: &regex::Captures| {
+fn overlapping<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Captures<'a>> {
+    std::iter::successors(pattern.captures(text), move |last| {
         pattern.captures_at(text, last.iter().flatten().last()?.end())
-    };
-    std::iter::successors(pattern.captures(text), next)
-}
-
-fn has_card(figures: &str) -> bool {
-    pattern!(r"[0-9]+(?:(?:[._/-]|\s{1,2}| - )[0-9]+)*").find_iter(figures).any(|run| {
-        let groups = digit_groups(run.as_str());
-        (0..groups.len()).any(|start| {
-            (start + 1..=groups.len().min(start + 5)).any(|end| {
-                let (window, digits) = (&groups[start..end], groups[start..end].iter().map(|group| group.len()).sum::<usize>());
-                let printed = window[0].len() >= 4 && window[..window.len() - 1].iter().all(|group| group.len() >= 3);
-                let range = matches!(window, [low, high] if low.len() <= high.len() && run.as_str().len() == digits + 1 && run.as_str().contains('-'));
-                printed && !range && (12..=19).contains(&digits) && is_card(&window.concat())
-            })
-        })
     })
 }
 
+fn has_card(figures: &str) -> bool {
+    for run in pattern!(r"[0-9]+(?:(?:[._/-]|\s{1,2}| - )[0-9]+)*").find_iter(figures) {
+        let groups = digit_groups(run.as_str());
+        let mut windows = (1..=5).flat_map(|size| groups.windows(size));
+        if windows.any(|window| is_printed_card(window, run.as_str())) {
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether some groups of the digits in `run` are a card's number, grouped as cards are.
+fn is_printed_card(window: &[&str], run: &str) -> bool {
+    let digits: usize = window.iter().map(|group| group.len()).sum();
+    let leading = &window[..window.len() - 1];
+    let printed = window[0].len() >= 4 && leading.iter().all(|group| group.len() >= 3);
+    let is_range = matches!(window, [low, high] if low.len() <= high.len())
+        && run.len() == digits + 1
+        && run.contains('-');
+    printed && !is_range && (12..=19).contains(&digits) && is_card(&window.concat())
+}
+
 fn is_card(digits: &str) -> bool {
-    let (length, prefix) = (digits.len(), digits[..4].parse().unwrap_or(0));
+    let length = digits.len();
+    let prefix = digits[..4].parse().unwrap_or(0);
     let issued = ISSUERS
         .iter()
         .any(|(low, high, lengths)| (*low..=*high).contains(&prefix) && lengths.contains(&length));
-    // A SNOMED CT code of a national extension: a namespace "1000...", the partition "10" and a check digit.
+    // A SNOMED CT code of a national extension: a namespace "1000...", the partition "10" and a
+    // check digit.
     let clinical =
         &digits[length - 10..length - 6] == "1000" && &digits[length - 3..length - 1] == "10";
-    let weighted = |(place, digit): (usize, u8)| match u32::from(digit - b'0') {
-        digit if place % 2 == 1 => digit * 2 / 10 + digit * 2 % 10,
-        digit => digit,
-    };
-    issued && !clinical && digits.bytes().rev().enumerate().map(weighted).sum::<u32>() % 10 == 0
+    issued && !clinical && passes_luhn(digits)
+}
+
+fn passes_luhn(digits: &str) -> bool {
+    let mut sum = 0;
+    for (place, digit) in digits.bytes().rev().enumerate() {
+        let weighted = u32::from(digit - b'0') << (place % 2);
+        sum += weighted / 10 + weighted % 10;
+    }
+    sum % 10 == 0
 }
 
 fn has_iban(text: &str) -> bool {
@@ -255,41 +258,46 @@ fn is_iban(candidate: &str) -> bool {
 fn has_phone(figures: &str) -> bool {
     let shapes = [
         pattern!(r"(?:^|[^0-9])(\+ ?\(?[1-9](?:[ ()./-]{0,3}[0-9]){7,14})"),
-        pattern!(
-            r"(?i)\b(?:phone|telephone|tel|mobile|fax|call)\b[a-z .:#=]{0,12}(\(?[0-9](?:[ ()./-]{0,2}[0-9]){6,14})(?:$|[^0-9])"
-        ),
-        pattern!(
-            r"(\([0-9]{2,5}\) ?[0-9]{3,5}[ .-]?[0-9]{4}|\(0[0-9]{1,4}\) ?[0-9]{3}[ .-]?[0-9]{3})(?:$|[^0-9])"
-        ),
-        pattern!(
-            r"(?:^|[^0-9])([0-9]{3}[ ./-][0-9]{3,4}[ .-][0-9]{4}|[2-9][0-9]{2}-[2-9][0-9]{6})(?:$|[^0-9])"
-        ),
+        pattern!(concat!(
+            r"(?i)\b(?:phone|telephone|tel|mobile|fax|call)\b[a-z .:#=]{0,12}",
+            r"(\(?[0-9](?:[ ()./-]{0,2}[0-9]){6,14})(?:$|[^0-9])"
+        )),
+        pattern!(concat!(
+            r"(\([0-9]{2,5}\) ?[0-9]{3,5}[ .-]?[0-9]{4}",
+            r"|\(0[0-9]{1,4}\) ?[0-9]{3}[ .-]?[0-9]{3})(?:$|[^0-9])"
+        )),
+        pattern!(concat!(
+            r"(?:^|[^0-9])([0-9]{3}[ ./-][0-9]{3,4}[ .-][0-9]{4}",
+            r"|[2-9][0-9]{2}-[2-9][0-9]{6})(?:$|[^0-9])"
+        )),
         pattern!(r"(?:^|[^0-9-])([2-9][0-9]{2}-0[0-9]{3}|555[ -][0-9]{4})(?:$|[^0-9-])"),
         // Spain's nine digits, unless they are the tail of a longer number.
-        pattern!(
-            r"(?:^|[^0-9 -]|(?:^|[^0-9])[ -])([6-9][0-9]{2}(?:(?:[ -][0-9]{3}){2}|(?:[ -][0-9]{2}){3}))(?:$|[^0-9 -]|[ -](?:$|[^0-9]))"
-        ),
+        pattern!(concat!(
+            r"(?:^|[^0-9 -]|(?:^|[^0-9])[ -])",
+            r"([6-9][0-9]{2}(?:(?:[ -][0-9]{3}){2}|(?:[ -][0-9]{2}){3}))",
+            r"(?:$|[^0-9 -]|[ -](?:$|[^0-9]))"
+        )),
     ];
-    let dialable = |number: &str| {
-        let digits = digit_groups(number).concat();
-        // Bins and round sums look like numbers that nobody has.
-        let round = digit_groups(number)
-            .iter()
-            .filter(|group| group.len() > 2 && group.ends_with("00"))
-            .count()
-            >= 3;
-        !round
-            && (7..=15).contains(&digits.len())
-            && digits.bytes().any(|digit| digit != digits.as_bytes()[0])
-    };
     let mut trunk = overlapping(
         pattern!(r"(?:^|[^0-9 ./-]|(?:^|[^0-9])[ ./-])(0[0-9]{1,4}(?:[ ./-][0-9]{2,8}){1,5})"),
         figures,
     );
     shapes
         .iter()
-        .any(|shape| overlapping(shape, figures).any(|found| dialable(&found[1])))
-        || trunk.any(|found| dialable(&found[1]) && is_national(&found[1]))
+        .any(|shape| overlapping(shape, figures).any(|found| is_dialable(&found[1])))
+        || trunk.any(|found| is_dialable(&found[1]) && is_national(&found[1]))
+}
+
+fn is_dialable(number: &str) -> bool {
+    let groups = digit_groups(number);
+    let digits = groups.concat();
+    // Bins and round sums look like numbers that nobody has.
+    let round = groups
+        .iter()
+        .filter(|group| group.len() > 2 && group.ends_with("00"));
+    round.count() < 3
+        && (7..=15).contains(&digits.len())
+        && digits.bytes().any(|digit| digit != digits.as_bytes()[0])
 }
 
 /// A grouped number with a trunk zero, which is no drug code, postal code or padded range.

@@ -14,9 +14,8 @@ pub fn check(value: &Value, bytes: usize, rows: usize, rules: &Egress) -> Result
             rules.max_output_bytes
         ));
     }
-    let nested = |value: &Value| value.is_array() || value.is_object();
     let flat = match value {
-        Value::Object(fields) => fields.len() <= FEWEST_VALUES && !fields.values().any(nested),
+        Value::Object(fields) => fields.len() <= FEWEST_VALUES && !fields.values().any(is_nested),
         other => !other.is_array(),
     };
     if rows < rules.tiny_table_rows && !flat {
@@ -54,11 +53,7 @@ fn count(value: &Value, rules: &Egress) -> Result<usize, String> {
                     rules.max_output_rows
                 ));
             }
-            if !rules.allow_primitive_arrays
-                && items
-                    .iter()
-                    .any(|item| !item.is_object() && !item.is_array())
-            {
+            if !rules.allow_primitive_arrays && !items.iter().all(is_nested) {
                 return Err("this dataset allows no array of plain values".into());
             }
             items.iter().map(|item| count(item, rules)).sum()
@@ -89,9 +84,13 @@ fn listed(text: &str) -> usize {
 
 /// Objects in an array, however many arrays they are wrapped in.
 fn objects_in(items: &[Value]) -> usize {
-    let each = |item: &Value| {
-        item.as_array()
-            .map_or(item.is_object().into(), |inner| objects_in(inner))
-    };
-    items.iter().map(each).sum()
+    let counts = items.iter().map(|item| match item {
+        Value::Array(inner) => objects_in(inner),
+        other => other.is_object().into(),
+    });
+    counts.sum()
+}
+
+fn is_nested(value: &Value) -> bool {
+    value.is_array() || value.is_object()
 }

@@ -23,7 +23,8 @@ pub enum Recognizer {}
 impl Recognizer {
     pub fn load(_model: &str) -> Result<Self> {
         Err(crate::base::error::Error::local(
-            "a dataset has `ner = true`, and this liop was built without it. Build with `--features ner`, or remove the setting",
+            "a dataset has `ner = true`, and this liop was built without it. Build with \
+             `--features ner`, or remove the setting",
         ))
     }
 
@@ -80,14 +81,21 @@ impl Shield {
 
     fn walk(&self, value: &Value, texts: &mut Vec<String>) -> Result<(), String> {
         match value {
-            Value::String(text) => self.text(text, texts),
-            Value::Array(items) => items.iter().try_for_each(|item| self.walk(item, texts)),
-            Value::Object(fields) => fields.iter().try_for_each(|(key, item)| {
-                self.key(key, texts)?;
-                self.walk(item, texts)
-            }),
-            _ => Ok(()),
+            Value::String(text) => self.text(text, texts)?,
+            Value::Array(items) => {
+                for item in items {
+                    self.walk(item, texts)?;
+                }
+            }
+            Value::Object(fields) => {
+                for (key, item) in fields {
+                    self.key(key, texts)?;
+                    self.walk(item, texts)?;
+                }
+            }
+            _ => {}
         }
+        Ok(())
     }
 
     fn key(&self, key: &str, texts: &mut Vec<String>) -> Result<(), String> {
@@ -101,13 +109,6 @@ impl Shield {
         static QUOTED: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")\s*(:)?"#).expect("a fixed pattern"));
         let text = patterns::normalise(raw);
-        let is_digest = |word: &str| {
-            let has = |test: fn(&u8) -> bool| word.bytes().any(|byte| test(&byte));
-            word.len() == 24
-                && word.bytes().all(|byte| byte.is_ascii_hexdigit())
-                && has(u8::is_ascii_alphabetic)
-                && has(u8::is_ascii_digit)
-        };
         let unmarked = self.has_pseudonyms
             && text
                 .split(|c: char| !c.is_ascii_alphanumeric())
@@ -121,7 +122,7 @@ impl Shield {
         if self.custom.is_match(&text) || self.custom.is_match(raw) {
             return Err("a string or key matches one of the steward's patterns".into());
         }
-        // JSON in a string, whole or amid prose. Each level doubles its escapes, so there are few levels.
+        // JSON in a string, whole or amid prose. Each level doubles its escapes, so levels are few.
         for quoted in QUOTED.captures_iter(raw) {
             let Ok(inner) = serde_json::from_str::<String>(&quoted[1]) else {
                 continue;
@@ -145,4 +146,12 @@ impl Shield {
         texts.push(text);
         Ok(())
     }
+}
+
+/// Whether `word` looks like a pseudonym without its mark.
+fn is_digest(word: &str) -> bool {
+    word.len() == 24
+        && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+        && word.bytes().any(|byte| byte.is_ascii_alphabetic())
+        && word.bytes().any(|byte| byte.is_ascii_digit())
 }

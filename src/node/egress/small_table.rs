@@ -14,26 +14,33 @@ pub fn blur(value: &mut Value, key: &str, rows: usize, noise: &Noise, rng: &mut 
             let scale = sensitivity(key, rows, noise) / noise.epsilon;
             *value = (number.as_f64().unwrap_or(f64::NAN) + scale * unit_laplace(rng)).into();
         }
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| blur(item, key, rows, noise, rng)),
-        Value::Object(fields) => fields
-            .iter_mut()
-            .for_each(|(key, item)| blur(item, key, rows, noise, rng)),
+        Value::Array(items) => {
+            for item in items {
+                blur(item, key, rows, noise, rng);
+            }
+        }
+        Value::Object(fields) => {
+            for (key, item) in fields {
+                blur(item, key, rows, noise, rng);
+            }
+        }
         _ => {}
     }
 }
 
 fn sensitivity(key: &str, rows: usize, noise: &Noise) -> f64 {
     let words = words(key);
-    let has = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
-    if has(&["count", "length", "size", "num"]) {
+    if has_any(&words, &["count", "length", "size", "num"]) {
         1.0
-    } else if has(&["avg", "mean"]) {
+    } else if has_any(&words, &["avg", "mean"]) {
         noise.sensitivity / rows.max(1) as f64
     } else {
         noise.sensitivity
     }
+}
+
+fn has_any(words: &[String], wanted: &[&str]) -> bool {
+    words.iter().any(|word| wanted.contains(&word.as_str()))
 }
 
 #[cfg(test)]

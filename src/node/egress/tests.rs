@@ -1,8 +1,9 @@
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::base::policy::Preset;
+use crate::base::keys::Secret;
+use crate::base::policy::{Policy, Preset};
 use crate::node::sources::Reading;
 use crate::node::table::Table;
 use crate::testing::seeded;
@@ -16,7 +17,7 @@ fn release_under(policy: &Policy, rows: usize, value: &Value) -> Option<String> 
     egress
         .release(RawOutput::new(value.to_string()), &Secret::new([0; 32]))
         .ok()
-        .map(|released| released.text)
+        .map(|released| released.text().into())
 }
 
 fn leaves(value: &Value) -> bool {
@@ -25,9 +26,8 @@ fn leaves(value: &Value) -> bool {
 
 #[test]
 fn the_listed_outputs_are_blocked_or_released() {
-    let Some(cases) = crate::testing::shared_cases("egress.json") else {
-        return;
-    };
+    let cases: Value =
+        serde_json::from_str(include_str!("../../../tests/cases/egress.json")).expect("JSON");
     for (kind, expected) in [("blocked", false), ("released", true)] {
         for value in cases[kind].as_array().expect("a list") {
             assert_eq!(leaves(value), expected, "{value}");
@@ -157,7 +157,8 @@ fn timestamps_decimals_ranges_and_codes_are_not_identifiers() {
 
 #[test]
 fn presets_and_custom_patterns_choose_what_is_blocked() {
-    let (ssn, iban) = (json!("536-90-4399"), json!("DE89370400440532013000"));
+    let ssn = json!("536-90-4399");
+    let iban = json!("DE89370400440532013000");
     for (preset, expected) in [
         (Preset::EuGdpr, [true, false]),
         (Preset::GlobalStrict, [true, false]),
@@ -218,7 +219,7 @@ fn numbers_are_rounded_and_keep_their_sign_unless_the_steward_says_otherwise() {
     let value = json!([-0.81996, 117.63331139400017, 2.0, -0.00001, 1e22]);
     assert_eq!(
         release_under(&policy, 99, &value).expect("leaves"),
-        "[-0.82,117.6333,2,0,1e+22]"
+        "[-0.82,117.6333,2,-0.00001,1e+22]"
     );
     (policy.egress.decimals, policy.egress.clamp_negatives) = (17, true);
     assert_eq!(
@@ -228,8 +229,26 @@ fn numbers_are_rounded_and_keep_their_sign_unless_the_steward_says_otherwise() {
 }
 
 #[test]
+fn rounding_never_makes_a_number_zero() {
+    let mut policy = Policy::default();
+    let value = json!([1e-7, -4.56789e-5, 5e-324, 0.00005, -0.0, 0.26]);
+    assert_eq!(
+        release_under(&policy, 99, &value).expect("leaves"),
+        "[1e-7,-0.00004568,5e-324,0.0001,0,0.26]"
+    );
+    policy.egress.decimals = 0;
+    assert_eq!(
+        release_under(&policy, 99, &value).expect("leaves"),
+        "[1e-7,-0.00005,5e-324,0.00005,0,0.3]"
+    );
+}
+
+fn passes(rows: usize, value: Value) -> bool {
+    release_under(&Policy::default(), rows, &value).is_some()
+}
+
+#[test]
 fn each_shape_rule_holds_at_its_edge() {
-    let passes = |rows, value: Value| release_under(&Policy::default(), rows, &value).is_some();
     assert!(
         passes(900, json!(vec![json!({ "n": 1 }); 10]))
             && !passes(900, json!(vec![json!([{ "n": 1 }]); 11]))
@@ -244,6 +263,20 @@ fn each_shape_rule_holds_at_its_edge() {
     assert!(!passes(9, json!([1])) && !passes(9, json!({ "a": { "b": 1 } })));
 }
 
+fn keyed(items: Vec<Value>) -> Value {
+    let items = items.into_iter().enumerate();
+    items.map(|(at, item)| (format!("k{at}"), item)).collect()
+}
+
+fn is_iban(check: u32, account: &str) -> bool {
+    patterns::find(&format!("DE{check:02}{account}"), Preset::All) == Some("IBAN")
+}
+
+fn list(count: usize) -> String {
+    let numbers: Vec<_> = (0..count).map(|n| (n % 90).to_string()).collect();
+    numbers.join(",")
+}
+
 fn tree() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         Just(json!(1)),
@@ -254,15 +287,6 @@ fn tree() -> impl Strategy<Value = Value> {
     ];
     leaf.prop_recursive(3, 60, 9, |inner| {
         let list = prop::collection::vec(inner, 1..9);
-        let keyed = |items: Vec<Value>| {
-            Value::Object(
-                items
-                    .into_iter()
-                    .enumerate()
-                    .map(|(at, item)| (format!("k{at}"), item))
-                    .collect(),
-            )
-        };
         prop_oneof![list.clone().prop_map(Value::Array), list.prop_map(keyed)]
     })
 }
@@ -273,13 +297,17 @@ proptest! {
     #[test]
     fn no_nesting_gets_more_values_out(value in tree(), rows in 10usize..90) {
         let text = value.to_string();
-        let values: usize = [":1", "[1", ",1", "\"a\"", "null", "[]", "{}"].iter().map(|leaf| text.matches(leaf).count()).sum();
+        let leaves = [":1", "[1", ",1", "\"a\"", "null", "[]", "{}"];
+        let values: usize = leaves.iter().map(|leaf| text.matches(leaf).count()).sum();
         let roomy = crate::base::policy::Egress { max_output_rows: 999, ..Default::default() };
         prop_assert_eq!(shape::check(&value, text.len(), rows, &roomy).is_ok(), values <= rows / 3);
     }
 
     #[test]
-    fn one_check_digit_in_ten_makes_a_card(body in "(4[0-9]{14}|5[1-5][0-9]{13}|65[0-9]{13})", gap in "[ .-]?") {
+    fn one_check_digit_in_ten_makes_a_card(
+        body in "(4[0-9]{14}|5[1-5][0-9]{13}|65[0-9]{13})",
+        gap in "[ .-]?",
+    ) {
         let found = (0..10).filter(|last| {
             let digits = format!("{body}{last}");
             let printed = [&digits[..4], &digits[4..8], &digits[8..12], &digits[12..]].join(&gap);
@@ -291,15 +319,20 @@ proptest! {
 
     #[test]
     fn an_iban_is_found_only_with_its_check_digits(account in "[0-9]{18}", check in 2u32..99) {
-        let right = 98 - format!("{account}131400").bytes().fold(0, |rest, digit| (rest * 10 + u32::from(digit - b'0')) % 97);
-        let found = |check| patterns::find(&format!("DE{check:02}{account}"), Preset::All) == Some("IBAN");
-        prop_assert!(found(right));
-        prop_assert_eq!(found(check), check == right);
+        let digits = format!("{account}131400");
+        let rest = digits.bytes().fold(0, |rest, digit| (rest * 10 + u32::from(digit - b'0')) % 97);
+        prop_assert!(is_iban(98 - rest, &account));
+        prop_assert_eq!(is_iban(check, &account), check == 98 - rest);
     }
 
     #[test]
-    fn no_decimal_or_range_is_an_identifier(x in 0.0..1e9f64, low in 1000u32..9_999_999, width in 0u32..9_999_999) {
-        prop_assert_eq!(patterns::find(&format!("mean {x:?} in {low}-{}", low + width), Preset::All), None);
+    fn no_decimal_or_range_is_an_identifier(
+        x in 0.0..1e9f64,
+        low in 1000u32..9_999_999,
+        width in 0u32..9_999_999,
+    ) {
+        let text = format!("mean {x:?} in {low}-{}", low + width);
+        prop_assert_eq!(patterns::find(&text, Preset::All), None);
     }
 
     #[test]
@@ -311,12 +344,6 @@ proptest! {
 
 #[test]
 fn numbers_joined_into_strings_count_one_by_one() {
-    let list = |count: usize| {
-        (0..count)
-            .map(|n| (n % 90).to_string())
-            .collect::<Vec<_>>()
-            .join(",")
-    };
     assert!(leaves(&json!({ "bins": list(30) })));
     assert!(!leaves(&json!(vec![list(80); 4])));
 }

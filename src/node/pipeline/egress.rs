@@ -11,7 +11,7 @@ use crate::node::disclosure::Disclosed;
 use crate::node::egress;
 use crate::node::private::Mechanism;
 use crate::node::refusal::Refusal;
-use crate::node::sandbox::{self, Outcome, WHOLE_ROWS};
+use crate::node::sandbox::{Charged, Outcome};
 use crate::protocol::receipt::{Form, Journal, Reading, Spent};
 use crate::stats::{Partial, Share, finish};
 
@@ -50,20 +50,11 @@ pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
     if let Some(tool) = &served.tool {
         tool.check_output(&passed.bytes)?;
     }
-    let is_private = passed.privacy.is_some();
-    if let sandbox::Work::Plan(plan) = work.logic.work() {
-        passed
-            .notes
-            .extend(plan.source.cautions(&served.table, is_private));
-    }
-    // In private mode no column is charged.
-    passed.notes.extend(
-        work.logic
-            .notes()
-            .iter()
-            .filter(|note| !is_private || !note.ends_with(WHOLE_ROWS))
-            .cloned(),
-    );
+    let charged = match passed.privacy {
+        Some(_) => Charged::Privacy,
+        None => Charged::Columns,
+    };
+    passed.notes.extend(work.logic.notes(charged));
     cut_to_fit(&mut passed.notes);
     Ok(Output {
         journal: journal(work, &passed),

@@ -27,7 +27,10 @@ struct State {
 }
 
 /// The right to use one worker.
-pub struct Turn<'a>(&'a Gate, PeerId);
+pub struct Turn<'a> {
+    gate: &'a Gate,
+    agent: PeerId,
+}
 
 impl Gate {
     pub fn new(workers: usize, queue: usize) -> Self {
@@ -65,27 +68,37 @@ impl Gate {
         }
         *state.running.entry(agent).or_default() += 1;
         self.changed.notify_all();
-        Ok(Turn(self, agent))
+        Ok(Turn { gate: self, agent })
     }
 
     /// Whose turn it is: the earliest waiter among the agents with the fewest runs in hand.
     fn next(&self, state: &State) -> Option<u64> {
-        let running = |agent: &PeerId| state.running.get(agent).copied().unwrap_or(0);
-        (state.running.values().sum::<usize>() < self.workers).then_some(())?;
+        if state.running.values().sum::<usize>() >= self.workers {
+            return None;
+        }
         let (ticket, agent) = state
             .waiting
             .iter()
-            .min_by_key(|(_, agent)| running(agent))?;
-        (running(agent) < self.workers - 1).then_some(*ticket)
+            .min_by_key(|(_, agent)| state.runs_of(agent))?;
+        (state.runs_of(agent) < self.workers - 1).then_some(*ticket)
+    }
+}
+
+impl State {
+    fn runs_of(&self, agent: &PeerId) -> usize {
+        self.running.get(agent).copied().unwrap_or(0)
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
-        state.running.entry(self.1).and_modify(|runs| *runs -= 1);
+        let mut state = lock(&self.gate.state);
+        state
+            .running
+            .entry(self.agent)
+            .and_modify(|runs| *runs -= 1);
         state.running.retain(|_, runs| *runs > 0);
-        self.0.changed.notify_all();
+        self.gate.changed.notify_all();
     }
 }
 
@@ -95,7 +108,9 @@ mod tests {
 
     #[test]
     fn one_agent_cannot_take_the_last_worker_and_a_full_queue_is_busy() {
-        let (gate, greedy, other) = (Gate::new(3, 0), PeerId::random(), PeerId::random());
+        let gate = Gate::new(3, 0);
+        let greedy = PeerId::random();
+        let other = PeerId::random();
         let held = [gate.enter(greedy), gate.enter(greedy)];
         assert!(held.iter().all(Result::is_ok));
         assert!(matches!(gate.enter(greedy), Err(Refusal::Busy)));
@@ -107,7 +122,9 @@ mod tests {
 
     #[test]
     fn a_newcomer_goes_before_an_agent_that_is_already_running() {
-        let (gate, greedy, other) = (Gate::new(4, 8), PeerId::random(), PeerId::random());
+        let gate = Gate::new(4, 8);
+        let greedy = PeerId::random();
+        let other = PeerId::random();
         let state = State {
             running: [(greedy, 1)].into(),
             waiting: vec![(1, greedy), (2, other), (3, other)],

@@ -1,30 +1,38 @@
-//! Vetting: logic is parsed or compiled in a child that has no data, and what that child says is checked again.
+//! Vetting: logic is parsed or compiled in a child that has no data, and what that child says is
+//! checked again.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use lru::LruCache;
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
+use super::habits::Script;
+use super::notes::{Charged, Note};
 use super::pool::{Key, Pool};
 use super::protocol::{Allowance, Engine, Job};
+use super::template::Silence;
 use super::vet::Verdict;
-use crate::base::error::{Code, Error, Result};
+use crate::base::error::{Code, Error, Parameter, Result};
 use crate::base::logic::{Query, Source, code_in_place};
 use crate::base::schema::Schema;
-use crate::base::util::{clipped, json_text, lock, sha256_hex};
+use crate::base::util::{json_text, lock, sha256_hex};
 use crate::node::refusal::Refusal;
 use crate::node::table::Frame;
-use crate::query::TypedPlan;
+use crate::query::{Plan, TypedPlan};
 use crate::stats::registry;
 
-const VETTING: Allowance = Allowance {
-    time_ms: 5000,
-    heap_bytes: 1 << 30,
-    fuel: 0,
+const VETTING: Key = Key {
+    engine: Engine::Vet,
+    allowance: Allowance {
+        time_ms: 5000,
+        heap_bytes: 1 << 30,
+        fuel: 0,
+    },
+    rows: None,
 };
-const MAX_VERDICT_BYTES: usize = 2 << 20;
+const MAX_VERDICT_BYTES: usize = 16 << 20;
 const MAX_COMPILED_BYTES: usize = 64 << 20;
 const MAX_CACHED: usize = 256;
 const MAX_CACHED_BYTES: usize = 128 << 20;
@@ -35,19 +43,23 @@ const MAX_MESSAGE_CHARS: usize = 600;
 pub struct Vetted {
     work: Arc<Work>,
     columns: Vec<usize>,
-    notes: Vec<String>,
+    notes: Vec<Note>,
 }
 
 pub enum Work {
     Plan(TypedPlan),
-    Script(String),
+    Script(Script),
     Module(ByteBuf),
 }
 
 pub struct Guardian {
     pool: Arc<Pool>,
-    /// Most recently used last: a key, its size, and the logic that passed.
-    cache: Mutex<VecDeque<(String, usize, Arc<Vetted>)>>,
+    cache: Mutex<LruCache<String, Cached>>,
+}
+
+struct Cached {
+    bytes: usize,
+    vetted: Arc<Vetted>,
 }
 
 impl Vetted {
@@ -60,188 +72,175 @@ impl Vetted {
         &self.columns
     }
 
-    pub fn notes(&self) -> &[String] {
-        &self.notes
+    /// What the agent should know about this logic. None of it depends on a row.
+    pub fn notes(&self, charged: Charged) -> Vec<String> {
+        let notes = self.notes.iter();
+        notes.filter_map(|note| note.text(charged)).collect()
     }
 }
 
 impl Guardian {
     /// Starts the vetting template, and checks from inside a child that the jail holds.
     pub fn start(pool: Arc<Pool>) -> Result<Self> {
-        let guardian = Self {
-            pool,
-            cache: Mutex::default(),
-        };
-        let child = guardian.pool.child(&Self::key(), Frame::default)?;
-        match child.ask::<Vec<String>>(&Job::Probe, Instant::now() + Duration::from_secs(10), 4096)
-        {
-            Ok(open) if open.is_empty() => Ok(guardian),
-            Ok(open) => Err(Error::local(format!(
+        let child = pool.child(&VETTING, Frame::default)?;
+        let deadline = Instant::now() + Duration::from_secs(10);
+        let open: Vec<String> = child.ask(&Job::Probe, deadline, 4096).map_err(|silence| {
+            Error::local(format!("the jail could not be checked: {silence:?}"))
+        })?;
+        if !open.is_empty() {
+            return Err(Error::local(format!(
                 "the jail does not hold on this machine: a sandbox could {}",
                 open.join(", ")
-            ))),
-            Err(cause) => Err(Error::local(format!(
-                "the jail could not be checked: {cause}"
-            ))),
+            )));
         }
+        Ok(Self {
+            pool,
+            cache: Mutex::new(LruCache::unbounded()),
+        })
     }
 
     pub fn vet(&self, query: &Query, schema: &Schema) -> Result<Arc<Vetted>, Refusal> {
-        let named = query
-            .columns
-            .as_ref()
-            .map(|names| positions(names, schema))
-            .transpose()?;
+        let named = query.columns.as_ref();
+        let named = named.map(|names| positions(names, schema)).transpose()?;
         match query.logic.source() {
-            Source::Script(text) => {
-                let (code, inputs, schema_json) =
-                    (code_in_place(text), query.inputs_json(), json_text(schema));
-                let key = sha256_hex(json_text(&(&code, &inputs, &named, &schema_json)));
-                let job = Job::VetScript {
-                    code: code.clone(),
-                    schema: schema_json,
-                    inputs,
-                    columns: named.clone(),
-                };
-                self.cached(key, || {
-                    let verdict: String = self.ask(&job, MAX_VERDICT_BYTES)?;
-                    let size = verdict.len() + code.len();
-                    let verdict: Result<Verdict> =
-                        serde_json::from_str(&verdict).map_err(|_| {
-                            Error::invalid("the logic is nested too deeply; simplify it")
-                        })?;
-                    Ok((
-                        size,
-                        script(verdict.map_err(distrusted)?, code, schema, named)?,
-                    ))
-                })
-            }
+            Source::Script(text) => self.vet_script(text, query, schema, named),
             Source::Module(bytes) => {
-                let module = self.cached(format!("module {}", query.logic.image_id()), || {
-                    // The error is JSON, since the compact encoding has no optional fields.
-                    let compiled: Result<ByteBuf, String> = self.ask(
-                        &Job::VetModule(ByteBuf::from(bytes.clone())),
-                        MAX_COMPILED_BYTES,
-                    )?;
-                    let compiled = compiled.map_err(|error| {
-                        serde_json::from_str(&error)
-                            .map_or_else(Refusal::fault, |error| distrusted(error).into())
-                    })?;
-                    Ok((
-                        compiled.len(),
-                        Vetted {
-                            work: Arc::new(Work::Module(compiled)),
-                            columns: Vec::new(),
-                            notes: Vec::new(),
-                        },
-                    ))
-                })?;
-                let notes = named
-                    .is_none()
-                    .then(|| format!("The module names no columns, so it {}", super::WHOLE_ROWS));
-                let columns = named.unwrap_or_else(|| {
-                    (0..schema.0.len())
-                        .filter(|&at| !schema.0[at].is_forbidden())
-                        .collect()
-                });
+                let key = format!("module {}", query.logic.image_id());
+                let module = self.cached(key, || self.compile(bytes))?;
+                let unforbidden = (0..schema.0.len()).filter(|&at| !schema.0[at].is_forbidden());
                 Ok(Arc::new(Vetted {
                     work: Arc::clone(&module.work),
-                    columns,
-                    notes: notes.into_iter().collect(),
+                    notes: Vec::from_iter(named.is_none().then_some(Note::WholeModule)),
+                    columns: named.unwrap_or_else(|| unforbidden.collect()),
                 }))
             }
         }
     }
 
-    fn key() -> Key {
-        Key {
-            engine: Engine::Vet,
-            allowance: VETTING,
-            rows: None,
-        }
+    fn vet_script(
+        &self,
+        text: &str,
+        query: &Query,
+        schema: &Schema,
+        named: Option<Vec<usize>>,
+    ) -> Result<Arc<Vetted>, Refusal> {
+        let code = code_in_place(text);
+        let inputs = query.inputs_json();
+        let schema_json = json_text(schema);
+        let key = sha256_hex(json_text(&(&code, &inputs, &named, &schema_json)));
+        self.cached(key, || {
+            let job = Job::VetScript {
+                code,
+                schema: schema_json,
+                inputs,
+                columns: named.clone(),
+            };
+            let reply: String = self.ask(&job, MAX_VERDICT_BYTES)?;
+            let verdict: Result<Verdict> = serde_json::from_str(&reply)
+                .map_err(|_| Error::invalid("the logic is nested too deeply; simplify it"))?;
+            let vetted = match verdict.map_err(distrusted)? {
+                Verdict::Plan(plan) => checked_plan(&plan, schema, named.as_deref())?,
+                Verdict::Script {
+                    mut script,
+                    columns,
+                    mut notes,
+                } => {
+                    let wanted = named.unwrap_or(columns);
+                    let mut columns = Vec::from_iter(0..schema.0.len());
+                    columns.retain(|at| wanted.contains(at));
+                    // A refusal may tell of a column's nulls, so only of one that is paid for.
+                    script.watches.retain(|it| columns.contains(&it.column));
+                    notes.truncate(MAX_NOTES);
+                    Vetted {
+                        work: Arc::new(Work::Script(script)),
+                        columns,
+                        notes,
+                    }
+                }
+            };
+            Ok(Cached {
+                bytes: reply.len(),
+                vetted: Arc::new(vetted),
+            })
+        })
+    }
+
+    fn compile(&self, module: &[u8]) -> Result<Cached, Refusal> {
+        // The error is JSON, since the compact encoding has no optional fields.
+        let reply: Result<ByteBuf, String> =
+            self.ask(&Job::VetModule(ByteBuf::from(module)), MAX_COMPILED_BYTES)?;
+        let compiled = reply.map_err(|error| {
+            serde_json::from_str(&error)
+                .map_or_else(Refusal::fault, |error| distrusted(error).into())
+        })?;
+        Ok(Cached {
+            bytes: compiled.len(),
+            vetted: Arc::new(Vetted {
+                work: Arc::new(Work::Module(compiled)),
+                columns: Vec::new(),
+                notes: Vec::new(),
+            }),
+        })
     }
 
     fn ask<T: DeserializeOwned>(&self, job: &Job, limit: usize) -> Result<T, Refusal> {
-        let child = self
-            .pool
-            .child(&Self::key(), Frame::default)
-            .map_err(Refusal::fault)?;
-        let asked = child.ask(
-            job,
-            Instant::now() + Duration::from_millis(VETTING.time_ms),
-            limit,
-        );
-        let message = "the logic is too large or too deeply nested to be read and compiled in 5 s and 1 GiB; simplify it. Nothing was charged";
-        Ok(asked.map_err(|_| Error::new(Code::LimitExceeded, message))?)
+        let child = self.pool.child(&VETTING, Frame::default);
+        let child = child.map_err(Refusal::fault)?;
+        let deadline = Instant::now() + Duration::from_millis(VETTING.allowance.time_ms);
+        child.ask(job, deadline, limit).map_err(|silence| {
+            let error = if silence == Silence::Crashed {
+                Error::invalid(
+                    "the node's engine crashed while it read this logic, which is a fault of the \
+                     engine. Write it another way. Nothing was charged",
+                )
+            } else {
+                Error::new(
+                    Code::LimitExceeded,
+                    "the logic is too large or too deeply nested to be read and compiled in 5 s \
+                     and 1 GiB; simplify it. Nothing was charged",
+                )
+            };
+            error.into()
+        })
     }
 
     fn cached(
         &self,
         key: String,
-        make: impl FnOnce() -> Result<(usize, Vetted), Refusal>,
+        make: impl FnOnce() -> Result<Cached, Refusal>,
     ) -> Result<Arc<Vetted>, Refusal> {
-        let found = {
-            let mut cache = lock(&self.cache);
-            cache
-                .iter()
-                .position(|(known, ..)| *known == key)
-                .and_then(|at| cache.remove(at))
-        };
-        let (size, vetted) = match found {
-            Some((_, size, vetted)) => (size, vetted),
-            None => make().map(|(size, vetted)| (size, Arc::new(vetted)))?,
-        };
+        if let Some(found) = lock(&self.cache).get(&key) {
+            return Ok(Arc::clone(&found.vetted));
+        }
+        let made = make()?;
+        let vetted = Arc::clone(&made.vetted);
         let mut cache = lock(&self.cache);
-        cache.push_back((key, size, Arc::clone(&vetted)));
+        cache.put(key, made);
         while cache.len() > MAX_CACHED
-            || cache.iter().map(|(_, size, _)| size).sum::<usize>() > MAX_CACHED_BYTES
+            || cache.iter().map(|(_, entry)| entry.bytes).sum::<usize>() > MAX_CACHED_BYTES
         {
-            cache.pop_front();
+            cache.pop_lru();
         }
         Ok(vetted)
     }
 }
 
-fn script(
-    verdict: Verdict,
-    code: String,
-    schema: &Schema,
-    named: Option<Vec<usize>>,
-) -> Result<Vetted> {
-    let (work, columns, notes) = match verdict {
-        Verdict::Plan(plan) => {
-            let plan = registry::check(&plan, schema)?;
-            let columns = plan.columns.clone();
-            if let Some(at) = columns
-                .iter()
-                .find(|at| named.as_ref().is_some_and(|named| !named.contains(at)))
-            {
-                return Err(Error::invalid(format!(
-                    "the plan reads `{}`, which --columns leaves out; a plan needs no --columns",
-                    schema.0[*at].name
-                )));
-            }
-            (Work::Plan(plan), columns, Vec::new())
-        }
-        Verdict::Script { columns, notes } => {
-            let columns = (0..schema.0.len())
-                .filter(|at| named.as_ref().unwrap_or(&columns).contains(at))
-                .collect();
-            (
-                Work::Script(code),
-                columns,
-                notes
-                    .iter()
-                    .take(MAX_NOTES)
-                    .map(|note| clipped(note, MAX_MESSAGE_CHARS))
-                    .collect(),
-            )
-        }
-    };
+fn checked_plan(plan: &Plan, schema: &Schema, named: Option<&[usize]>) -> Result<Vetted> {
+    let plan = registry::check(plan, schema)?;
+    if let Some(named) = named
+        && let Some(&at) = plan.columns.iter().find(|at| !named.contains(at))
+    {
+        return Err(Error::invalid(format!(
+            "the plan reads `{}`, which the query's list of columns leaves out. Add it, or drop \
+             the list, which a plan does not need",
+            schema.0[at].name
+        ))
+        .hint(Parameter::Columns));
+    }
     Ok(Vetted {
-        work: Arc::new(work),
-        columns,
-        notes,
+        columns: plan.columns.clone(),
+        work: Arc::new(Work::Plan(plan)),
+        notes: Vec::new(),
     })
 }
 

@@ -2,23 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::io::Read;
 
 use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetStatus};
+use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{ForkResult, fork};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    SeccompRule, sock_filter,
 };
 
 use super::protocol::{Allowance, Engine};
 use crate::base::error::{Context, Error, Result};
 
-/// Address space that a child may use beyond its heap: its stack, and for WebAssembly the guard regions.
+/// The signal of which a child dies when it aborts.
+pub const ABORTED: Signal = Signal::SIGSYS;
+/// Address space that a child may use beyond its heap: its stack, or WebAssembly's guard regions.
 const STACK_ROOM: u64 = 32 << 20;
 const GUARD_ROOM: u64 = 20 << 30;
 
@@ -35,9 +38,9 @@ pub struct Cell {
 
 impl Enclosure {
     pub fn enter(require_landlock: bool) -> Result<Self> {
-        // SAFETY: nothing in this process owns a descriptor above 2 yet; any that is open was inherited.
+        // SAFETY: nothing in this process owns a descriptor above 2 yet. Any was inherited.
         let closed = unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
-        nix::errno::Errno::result(closed).context("close_range failed, which needs Linux 5.9")?;
+        Errno::result(closed).context("close_range failed, which needs Linux 5.9")?;
         let status = File::open("/proc/self/status").context("/proc is not mounted")?;
         setrlimit(Resource::RLIMIT_CORE, 0, 0).context("cannot turn off core dumps")?;
         prctl::set_dumpable(false).context("cannot turn off core dumps")?;
@@ -49,40 +52,29 @@ impl Enclosure {
             .context("Landlock failed")?;
         if applied.ruleset == RulesetStatus::NotEnforced && require_landlock {
             return Err(Error::local(
-                "this kernel has no Landlock. Use Linux 5.13 or later with it enabled, or set `require_landlock = false` under [node] to rely on seccomp alone",
+                "this kernel has no Landlock. Use Linux 5.13 or later with it enabled, or set \
+                 `require_landlock = false` under [node] to rely on seccomp alone",
             ));
         }
         Ok(Self { status })
     }
 
     /// The cell for children, whose heap comes on top of all that the template holds by now.
-    pub fn cell(self, engine: Engine, allowance: Allowance) -> Result<Cell> {
-        let mut status = [0; 4096];
-        let length = self
-            .status
-            .read_at(&mut status, 0)
+    pub fn cell(mut self, engine: Engine, allowance: Allowance) -> Result<Cell> {
+        // The sizes come after the user's groups, of which there may be thousands.
+        let mut status = Vec::new();
+        self.status
+            .read_to_end(&mut status)
             .context("cannot read /proc/self/status")?;
-        let status = String::from_utf8_lossy(&status[..length]);
-        let size = |key: &str| {
-            let kilobytes = status.lines().find_map(|line| {
-                line.strip_prefix(key)?
-                    .trim_end_matches("kB")
-                    .trim()
-                    .parse::<u64>()
-                    .ok()
-            });
-            kilobytes
-                .map(|size| size << 10)
-                .ok_or_else(|| Error::local(format!("/proc/self/status has no {key}")))
-        };
+        let status = String::from_utf8_lossy(&status);
         let (heap, room) = match engine {
             // Wasmtime bounds the guest's own memory. This leaves room for its rows and its code.
             Engine::Module => (3 * allowance.heap_bytes + (512 << 20), GUARD_ROOM),
             _ => (allowance.heap_bytes, STACK_ROOM),
         };
         let limits = [
-            (Resource::RLIMIT_DATA, size("VmData:")? + heap),
-            (Resource::RLIMIT_AS, size("VmSize:")? + heap + room),
+            (Resource::RLIMIT_DATA, size(&status, "VmData:")? + heap),
+            (Resource::RLIMIT_AS, size(&status, "VmSize:")? + heap + room),
             (Resource::RLIMIT_CPU, allowance.time_ms / 1000 + 10),
             (Resource::RLIMIT_FSIZE, 0),
             (Resource::RLIMIT_NOFILE, 0),
@@ -104,7 +96,8 @@ impl Cell {
     }
 }
 
-/// Allows memory, the descriptor that the child already has, and leaving. Only WebAssembly gets executable memory.
+/// Allows memory, the descriptor that the child already has, and leaving. Only WebAssembly gets
+/// executable memory.
 fn filter(executable: bool) -> Result<BpfProgram, seccompiler::BackendError> {
     let plain = [
         libc::SYS_recvfrom,
@@ -117,7 +110,7 @@ fn filter(executable: bool) -> Result<BpfProgram, seccompiler::BackendError> {
         libc::SYS_getrandom,
         libc::SYS_clock_gettime,
         libc::SYS_sigaltstack,
-        // Without this a child that crashes could not die of its signal, and would spin until its deadline.
+        // Without this a child that crashes could not die of its signal, and would spin.
         libc::SYS_rt_sigaction,
         libc::SYS_rt_sigprocmask,
         libc::SYS_rt_sigreturn,
@@ -125,33 +118,52 @@ fn filter(executable: bool) -> Result<BpfProgram, seccompiler::BackendError> {
         libc::SYS_exit_group,
     ];
     let mut rules: BTreeMap<_, _> = plain.into_iter().map(|call| (call, Vec::new())).collect();
-    let lacks = |argument, bits: i32| {
-        SeccompCondition::new(
-            argument,
-            SeccompCmpArgLen::Dword,
-            SeccompCmpOp::MaskedEq(bits as u64),
-            0,
-        )
-    };
-    let protection = || lacks(2, if executable { 0 } else { libc::PROT_EXEC });
+    let barred = if executable { 0 } else { libc::PROT_EXEC };
     // Shared and stack-like mappings would escape the heap limit.
     let private = lacks(3, libc::MAP_SHARED | libc::MAP_GROWSDOWN)?;
     rules.insert(
         libc::SYS_mmap,
-        vec![SeccompRule::new(vec![protection()?, private])?],
+        vec![SeccompRule::new(vec![lacks(2, barred)?, private])?],
     );
     rules.insert(
         libc::SYS_mprotect,
-        vec![SeccompRule::new(vec![protection()?])?],
+        vec![SeccompRule::new(vec![lacks(2, barred)?])?],
     );
     let denied = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(
-        rules,
-        denied,
-        SeccompAction::Allow,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()
+    let arch = std::env::consts::ARCH.try_into()?;
+    let walls = SeccompFilter::new(rules, denied, SeccompAction::Allow, arch)?;
+    Ok([on_abort(), walls.try_into()?].concat())
+}
+
+/// That an argument of a call has none of `bits`.
+fn lacks(argument: u8, bits: i32) -> Result<SeccompCondition, seccompiler::BackendError> {
+    let test = SeccompCmpOp::MaskedEq(bits as u64);
+    SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, 0)
+}
+
+/// Ends a child that calls `abort` with [`ABORTED`]. If its `tgkill` were only denied, `abort`
+/// would fault instead, and look like a crash. A `SeccompFilter` cannot have this third action.
+fn on_abort() -> BpfProgram {
+    let load_call = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0);
+    let skip_unless_tgkill = (libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_tgkill as u32, 1);
+    let kill = (libc::BPF_RET, libc::SECCOMP_RET_KILL_PROCESS, 0);
+    let program = [load_call, skip_unless_tgkill, kill].map(|(code, k, jf)| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    });
+    program.into()
+}
+
+/// The bytes under `key` in the text of `/proc/self/status`.
+fn size(status: &str, key: &str) -> Result<u64> {
+    let value = status.lines().find_map(|line| line.strip_prefix(key));
+    let kilobytes: Option<u64> =
+        value.and_then(|value| value.trim_end_matches("kB").trim().parse().ok());
+    kilobytes
+        .map(|size| size << 10)
+        .ok_or_else(|| Error::local(format!("/proc/self/status has no {key}")))
 }
 
 /// Tries what a child must not be able to do, and names whatever the seccomp filter did not deny.
@@ -161,40 +173,48 @@ pub fn probe() -> Vec<String> {
     if let Ok(ForkResult::Child) = forked {
         leave();
     }
-    let attempts = [
-        ("open a file", File::open("/").err()),
-        (
-            "open a socket",
-            socket(
-                AddressFamily::Inet,
-                SockType::Stream,
-                SockFlag::empty(),
-                None,
-            )
-            .err()
-            .map(io::Error::from),
-        ),
-        ("start a process", forked.err().map(io::Error::from)),
-        (
-            "see the environment",
-            std::env::vars_os()
-                .next()
-                .is_none()
-                .then(|| io::Error::from_raw_os_error(libc::EPERM)),
-        ),
+    let network = socket(
+        AddressFamily::Inet,
+        SockType::Stream,
+        SockFlag::empty(),
+        None,
+    );
+    let opened = File::open("/").map_err(|error| error.raw_os_error());
+    let walls = [
+        ("open a file", matches!(opened, Err(Some(libc::EPERM)))),
+        ("open a socket", matches!(network, Err(Errno::EPERM))),
+        ("start a process", matches!(forked, Err(Errno::EPERM))),
+        ("see the environment", std::env::vars_os().next().is_none()),
     ];
-    let denied = |error: &Option<io::Error>| {
-        error.as_ref().and_then(io::Error::raw_os_error) == Some(libc::EPERM)
-    };
-    attempts
-        .into_iter()
-        .filter(|(_, error)| !denied(error))
-        .map(|(what, _)| what.into())
-        .collect()
+    let broken = walls.into_iter().filter(|(_, holds)| !holds);
+    broken.map(|(what, _)| what.into()).collect()
 }
 
 /// Ends this process without running any destructor, which would only cost time.
 pub fn leave() -> ! {
     // SAFETY: `_exit` takes no pointer and does not return.
     unsafe { libc::_exit(0) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sizes_are_found_after_a_thousand_groups() {
+        let file = tempfile::NamedTempFile::new().expect("a file");
+        let groups = "1000000000 ".repeat(1000);
+        let status = format!("Groups:\t{groups}\nVmSize:\t  20 kB\nVmData:\t  10 kB\n");
+        std::fs::write(&file, status).expect("written");
+        let enclosure = Enclosure {
+            status: file.reopen().expect("opened"),
+        };
+        let allowance = Allowance {
+            time_ms: 0,
+            heap_bytes: 1,
+            fuel: 0,
+        };
+        let cell = enclosure.cell(Engine::Script, allowance).expect("a cell");
+        assert_eq!(cell.limits[0], (Resource::RLIMIT_DATA, 10_241));
+    }
 }

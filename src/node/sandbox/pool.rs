@@ -73,7 +73,7 @@ impl Pool {
         Ok(pool)
     }
 
-    /// A fresh child of the template for `key`. `rows` is called if that must be started and holds rows.
+    /// A fresh child of the template for `key`. `rows` is called if that must load them.
     pub fn child(&self, key: &Key, rows: impl Fn() -> Frame) -> Result<Child> {
         let slot = self.slot(key);
         let mut slot = lock(&slot);
@@ -100,10 +100,8 @@ impl Pool {
             .filter(|_| key.rows.is_some())
         {
             // Rows that were slow to load are worth keeping for longer.
-            (entry.used, entry.keep) = (
-                Instant::now(),
-                (began.elapsed() * 50).clamp(IDLE, LONGEST_IDLE),
-            );
+            entry.used = Instant::now();
+            entry.keep = (began.elapsed() * 50).clamp(IDLE, LONGEST_IDLE);
         }
         template.child().context("the sandbox does not work")
     }
@@ -113,28 +111,26 @@ impl Pool {
         let mut recent = lock(&self.recent);
         recent.push_front((key.clone(), Instant::now()));
         recent.truncate(RECENT_RUNS);
-        recent
+        let wanted = recent
             .iter()
-            .filter(|(other, when)| other == key && when.elapsed() < IDLE)
-            .count()
-            * 2
-            >= RECENT_RUNS
+            .filter(|(other, when)| other == key && when.elapsed() < IDLE);
+        wanted.count() * 2 >= RECENT_RUNS
     }
 
     /// Lets the templates of the tables served so far retire when idle.
     pub fn outdate(&self) {
-        lock(&self.slots)
-            .iter_mut()
-            .filter(|(key, _)| key.engine != Engine::Vet)
-            .for_each(|(_, entry)| entry.keep = IDLE);
+        for (key, entry) in lock(&self.slots).iter_mut() {
+            if key.engine != Engine::Vet {
+                entry.keep = IDLE;
+            }
+        }
     }
 
     /// Keeps a template however long it is idle.
     pub fn keep(&self, key: &Key) {
-        lock(&self.slots)
-            .get_mut(key)
-            .into_iter()
-            .for_each(|entry| entry.keep = Duration::MAX);
+        if let Some(entry) = lock(&self.slots).get_mut(key) {
+            entry.keep = Duration::MAX;
+        }
     }
 
     fn slot(&self, key: &Key) -> Arc<Mutex<Option<Arc<Template>>>> {
@@ -174,10 +170,12 @@ fn retire(pool: &Weak<Pool>) {
     loop {
         std::thread::sleep(Duration::from_millis(500));
         let Some(pool) = pool.upgrade() else { return };
-        let idle = |_: &Key, entry: &mut Entry| {
-            entry.used.elapsed() > entry.keep && Arc::strong_count(&entry.slot) == 1
-        };
-        let retired: Vec<_> = lock(&pool.slots).extract_if(idle).collect();
+        // They are waited for after the lock is released.
+        let retired: Vec<_> = lock(&pool.slots)
+            .extract_if(|_, entry| {
+                entry.used.elapsed() > entry.keep && Arc::strong_count(&entry.slot) == 1
+            })
+            .collect();
         drop(retired);
     }
 }

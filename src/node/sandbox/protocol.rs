@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::habits::Habits;
 use crate::base::logic::Encoding;
 use crate::node::table::Frame;
 
@@ -15,7 +16,8 @@ pub const WORKER_NAME: &str = "liop-worker";
 pub const SPARES: usize = 2;
 /// A child sends this once it is jailed.
 pub const READY: u8 = b'!';
-/// A command to a template is a child's number. With a socket it starts that child; without, it ends it.
+/// A command to a template is a child's number. A new number, with a socket, starts that child.
+/// A known number ends it, and if a socket comes too, the child's [`Ending`] is sent on that.
 pub type Command = [u8; 8];
 
 /// What a template holds for its children.
@@ -70,13 +72,26 @@ pub struct Run {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Guest {
-    /// `absent` names the table's columns that the rows lack.
-    Script { code: String, absent: Vec<String> },
+    Script {
+        /// As vetting wrote it out.
+        code: String,
+        /// The table's columns that the rows lack.
+        absent: Vec<String>,
+        /// The habits that this run does without.
+        watched: Habits,
+    },
     Module {
         compiled: ByteBuf,
         encoding: Encoding,
         environment: Vec<(String, String)>,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    pub ran: Ran,
+    /// The watched habits in which the run departed from JavaScript.
+    pub departed: Habits,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -92,6 +107,18 @@ pub enum Fault {
     Failed,
     Limit,
     Egress,
+    /// The engine broke, whatever the logic did.
+    Crashed,
+    /// The logic needs locale data that the node lacks.
+    Locale,
+}
+
+/// How a child that gave no reply came to its end.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Ending {
+    /// It aborted, as it does when it is denied memory or stack.
+    Exhausted,
+    Crashed,
 }
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -9,13 +9,17 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
-use nix::sys::wait::waitpid;
+use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork, getpid, getppid};
 
+use super::habits::Habits;
 use super::jail::{self, Cell, Enclosure};
-use super::protocol::{Command, Engine, Job, READY, SPARES, Setup, WORKER_NAME, receive, send};
+use super::protocol::{
+    Command, Ending, Engine, Job, READY, Reply, SPARES, Setup, WORKER_NAME, receive, send,
+};
 use super::{js, vet, wasm};
 use crate::base::error::{Context, Result};
+use crate::base::util::json_text;
 
 /// What a template has made ready.
 enum Prepared {
@@ -24,13 +28,20 @@ enum Prepared {
     Module(Box<wasm::Runtime>),
 }
 
-/// Turns this process into a sandbox, never to return, if a [`Node`](crate::Node) started it as one.
+/// A [`Command`] as it arrives.
+struct Order {
+    number: u64,
+    socket: Option<UnixStream>,
+}
+
+/// Turns this process into a sandbox, never to return, if a [`Node`](crate::Node) started it so.
 ///
-/// A node runs logic in copies of the program that it is part of. So a program that starts a node, or that
-/// rehearses a query, calls this first in `main`, before it starts any thread or opens any file.
+/// A node runs logic in copies of the program that it is part of. So a program that starts a node,
+/// or that rehearses a query, calls this first in `main`, before it starts any thread or opens any
+/// file.
 pub fn run_if_worker() {
     if is_worker() {
-        // SAFETY: the node passes its control socket as stdin, which nothing else here reads or closes.
+        // SAFETY: the node passes its control socket as stdin, which nothing else here uses.
         let control = unsafe { UnixStream::from_raw_fd(0) };
         // The node sees the socket close, and there is nobody else to tell.
         let _ = serve(control);
@@ -51,12 +62,17 @@ fn serve(mut control: UnixStream) -> io::Result<()> {
         &ready.as_ref().map(|_| ()).map_err(ToString::to_string),
     )?;
     let (mut prepared, cell) = ready.map_err(io::Error::other)?;
-    let (template, mut children) = (getpid(), HashMap::new());
-    while let Ok(Some((number, socket))) = next_command(&control) {
-        let Some(socket) = socket else {
-            children.remove(&number).into_iter().for_each(end);
+    let template = getpid();
+    let mut children = HashMap::new();
+    while let Ok(Some(Order { number, socket })) = next_order(&control) {
+        if let Some(child) = children.remove(&number) {
+            let ending = end(child);
+            if let Some(mut socket) = socket {
+                let _ = send(&mut socket, &ending);
+            }
             continue;
-        };
+        }
+        let Some(socket) = socket else { continue };
         // Warming up saves time and costs work, so it is left out while runs are in hand.
         let calm = children.len() < SPARES;
         // SAFETY: a template has one thread, so the child inherits no lock that is held.
@@ -72,7 +88,9 @@ fn serve(mut control: UnixStream) -> io::Result<()> {
             Err(_) => {}
         }
     }
-    children.into_values().for_each(end);
+    for child in children.into_values() {
+        end(child);
+    }
     Ok(())
 }
 
@@ -91,8 +109,7 @@ fn prepare(control: &mut UnixStream) -> Result<(Prepared, Cell)> {
     Ok((prepared, enclosure.cell(setup.engine, setup.allowance)?))
 }
 
-/// A child's number, with a socket if it is to be started and without if it is to be ended.
-fn next_command(control: &UnixStream) -> nix::Result<Option<(u64, Option<UnixStream>)>> {
+fn next_order(control: &UnixStream) -> nix::Result<Option<Order>> {
     let mut command = Command::default();
     let mut space = nix::cmsg_space!(i32);
     let mut buffers = [IoSliceMut::new(&mut command)];
@@ -112,13 +129,17 @@ fn next_command(control: &UnixStream) -> nix::Result<Option<(u64, Option<UnixStr
         _ => None,
     });
     let whole = message.bytes == size_of::<Command>();
-    Ok(whole.then_some((u64::from_le_bytes(command), socket)))
+    let number = u64::from_le_bytes(command);
+    Ok(whole.then_some(Order { number, socket }))
 }
 
 /// A child is reaped only here, so its process id cannot have passed to another process.
-fn end(child: Pid) {
+fn end(child: Pid) -> Ending {
     let _ = kill(child, Signal::SIGKILL);
-    let _ = waitpid(child, None);
+    match waitpid(child, None) {
+        Ok(WaitStatus::Signaled(_, jail::ABORTED, _)) => Ending::Exhausted,
+        _ => Ending::Crashed,
+    }
 }
 
 fn work(
@@ -158,10 +179,16 @@ fn work(
         }
         (Job::VetModule(module), Prepared::Vet) => send(
             &mut socket,
-            &wasm::compile(&module).map_err(|error| crate::base::util::json_text(&error)),
+            &wasm::compile(&module).map_err(|error| json_text(&error)),
         ),
         (Job::Run(run), Prepared::Script(realm)) => send(&mut socket, &realm.run(run)),
-        (Job::Run(run), Prepared::Module(runtime)) => send(&mut socket, &runtime.run(run)),
+        (Job::Run(run), Prepared::Module(runtime)) => {
+            let reply = Reply {
+                ran: runtime.run(run),
+                departed: Habits::default(),
+            };
+            send(&mut socket, &reply)
+        }
         _ => Ok(()),
     };
     // Closing is one of the calls that the cell denies.

@@ -1,14 +1,15 @@
-//! Cuts the globals down to an allow-list, and freezes every built-in object.
+//! Cuts the globals down to an allow-list, mends them, and freezes every built-in object.
 
 use std::collections::HashSet;
 
-use boa_engine::object::{FunctionObjectBuilder, IntegrityLevel, ObjectInitializer};
+use boa_engine::object::{IntegrityLevel, ObjectInitializer};
 use boa_engine::property::{PropertyDescriptor, PropertyKey};
 use boa_engine::{
     Context, JsArgs, JsNativeError, JsObject, JsResult, JsString, JsValue, NativeFunction, Source,
 };
 
-use super::host;
+use super::host::{self, function};
+use super::{console, mends};
 
 /// Every global that logic may use.
 pub const GLOBALS: &[&str] = &[
@@ -52,12 +53,14 @@ pub const GLOBALS: &[&str] = &[
 ];
 
 /// Values whose prototypes no global leads to.
-const HIDDEN: &str =
-    "[function* () {}, async function () {}, async function* () {}, [].values(), ''[Symbol.iterator](),
-    new Map().keys(), new Set().keys(), 'a'.matchAll(/a/g), [].values().map?.(x => x), Iterator.from?.({ next() {} }),
+const HIDDEN: &str = "[
+    function* () {}, async function () {}, async function* () {},
+    [].values(), ''[Symbol.iterator](), new Map().keys(), new Set().keys(), 'a'.matchAll(/a/g),
+    [].values().map?.(x => x), Iterator.from?.({ next() {} }),
     (function () { 'use strict'; return arguments })()]";
 
-pub fn harden(context: &mut Context) -> JsResult<()> {
+/// Gives the helpers that rewritten logic calls.
+pub fn harden(context: &mut Context) -> JsResult<JsObject> {
     let global = context.global_object();
     for key in global.own_property_keys(context)? {
         if !GLOBALS.contains(&key.to_string().as_str()) {
@@ -67,7 +70,7 @@ pub fn harden(context: &mut Context) -> JsResult<()> {
     let mut console = ObjectInitializer::new(context);
     for level in ["log", "info", "warn", "error", "debug", "table"] {
         console.function(
-            NativeFunction::from_fn_ptr(host::log),
+            NativeFunction::from_fn_ptr(console::log),
             JsString::from(level),
             0,
         );
@@ -81,25 +84,14 @@ pub fn harden(context: &mut Context) -> JsResult<()> {
         .math()
         .set(JsString::from("random"), random, true, context)?;
 
-    super::locale::install(context)?;
-    let (number, name) = (
-        context.intrinsics().constructors().number().prototype(),
-        JsString::from("toPrecision"),
-    );
-    let mended = NativeFunction::from_copy_closure_with_captures(
-        to_precision,
-        number.get(name.clone(), context)?,
-    );
-    number.set(name, function(mended, context), true, context)?;
+    let helpers = mends::install(context)?;
 
     let hidden = context.eval(Source::from_bytes(HIDDEN))?;
-    let built_ins = reachable(vec![global.into(), hidden], context)?;
+    let built_ins = reachable(vec![global.into(), helpers.clone().into(), hidden], context)?;
     let constructors = context.intrinsics().constructors();
-    let (object, error, callable) = (
-        constructors.object().prototype(),
-        constructors.error().prototype(),
-        constructors.function().prototype(),
-    );
+    let object = constructors.object().prototype();
+    let error = constructors.error().prototype();
+    let callable = constructors.function().prototype();
     for built_in in built_ins {
         if [&object, &error, &callable].contains(&&built_in)
             || built_in.prototype().as_ref() == Some(&error)
@@ -108,36 +100,12 @@ pub fn harden(context: &mut Context) -> JsResult<()> {
         }
         built_in.set_integrity_level(IntegrityLevel::Frozen, context)?;
     }
-    Ok(())
-}
-
-/// The engine's own method keeps only 100 decimals, and so loses a tiny p-value.
-fn to_precision(
-    this: &JsValue,
-    arguments: &[JsValue],
-    own: &JsValue,
-    context: &mut Context,
-) -> JsResult<JsValue> {
-    let digits = arguments
-        .get_or_undefined(0)
-        .as_number()
-        .filter(|digits| (1.0..101.0).contains(digits));
-    match (
-        this.as_number().filter(|x| *x != 0.0 && x.abs() < 1e-30),
-        digits,
-    ) {
-        (Some(x), Some(digits)) => {
-            Ok(JsString::from(format!("{x:.*e}", digits as usize - 1).as_str()).into())
-        }
-        _ => own
-            .as_callable()
-            .ok_or_else(JsNativeError::typ)?
-            .call(this, arguments, context),
-    }
+    Ok(helpers)
 }
 
 fn reachable(mut pending: Vec<JsValue>, context: &mut Context) -> JsResult<Vec<JsObject>> {
-    let (mut seen, mut found) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut found = Vec::new();
     while let Some(value) = pending.pop() {
         let Some(object) = value
             .as_object()
@@ -161,7 +129,8 @@ fn reachable(mut pending: Vec<JsValue>, context: &mut Context) -> JsResult<Vec<J
     Ok(found)
 }
 
-/// A frozen property also stops `heir.name = ..` on whatever inherits it. As an accessor it can let that through.
+/// A frozen property also stops `heir.name = ..` on whatever inherits it. As an accessor it can
+/// let that through.
 fn allow_overrides(prototype: &JsObject, context: &mut Context) -> JsResult<()> {
     for key in prototype.own_property_keys(context)? {
         let property = prototype
@@ -212,10 +181,4 @@ fn define_on_heir(
         context,
     )?;
     Ok(JsValue::undefined())
-}
-
-pub(super) fn function(native: NativeFunction, context: &mut Context) -> JsObject {
-    FunctionObjectBuilder::new(context.realm(), native)
-        .build()
-        .into()
 }

@@ -2,17 +2,17 @@
 
 use std::cell::RefCell;
 
+use boa_engine::NativeFunction;
 use boa_engine::builtins::promise::{OperationType, Promise};
 use boa_engine::context::HostHooks;
+use boa_engine::object::FunctionObjectBuilder;
 use boa_engine::realm::Realm;
-use boa_engine::{Context, JsNativeError, JsObject, JsResult, JsString, JsValue};
+use boa_engine::{Context, JsError, JsNativeError, JsObject, JsResult, JsString, JsValue};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
-use crate::base::util::clipped;
-
-pub const MAX_CONSOLE_LINES: usize = 100;
-pub const MAX_CONSOLE_CHARS: usize = 1000;
+use crate::node::sandbox::habits::{Habit, Habits};
+use crate::node::sandbox::protocol::Fault;
 
 #[derive(Default)]
 pub struct Host {
@@ -20,11 +20,21 @@ pub struct Host {
     /// The columns that the rows have, and those of the table that they lack.
     pub present: Vec<String>,
     pub absent: Vec<String>,
-    /// The first read of a column that is not there.
-    pub misread: Option<String>,
+    /// The first fault that stands even if the logic catches its error.
+    pub fault: Option<(Fault, String)>,
     pub console: Vec<String>,
     /// Rejected promises that nothing has handled.
     pub unhandled: i64,
+    /// The habits that this run does without. In a plain run there are none.
+    watched: Habits,
+    /// Those in which it has in fact departed from JavaScript.
+    pub departed: Habits,
+    /// How often a watched null was an operand.
+    pub nulls_met: u64,
+    /// Whether the last comparison was of a watched null.
+    pub undecided: bool,
+    /// Whether text was turned into NaN, and no comparison has taken note of that yet.
+    pub met_non_number: bool,
 }
 
 pub struct Hooks;
@@ -35,9 +45,28 @@ impl Host {
         HOST.with_borrow_mut(change)
     }
 
-    pub fn begin(&mut self, seed: [u8; 32], absent: Vec<String>) {
-        self.random = Some(ChaCha8Rng::from_seed(seed));
-        self.absent = absent;
+    pub fn begin(&mut self, seed: [u8; 32], absent: Vec<String>, watched: Habits) {
+        *self = Self {
+            random: Some(ChaCha8Rng::from_seed(seed)),
+            present: std::mem::take(&mut self.present),
+            absent,
+            watched,
+            ..Self::default()
+        };
+    }
+
+    pub fn watched() -> Habits {
+        Self::with(|host| host.watched)
+    }
+
+    pub fn nulls_met() -> u64 {
+        Self::with(|host| host.nulls_met)
+    }
+
+    /// Notes that a null was not taken for 0.
+    pub fn skip_null(&mut self) {
+        self.nulls_met += 1;
+        self.departed.add(Habit::Null);
     }
 }
 
@@ -79,56 +108,14 @@ pub fn random(_: &JsValue, _: &[JsValue], _: &mut Context) -> JsResult<JsValue> 
     Ok(Host::with(|host| host.random.as_mut().map_or(0.0, RngExt::random::<f64>)).into())
 }
 
-pub fn log(_: &JsValue, arguments: &[JsValue], _: &mut Context) -> JsResult<JsValue> {
-    if Host::with(|host| host.console.len() < MAX_CONSOLE_LINES) {
-        let word = |value: &JsValue| {
-            value
-                .as_string()
-                .map_or_else(|| shown(value, 2), |text| text.to_std_string_lossy())
-        };
-        let words: Vec<_> = arguments.iter().take(32).map(word).collect();
-        Host::with(|host| {
-            host.console
-                .push(clipped(&words.join(" "), MAX_CONSOLE_CHARS))
-        });
-    }
-    Ok(JsValue::undefined())
+/// Ends a run that needs locale data which the node lacks.
+pub fn unsupported_locale() -> JsError {
+    Host::with(|host| _ = host.fault.get_or_insert((Fault::Locale, String::new())));
+    JsNativeError::range().with_message("no locale data").into()
 }
 
-/// The start of a value. It runs no getter, and costs little however large the value is.
-fn shown(value: &JsValue, depth: usize) -> String {
-    const ENTRIES: usize = 12;
-    let Some(object) = value.as_object() else {
-        return clipped(&value.display().to_string(), 100);
-    };
-    let (open, close) = if object.is_array() {
-        ('[', ']')
-    } else {
-        ('{', '}')
-    };
-    let borrowed = object.borrow();
-    let properties = borrowed.properties();
-    let keys: Vec<_> = match object.is_array() {
-        true => (0..=ENTRIES).map(Into::into).collect(),
-        false => properties
-            .index_property_keys()
-            .map(Into::into)
-            .take(ENTRIES + 1)
-            .chain(borrowed.shape().keys())
-            .collect(),
-    };
-    let entries = keys
-        .iter()
-        .filter_map(|key| Some((key, properties.get(key)?.value()?.clone())));
-    let entry = |(at, (key, value)): (usize, (_, JsValue))| match at {
-        _ if at == ENTRIES || depth == 0 => "…".into(),
-        _ if open == '[' => shown(&value, depth - 1),
-        _ => format!("{key}: {}", shown(&value, depth - 1)),
-    };
-    let entries: Vec<_> = entries
-        .take(if depth == 0 { 1 } else { ENTRIES + 1 })
-        .enumerate()
-        .map(entry)
-        .collect();
-    format!("{open}{}{close}", entries.join(", "))
+pub fn function(native: NativeFunction, context: &mut Context) -> JsObject {
+    FunctionObjectBuilder::new(context.realm(), native)
+        .build()
+        .into()
 }

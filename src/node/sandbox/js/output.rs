@@ -1,15 +1,22 @@
-//! A script's result as JSON. What `JSON.stringify` would drop or blank in silence is a failure here.
+//! A script's result as JSON. What `JSON.stringify` would drop or blank in silence is a failure.
 
-use boa_engine::{Context, JsObject, JsString, JsValue, JsVariant, property::PropertyKey};
+use boa_engine::property::PropertyKey;
+use boa_engine::{Context, JsError, JsObject, JsString, JsValue, JsVariant};
 use serde_json::{Map, Value};
 
-use super::Stop;
-use crate::base::util::clipped;
+use super::mends::total_of;
+use crate::base::util::{clipped, json_number};
 use crate::node::sandbox::protocol::Fault;
 
 const MAX_DEPTH: usize = 32;
 /// Above any output that a policy can allow.
 const MAX_SIZE: usize = 1 << 20;
+
+/// Why a run gave no output.
+pub enum Stop {
+    Thrown(JsError),
+    Fault(Fault, String),
+}
 
 struct Writer<'a> {
     row_prototype: &'a JsObject,
@@ -18,15 +25,26 @@ struct Writer<'a> {
     size: usize,
 }
 
-pub(super) fn to_json(
+impl Stop {
+    pub fn failed(why: &str) -> Self {
+        Self::Fault(Fault::Failed, why.into())
+    }
+}
+
+impl From<JsError> for Stop {
+    fn from(error: JsError) -> Self {
+        Self::Thrown(error)
+    }
+}
+
+pub fn to_json(
     result: &JsValue,
     row_prototype: &JsObject,
     context: &mut Context,
 ) -> Result<String, Stop> {
     if result.is_undefined() {
-        return Err(Stop::Fault(
-            Fault::Failed,
-            "it returned nothing; end it with `return { .. }`".into(),
+        return Err(Stop::failed(
+            "it returned nothing; end it with `return { .. }`",
         ));
     }
     Ok(Writer {
@@ -52,7 +70,7 @@ impl Writer<'_> {
             JsVariant::Null => Value::Null,
             JsVariant::Boolean(truth) => truth.into(),
             JsVariant::Integer32(n) => n.into(),
-            JsVariant::Float64(x) if x.is_finite() => x.into(),
+            JsVariant::Float64(x) if x.is_finite() => json_number(x),
             JsVariant::Float64(_) => return Err(self.unfit("NaN or infinite")),
             JsVariant::String(text) => text.to_std_string_lossy().into(),
             JsVariant::BigInt(_) => return Err(self.unfit("a BigInt; wrap it in Number(..)")),
@@ -62,6 +80,9 @@ impl Writer<'_> {
     }
 
     fn object(&mut self, object: &JsObject) -> Result<Value, Stop> {
+        if let Some(total) = total_of(object) {
+            return self.value(&total.into());
+        }
         if object.prototype().as_ref() == Some(self.row_prototype) {
             return Err(Stop::Fault(
                 Fault::Egress,
@@ -77,7 +98,8 @@ impl Writer<'_> {
         }
         if !object.is_array() && !object.is_ordinary() {
             return Err(self.unfit(
-                "not plain data. For a Map write Object.fromEntries(map), for a Set [...set], and await a promise",
+                "not plain data. For a Map write Object.fromEntries(map), for a Set [...set], \
+                 and await a promise",
             ));
         }
         let mut fields = Map::new();
@@ -94,7 +116,8 @@ impl Writer<'_> {
                 )));
             }
             if listed && !matches!(key, PropertyKey::Symbol(_)) {
-                let (name, value) = (key.to_string(), object.get(key, self.context)?);
+                let name = key.to_string();
+                let value = object.get(key, self.context)?;
                 self.size += name.len();
                 fields.insert(name.clone(), self.child(name, &value)?);
             }

@@ -10,22 +10,23 @@ const BLOCK_BYTES: usize = 32 << 10;
 const GARBAGE_PER_ROW: usize = 256;
 const MAX_BYTES: usize = 32 << 20;
 
-/// The garbage that a run may make before it is first collected. It stays well within the heap limit.
+/// The garbage that a run may make before it is first collected.
+/// It stays well within the heap limit.
 pub fn for_garbage(rows: usize, heap_bytes: u64) -> usize {
     ((rows + 512) * GARBAGE_PER_ROW)
         .min(heap_bytes as usize / 8)
         .min(MAX_BYTES)
 }
 
-/// A collection visits every row, and so makes a child copy them all. The collector has no setting for when it next
-/// runs, but waits for more than it has last seen alive.
+/// A collection visits every row, and so makes a child copy them all. The collector has no setting
+/// for when it next runs, but waits for more than it has last seen alive.
 pub fn put_off_collection(bytes: usize) {
     force_collect();
     drop(Vec::from_iter(
         (0..bytes.div_ceil(BLOCK_BYTES)).map(|_| Gc::new([0u8; BLOCK_BYTES])),
     ));
     force_collect();
-    // A large request makes the allocator tidy what was freed, which each child would else do, page by page.
+    // A large request makes the allocator tidy what was freed, which each child would else do.
     touch(0);
 }
 
@@ -34,6 +35,6 @@ pub fn touch(bytes: usize) {
     let mut blocks = black_box(Vec::from_iter(
         (0..=bytes / BLOCK_BYTES).map(|_| vec![1u8; BLOCK_BYTES]),
     ));
-    // With the last block in use, the others are not at the heap's end, and are not given back.
+    // With the last block in use, the others are not at the heap's end, so they stay.
     std::mem::forget(blocks.pop());
 }

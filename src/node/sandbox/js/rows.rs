@@ -7,15 +7,19 @@ use boa_engine::property::{PropertyDescriptor, PropertyKey};
 use boa_engine::{Context, JsArgs, JsError, JsNativeError, JsObject, JsResult, JsString, JsValue};
 
 use super::host::Host;
+use super::mends::number_value;
 use crate::base::cells::loose_value;
 use crate::base::error::suggestion;
 use crate::base::schema::{Kind, Scalar};
+use crate::base::util::clipped;
+use crate::node::sandbox::protocol::Fault;
 use crate::node::table::{Frame, FrameValues};
 
 /// The language itself asks any object for these.
 const PROBED: [&str; 2] = ["then", "toJSON"];
 
-/// The prototype of every row. Only a read that misses the row's own columns reaches it, so honest reads cost nothing.
+/// The prototype of every row. Only a read that misses the row's own columns reaches it, so
+/// honest reads cost nothing.
 pub fn prototype(context: &mut Context) -> JsResult<JsObject> {
     let target = JsObject::with_object_proto(context.intrinsics());
     target.set_integrity_level(IntegrityLevel::Frozen, context)?;
@@ -34,22 +38,14 @@ pub fn build(frame: &Frame, prototype: &JsObject, context: &mut Context) -> JsRe
             .map(|(name, ..)| name.clone())
             .collect()
     });
-    // Each distinct text is made once, and shared by its rows.
-    let column = |(name, kind, values): &(String, Kind, FrameValues)| {
-        let texts: Vec<_> = match values {
-            FrameValues::Texts { distinct, .. } if *kind == Kind::Any => distinct
-                .iter()
-                .map(|text| value(loose_value(text)))
-                .collect(),
-            FrameValues::Texts { distinct, .. } => distinct
-                .iter()
-                .map(|text| JsString::from(text.as_str()).into())
-                .collect(),
-            FrameValues::Numbers(_) => Vec::new(),
-        };
-        (PropertyKey::from(JsString::from(name.as_str())), texts)
-    };
-    let columns: Vec<_> = frame.columns.iter().map(column).collect();
+    let columns: Vec<_> = frame
+        .columns
+        .iter()
+        .map(|(name, kind, values)| {
+            let key = PropertyKey::from(JsString::from(name.as_str()));
+            (key, distinct_values(*kind, values))
+        })
+        .collect();
     let mut rows = Vec::with_capacity(frame.rows);
     for at in 0..frame.rows {
         let row = JsObject::new(context.root_shape(), prototype.clone(), OrdinaryObject).upcast();
@@ -75,12 +71,24 @@ pub fn build(frame: &Frame, prototype: &JsObject, context: &mut Context) -> JsRe
     Ok(JsArray::from_iter(rows, context).into())
 }
 
+/// Each distinct text is made once, and shared by its rows.
+fn distinct_values(kind: Kind, values: &FrameValues) -> Vec<JsValue> {
+    let FrameValues::Texts { distinct, .. } = values else {
+        return Vec::new();
+    };
+    let texts = distinct.iter().map(String::as_str);
+    if kind == Kind::Any {
+        texts.map(|text| value(loose_value(text))).collect()
+    } else {
+        texts.map(|text| JsString::from(text).into()).collect()
+    }
+}
+
 fn value(scalar: Scalar) -> JsValue {
     match scalar {
         Scalar::Null => JsValue::null(),
         Scalar::Boolean(truth) => truth.into(),
-        Scalar::Number(x) if f64::from(x as i32).to_bits() == x.to_bits() => (x as i32).into(),
-        Scalar::Number(x) => x.into(),
+        Scalar::Number(x) => number_value(x),
         Scalar::Text(text) => JsString::from(text.as_str()).into(),
     }
 }
@@ -125,19 +133,16 @@ fn is_uncharged(name: &str) -> bool {
 }
 
 fn misread(name: &str) -> JsError {
-    let name = crate::base::util::clipped(name, 100);
-    let text = match is_uncharged(&name) {
-        true => format!("column `{name}` was not charged for this run; name it in --columns"),
-        false => Host::with(|host| {
-            format!(
-                "no column `{name}`{}",
-                suggestion(
-                    &name,
-                    host.present.iter().chain(&host.absent).map(String::as_str)
-                )
-            )
-        }),
+    let name = clipped(name, 100);
+    let text = if is_uncharged(&name) {
+        format!("column `{name}` was not charged for this run; name it with the query")
+    } else {
+        let hint = Host::with(|host| {
+            let columns = host.present.iter().chain(&host.absent);
+            suggestion(&name, columns.map(String::as_str))
+        });
+        format!("no column `{name}`{hint}")
     };
-    Host::with(|host| _ = host.misread.get_or_insert_with(|| text.clone()));
+    Host::with(|host| _ = host.fault.get_or_insert((Fault::Failed, text.clone())));
     JsNativeError::reference().with_message(text).into()
 }

@@ -8,45 +8,59 @@ use boa_engine::ast::property::PropertyName;
 use boa_engine::ast::{Declaration, Statement, StatementListItem};
 use boa_engine::interner::Interner;
 
-use super::plan_expr::Reader;
-use super::{Inputs, position};
+use super::plan_reader::Reader;
+use super::syntax::{Inputs, position};
 use crate::base::error::{Error, Result, suggestion};
 use crate::query::{Expr, Measure, Metric, Parameter, Plan};
 use crate::stats::{Arguments, registry};
 
-const FRAME: &str = "a plan is `return table.where(r => ..).groupBy({ name: r => .. }).aggregate({ name: count() })`, after any `const` lines; `where` and `groupBy` are optional";
+const FRAME: &str = "a plan is `return table.where(r => ..).groupBy({ name: r => .. })\
+    .aggregate({ name: count() })`, after any `const` lines; `where` and `groupBy` are optional";
+const ENTRIES: &str =
+    "write an object with plain names here, such as { sex: r => r.sex } or { n: count() }";
+const BOUNDS: &str = "write { bounds: [low, high] } with two finite numbers, the lower first; \
+    a fit may name them: { bounds: { outcome: [..], TERM: [..] } }";
+
+/// A link of the chain, which is read from its end.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Return,
+    Aggregate,
+    GroupBy,
+    Where,
+}
 
 pub fn read(body: &FunctionBody, interner: &Interner, inputs: &Inputs) -> Result<Plan> {
     let mut reader = Reader::new(interner, inputs);
-    let chain = returned(body, &mut reader)?;
-    let (mut plan, mut stage, mut node) = (Plan::default(), "", chain);
+    let mut node = returned(body, &mut reader)?;
+    let mut plan = Plan::default();
+    let mut stage = Stage::Return;
     loop {
         node = reader.resolve(node)?;
-        if reader.name(node).is_some_and(|name| name == "table") && !stage.is_empty() {
+        if reader.name(node).is_some_and(|name| name == "table") && stage != Stage::Return {
             plan.filters.reverse();
             return Ok(plan);
         }
-        let misshapen = || position(node).error(FRAME);
         let Some((target, method, [argument])) = reader.method_call(node) else {
-            return Err(misshapen());
+            return Err(position(node).error(FRAME));
         };
         stage = match (method.as_str(), stage) {
-            ("aggregate", "") => {
+            ("aggregate", Stage::Return) => {
                 plan.metrics = entries(argument, &reader)?
                     .into_iter()
                     .map(|(name, call)| metric(name, call, &reader))
                     .collect::<Result<_>>()?;
-                "aggregate"
+                Stage::Aggregate
             }
-            ("groupBy", "aggregate") => {
+            ("groupBy", Stage::Aggregate) => {
                 plan.keys = functions(argument, &reader)?;
-                "groupBy"
+                Stage::GroupBy
             }
-            ("where", "aggregate" | "groupBy" | "where") => {
+            ("where", Stage::Aggregate | Stage::GroupBy | Stage::Where) => {
                 plan.filters.push(reader.function(argument)?);
-                "where"
+                Stage::Where
             }
-            _ => return Err(misshapen()),
+            _ => return Err(position(node).error(FRAME)),
         };
         node = target;
     }
@@ -57,7 +71,7 @@ fn returned<'a>(body: &'a FunctionBody, reader: &mut Reader<'a>) -> Result<&'a E
     let statements: Vec<_> = body
         .statements()
         .iter()
-        .filter(|item| !matches!(item, StatementListItem::Statement(empty) if **empty == Statement::Empty))
+        .filter(|item| !is_empty(item))
         .collect();
     for (at, item) in statements.iter().enumerate() {
         match item {
@@ -101,15 +115,15 @@ fn returned<'a>(body: &'a FunctionBody, reader: &mut Reader<'a>) -> Result<&'a E
     Err(Error::invalid(format!("nothing is returned: {FRAME}")))
 }
 
+fn is_empty(item: &StatementListItem) -> bool {
+    matches!(item, StatementListItem::Statement(it) if **it == Statement::Empty)
+}
+
 fn entries<'a>(node: &'a Expression, reader: &Reader<'a>) -> Result<Vec<(String, &'a Expression)>> {
     let node = reader.resolve(node)?;
-    let misshapen = || {
-        position(node).error(
-            "write an object with plain names here, such as { sex: r => r.sex } or { n: count() }",
-        )
-    };
+    let at = position(node);
     let Expression::ObjectLiteral(object) = node else {
-        return Err(misshapen());
+        return Err(at.error(ENTRIES));
     };
     let mut found: Vec<(String, &Expression)> = Vec::new();
     for property in object.properties() {
@@ -119,9 +133,9 @@ fn entries<'a>(node: &'a Expression, reader: &Reader<'a>) -> Result<Vec<(String,
             }
             PropertyDefinition::IdentifierReference(name) => (
                 reader.text(name.sym()),
-                reader.constant(*name).ok_or_else(misshapen)?,
+                reader.constant(*name).ok_or_else(|| at.error(ENTRIES))?,
             ),
-            _ => return Err(misshapen()),
+            _ => return Err(at.error(ENTRIES)),
         };
         if found.iter().any(|(earlier, _)| *earlier == name) {
             return Err(position(value).error(format!("`{name}` stands twice; rename one")));
@@ -212,30 +226,20 @@ fn unknown_metric(called: &str) -> String {
     }
 }
 
-/// `{ bounds: [low, high] }` for every argument, or for a fit `{ bounds: { outcome: [..], TERM: [..] } }`.
+/// `{ bounds: [low, high] }` for every argument, or for a fit
+/// `{ bounds: { outcome: [..], TERM: [..] } }`.
 fn bounds<'a>(
     options: &'a Expression,
     measure: &Measure,
     arguments: usize,
     reader: &Reader<'a>,
 ) -> Result<Vec<Option<[f64; 2]>>> {
-    let misshapen = |node: &Expression| {
-        position(node).error("write { bounds: [low, high] } with two finite numbers, the lower first; a fit may name them: { bounds: { outcome: [..], TERM: [..] } }")
-    };
-    let range = |node| {
-        reader
-            .numbers(node)
-            .ok()
-            .and_then(|ends| <[f64; 2]>::try_from(ends).ok())
-            .filter(|[low, high]| low < high)
-            .ok_or_else(|| misshapen(node))
-    };
-    let given = match &entries(options, reader).map_err(|_| misshapen(options))?[..] {
-        [(key, given)] if key == "bounds" => reader.resolve(given)?,
-        _ => return Err(misshapen(options)),
+    let given = match entries(options, reader).as_deref() {
+        Ok([(key, given)]) if key == "bounds" => reader.resolve(given)?,
+        _ => return Err(position(options).error(BOUNDS)),
     };
     if !matches!(given, Expression::ObjectLiteral(_)) {
-        return Ok(vec![Some(range(given)?); arguments]);
+        return Ok(vec![Some(range(given, reader)?); arguments]);
     }
     let mut bounds = vec![None; arguments];
     for (name, ends) in entries(given, reader)? {
@@ -243,8 +247,16 @@ fn bounds<'a>(
             .terms()
             .iter()
             .position(|term| *term == name)
-            .or((name == "outcome").then(|| arguments - 1));
-        bounds[at.ok_or_else(|| misshapen(ends))?] = Some(range(ends)?);
+            .or((name == "outcome").then(|| arguments - 1))
+            .ok_or_else(|| position(ends).error(BOUNDS))?;
+        bounds[at] = Some(range(ends, reader)?);
     }
     Ok(bounds)
+}
+
+fn range<'a>(node: &'a Expression, reader: &Reader<'a>) -> Result<[f64; 2]> {
+    match reader.numbers(node).as_deref() {
+        Ok(&[low, high]) if low < high => Ok([low, high]),
+        _ => Err(position(node).error(BOUNDS)),
+    }
 }

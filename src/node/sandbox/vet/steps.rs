@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use super::literals::Literal;
+use super::syntax::NodeId;
 use crate::query::Position;
 
 /// A variable, or the value of an expression.
@@ -16,7 +18,28 @@ pub struct Steps {
     pub globals: Vec<Global>,
     /// The property names that the script itself defines.
     pub defined: HashSet<String>,
+    /// The property names that it reads or writes after a dot.
+    pub mentioned: HashSet<String>,
     pub uses_this: bool,
+    pub deletes: bool,
+    pub yields: bool,
+}
+
+impl Steps {
+    /// Whether the script may take a property off a prototype, or change what kind it is.
+    pub fn reshapes_prototypes(&self) -> bool {
+        let mut names = self
+            .mentioned
+            .iter()
+            .chain(&self.defined)
+            .map(String::as_str);
+        let deletes = self.deletes || self.mentioned.contains("deleteProperty");
+        names.any(|name| match name {
+            "defineProperty" | "defineProperties" | "__defineGetter__" => true,
+            "prototype" | "create" | "getPrototypeOf" | "setPrototypeOf" | "__proto__" => deletes,
+            _ => false,
+        })
+    }
 }
 
 pub struct Global {
@@ -59,7 +82,9 @@ pub enum Step {
     /// A literal other than null and undefined, which carry nothing.
     Literal {
         to: Slot,
+        /// The key that it spells, if it is text or a whole number.
         text: Option<String>,
+        literal: Literal,
     },
     /// A value that is not followed: a number, a class, `this`.
     Other {
@@ -138,6 +163,13 @@ pub enum Step {
         left: Slot,
         right: Slot,
     },
+    /// An operator that JavaScript's habits bear on. `node` is absent if it can have no helper.
+    Operate {
+        to: Slot,
+        node: Option<NodeId>,
+        operation: Operation,
+        operands: [Slot; 2],
+    },
     /// The value goes where it cannot be followed.
     Escape {
         from: Slot,
@@ -147,6 +179,39 @@ pub enum Step {
     Output {
         from: Slot,
     },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    /// `+`, which may also join text.
+    Add,
+    /// The other arithmetic operators, and `Math`.
+    Arithmetic,
+    /// `Number`, `isNaN` and their kin.
+    Conversion,
+    Order,
+    /// `sort()` with no comparator.
+    Sort,
+    Equal(Equality),
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Equality {
+    /// `==` or `!=`.
+    pub loose: bool,
+    pub negated: bool,
+    pub against: Against,
+    /// The run of `&&` and `||`, or the `switch`, that the test is part of.
+    pub chain: Option<NodeId>,
+}
+
+/// Null and undefined carry nothing through the slots, so a test says if it spells one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Against {
+    #[default]
+    Value,
+    Null,
+    Undefined,
 }
 
 pub enum Callee {

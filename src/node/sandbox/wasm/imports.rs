@@ -1,6 +1,6 @@
 //! What a module may import, checked before any of it is compiled.
 
-use wasmparser::{ExternalKind, Parser, Payload, TypeRef};
+use wasmparser::{BinaryReaderError, ExternalKind, Parser, Payload, TypeRef};
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::util::clipped;
@@ -25,9 +25,8 @@ const FUNCTIONS: [&str; 14] = [
 ];
 
 pub fn check(module: &[u8]) -> Result<()> {
-    let malformed = |cause| Error::invalid(format!("the module is malformed: {cause}"));
-    let violation = |text: String| Err(Error::new(Code::SandboxViolation, text));
-    let (mut imports, mut starts) = (0, false);
+    let mut imports = 0;
+    let mut starts = false;
     for payload in Parser::new(0).parse_all(module) {
         match payload.map_err(malformed)? {
             Payload::ImportSection(section) => {
@@ -39,7 +38,8 @@ pub fn check(module: &[u8]) -> Result<()> {
                     {
                         let name = clipped(&format!("{}.{}", import.module, import.name), 100);
                         return violation(format!(
-                            "the import `{name}` is not allowed. A module may import only these functions of {WASI}: {}",
+                            "the import `{name}` is not allowed. A module may import only \
+                             these functions of {WASI}: {}",
                             FUNCTIONS.join(" ")
                         ));
                     }
@@ -67,4 +67,12 @@ pub fn check(module: &[u8]) -> Result<()> {
             "the module exports no `_start`; build it as a WASI preview 1 command",
         ))
     }
+}
+
+fn malformed(cause: BinaryReaderError) -> Error {
+    Error::invalid(format!("the module is malformed: {cause}"))
+}
+
+fn violation(message: String) -> Result<()> {
+    Err(Error::new(Code::SandboxViolation, message))
 }

@@ -1,4 +1,5 @@
-//! What a module reads: a header line, then its rows in one of two encodings. `docs/webassembly.md` defines both.
+//! What a module reads: a header line, then its rows in one of two encodings.
+//! `docs/webassembly.md` defines both.
 
 use bytes::Bytes;
 use serde_json::{Map, json};
@@ -27,26 +28,24 @@ impl Input {
             .iter()
             .map(|(name, kind, _)| json!({ "name": name, "type": kind }))
             .collect();
-        let (format, columns, rows) = (json_text(&encoding), json_text(&columns), frame.rows);
+        let format = json_text(&encoding);
+        let columns = json_text(&columns);
+        let rows = frame.rows;
         let start_of_header = format!(
             r#"{{"version":{VERSION},"encoding":{format},"rows":{rows},"columns":{columns}"#
         );
         let mut bytes = vec![0; HEADER_ROOM];
         match encoding {
-            Encoding::Jsonl => (0..rows).for_each(|row| {
-                let cell = |(name, kind, values): &(String, _, FrameValues)| {
-                    (name.clone(), values.scalar(*kind, row).json())
-                };
-                bytes.extend(
-                    json_text(&frame.columns.iter().map(cell).collect::<Map<_, _>>())
-                        .bytes()
-                        .chain([b'\n']),
-                );
-            }),
-            Encoding::Columns => frame
-                .columns
-                .into_iter()
-                .for_each(|(.., values)| column(values, &mut bytes)),
+            Encoding::Jsonl => {
+                for row in 0..rows {
+                    line(&frame, row, &mut bytes);
+                }
+            }
+            Encoding::Columns => {
+                for (.., values) in frame.columns {
+                    column(values, &mut bytes);
+                }
+            }
         }
         Self {
             start_of_header,
@@ -58,7 +57,7 @@ impl Input {
     pub fn with_inputs(mut self, inputs: &str) -> Option<Bytes> {
         let mut header = format!(r#"{},"inputs":{inputs}}}"#, self.start_of_header).into_bytes();
         if self.encoding == Encoding::Columns {
-            // Spaces put the first value on a multiple of eight, so that a guest can read doubles in place.
+            // Spaces put the first value on a multiple of eight, to be read in place.
             header.resize((header.len() + 1).next_multiple_of(8) - 1, b' ');
         }
         header.push(b'\n');
@@ -66,6 +65,15 @@ impl Input {
         self.bytes[start..HEADER_ROOM].copy_from_slice(&header);
         Some(Bytes::from(self.bytes).slice(start..))
     }
+}
+
+fn line(frame: &Frame, row: usize, bytes: &mut Vec<u8>) {
+    let mut cells = Map::new();
+    for (name, kind, values) in &frame.columns {
+        cells.insert(name.clone(), values.scalar(*kind, row).json());
+    }
+    bytes.extend(json_text(&cells).bytes());
+    bytes.push(b'\n');
 }
 
 fn column(values: FrameValues, bytes: &mut Vec<u8>) {

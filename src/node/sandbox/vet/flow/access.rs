@@ -1,6 +1,6 @@
 //! Reading and writing properties, and what that says about the columns that are used.
 
-use super::{Atom, Fault, Flow, Values, other};
+use super::state::{Atom, Fault, Flow, Form, Values, other};
 use crate::node::sandbox::vet::steps::{Key, Shape};
 
 /// What every object inherits, or is asked for.
@@ -28,13 +28,18 @@ impl Flow<'_> {
         if self.schema.0[column].is_forbidden() {
             Atom::Pseudonym(column)
         } else {
-            Atom::Other
+            Atom::Cell(column, Form::Whole)
         }
     }
 
     /// Any cell of a row.
     pub(super) fn cells(&mut self) -> Values {
         self.unsure();
+        for (column, field) in self.schema.0.iter().enumerate() {
+            if !field.is_forbidden() {
+                self.escaped.entry(column).or_insert(self.at);
+            }
+        }
         let present = self.read.keys().chain(self.named.iter().flatten());
         present
             .filter(|&&column| self.schema.0[column].is_forbidden())
@@ -44,12 +49,24 @@ impl Flow<'_> {
     }
 
     fn cells_under(&mut self, keys: &Values) -> Values {
-        let each = |key: &Atom| match key {
-            Atom::Name(column) => [self.column(*column)].into(),
-            Atom::Literal | Atom::Absent(_) => other(),
-            _ => self.cells(),
+        let mut cells = Values::new();
+        for key in keys {
+            match key {
+                Atom::Name(column) => _ = cells.insert(self.column(*column)),
+                Atom::Literal(_) | Atom::Absent(_) => cells.extend(other()),
+                _ => cells.extend(self.cells()),
+            }
+        }
+        cells
+    }
+
+    /// Whether `atom` is a row, or a copy of one to which nothing called `name` was added.
+    fn is_only_a_row(&self, atom: &Atom, name: &str) -> bool {
+        let Atom::Object(id) = *atom else {
+            return *atom == Atom::Row;
         };
-        keys.iter().flat_map(each).collect()
+        let object = &self.objects[id];
+        object.copies_row && !object.fields.contains_key(name) && object.elements.is_empty()
     }
 
     pub fn contents(&mut self, id: usize) -> Values {
@@ -70,24 +87,17 @@ impl Flow<'_> {
 
     pub fn load(&mut self, objects: &Values, key: &Key) -> Values {
         let (name, keys) = match key {
-            Key::Name(name) => (Some(name.as_str()), [self.literal(Some(name))].into()),
+            Key::Name(name) => (Some(name.as_str()), [self.text(name)].into()),
             Key::Computed(slot) => (None, self.get(*slot)),
             Key::Element => (None, other()),
         };
-        if let Some(name) =
-            name.filter(|name| self.schema.position(name).is_none() && !INHERITED.contains(name))
+        if let Some(name) = name
+            && self.schema.position(name).is_none()
+            && !INHERITED.contains(&name)
+            && !objects.is_empty()
+            && objects.iter().all(|atom| self.is_only_a_row(atom, name))
         {
-            let only_a_row = |atom: &Atom| match atom {
-                Atom::Object(id) => {
-                    self.objects[*id].copies_row
-                        && !self.objects[*id].fields.contains_key(name)
-                        && self.objects[*id].elements.is_empty()
-                }
-                other => *other == Atom::Row,
-            };
-            if !objects.is_empty() && objects.iter().all(only_a_row) {
-                self.faults.insert((self.at, Fault::NoColumn(name.into())));
-            }
+            self.faults.insert((self.at, Fault::NoColumn(name.into())));
         }
         let mut found = Values::new();
         for atom in objects {
@@ -177,21 +187,14 @@ impl Flow<'_> {
             match (atom, key) {
                 (Atom::Object(id), Key::Name(name)) => self.add_field(*id, name, values),
                 (Atom::Object(id), _) => {
-                    let keys = self
-                        .text_of(&keys, false)
-                        .into_iter()
-                        .chain(
-                            keys.iter()
-                                .filter(|key| {
-                                    matches!(key, Atom::Name(_) | Atom::Literal | Atom::Other)
-                                })
-                                .cloned(),
-                        )
-                        .collect();
+                    let plain = keys.iter().filter(|key| {
+                        key.is_unknown() || matches!(key, Atom::Name(_) | Atom::Literal(_))
+                    });
+                    let keys = &self.text_of(&keys) | &plain.cloned().collect();
                     self.add_keys(*id, &keys);
                     self.add_elements(*id, values);
                 }
-                (Atom::Row | Atom::Literal | Atom::Name(_), _) => {}
+                (Atom::Row | Atom::Literal(_) | Atom::Name(_), _) => {}
                 _ => self.escape(&(values | &keys)),
             }
         }
@@ -221,10 +224,9 @@ impl Flow<'_> {
                 Atom::Row => self.unsure(),
                 Atom::Object(source) => {
                     let source = self.objects[*source].clone();
-                    source
-                        .fields
-                        .iter()
-                        .for_each(|(name, values)| self.add_field(id, name, values));
+                    for (name, values) in &source.fields {
+                        self.add_field(id, name, values);
+                    }
                     self.add_elements(id, &source.elements);
                     self.add_keys(id, &source.keys);
                     copies_row = source.copies_row;
@@ -241,16 +243,20 @@ impl Flow<'_> {
     }
 
     pub fn iterate(&mut self, sources: &Values) -> Values {
-        let each = |atom: &Atom| match atom {
-            Atom::Object(id) if self.objects[*id].shape == Shape::Map => {
-                let (keys, values) = (self.objects[*id].keys.clone(), self.contents(*id));
-                self.pair(&keys, &values)
-            }
-            Atom::Object(id) => self.contents(*id),
-            Atom::Row => Values::new(),
-            _ => self.load(&[atom.clone()].into(), &Key::Element),
-        };
-        sources.iter().flat_map(each).collect()
+        let mut items = Values::new();
+        for atom in sources {
+            items.extend(match atom {
+                Atom::Object(id) if self.objects[*id].shape == Shape::Map => {
+                    let keys = self.objects[*id].keys.clone();
+                    let values = self.contents(*id);
+                    self.pair(&keys, &values)
+                }
+                Atom::Object(id) => self.contents(*id),
+                Atom::Row => Values::new(),
+                _ => self.load(&[atom.clone()].into(), &Key::Element),
+            });
+        }
+        items
     }
 
     /// The values of `Object.values`.
@@ -277,7 +283,7 @@ impl Flow<'_> {
                         object
                             .fields
                             .keys()
-                            .map(|name| self.literal(Some(name)))
+                            .map(|name| self.text(name))
                             .chain(object.keys.iter().cloned()),
                     );
                     keys.extend((object.shape == Shape::Array).then_some(Atom::Other));

@@ -4,17 +4,15 @@ use boa_engine::ast::expression::access::{PropertyAccess, PropertyAccessField};
 use boa_engine::ast::expression::literal::{
     ArrayLiteral, LiteralKind, ObjectLiteral, PropertyDefinition, TemplateElement,
 };
-use boa_engine::ast::expression::operator::assign::{AssignOp, AssignTarget};
-use boa_engine::ast::expression::operator::binary::{ArithmeticOp, BinaryOp, RelationalOp};
-use boa_engine::ast::expression::operator::unary::UnaryOp;
 use boa_engine::ast::expression::operator::update::UpdateTarget;
-use boa_engine::ast::expression::operator::{Assign, Binary, Unary};
-use boa_engine::ast::expression::{Expression, Identifier, Optional, OptionalOperationKind};
+use boa_engine::ast::expression::{Expression, Optional, OptionalOperationKind};
 use boa_engine::ast::property::{MethodDefinitionKind, PropertyName};
 
-use super::{Lower, Mode, Use};
+use super::functions::Gives;
+use super::state::{Lower, Mode};
+use crate::node::sandbox::vet::literals::Literal;
 use crate::node::sandbox::vet::steps::{Callee, Key, Shape, Slot, Step};
-use crate::node::sandbox::vet::{position, violation};
+use crate::node::sandbox::vet::syntax::{position, violation};
 
 impl Lower<'_> {
     pub(super) fn expression(&mut self, node: &Expression) -> Slot {
@@ -27,17 +25,7 @@ impl Lower<'_> {
     fn value(&mut self, node: &Expression) -> Slot {
         match node {
             Expression::Identifier(name) => self.read(*name),
-            Expression::Literal(literal) => match literal.kind() {
-                LiteralKind::Null | LiteralKind::Undefined => self.slot(),
-                kind => {
-                    let text = if let LiteralKind::String(text) = kind {
-                        Some(self.text(*text))
-                    } else {
-                        self.number(node)
-                    };
-                    self.give(|to| Step::Literal { to, text })
-                }
-            },
+            Expression::Literal(literal) => self.literal(literal.kind()),
             Expression::ArrayLiteral(array) => self.array(array),
             Expression::ObjectLiteral(object) => self.object(object),
             Expression::Spread(spread) => {
@@ -48,47 +36,46 @@ impl Lower<'_> {
                 f.name().filter(|_| f.has_binding_identifier()),
                 f.parameters(),
                 f.body(),
-                false,
+                Gives::Caller,
             ),
             Expression::AsyncFunctionExpression(f) => self.function(
                 f.name().filter(|_| f.has_binding_identifier()),
                 f.parameters(),
                 f.body(),
-                false,
+                Gives::Caller,
             ),
             Expression::GeneratorExpression(f) => self.function(
                 f.name().filter(|_| f.has_binding_identifier()),
                 f.parameters(),
                 f.body(),
-                true,
+                Gives::Iterator,
             ),
             Expression::AsyncGeneratorExpression(f) => self.function(
                 f.name().filter(|_| f.has_binding_identifier()),
                 f.parameters(),
                 f.body(),
-                true,
+                Gives::Iterator,
             ),
-            Expression::ArrowFunction(f) => self.function(None, f.parameters(), f.body(), false),
+            Expression::ArrowFunction(f) => {
+                self.function(None, f.parameters(), f.body(), Gives::Caller)
+            }
             Expression::AsyncArrowFunction(f) => {
-                self.function(None, f.parameters(), f.body(), false)
+                self.function(None, f.parameters(), f.body(), Gives::Caller)
             }
             Expression::ClassExpression(class) => self.scoped(|lower| {
                 let value = lower.class(class.super_ref(), class.constructor(), class.elements());
-                class
-                    .name()
-                    .into_iter()
-                    .for_each(|name| lower.bind_name(name, value, Mode::Lexical));
+                if let Some(name) = class.name() {
+                    lower.bind_name(name, value, Mode::Lexical);
+                }
                 value
             }),
             Expression::TemplateLiteral(template) => {
-                let parts = template.elements().iter().filter_map(|part| {
-                    if let TemplateElement::Expr(part) = part {
-                        Some(self.expression(part))
-                    } else {
-                        None
+                let mut parts = Vec::new();
+                for element in template.elements() {
+                    if let TemplateElement::Expr(part) = element {
+                        parts.push(self.expression(part));
                     }
-                });
-                let parts: Vec<_> = parts.collect();
+                }
                 self.join(&parts)
             }
             Expression::PropertyAccess(access) => {
@@ -131,7 +118,10 @@ impl Lower<'_> {
             // A promise is taken for the value that it will give.
             Expression::Await(wait) => self.expression(wait.target()),
             Expression::Parenthesized(inner) => self.expression(inner.expression()),
-            Expression::Yield(yielded) => self.unfollowed(yielded.target()),
+            Expression::Yield(yielded) => {
+                self.steps.yields = true;
+                self.unfollowed(yielded.target())
+            }
             Expression::SuperCall(call) => self.unfollowed(call.arguments()),
             Expression::BinaryInPrivate(test) => self.unfollowed([test.rhs()]),
             Expression::TaggedTemplate(template) => {
@@ -152,18 +142,6 @@ impl Lower<'_> {
         }
     }
 
-    fn read(&mut self, name: Identifier) -> Slot {
-        if self.text(name.sym()) == "arguments" {
-            self.open
-                .iter()
-                .for_each(|(function, _)| self.steps.functions[*function].opaque = true);
-            return self.other();
-        }
-        let slot = self.slot();
-        self.mention(name, slot, false);
-        slot
-    }
-
     fn unfollowed<'e>(&mut self, parts: impl IntoIterator<Item = &'e Expression>) -> Slot {
         for part in parts {
             let from = self.expression(part);
@@ -172,46 +150,42 @@ impl Lower<'_> {
         self.other()
     }
 
-    fn join(&mut self, parts: &[Slot]) -> Slot {
-        let to = self.other();
-        parts
-            .iter()
-            .for_each(|&from| self.push(Step::Join { to, from }));
-        to
-    }
-
-    fn compute(&mut self, operands: &[Slot]) -> Slot {
-        operands
-            .iter()
-            .for_each(|&from| self.push(Step::Compute { from }));
-        self.other()
-    }
-
-    fn number(&self, node: &Expression) -> Option<String> {
-        let Expression::Literal(literal) = node else {
-            return None;
+    fn literal(&mut self, kind: &LiteralKind) -> Slot {
+        let text = self.spelling(kind);
+        let literal = match kind {
+            LiteralKind::Null | LiteralKind::Undefined => return self.slot(),
+            LiteralKind::String(_) => Literal::of_text(text.as_deref().unwrap_or_default()),
+            LiteralKind::Bool(_) => Literal::Boolean,
+            _ => Literal::Number,
         };
-        if let LiteralKind::Int(n) = literal.kind() {
-            Some(n.to_string())
-        } else {
-            None
+        self.give(|to| Step::Literal { to, text, literal })
+    }
+
+    /// The key that a literal spells, if it is text or a whole number.
+    fn spelling(&self, kind: &LiteralKind) -> Option<String> {
+        match kind {
+            LiteralKind::String(text) => Some(self.text(*text)),
+            LiteralKind::Int(n) => Some(n.to_string()),
+            _ => None,
         }
     }
 
     fn computed_key(&mut self, node: &Expression) -> Key {
-        match node {
-            Expression::Literal(literal) if let LiteralKind::String(text) = literal.kind() => {
-                Key::Name(self.text(*text))
-            }
-            _ => self
-                .number(node)
-                .map_or_else(|| Key::Computed(self.expression(node)), Key::Name),
+        if let Expression::Literal(literal) = node
+            && let Some(name) = self.spelling(literal.kind())
+        {
+            return Key::Name(name);
         }
+        Key::Computed(self.expression(node))
     }
 
     fn field(&mut self, field: &PropertyAccessField) -> Key {
         match field {
-            PropertyAccessField::Const(name) => Key::Name(self.text(name.sym())),
+            PropertyAccessField::Const(name) => {
+                let name = self.text(name.sym());
+                self.steps.mentioned.insert(name.clone());
+                Key::Name(name)
+            }
             PropertyAccessField::Expr(key) => self.computed_key(key),
         }
     }
@@ -223,7 +197,7 @@ impl Lower<'_> {
         }
     }
 
-    fn place(&mut self, access: &PropertyAccess) -> (Slot, Key) {
+    pub(super) fn place(&mut self, access: &PropertyAccess) -> (Slot, Key) {
         match access {
             PropertyAccess::Simple(access) => {
                 (self.expression(access.target()), self.field(access.field()))
@@ -238,7 +212,7 @@ impl Lower<'_> {
         self.define(object, key, from);
     }
 
-    fn define(&mut self, object: Slot, key: Key, from: Slot) {
+    pub(super) fn define(&mut self, object: Slot, key: Key, from: Slot) {
         if let Key::Name(name) = &key {
             // The language calls these by itself, at places that are not followed.
             if matches!(name.as_str(), "__proto__" | "toString" | "valueOf") {
@@ -296,7 +270,7 @@ impl Lower<'_> {
                     }
                     (
                         key,
-                        self.function(None, method.parameters(), method.body(), false),
+                        self.function(None, method.parameters(), method.body(), Gives::Caller),
                     )
                 }
                 PropertyDefinition::SpreadObject(source) => {
@@ -320,10 +294,9 @@ impl Lower<'_> {
             .position(|argument| matches!(argument, Expression::Spread(_)));
         if let Some(first) = spread {
             let to = self.slot();
-            arguments
-                .split_off(first)
-                .into_iter()
-                .for_each(|from| self.push(Step::Copy { to, from }));
+            for from in arguments.split_off(first) {
+                self.push(Step::Copy { to, from });
+            }
             arguments.push(to);
         }
         self.give(|to| Step::Call {
@@ -359,114 +332,5 @@ impl Lower<'_> {
             Callee::Value(value) => value,
             Callee::Method(object, key) => self.give(|to| Step::Load { to, object, key }),
         }
-    }
-
-    fn assign(&mut self, assign: &Assign) -> Slot {
-        let given = self.expression(assign.rhs());
-        let place = if let AssignTarget::Access(access) = assign.lhs() {
-            Some(self.place(access))
-        } else {
-            None
-        };
-        let old = |lower: &mut Self| match (assign.lhs(), place.clone()) {
-            (AssignTarget::Identifier(name), _) => lower.read(*name),
-            (_, Some((object, key))) => lower.give(|to| Step::Load { to, object, key }),
-            _ => lower.slot(),
-        };
-        let value = match assign.op() {
-            AssignOp::Assign => given,
-            op => {
-                let old = old(self);
-                match op {
-                    AssignOp::Add => self.join(&[old, given]),
-                    AssignOp::BoolAnd | AssignOp::BoolOr | AssignOp::Coalesce => {
-                        self.push(Step::Copy {
-                            to: old,
-                            from: given,
-                        });
-                        old
-                    }
-                    _ => self.compute(&[old, given]),
-                }
-            }
-        };
-        match (assign.lhs(), place) {
-            (AssignTarget::Identifier(name), _) => self.bind_name(*name, value, Mode::Assign),
-            (AssignTarget::Pattern(pattern), _) => self.destructure(pattern, value, Mode::Assign),
-            (_, Some((object, key))) => self.define(object, key, value),
-            _ => {}
-        }
-        value
-    }
-
-    fn unary(&mut self, unary: &Unary) -> Slot {
-        let (uses, operand) = (self.uses.len(), self.expression(unary.target()));
-        match unary.op() {
-            UnaryOp::TypeOf if matches!(unary.target().flatten(), Expression::Identifier(_)) => {
-                self.uses[uses..]
-                    .iter_mut()
-                    .for_each(|mention| mention.global.only_typed = true);
-                self.other()
-            }
-            UnaryOp::TypeOf | UnaryOp::Not | UnaryOp::Delete => self.other(),
-            UnaryOp::Void => self.slot(),
-            _ => self.compute(&[operand]),
-        }
-    }
-
-    /// Boa reads a bare variable on the left only after the right side has run, and would give a wrong answer.
-    fn check_order(&mut self, binary: &Binary, uses: usize) {
-        let Expression::Identifier(name) = binary.lhs() else {
-            return;
-        };
-        let name = self.text(name.sym());
-        let writes = |mention: &Use| {
-            mention.writes && mention.depth == self.open.len() && mention.global.name == name
-        };
-        if !matches!(binary.op(), BinaryOp::Logical(_) | BinaryOp::Comma)
-            && self.uses[uses..].iter().any(writes)
-        {
-            let message = format!(
-                "the right side changes `{name}`, and the engine would read the new value; write ({name}) on the left"
-            );
-            self.refusal.get_or_insert(self.at.error(message));
-        }
-    }
-
-    fn binary(&mut self, binary: &Binary) -> Slot {
-        let (left, uses, right) = (
-            self.expression(binary.lhs()),
-            self.uses.len(),
-            self.expression(binary.rhs()),
-        );
-        self.check_order(binary, uses);
-        match binary.op() {
-            BinaryOp::Comma => return right,
-            BinaryOp::Arithmetic(ArithmeticOp::Add) => return self.join(&[left, right]),
-            BinaryOp::Logical(_) => {
-                let to = self.give(|to| Step::Copy { to, from: left });
-                self.push(Step::Copy { to, from: right });
-                return to;
-            }
-            BinaryOp::Relational(RelationalOp::In) => self.push(Step::Has {
-                object: right,
-                key: left,
-            }),
-            BinaryOp::Relational(RelationalOp::InstanceOf) => {}
-            BinaryOp::Relational(
-                RelationalOp::Equal
-                | RelationalOp::NotEqual
-                | RelationalOp::StrictEqual
-                | RelationalOp::StrictNotEqual,
-            ) => {
-                // A pseudonym is never empty, and neither is the value behind it.
-                let empty = |side: &Expression| matches!(side, Expression::Literal(text) if text.as_string().is_some_and(|text| self.text(text).is_empty()));
-                if !empty(binary.lhs()) && !empty(binary.rhs()) {
-                    self.push(Step::Equal { left, right });
-                }
-            }
-            _ => return self.compute(&[left, right]),
-        }
-        self.other()
     }
 }
