@@ -3,6 +3,7 @@
 //! A dry run needs a sandbox, which this layer lacks. With the feature `node`, the node's layer
 //! gives [`Site`] its `rehearse`; without it, `no_sandbox` does.
 
+mod agreement;
 mod answer;
 mod doctor;
 pub(crate) mod guide;

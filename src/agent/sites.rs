@@ -5,8 +5,9 @@ use std::sync::Arc;
 use futures::future::join_all;
 use libp2p::PeerId;
 
+use super::agreement;
 use super::{Site, VerifiedAnswer};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Parameter, Result};
 use crate::base::keys::Identity;
 use crate::base::logic::Query;
 use crate::base::util::printable;
@@ -20,7 +21,7 @@ pub struct Sites {
     pub(super) sites: Vec<Site>,
     pub(super) missing: Vec<Hole>,
     pub(super) newcomers: Vec<PeerId>,
-    /// These sites are trusted only because they announce a name that was never looked up before.
+    /// These sites are trusted only for announcing a name that was never looked up before.
     pub(crate) first_sight: bool,
     /// How many were left out when one was chosen.
     pub(crate) passed_over: usize,
@@ -68,13 +69,15 @@ impl Sites {
                 Ok(site)
             }
             _ => Err(Error::usage(format!(
-                "`{}` has several sites: {}. Ask them all with --all, or one with --site PEERID",
+                "`{}` has several sites: {}. Ask them all, or choose one",
                 self.sites[0].dataset(),
                 peers
                     .map(|peer| peer.to_string())
                     .collect::<Vec<_>>()
                     .join(", ")
-            ))),
+            ))
+            .hint(Parameter::All)
+            .hint_value(Parameter::Site, "PEERID")),
         }
     }
 
@@ -92,20 +95,17 @@ impl Sites {
 
     pub(crate) async fn ask(&self, query: &Query, allow_partial: bool) -> Result<Pooled> {
         query.check()?;
-        let (missing, newcomers, agent) = (
-            self.missing.clone(),
-            self.newcomers.clone(),
-            Arc::clone(&self.agent),
-        );
+        let manifests: Vec<_> = self.sites.iter().map(Site::manifest).collect();
+        agreement::check(&manifests, query)?;
         let mut pooled = Pooled {
             dataset: self.sites[0].dataset().into(),
             answers: Vec::new(),
-            missing,
-            newcomers,
+            missing: self.missing.clone(),
+            newcomers: self.newcomers.clone(),
             allow_partial,
-            agent,
+            agent: Arc::clone(&self.agent),
         };
-        // Asking for a budget is free, and finds a site that would refuse this agent before the others charge it.
+        // A budget is free, and shows a site that would refuse before the others charge.
         if !allow_partial && pooled.missing.is_empty() && self.sites.len() > 1 {
             let admitted = join_all(self.sites.iter().map(Site::budget))
                 .await
@@ -152,7 +152,7 @@ impl Pooled {
         &self.missing
     }
 
-    /// Merges the answers. It fails if a site is missing and that was not allowed, or if the sites disagree.
+    /// Merges the answers. It fails if the sites disagree, or if one is missing without leave.
     pub fn merge(&self) -> Result<PooledReceipt> {
         let Some(first) = self
             .missing
@@ -186,21 +186,27 @@ impl Pooled {
         let next = match (self.allow_partial, self.answers.len()) {
             (true, _) => String::new(),
             (false, 0) => format!(
-                "\nPass --allow-partial for an answer from the others. Drop a site that has retired with: liop trust {} --remove PEERID",
+                "\nAllow a partial answer from the others, or stop trusting a site that has \
+                 retired, with `liop trust {}`",
                 self.dataset
             ),
             (false, others) => format!(
-                "\nThe other {others} answered, and charged for it. Pass --allow-partial to pool without the missing"
+                "\nThe other {others} answered, and charged for it. Allow a partial answer to \
+                 pool without the missing"
             ),
         };
-        Err(Error::new(
+        let mut error = Error::new(
             first.error.code(),
             format!(
                 "{} site(s) gave no answer:{holes}{next}",
                 self.missing.len()
             ),
         )
-        .with_id(first.error.id()))
+        .with_id(first.error.id());
+        if !self.allow_partial {
+            error = error.hint(Parameter::AllowPartial);
+        }
+        Err(error)
     }
 }
 

@@ -1,19 +1,47 @@
 //! What one cell means: a number, a boolean, a date, or nothing.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use chrono::{NaiveDate, NaiveTime};
+use chrono::{Datelike, NaiveDate, NaiveTime, TimeDelta, Timelike};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use super::schema::Scalar;
 
-/// Words that mean null among numbers, booleans and dates, and themselves among text.
-const MISSING_WORDS: [&str; 10] = [
-    "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n",
+/// What programs write for a missing value. These are null in a column of any type.
+const NULL_MARKERS: [&str; 24] = [
+    "NA", "N/A", "n/a", "N/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "Null", "(null)",
+    "\\N", "?", ".", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!",
+    "#CALC!",
 ];
-/// The years 1927 to 2064, as a spreadsheet counts days.
-pub const SERIAL_DAYS: std::ops::Range<f64> = 10_000.0..60_000.0;
+/// With the markers, these are null in a column whose cells are typed one by one.
+const MISSING_WORDS: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "-"];
+/// With all those, these are null among numbers, booleans and dates, and are labels among text.
+const UNKNOWN_WORDS: [&str; 17] = [
+    "unk",
+    "unknown",
+    "missing",
+    "not known",
+    "not recorded",
+    "not available",
+    "not done",
+    "n.a.",
+    "nask",
+    "asku",
+    "navu",
+    "ni",
+    "nr",
+    "--",
+    "..",
+    "–",
+    "—",
+];
+const UNITS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
+/// The day from which spreadsheets count.
+pub const SPREADSHEET_EPOCH: NaiveDate = NaiveDate::from_ymd_opt(1899, 12, 30).expect("a day");
+const SECONDS_PER_DAY: f64 = 86_400.0;
 const LARGEST_EXACT_INTEGER: u64 = 1 << 53;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -23,17 +51,107 @@ pub enum DateOrder {
     Mdy,
 }
 
+/// A date that is spelled as ISO 8601, as numbers that compare.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    /// The midnight that starts its own day, in seconds on its own clocks.
+    pub day: f64,
+    /// Its seconds on those clocks, if it has a time.
+    pub clock: Option<f64>,
+    /// Its seconds of Unix time, if it has a zone too.
+    pub instant: Option<f64>,
+}
+
+impl Moment {
+    pub fn parse(date: &str) -> Option<Self> {
+        let (day, time) = date.split_at_checked("2024-01-15".len())?;
+        let midnight = day.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN);
+        let day = midnight.and_utc().timestamp() as f64;
+        let mut moment = Self {
+            day,
+            clock: None,
+            instant: None,
+        };
+        if time.is_empty() {
+            return Some(moment);
+        }
+        let time = time.strip_prefix('T')?;
+        let (time, zone) = time.split_at(time.find(['Z', '+', '-']).unwrap_or(time.len()));
+        let time: NaiveTime = time.parse().ok()?;
+        let clock =
+            day + f64::from(time.num_seconds_from_midnight()) + f64::from(time.nanosecond()) / 1e9;
+        moment.clock = Some(clock);
+        if !zone.is_empty() {
+            moment.instant = Some(clock - f64::from(offset(zone)?));
+        }
+        Some(moment)
+    }
+}
+
+/// The seconds by which a zone such as `Z`, `+02`, `-0500` or `+05:30` is ahead of UTC.
+fn offset(zone: &str) -> Option<i32> {
+    if matches!(zone, "Z" | "UTC" | "GMT") {
+        return Some(0);
+    }
+    let digits = format!("{:0<6}", zone.get(1..)?.replace(':', ""));
+    let digits: i32 = digits.parse().ok().filter(|&digits| digits < 240_000)?;
+    let seconds = digits / 10_000 * 3600 + digits / 100 % 100 * 60 + digits % 100;
+    Some(if zone.starts_with('-') {
+        -seconds
+    } else {
+        seconds
+    })
+}
+
+pub fn is_null_marker(cell: &str) -> bool {
+    NULL_MARKERS.contains(&cell)
+}
+
 pub fn is_missing_word(cell: &str) -> bool {
-    cell.len() <= 4
-        && MISSING_WORDS
+    is_null_marker(cell)
+        || MISSING_WORDS
             .iter()
             .any(|word| cell.eq_ignore_ascii_case(word))
 }
 
+/// Whether `cell` is null among numbers, booleans or dates.
+pub fn means_unknown(cell: &str) -> bool {
+    match cell.as_bytes() {
+        [b'0'..=b'9', ..] => false,
+        // Stata and SAS tell the reasons apart.
+        [b'.', reason] if reason.is_ascii_alphabetic() => true,
+        _ => {
+            is_missing_word(cell)
+                || UNKNOWN_WORDS
+                    .iter()
+                    .any(|word| cell.eq_ignore_ascii_case(word))
+        }
+    }
+}
+
+/// Python writes it for a missing value, and people for a count of 0.
+pub fn may_mean_zero(cell: &str) -> bool {
+    cell.eq_ignore_ascii_case("none")
+}
+
+/// A label without its case, its spaces, the width of its letters and a last full stop.
+pub fn folded(label: &str) -> String {
+    let mut folded = if label.is_ascii() {
+        label.to_ascii_lowercase()
+    } else {
+        label.nfkc().flat_map(char::to_lowercase).collect()
+    };
+    folded.retain(|c| !c.is_whitespace());
+    folded.truncate(folded.trim_end_matches('.').len());
+    folded
+}
+
 pub fn boolean(cell: &str) -> Option<bool> {
-    [false, true]
-        .into_iter()
-        .find(|&truth| cell.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
+    if cell.eq_ignore_ascii_case("true") {
+        Some(true)
+    } else {
+        cell.eq_ignore_ascii_case("false").then_some(false)
+    }
 }
 
 /// Digits that a number would spoil: a leading zero, a dialling prefix, or too many to hold.
@@ -48,7 +166,7 @@ pub fn is_code(cell: &str) -> bool {
                 .map_or(true, |n| n > LARGEST_EXACT_INTEGER))
 }
 
-/// A finite number, with `decimal` as its point and any other mark between groups of three digits.
+/// A finite number, with `decimal` as its point and any other mark between its thousands.
 pub fn number(cell: &str, decimal: char) -> Option<f64> {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[-+−]?[1-9][0-9]{0,2}(?:[.,' \u{a0}\u{202f}][0-9]{3})+$")
@@ -58,6 +176,9 @@ pub fn number(cell: &str, decimal: char) -> Option<f64> {
     if let Some(x) = finite(cell).filter(|_| decimal == '.' || !cell.contains('.')) {
         return Some(x);
     }
+    if cell.starts_with(char::is_alphabetic) {
+        return None;
+    }
     let (whole, fraction) = cell.split_once(decimal).unwrap_or((cell, ""));
     let mut whole = whole.replace('−', "-");
     if GROUPED.is_match(&whole) {
@@ -66,17 +187,37 @@ pub fn number(cell: &str, decimal: char) -> Option<f64> {
     finite(&format!("{whole}.{fraction}"))
 }
 
-pub fn is_a_number_with_either_mark(cell: &str) -> bool {
-    ['.', ',']
-        .into_iter()
-        .any(|decimal| number(cell, decimal).is_some())
+/// A number that may have a currency or a percent sign.
+pub fn amount(cell: &str, decimal: char) -> Option<f64> {
+    number(&without_unit(cell).0, decimal)
 }
 
-/// A date, perhaps with a time, as ISO 8601.
+/// An amount such as `$1,300`, `($2.50)` or `5 %` without its sign of a unit, and that sign.
+pub fn without_unit(cell: &str) -> (Cow<'_, str>, Option<char>) {
+    let Some((before, after)) = cell.split_once(UNITS) else {
+        return (cell.into(), None);
+    };
+    let is_at_an_end = matches!(before, "" | "-" | "(") || matches!(after, "" | ")");
+    if !is_at_an_end {
+        return (cell.into(), None);
+    }
+    let bare = format!("{}{}", before.trim_end(), after.trim_start());
+    // Accountants put a loss in brackets.
+    let loss = bare
+        .strip_prefix('(')
+        .and_then(|rest| rest.strip_suffix(')'));
+    let bare = loss.map_or(bare.clone(), |loss| format!("-{loss}"));
+    (bare.into(), cell[before.len()..].chars().next())
+}
+
+/// A date, perhaps with a time and a zone, as ISO 8601.
 pub fn date(cell: &str, order: DateOrder) -> Option<String> {
     static TIMED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(.+?),?[T ]([0-9]{1,2}:[0-9:.]+(?: ?[AaPp][Mm])?) ?(Z|[-+][0-9]{2}(?::?[0-9]{2})?)?$")
-            .expect("a fixed pattern")
+        Regex::new(
+            r"(?x)^ (.+?) ,? [T\ :] ([0-9]{1,2}:[0-9:.]+ (?:\ ?[AaPp][Mm])?)
+              \ ? (Z | UTC | GMT | [-+][0-9]{2} (?::?[0-9]{2}){0,2})? $",
+        )
+        .expect("a fixed pattern")
     });
     // Trying the formats is slow, and most text has no year in it.
     cell.as_bytes()
@@ -85,17 +226,41 @@ pub fn date(cell: &str, order: DateOrder) -> Option<String> {
     let Some(parts) = cell.contains(':').then(|| TIMED.captures(cell)).flatten() else {
         return day(cell, order).map(|day| day.to_string());
     };
-    let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
-    let time = formats
-        .iter()
-        .find_map(|format| NaiveTime::parse_from_str(&parts[2], format).ok())?;
-    let zone = parts.get(3).map_or("", |zone| zone.as_str());
-    let zone = if matches!(zone, "+00" | "+0000" | "+00:00") {
-        "Z"
-    } else {
-        zone
+    let zone = match parts.get(3) {
+        Some(zone) => zone_text(offset(zone.as_str())?),
+        None => String::new(),
     };
-    Some(format!("{}T{time}{zone}", day(&parts[1], order)?))
+    Some(format!(
+        "{}T{}{zone}",
+        day(&parts[1], order)?,
+        time(&parts[2])?
+    ))
+}
+
+fn zone_text(offset: i32) -> String {
+    match chrono::FixedOffset::east_opt(offset) {
+        Some(zone) if offset != 0 => zone.to_string(),
+        _ => "Z".into(),
+    }
+}
+
+fn time(text: &str) -> Option<NaiveTime> {
+    let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
+    formats
+        .iter()
+        .find_map(|format| NaiveTime::parse_from_str(text, format).ok())
+}
+
+/// A time of day on a clock of 24 hours, with two digits for each of its parts.
+pub fn clock_time(cell: &str) -> Option<String> {
+    let (_, rest) = cell.split_once(':')?;
+    let has_two_digits = rest.len() >= 2 && rest.bytes().take(2).all(|byte| byte.is_ascii_digit());
+    let time = time(cell).filter(|_| has_two_digits)?.to_string();
+    Some(if rest.contains(':') {
+        time
+    } else {
+        time[.."09:05".len()].into()
+    })
 }
 
 /// Like [`date`], with the day first if that gives one, and else the month.
@@ -103,20 +268,15 @@ pub fn either_date(cell: &str) -> Option<String> {
     date(cell, DateOrder::Dmy).or_else(|| date(cell, DateOrder::Mdy))
 }
 
-/// A spreadsheet's count of days, as ISO 8601. A bare year is not taken for one.
-pub fn serial_date(cell: &str) -> Option<String> {
-    let days = cell
-        .parse::<f64>()
-        .ok()
-        .filter(|days| (3000.0..100_000.0).contains(days))?;
-    let moment =
-        chrono::DateTime::from_timestamp_secs(((days - 25_569.0) * 86_400.0).round() as i64)?
-            .naive_utc();
-    Some(if days.fract() == 0.0 {
-        moment.date().to_string()
-    } else {
-        format!("{}T{}", moment.date(), moment.time())
-    })
+/// A count of days from `epoch`, as ISO 8601.
+pub fn counted_date(cell: &str, epoch: NaiveDate) -> Option<String> {
+    let days = number(cell, '.').or_else(|| number(cell, ','))?;
+    let since = TimeDelta::try_seconds((days * SECONDS_PER_DAY).round() as i64)?;
+    let moment = epoch.and_time(NaiveTime::MIN).checked_add_signed(since)?;
+    let date = format!("{}T{}", moment.date(), moment.time());
+    (1000..=9999)
+        .contains(&moment.year())
+        .then(|| day_of(&date).into())
 }
 
 fn day(text: &str, order: DateOrder) -> Option<NaiveDate> {
@@ -125,19 +285,22 @@ fn day(text: &str, order: DateOrder) -> Option<NaiveDate> {
         DateOrder::Mdy => ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"],
     };
     let year_first = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-    let named = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
+    let named = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d%B%Y"];
     let mut formats = year_first.iter().chain(&numeric).chain(&named);
     formats.find_map(|format| {
         let day = NaiveDate::parse_from_str(text, format).ok()?;
         // `%Y` takes "24" for the year 24.
-        (chrono::Datelike::year(&day) >= 1000).then_some(day)
+        (day.year() >= 1000).then_some(day)
     })
 }
 
 pub fn has_short_year(cell: &str) -> bool {
     static SHORT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
-            r"^[0-3]?[0-9](?:/[0-3]?[0-9]/|\.[01][0-9]\.|-[0-3][0-9]-|-[A-Za-z]{3}-)[0-9]{2}(?:,? [0-9]{1,2}:.*)?$",
+            r"(?x)^ [0-3]?[0-9]
+              (?: /[0-3]?[0-9]/ | \.[01][0-9]\. | -[0-3][0-9]- | -[A-Za-z]{3}-
+                | (?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) )
+              [0-9]{2} (?: ,? [\ :] [0-9]{1,2}:.* )? $",
         )
         .expect("a fixed pattern")
     });

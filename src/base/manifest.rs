@@ -1,8 +1,12 @@
 //! What a node says of a dataset: its schema and its rules, but no value.
 
+use std::collections::BTreeMap;
+
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use crate::base::cells::folded;
 use crate::base::error::{Code, Error, Result, suggestion_or};
 use crate::base::keys::{Identity, Purpose, Signed};
 use crate::base::policy::Policy;
@@ -25,11 +29,22 @@ pub struct Manifest {
     pub approximate_rows: Option<usize>,
     pub development: bool,
     pub columns: Schema,
+    /// For each column of text, how some of the labels that many people have are spelled.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub spellings: BTreeMap<String, Vec<Spelling>>,
     pub policy: Policy,
     pub tools: Vec<ToolListing>,
     /// It is all that an agent is told who is not allowed: the name and the mode.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restricted: bool,
+}
+
+/// Short hashes of a label. They hide nothing from one who guesses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Spelling {
+    /// The same for every case and spacing of it.
+    pub label: u32,
+    pub written: u32,
 }
 
 /// A named tool. Its logic stays on the node.
@@ -65,6 +80,7 @@ impl Manifest {
             approximate_rows: None,
             development: false,
             columns: Schema::default(),
+            spellings: BTreeMap::new(),
             policy: Policy {
                 mode: self.policy.mode,
                 ..Policy::default()
@@ -134,6 +150,16 @@ impl Manifest {
     }
 }
 
+impl Spelling {
+    pub fn of(label: &str) -> Self {
+        let [label, written] = [&folded(label), label].map(|text| {
+            let digest = Sha256::digest(text);
+            u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])
+        });
+        Self { label, written }
+    }
+}
+
 impl SignedManifest {
     pub fn lattice_fingerprint(&self) -> String {
         self.signatures.lattice_fingerprint()
@@ -187,6 +213,7 @@ mod tests {
             approximate_rows: None,
             development: false,
             columns: Schema::default(),
+            spellings: BTreeMap::new(),
             policy: Policy::default(),
             tools: Vec::new(),
             restricted: false,

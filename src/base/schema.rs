@@ -1,13 +1,15 @@
 //! What anyone may know about a table: its columns and their rules, but no value.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
+use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::error::{Error, Result, suggestion_or};
 use crate::base::policy::Tier;
-use crate::base::util::{json_number, number_text};
+use crate::base::util::{json_number, json_text, number_text};
 
 pub const MAX_COLUMNS: usize = 2000;
 const MAX_CATEGORIES: usize = 10_000;
@@ -46,6 +48,27 @@ pub struct ColumnRule {
     pub kind: Option<Kind>,
     pub bounds: Option<[f64; 2]>,
     pub categories: Option<Vec<Scalar>>,
+    /// Cells that mean null in this column.
+    pub missing: Vec<String>,
+    /// Cells that look like a missing value, and are real.
+    pub valid: Vec<String>,
+    /// Cells that are read as if they were others.
+    pub recode: BTreeMap<String, String>,
+    pub case: Option<LetterCase>,
+    /// The day from which its numbers count days, as ISO 8601.
+    pub epoch: Option<String>,
+    /// It looks like a person's identifier, and different people share its values.
+    pub shared: bool,
+}
+
+/// What is done with the letter case of a column's labels.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LetterCase {
+    Lower,
+    Upper,
+    /// Each spelling is a label of its own.
+    Keep,
 }
 
 /// One cell, or one group key.
@@ -99,9 +122,28 @@ impl Kind {
 }
 
 impl ColumnRule {
+    /// Whether the steward has said that `cell` is a real value.
+    pub fn vouches_for(&self, cell: &str) -> bool {
+        let is_bounded =
+            |[low, high]: [f64; 2]| cell.parse().is_ok_and(|x| (low..=high).contains(&x));
+        let mut categories = self.categories.iter().flatten();
+        self.valid.iter().any(|valid| valid == cell)
+            || self.bounds.is_some_and(is_bounded)
+            || categories.any(|category| category.text().as_deref() == Some(cell))
+    }
+
+    pub fn epoch(&self) -> Option<NaiveDate> {
+        self.epoch.as_ref()?.parse().ok()
+    }
+
     /// The type that the rule states, or that its bounds and categories imply.
     pub fn declared_kind(&self) -> Result<Option<Kind>> {
         let mut implied = Vec::new();
+        if self.epoch.is_some() {
+            let misspelled = || Error::local("`epoch` must be a day, such as \"1960-01-01\"");
+            self.epoch().ok_or_else(misspelled)?;
+            implied.push(Kind::Date);
+        }
         if let Some([low, high]) = self.bounds {
             if !(low.is_finite() && high.is_finite() && low < high) {
                 return Err(Error::local(
@@ -136,7 +178,8 @@ impl ColumnRule {
         let kind = self.kind.or(implied.first().copied());
         if implied.iter().any(|other| Some(*other) != kind) {
             return Err(Error::local(
-                "its `type`, `bounds` and `categories` imply different types; make them agree",
+                "its `type`, `bounds`, `categories` and `epoch` imply different types; \
+                 make them agree",
             ));
         }
         Ok(kind)
@@ -210,4 +253,35 @@ pub fn words(name: &str) -> Vec<String> {
         spaced.push(if c.is_alphanumeric() { c } else { ' ' });
     }
     spaced.split_whitespace().map(str::to_lowercase).collect()
+}
+
+/// A column's name as a config spells it.
+pub fn toml_key(name: &str) -> String {
+    let is_bare = name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if is_bare {
+        name.into()
+    } else {
+        json_text(&name)
+    }
+}
+
+/// A setting's value as a config spells it, on one line.
+pub fn toml_value(value: &Value) -> String {
+    match value {
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(toml_value).collect();
+            format!("[{}]", items.join(", "))
+        }
+        Value::Object(entries) => {
+            let entries: Vec<_> = entries
+                .iter()
+                .map(|(key, value)| format!("{} = {}", toml_key(key), toml_value(value)))
+                .collect();
+            format!("{{ {} }}", entries.join(", "))
+        }
+        // JSON's escapes are TOML's too, which has one more.
+        _ => json_text(value).replace('\u{7f}', "\\u007f"),
+    }
 }

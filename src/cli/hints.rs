@@ -2,8 +2,8 @@
 
 use crate::base::error::{Error, Hint, Parameter};
 
-/// The config keys that say how to read a file. Without a config, each is a flag.
-pub const READING_KEYS: [&str; 8] = [
+/// The config keys that have a flag of their own. The others are given with `--set`.
+const FLAGGED_KEYS: [&str; 10] = [
     "missing",
     "delimiter",
     "encoding",
@@ -12,6 +12,8 @@ pub const READING_KEYS: [&str; 8] = [
     "header_line",
     "sheet",
     "type",
+    "person",
+    "one_row_per_person",
 ];
 
 /// `error`, with a last line that names its flags.
@@ -26,14 +28,21 @@ pub fn with_reading_flags(error: Error) -> Error {
             .value
             .as_deref()
             .filter(|_| hint.parameter == Parameter::Setting)?;
-        READING_KEYS
-            .contains(&key)
-            .then(|| format!("--{}", key.replace('_', "-")))
+        Some(if FLAGGED_KEYS.contains(&key) {
+            format!("--{}", key.replace('_', "-"))
+        } else {
+            "--set 'SETTING'".into()
+        })
     })
 }
 
 fn with_line(error: Error, flag: impl Fn(&Hint) -> Option<String>) -> Error {
-    let flags: Vec<_> = error.hints().iter().filter_map(flag).collect();
+    let mut flags = Vec::new();
+    for flag in error.hints().iter().filter_map(flag) {
+        if !flags.contains(&flag) {
+            flags.push(flag);
+        }
+    }
     if flags.is_empty() {
         return error;
     }

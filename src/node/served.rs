@@ -212,7 +212,11 @@ impl Served {
             rows_hash: self.rows_hash.clone(),
             loaded: unix_millis(),
             lineage: self.lineage.clone(),
-            links: if self.policy().is_private() { self.lineages() } else { Vec::new() },
+            links: if self.policy().is_private() {
+                self.lineages()
+            } else {
+                Vec::new()
+            },
             rules: crate::agent::guide::rules(&self.manifest),
             accounts: [self]
                 .into_iter()
@@ -318,6 +322,7 @@ fn manifest(settings: &DatasetSettings, table: &Table, host: &Host) -> Result<Ma
             .then(|| Manifest::approximate(table.rows)),
         development: host.development,
         columns: table.schema.clone(),
+        spellings: table.spellings(&settings.policy()?),
         policy: settings.policy()?,
         tools: Vec::new(),
         restricted: false,

@@ -179,6 +179,9 @@ impl<'a> Checker<'a> {
         let value = self.value(own)?;
         if let Op::Constant(constant) = &other.op {
             lints::check_test(self.column_kind(own).or(value.kind), op, constant, test)?;
+            if op.orders() && self.column_kind(own) == Some(Kind::Text) {
+                lints::check_order_of_text(constant, test)?;
+            }
         }
         if !op.orders() {
             return Ok(value);

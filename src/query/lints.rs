@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::tree::{Comparison, Expr, Op, TextOp};
-use crate::base::cells::{is_missing_word, loose_date, loose_value};
+use crate::base::cells::{Moment, is_missing_word, loose_date, loose_value};
 use crate::base::error::Result;
 use crate::base::schema::{Kind, Scalar};
 use crate::base::util::number_text;
@@ -20,17 +20,13 @@ pub fn is_date(text: &str) -> bool {
     text.len() > "2024".len() && DATE.is_match(text)
 }
 
-pub fn is_day(text: &str) -> bool {
-    text.len() == "2024-01-15".len() && DATE.is_match(text)
-}
-
 /// Whether `text` is a year, or a longer date.
 pub fn starts_a_date(text: &str) -> bool {
     DATE.is_match(text)
 }
 
 /// The start of a date sorts before all that it starts, which is right for these two tests.
-pub fn suits_a_start(op: Comparison) -> bool {
+fn suits_a_start(op: Comparison) -> bool {
     matches!(op, Comparison::Less | Comparison::GreaterOrEqual)
 }
 
@@ -48,7 +44,7 @@ pub fn compares_years(cut: &Expr, other: &Expr) -> bool {
         && matches!(&other.op, Op::Constant(Scalar::Text(year)) if starts_a_date(year))
 }
 
-/// Refuses a test `value op constant`, of values of `kind`, that would be false or in the wrong order in silence.
+/// Refuses a test `value op constant`, of values of `kind`, that would go wrong in silence.
 pub fn check_test(
     kind: Option<Kind>,
     op: Comparison,
@@ -65,31 +61,40 @@ pub fn check_test(
     let fault = match kind {
         Some(Kind::Any) if is_missing_word(text) => {
             format!(
-                "in a column of no declared type {text:?} is null; test for null, or ask the steward to set its `type`"
+                "in a column of no declared type {text:?} is null; test for null, or ask the \
+                 steward to set its `type`"
             )
         }
         Some(Kind::Any) if ordering && matches!(loose_value(text), Scalar::Number(_)) => {
             "this would order numbers as text; drop the quotes, or write a date in full".into()
         }
+        Some(Kind::Any) if Moment::parse(text).is_some() => return Ok(()),
         Some(Kind::Any) => return check_spelling(text, expr),
         _ => return Ok(()),
     };
     Err(expr.at.error(fault))
 }
 
-/// Dates compare as text, so a constant must be spelled as the cells are.
+/// A constant must be a date in ISO 8601, or the start of one.
 fn date_fault(op: Comparison, text: &str) -> Option<&'static str> {
-    static MIDNIGHT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"T00[0:.]*(Z|[-+].*)?$").expect("a fixed pattern"));
-    let is_a_start = suits_a_start(op) && starts_a_date(text);
-    if MIDNIGHT.is_match(text) {
-        Some("a midnight may be held as its day; write the day alone, as \"2024-01-15\"")
-    } else if is_a_start || loose_date(text).is_some_and(|date| date == text) {
-        None
-    } else {
-        Some(
-            "a date is written as \"2024-01-15\" or \"2024-01-15T09:30:00\", and a missing one is null. A bare year or month works only after `>=` and `<`",
-        )
+    let is_a_start = suits_a_start(op) && starts_a_date(text) && !text.contains('T');
+    if is_a_start || Moment::parse(text).is_some() {
+        return None;
+    }
+    Some(
+        "a date is written as \"2024-01-15\" or \"2024-01-15T09:30:00\", and a missing one is null. \
+         A bare year or month works only after `>=` and `<`",
+    )
+}
+
+/// Refuses to order a column of text against a day, as its cells may be spelled in any way.
+pub fn check_order_of_text(constant: &Scalar, expr: &Expr) -> Result<()> {
+    match constant {
+        Scalar::Text(text) if Moment::parse(text).is_some() => Err(expr.at.error(
+            "this column is text, and would be ordered by its letters and not as dates; ask the \
+             steward to set its `type` to \"date\"",
+        )),
+        _ => Ok(()),
     }
 }
 
@@ -104,7 +109,8 @@ pub fn check_spelling(text: &str, expr: &Expr) -> Result<()> {
         return Ok(());
     }
     Err(expr.at.error(format!(
-        "in a column of no declared type {text:?} is read as {kept}; test for that, or ask the steward to set its `type`"
+        "in a column of no declared type {text:?} is read as {kept}; test for that, or ask the \
+         steward to set its `type`"
     )))
 }
 

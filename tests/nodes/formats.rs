@@ -23,6 +23,9 @@ pub fn restored() -> World {
         std::fs::rename(world.path(&format!("{home}/test-only.key")), &key).expect("moved");
         std::fs::set_permissions(key, PermissionsExt::from_mode(0o600)).expect("private");
     }
+    // The one step of the upgrade. The private dataset is the config's last.
+    let config = std::fs::read_to_string(world.path("liop.toml")).expect("a config");
+    world.write("liop.toml", config + "one_row_per_person = true\n");
     world.agent = world.liop("agent", &["id"]).stdout.trim().into();
     world
 }

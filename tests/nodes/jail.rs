@@ -33,7 +33,12 @@ fn jailed(node: &Process) -> Vec<u32> {
 async fn hostile_logic_fails_while_another_agent_is_answered() {
     let world = World::new();
     let other = world.liop("other", &["id"]).stdout;
-    let node = world.serve("node", &patients(0..300), AMPLE, &["--allow", other.trim(), "--trusted"]);
+    let node = world.serve(
+        "node",
+        &patients(0..300),
+        AMPLE,
+        &["--allow", other.trim(), "--trusted"],
+    );
     let hostile = world.site("agent", &node).await;
     let honest = world.site("other", &node).await;
     let nested = format!("return {}1{}", "(".repeat(20_000), ")".repeat(20_000));

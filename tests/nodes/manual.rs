@@ -31,7 +31,7 @@ fn follow(page: &str, home: &str) {
         "mean.wasm",
         wat::parse_str(read("examples/guests/mean.wat")).expect("a module"),
     );
-    let census = "name = 'census'\nmode = 'private'\nprivacy = { blocks = 2, also_guarded = true }\ncolumns = { age = { bounds = [0, 100] } }";
+    let census = "name = 'census'\nmode = 'private'\nperson = 'patient_id'\nprivacy = { blocks = 2, also_guarded = true }\ncolumns = { age = { bounds = [0, 100] } }";
     let config = format!(
         "[[dataset]]\npath = 'patients.csv'\n{census}\n[[dataset]]\npath = 'patients.csv'\nname = 'heart'\n{}",
         crate::tools::OLDER

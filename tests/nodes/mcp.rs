@@ -198,7 +198,7 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
         ),
         (
             "private",
-            "mode = 'private'\nbudget = { epsilon_per_agent = 2.5 }\nprivacy = { blocks = 3 }",
+            "mode = 'private'\nperson = 'patient_id'\nbudget = { epsilon_per_agent = 2.5 }\nprivacy = { blocks = 3 }",
             "epsilon 2.5 for each",
         ),
     ] {

@@ -6,7 +6,7 @@ use crate::harness::*;
 
 const COUNT: &str = "return table.aggregate({ n: count(r => r.chol) })";
 /// A private reply is held for a set time, so a test can act while a request is in hand.
-const HELD: &str = "mode = 'private'\nprivacy = { reply_ms = 1500 }";
+const HELD: &str = "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 1500 }";
 
 fn in_hand(world: &World, node: &Process) -> std::process::Child {
     let mut command = world.command(
@@ -243,7 +243,12 @@ fn the_doctor_names_the_step_that_fails() {
 #[tokio::test]
 async fn one_private_query_sent_twice_at_once_is_charged_once() {
     let world = World::new();
-    let node = world.serve("node", &patients(0..100), "mode = 'private'", &[]);
+    let node = world.serve(
+        "node",
+        &patients(0..100),
+        "mode = 'private'\nperson = 'patient_id'",
+        &[],
+    );
     let (site, query) = (world.site("agent", &node).await, js(COUNT).epsilon(1.0));
     let (first, second) = futures::try_join!(site.run(&query), site.run(&query)).expect("answered");
     assert_eq!(

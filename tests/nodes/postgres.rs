@@ -94,3 +94,67 @@ fn a_wrong_password_an_unknown_certificate_and_a_query_that_writes_are_refused()
         );
     }
 }
+
+#[test]
+#[ignore = "needs a PostgreSQL server; run it under .ci/postgres"]
+fn a_query_runs_in_the_session_s_own_time_zone_and_its_columns_keep_their_types() {
+    let world = World::new();
+    let query = "SELECT at, at::date AS day, '250.10' AS label, 250.10 AS amount
+        FROM (SELECT timestamptz '2024-01-16 02:00Z' AS at FROM generate_series(1, 60)) AS t
+        WHERE at < '2024-01-16'";
+    let report = init(&world, query, &[]).answer();
+    let types = [0, 1, 2, 3].map(|at| report["columns"][at]["type"].clone());
+    assert_eq!(types, ["date", "date", "text", "number"]);
+    let node = world.start("node", &["serve", "--config", "liop.toml"]);
+    let plan = "return table.where(r => r.day === '2024-01-15' && r.at === '2024-01-15'
+        && r.at === '2024-01-16T02:00:00Z').aggregate({ n: count() })";
+    assert_eq!(world.run(&node, plan, &[]).result()["n"], 60);
+    let told = init(&world, query, &[("PGTZ", "UTC")]).refusal(1, "local");
+    assert!(told.contains("no rows"), "{told}");
+}
+
+#[test]
+#[ignore = "needs a PostgreSQL server; run it under .ci/postgres"]
+fn tls_settings_connect_where_psql_does_and_nowhere_else() {
+    let world = World::new();
+    let [port, socket, root] = ["TEST_PG_PORT", "TEST_PG_SOCKET", "PGSSLROOTCERT"]
+        .map(|name| std::env::var(name).expect("set by .ci/postgres"));
+    let own_root = format!(
+        "sslmode=verify-full&sslrootcert={}",
+        root.replace('/', "%2F")
+    );
+    let socket = format!("host={socket}&sslmode=verify-full");
+    for (host, settings, root, connects) in [
+        ("localhost", "sslmode=verify-full", &*root, true),
+        ("127.0.0.1", "sslmode=verify-full", &root, false),
+        ("127.0.0.1", "sslmode=verify-ca", &root, true),
+        ("localhost", "sslmode=verify-ca", "", false),
+        ("localhost", "sslmode=require", "", true),
+        ("localhost", "sslmode=disable", "", false),
+        ("localhost", &own_root, "", true),
+        ("localhost", "application_name=t", "system", false),
+        ("", &socket, "system", true),
+    ] {
+        let url = format!("postgres:///postgres?user=liop&port={port}&{settings}");
+        let change = [
+            ("DATABASE_URL", &*url),
+            ("PGSSLROOTCERT", root),
+            ("PGHOST", host),
+        ];
+        let output = init(&world, QUERY, &change);
+        assert_eq!(
+            output.status == 0,
+            connects,
+            "{host} {settings}: {output:?}"
+        );
+        let psql = std::process::Command::new("psql")
+            .args([&url, "-c", ""])
+            .envs(change)
+            .output();
+        assert_eq!(
+            psql.expect("psql runs").status.success(),
+            connects,
+            "{host} {settings}"
+        );
+    }
+}

@@ -79,7 +79,7 @@ fn a_private_tool_spends_the_datasets_epsilon() {
     let node = world.serve(
         "node",
         &patients(0..120),
-        &format!("mode = 'private'\n{tool}"),
+        &format!("mode = 'private'\nperson = 'patient_id'\n{tool}"),
         &[],
     );
     assert!(call(&world, &node, &["size"]).answer()["intervals"]["n"].is_array());

@@ -9,9 +9,9 @@ use crate::base::cells::DateOrder;
 use crate::base::keys::parse_peer;
 use crate::base::policy::Mode;
 use crate::base::schema;
-use crate::node::config::DatasetSettings;
+use crate::node::config::{DatasetSettings, READING_KEYS};
 
-/// Each has a config key of the same name.
+/// Each stands for a config key.
 #[derive(Args)]
 #[group(multiple = true)]
 #[command(next_help_heading = "How to read the file")]
@@ -19,8 +19,8 @@ pub struct ReadingFlags {
     /// A cell that means null, such as ? or -9
     #[arg(long, value_name = "CELL", allow_hyphen_values = true)]
     missing: Vec<String>,
-    /// The character between cells, or `tab`
-    #[arg(long, value_name = "CHAR", value_parser = |text: &str| if matches!(text, "tab" | "\\t") { Ok('\t') } else { text.parse::<char>() })]
+    /// The character between cells, `tab` or `space`
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
     delimiter: Option<char>,
     /// Such as windows-1252 [default: UTF-8]
     #[arg(long, value_name = "NAME")]
@@ -40,12 +40,21 @@ pub struct ReadingFlags {
     /// Fixes a column's type: number, boolean, text or date
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = typed)]
     types: Vec<(String, schema::Kind)>,
+    /// The column that says whose each row is
+    #[arg(long, value_name = "COLUMN")]
+    person: Option<String>,
+    /// Nobody has two rows
+    #[arg(long)]
+    one_row_per_person: bool,
+    /// Any setting that a stopped load names, such as 'columns.age.missing = ["999"]'
+    #[arg(long = "set", value_name = "SETTING", value_parser = setting)]
+    settings: Vec<String>,
 }
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("table").required(true).args(["file", "query"])))]
 pub struct Init {
-    /// CSV, TSV, JSON, JSON Lines, Parquet or Excel
+    /// CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Excel or Stata
     pub file: Option<PathBuf>,
     /// SQL for the PostgreSQL server at $DATABASE_URL, in place of a file
     #[arg(long, value_name = "SQL", requires = "name")]
@@ -70,37 +79,33 @@ pub struct Init {
 
 impl ReadingFlags {
     pub fn apply(self, dataset: DatasetSettings) -> DatasetSettings {
-        let Self {
-            missing,
-            delimiter,
-            encoding,
-            decimal,
-            date_order,
-            header_line,
-            sheet,
-            types,
-        } = self;
-        let rule = |(name, kind)| {
-            (
-                name,
-                schema::ColumnRule {
-                    kind: Some(kind),
-                    ..Default::default()
-                },
-            )
-        };
-        let columns = types.into_iter().map(rule).collect();
-        DatasetSettings {
-            missing,
-            delimiter,
-            encoding,
-            decimal,
-            date_order,
-            header_line,
-            sheet,
-            columns,
+        let mut dataset = DatasetSettings {
+            missing: self.missing,
+            delimiter: self.delimiter,
+            encoding: self.encoding,
+            decimal: self.decimal,
+            date_order: self.date_order,
+            header_line: self.header_line,
+            sheet: self.sheet,
+            person: self.person,
+            one_row_per_person: self.one_row_per_person,
             ..dataset
+        };
+        for (name, kind) in self.types {
+            dataset.columns.entry(name).or_default().kind = Some(kind);
         }
+        for line in &self.settings {
+            dataset.set(line).expect("the parser has tried it");
+        }
+        dataset
+    }
+}
+
+fn delimiter(text: &str) -> Result<char, std::char::ParseCharError> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        "space" => Ok(' '),
+        _ => text.parse(),
     }
 }
 
@@ -109,4 +114,20 @@ fn typed(text: &str) -> Result<(String, schema::Kind), &'static str> {
         .rsplit_once('=')
         .and_then(|(name, kind)| Some((name.into(), serde_json::from_value(kind.into()).ok()?)));
     parsed.ok_or("write COLUMN=TYPE, such as zip=text")
+}
+
+fn setting(line: &str) -> Result<String, String> {
+    let mut dataset = DatasetSettings::default();
+    dataset.set(line).map_err(|error| error.to_string())?;
+    // Any other key would be dropped from a new config in silence.
+    let keys = line.parse::<toml::Table>().unwrap_or_default();
+    match keys
+        .keys()
+        .find(|key| *key != "columns" && !READING_KEYS.contains(&key.as_str()))
+    {
+        Some(key) => Err(format!(
+            "`{key}` does not say how to read a table; set it in a config"
+        )),
+        None => Ok(line.into()),
+    }
 }

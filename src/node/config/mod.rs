@@ -17,8 +17,23 @@ use crate::base::schema::ColumnRule;
 use crate::base::tls::TlsFiles;
 use crate::base::util::{folder_of, read_limited};
 use crate::node::admission::IssuerSettings;
-use crate::node::sources::{Reading, Source};
+use crate::node::sources::{BlankLines, Reading, Source};
 
+/// The keys of a dataset that say how to read its table, beside `columns`.
+pub(crate) const READING_KEYS: [&str; 12] = [
+    "missing",
+    "delimiter",
+    "encoding",
+    "decimal",
+    "date_order",
+    "header_line",
+    "sheet",
+    "skip_lines",
+    "keep_lines",
+    "blank_lines",
+    "person",
+    "one_row_per_person",
+];
 const MAX_CONFIG_BYTES: usize = 4 << 20;
 
 /// The settings of a [`Node`](crate::Node). With no dataset, it is a bootstrap node.
@@ -88,6 +103,9 @@ pub(crate) struct DatasetSettings {
     pub date_order: Option<crate::base::cells::DateOrder>,
     pub header_line: Option<u64>,
     pub sheet: Option<String>,
+    pub skip_lines: Vec<u64>,
+    pub keep_lines: Vec<u64>,
+    pub blank_lines: Option<BlankLines>,
     pub person: Option<String>,
     pub one_row_per_person: bool,
     pub columns: BTreeMap<String, ColumnRule>,
@@ -228,12 +246,26 @@ impl Config {
                     "two datasets are called `{name}`; rename one"
                 )));
             }
+            dataset
+                .check_unit()
+                .map_err(|error| error.about(format_args!("dataset `{name}`")))?;
         }
         Ok(())
     }
 }
 
 impl DatasetSettings {
+    /// Noise that is sized for one row does not hide a person who has many.
+    fn check_unit(&self) -> Result<()> {
+        if self.mode == Mode::Private && self.person.is_none() && !self.one_row_per_person {
+            return Err(Error::local(
+                "a private dataset must say what one person is. Set `person` to the column that \
+                 says whose each row is, or `one_row_per_person = true` if nobody has two rows",
+            ));
+        }
+        Ok(())
+    }
+
     pub fn policy(&self) -> Result<Policy> {
         let mut limits = self.limits.clone();
         if let Ok(megabytes) = std::env::var("LIOP_WORKER_MAX_HEAP_MB") {
@@ -283,6 +315,20 @@ impl DatasetSettings {
         }
     }
 
+    /// Adds a line of TOML, such as `columns.age.missing = ["999"]`. A list is extended.
+    pub fn set(&mut self, line: &str) -> Result<()> {
+        // TOML cannot hold every path.
+        let pathless = Self {
+            path: PathBuf::new(),
+            ..self.clone()
+        };
+        *self = Self {
+            path: self.path.clone(),
+            ..parse::with_setting(&pathless, line)?
+        };
+        Ok(())
+    }
+
     pub fn source(&self) -> Source {
         match &self.query {
             Some(sql) => Source::Query {
@@ -302,6 +348,9 @@ impl DatasetSettings {
             date_order: self.date_order,
             header_line: self.header_line,
             sheet: self.sheet.clone(),
+            skip_lines: self.skip_lines.clone(),
+            keep_lines: self.keep_lines.clone(),
+            blank_lines: self.blank_lines,
             person: self.person.clone(),
             one_row_per_person: self.one_row_per_person,
             columns: self.columns.clone(),

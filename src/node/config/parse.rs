@@ -114,6 +114,26 @@ fn tool(
     })
 }
 
+pub fn with_setting(dataset: &DatasetSettings, line: &str) -> Result<DatasetSettings> {
+    let setting: Table = line.parse().context("not a line of TOML")?;
+    let mut entry = Table::try_from(dataset).context("cannot write the settings")?;
+    merge(&mut entry, setting);
+    if dataset.query.is_some() {
+        entry.remove("path");
+    }
+    self::dataset(entry, &Table::new(), Path::new(""))
+}
+
+fn merge(base: &mut Table, added: Table) {
+    for (key, value) in added {
+        match (base.get_mut(&key), value) {
+            (Some(toml::Value::Table(own)), toml::Value::Table(more)) => merge(own, more),
+            (Some(toml::Value::Array(own)), toml::Value::Array(more)) => own.extend(more),
+            (_, value) => _ = base.insert(key, value),
+        }
+    }
+}
+
 fn over(base: &Table, own: Table) -> Table {
     base.clone().into_iter().chain(own).collect()
 }

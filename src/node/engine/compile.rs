@@ -6,14 +6,15 @@ use std::sync::Arc;
 use arrow_array::{Array, LargeStringArray};
 use roaring::RoaringBitmap;
 
+use super::dates;
 use super::text::Texts;
 use super::vector::Vector;
-use crate::base::cells::loose_value;
+use crate::base::cells::{Moment, loose_value};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
 use crate::node::table::{Column, Table};
 use crate::query::{Comparison, Node, Plan, TextFilter, TextOp, Typed, TypedPlan, parse_number};
-use crate::stats::{as_number, flag, identity, is_null};
+use crate::stats::{NULL, as_number, flag, identity, is_null};
 
 /// The bytes of distinct texts and their look-up tables that a guarded plan may make.
 const MAX_TEXT_BYTES: usize = 1 << 30;
@@ -231,9 +232,50 @@ impl<'a> Compiler<'a> {
         if !pair.iter().any(Typed::is_text) {
             return Ok(Vector::Compare(op, self.pair(pair)?));
         }
+        let [a, b] = pair;
+        match (fixed_date(a), fixed_date(b)) {
+            (None, Some(fixed)) if self.may_be_date(a) => {
+                return Ok(dates::against(self.texts(a)?, op, fixed));
+            }
+            (Some(fixed), None) if self.may_be_date(b) => {
+                return Ok(dates::against(self.texts(b)?, op.mirrored(), fixed));
+            }
+            (None, None) if self.is_date(a) && self.is_date(b) => {
+                return self.compare_dates(op, pair);
+            }
+            _ => {}
+        }
         let (_, places) =
             Texts::shared([self.texts(&pair[0])?, self.texts(&pair[1])?], op.orders());
         Ok(Vector::Compare(op, Box::new(places)))
+    }
+
+    fn compare_dates(&mut self, op: Comparison, [a, b]: &[Typed; 2]) -> Result<Vector, Refusal> {
+        let mut test = Vector::Constant(NULL);
+        for scale in dates::SCALES.into_iter().rev() {
+            let left = dates::on_scale(self.texts(a)?, scale);
+            let right = dates::on_scale(self.texts(b)?, scale);
+            let finer = Vector::Compare(op, Box::new([left, right]));
+            test = Vector::Coalesce(Box::new([finer, test]));
+        }
+        Ok(test)
+    }
+
+    /// Whether `expr` gives only whole dates, or null.
+    fn is_date(&self, expr: &Typed) -> bool {
+        match &expr.node {
+            Node::Column(at) => self.table.schema.0[*at].kind == Kind::Date,
+            Node::Constant(value) => *value == Scalar::Null || fixed_date(expr).is_some(),
+            Node::Keep(TextFilter::Dates, _) => true,
+            Node::Keep(_, operand) => self.is_date(operand),
+            Node::Coalesce(pair) => pair.iter().all(|side| self.is_date(side)),
+            Node::Choose(three) => three[1..].iter().all(|side| self.is_date(side)),
+            _ => false,
+        }
+    }
+
+    fn may_be_date(&self, expr: &Typed) -> bool {
+        expr.kind == Some(Kind::Any) || self.is_date(expr)
     }
 
     fn truth(&mut self, operand: &Typed) -> Result<Vector, Refusal> {
@@ -256,9 +298,18 @@ impl<'a> Compiler<'a> {
         let listed: BTreeSet<_> = members.iter().collect();
         let found = if operand.is_text() {
             let is_loose = operand.kind == Some(Kind::Any);
+            let mut moments = Vec::new();
+            if self.may_be_date(operand) {
+                moments.extend(
+                    members
+                        .iter()
+                        .filter_map(|member| Moment::parse(&member.text()?)),
+                );
+            }
             self.texts(operand)?.numbers(|text| {
                 flag(
                     listed.contains(&Scalar::Text(text.into()))
+                        || dates::is_at(text, &moments)
                         || (is_loose && listed.contains(&loose_value(text))),
                 )
             })
@@ -273,6 +324,13 @@ impl<'a> Compiler<'a> {
             return Ok(Vector::Coalesce(Box::new([found, Vector::Constant(1.0)])));
         }
         Ok(found)
+    }
+}
+
+fn fixed_date(expr: &Typed) -> Option<Moment> {
+    match &expr.node {
+        Node::Constant(Scalar::Text(text)) => Moment::parse(text),
+        _ => None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs plans: compiles them against a table's rows, and scans those in batches on all cores.
 
-mod cautions;
 mod compile;
+mod dates;
 pub mod groups;
 pub mod scan;
 pub mod text;

@@ -408,40 +408,28 @@ proptest! {
 }
 
 #[test]
-fn a_test_that_times_would_upset_gets_a_caution_which_on_a_private_table_tells_nothing() {
-    let [plain, upset] = [
-        "d,x\n2024-01-15,1\n2024-01-16,2\n",
-        "d,x\n2024-01-15 09:30,1\n2024-01-16,\n",
-    ]
-    .map(|csv| typed(csv, &[]));
-    for (steps, expected) in [
-        (
-            "where(r => r.d <= '2024-01-15').aggregate({ n: count() })",
-            1,
-        ),
-        (
-            "where(r => ['2024-01-15'].includes(r.d)).aggregate({ p: mean(r => r.x > 1) })",
-            1,
-        ),
-        (
-            "groupBy({ k: r => r.x > 1 ? 'high' : 'low' }).aggregate({ n: count() })",
-            0,
-        ),
-        (
-            "where(r => '2024-01-15' <= r.d && r.d.slice(0, 10) <= '2024-01-15').aggregate({ n: count() })",
-            0,
-        ),
-        (
-            "where(r => r.x !== null).aggregate({ p: mean(r => r.x > 1) })",
-            0,
-        ),
+fn times_compare_as_instants_and_a_day_is_the_source_s_own() {
+    let text = "a,b,day\n\
+        2024-03-01T23:30:00-05:00,2024-03-02T04:30:00Z,2024-03-01\n\
+        2024-03-02T00:30:00+02:00,2024-03-01T23:00:00Z,2024-03-02\n\
+        ,2024-03-02T12:00:00Z,2024-03-03\n";
+    for (test, expected) in [
+        ("r.a >= '2024-03-02T01:00:00Z'", 1),
+        ("'2024-03-02T00:00:00Z' > r.a", 1),
+        ("r.a === '2024-03-02T05:30:00+01:00'", 1),
+        ("r.a >= '2024-03-01T23:00'", 2),
+        ("r.a === '2024-03-01'", 1),
+        ("r.a <= '2024-03-02'", 2),
+        ("r.a > '2024-03-02'", 0),
+        ("['2024-03-01', '2024-03-02'].includes(r.a)", 2),
+        ("r.a === r.b", 1),
+        ("r.a < r.b", 1),
+        ("r.a === r.day", 2),
+        ("(r.a ?? r.b) <= '2024-03-02'", 3),
+        ("r.day >= '2024-03-02T00:00:00'", 2),
+        ("r.day >= '2024-03-02T09:00:00'", 1),
     ] {
-        let plan = plan_of(&format!("return table.{steps}"), &plain.schema).expect("a plan");
-        assert_eq!(
-            [&plain, &upset].map(|table| plan.cautions(table, false).len()),
-            [0, expected],
-            "{steps}"
-        );
-        assert_eq!(plan.cautions(&plain, true), plan.cautions(&upset, true));
+        let result = one(&format!("n: sum(r => {test})"), typed(text, &[]));
+        assert_eq!(result["n"], expected, "{test}");
     }
 }

@@ -163,7 +163,10 @@ fn recall(folder: &Folder, seq: u64) -> Result<(Entry, Entry, DatasetSettings)> 
     let mut settings: serde_json::Value =
         serde_json::from_slice(&settings).context("the kept settings are unreadable")?;
     // Settings that name no revision of private mode's mechanisms are from before there were two.
-    if let Some(privacy) = settings.get_mut("privacy").and_then(|privacy| privacy.as_object_mut()) {
+    if let Some(privacy) = settings
+        .get_mut("privacy")
+        .and_then(|privacy| privacy.as_object_mut())
+    {
         privacy.entry("revision").or_insert(1.into());
     }
     let settings = serde_json::from_value(settings).context("the kept settings are unreadable")?;

@@ -2,10 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Source, Table};
+use super::reading::Reading;
+use super::source::Source;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Secret};
 use crate::base::util::json_text;
+use crate::node::table::Table;
 
 const FORMAT: &str = "liop-opening-1";
 
@@ -39,7 +41,7 @@ impl Table {
 
 impl Opening {
     pub fn new(dataset: &str, source: &Source, reading: Reading, node: &Identity) -> Result<Self> {
-        let table = Table::load(source, &reading, &Secret::new([0; 32]))?;
+        let table = Table::load_as_guessed(source, &reading)?;
         let salt = salt(node, dataset, &table.content_hash);
         let dataset_hash = table.commitment(dataset, &table.content_hash, &salt);
         Ok(Self {
@@ -60,15 +62,14 @@ impl Opening {
         if self.format != FORMAT {
             return Err(Error::local("the opening is from a later release of liop"));
         }
-        let table = Table::load(source, &self.reading, &Secret::new([0; 32]))?;
-        match table.commitment(&self.dataset, &table.content_hash, &Secret::new(self.salt))
-            == self.dataset_hash
-        {
-            true => Ok(table.rows),
-            false => Err(Error::bad_receipt(format!(
+        let table = Table::load_as_guessed(source, &self.reading)?;
+        let hash = table.commitment(&self.dataset, &table.content_hash, &Secret::new(self.salt));
+        if hash != self.dataset_hash {
+            return Err(Error::bad_receipt(format!(
                 "{source} is not the table with the hash {}",
                 self.dataset_hash
-            ))),
+            )));
         }
+        Ok(table.rows)
     }
 }

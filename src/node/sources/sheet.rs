@@ -1,42 +1,62 @@
-//! Cells as a source gives them, gathered column by column in little more room than the table will take.
+//! Gathers a source's cells column by column, in little more room than the table will take.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use arrow_array::builder::{ArrayBuilder, Float64Builder, LargeStringDictionaryBuilder};
 use arrow_array::types::UInt32Type;
-use arrow_array::{DictionaryArray, Float64Array};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use super::marks::{Marks, points_may_group};
-use super::{Column, Kind, Reading, cells, doubts};
+use super::doubt::{Doubt, Place};
+use super::gathered::{Gathered, Places, Untyped};
+use super::guess::names;
+use super::limits::{BYTES_PER_CELL, MAX_CELL_BYTES, MAX_HEADER_BYTES, Room};
+use super::marks::{Fractions, Marks, points_may_group};
+use super::reading::{BlankLines, Reading};
+use crate::base::cells;
 use crate::base::error::{Error, Result};
-use crate::base::schema::MAX_COLUMNS;
-use crate::base::util::number_text;
+use crate::base::schema::{ColumnRule, Kind, MAX_COLUMNS};
+use crate::base::util::{json_text, number_text};
+use crate::node::table::Column;
 
-/// All column names must fit in a receipt's journal.
-const MAX_HEADER_BYTES: usize = 40_000;
-const MAX_ROWS: usize = 1 << 30;
-/// A column that has only plain numbers in this many rows keeps no text from there on.
+/// A column that has only plain numbers in this many rows keeps no text from there on. If a later
+/// cell calls that into question, the source is read again.
 pub(super) const TRIAL_ROWS: usize = 1024;
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+/// The most doubts about single lines that one load raises.
+const MAX_LINE_DOUBTS: usize = 100;
 
 pub struct Sheet<'a> {
     pub reading: &'a Reading,
+    pub room: Room,
     pub names: Vec<String>,
     pub rows: usize,
     pub delimiter: Option<u8>,
+    pub short_rows: Vec<usize>,
     columns: Vec<Gathering>,
     /// Columns whose text an earlier pass dropped too soon.
     keep_text: &'a BTreeSet<String>,
+    places: Places,
+    doubts: Vec<Doubt>,
+    first_blank_line: Option<u64>,
+    /// So far there is one blank line between each two rows.
+    double_spaced: bool,
     header_bytes: usize,
+    /// What the distinct texts take at the peak of a load.
+    text_bytes: u64,
+    /// The column of a cell that is over the limit, and was not stored.
+    overlong: Option<usize>,
     reported: Instant,
 }
 
 struct Gathering {
     store: Store,
+    rule: ColumnRule,
+    declared: Option<Kind>,
+    distinct_texts: u32,
     stored_fractions: bool,
     marks: Marks,
+    fractions: Fractions,
 }
 
 enum Store {
@@ -46,66 +66,65 @@ enum Store {
     Spoiled,
 }
 
-/// A whole column, before it has a type.
-pub enum Gathered {
-    Numbers(Float64Array),
-    Texts {
-        cells: DictionaryArray<UInt32Type>,
-        /// Some cells were stored as numbers with a fraction, so their point cannot be a mark between thousands.
-        stored_fractions: bool,
-        /// Each of its points may be a decimal one, or may group thousands.
-        doubtful_points: bool,
-    },
-}
-
 impl<'a> Sheet<'a> {
     pub fn new(reading: &'a Reading, keep_text: &'a BTreeSet<String>) -> Self {
-        let (names, columns) = Default::default();
         Self {
             reading,
-            names,
+            room: Room::measure(),
+            names: Vec::new(),
             rows: 0,
             delimiter: None,
-            columns,
+            short_rows: Vec::new(),
+            columns: Vec::new(),
             keep_text,
+            places: Places::default(),
+            doubts: Vec::new(),
+            first_blank_line: None,
+            double_spaced: true,
             header_bytes: 0,
+            text_bytes: 0,
+            overlong: None,
             reported: Instant::now(),
         }
     }
 
-    /// Adds a column, which is null in the rows so far.
-    pub fn add_column(&mut self, name: &str) -> Result<usize> {
-        let (at, name) = (self.names.len(), name.trim());
-        self.header_bytes += crate::base::util::json_text(&name).len() + 1;
+    /// Adds a column, which is null in the rows so far. `declared` is its type in the source.
+    pub fn add_column(&mut self, name: &str, declared: Option<Kind>) -> Result<usize> {
+        let at = self.names.len();
+        let name = match name.trim() {
+            // R and pandas write their row numbers under an empty name.
+            "" if at == 0 => names::ROW_NUMBER,
+            name => name,
+        };
+        self.header_bytes += json_text(&name).len() + 1;
         if at >= MAX_COLUMNS || self.header_bytes > MAX_HEADER_BYTES {
             return Err(Error::local(format!(
                 "a table has at most {MAX_COLUMNS} columns, with {MAX_HEADER_BYTES} bytes of names"
             )));
         }
-        let name = match name {
-            // R and pandas write their row numbers under an empty name.
-            "" if at == 0 => "row_id",
-            "" => {
-                return Err(Error::local(format!(
-                    "column {} has no name; give it one",
-                    at + 1
-                )));
-            }
-            _ if self.names.iter().any(|other| other == name) => {
-                return Err(Error::local(format!(
-                    "two columns are called {name:?}; give each a name of its own"
-                )));
-            }
-            name => name,
-        };
+        if name.is_empty() {
+            let number = at + 1;
+            return Err(Error::local(format!(
+                "column {number} has no name; give it one"
+            )));
+        }
+        if self.names.iter().any(|other| other == name) {
+            return Err(Error::local(format!(
+                "two columns are called {name:?}; give each a name of its own"
+            )));
+        }
+        self.room.check_table(self.rows as u64, at + 1)?;
         let mut texts = LargeStringDictionaryBuilder::with_capacity(0, 0, 0);
         texts.append_nulls(self.rows);
         self.names.push(name.into());
-        let store = Store::Texts(texts.into());
         self.columns.push(Gathering {
-            store,
+            store: Store::Texts(texts.into()),
+            rule: self.reading.rule(name),
+            declared,
+            distinct_texts: 0,
             stored_fractions: false,
             marks: Marks::Unseen,
+            fractions: Fractions::default(),
         });
         Ok(at)
     }
@@ -117,24 +136,47 @@ impl<'a> Sheet<'a> {
 
     /// Adds a cell as people write one. An empty cell is null.
     pub fn text(&mut self, at: usize, cell: &str) {
-        let (cell, reading) = (cell.trim(), self.reading);
-        self.columns[at].marks.see(cell, reading);
-        match &mut self.columns[at].store {
+        if cell.len() > MAX_CELL_BYTES {
+            self.overlong = Some(at);
+            return;
+        }
+        let column = &mut self.columns[at];
+        let mut cell = cell.trim();
+        // An accent may be stored with its letter or after it, and the text is the same.
+        let composed: String;
+        if !cell.is_ascii() && !is_nfc(cell) {
+            composed = cell.nfc().collect();
+            cell = &composed;
+        }
+        cell = column.rule.recode.get(cell).map_or(cell, String::as_str);
+        if is_listed(&column.rule.missing, cell, self.reading.decimal) {
+            cell = "";
+        }
+        if self.reading.decimal.is_none() {
+            column.marks.see(cell);
+        }
+        column.fractions.see(cell);
+        match &mut column.store {
             Store::Texts(texts) => {
-                // An accent may be stored with its letter or after it, and the text is the same.
-                let composed =
-                    (!cell.is_ascii() && !is_nfc(cell)).then(|| cell.nfc().collect::<String>());
-                texts.append_option(
-                    Some(composed.as_deref().unwrap_or(cell))
-                        .filter(|cell| !reading.is_missing(cell)),
-                );
+                if cell.is_empty() {
+                    texts.append_null();
+                } else if self.text_bytes > self.room.bytes() {
+                    // The end of this batch of rows reports it.
+                    return;
+                } else if texts
+                    .append(cell)
+                    .is_ok_and(|key| key == column.distinct_texts)
+                {
+                    column.distinct_texts += 1;
+                    self.text_bytes += 3 * cell.len() as u64 + 64;
+                }
                 if texts.len() == TRIAL_ROWS {
                     self.try_numbers(at);
                 }
             }
-            Store::Numbers(numbers) => match plain_number(cell, reading) {
+            Store::Numbers(numbers) => match plain_number(cell, self.reading.decimal) {
                 Some(number) => numbers.append_option(number),
-                None => self.columns[at].store = Store::Spoiled,
+                None => column.store = Store::Spoiled,
             },
             Store::Spoiled => {}
         }
@@ -142,135 +184,202 @@ impl<'a> Sheet<'a> {
 
     /// Adds a cell that the source holds as a number, and spells with a decimal point.
     pub fn digits(&mut self, at: usize, digits: &str) {
-        self.columns[at].stored_fractions |= digits.contains('.');
-        match self.reading.decimal {
-            _ if digits
-                .parse()
-                .is_ok_and(|x| self.reading.is_missing_number(x)) =>
-            {
-                self.text(at, "")
-            }
-            Some(',') => self.text(at, &digits.replace('.', ",")),
-            _ => self.text(at, digits),
+        let column = &mut self.columns[at];
+        column.stored_fractions |= digits.contains('.');
+        if digits.parse().is_ok_and(|x| column.is_missing_number(x)) {
+            self.text(at, "");
+        } else if self.reading.decimal == Some(',') {
+            self.text(at, &digits.replace('.', ","));
+        } else {
+            self.text(at, digits);
         }
     }
 
     pub fn number(&mut self, at: usize, x: f64) {
-        match &mut self.columns[at].store {
-            Store::Numbers(numbers) if x.is_finite() && !self.reading.is_missing_number(x) => {
-                numbers.append_value(x)
-            }
+        let column = &mut self.columns[at];
+        let is_value = x.is_finite() && !column.is_missing_number(x);
+        match &mut column.store {
+            Store::Numbers(numbers) if is_value => numbers.append_value(x),
             // In full, its digits would read as a code.
             _ if x.abs() > 2f64.powi(53) => self.digits(at, &format!("{x:e}")),
             _ => self.digits(at, &number_text(x)),
         }
     }
 
+    /// Counts a row that stood on `line`, once each column has got its cell.
+    pub fn end_line(&mut self, line: u64) -> Result<()> {
+        self.places.note(self.rows, line);
+        self.end_rows(1)
+            .map_err(|error| error.about(Place::Line(line)))
+    }
+
     /// Counts rows for which each column has got its cells.
     pub fn end_rows(&mut self, rows: usize) -> Result<()> {
+        if let Some(at) = self.overlong {
+            return Err(Error::local(format!(
+                "a cell has at most {MAX_CELL_BYTES} bytes; shorten or remove column {:?}",
+                self.names[at]
+            )));
+        }
         let before = self.rows;
         self.rows += rows;
-        if before >> 12 != self.rows >> 12 && self.reported.elapsed() > PROGRESS_EVERY {
+        if before >> 10 != self.rows >> 10 && self.reported.elapsed() > PROGRESS_EVERY {
             tracing::info!("{} rows read so far", self.rows);
             self.reported = Instant::now();
         }
-        match self.rows {
-            ..=MAX_ROWS => Ok(()),
-            _ => Err(Error::local(format!(
-                "a table has at most {MAX_ROWS} rows; split it"
-            ))),
+        self.room.check_table(self.rows as u64, self.names.len())?;
+        let cells = (self.rows * self.names.len()) as u64;
+        self.room.check(cells * BYTES_PER_CELL + self.text_bytes)
+    }
+
+    /// Takes the blank lines before a row. Under one name, they may be missing values.
+    pub fn blank_lines(&mut self, lines: std::ops::Range<u64>) -> Result<()> {
+        if self.names.len() > 1 {
+            return Ok(());
+        }
+        self.double_spaced &= self.rows == 0 || lines.end == lines.start + 1;
+        match self.reading.blank_lines {
+            Some(BlankLines::Missing) => {
+                for line in lines {
+                    self.text(0, "");
+                    self.end_line(line)?;
+                }
+            }
+            None if !lines.is_empty() => _ = self.first_blank_line.get_or_insert(lines.start),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Raises a doubt about `line`, unless the steward has said that it is right as it is read.
+    pub fn doubt_line(&mut self, line: u64, what: &str, condition: &str) {
+        if !self.reading.keep_lines.contains(&line) && self.doubts.len() < MAX_LINE_DOUBTS {
+            let doubt = Doubt::new(Some(Place::Line(line)), what);
+            self.doubts
+                .push(doubt.or_set(condition, "keep_lines", [line]));
         }
     }
 
-    /// In a table of one column, a blank among the `lines` that its rows span may have been a missing value.
-    pub fn note_blank_lines(&self, lines: u64) {
-        if self.names.len() == 1 && lines > self.rows as u64 {
-            tracing::warn!(
-                "blank lines in this table of one column count as no rows. If they are missing values, write NA in them"
-            );
-        }
-    }
-
-    /// The columns, or the names of those that need another pass with their text kept.
-    pub fn finish(self) -> Result<Vec<(String, Gathered)>, Vec<String>> {
-        let (mut done, mut spoiled) = (Vec::new(), Vec::new());
+    /// The table, or the names of the columns that need another pass with their text kept.
+    pub fn finish(mut self) -> Result<Untyped, Vec<String>> {
         let marks: Vec<_> = self.columns.iter().map(|column| column.marks).collect();
         let may_group = points_may_group(self.delimiter, &marks);
-        for (
-            name,
-            Gathering {
-                store,
-                stored_fractions,
-                marks,
-            },
-        ) in self.names.into_iter().zip(self.columns)
-        {
-            let doubtful_points = may_group && marks == Marks::Either && !stored_fractions;
-            match store {
-                Store::Numbers(mut numbers) if !doubtful_points => {
-                    done.push((name, Gathered::Numbers(numbers.finish())))
+        let mut columns = Vec::new();
+        let mut spoiled = Vec::new();
+        for (name, column) in self.names.into_iter().zip(self.columns) {
+            let doubtful_points =
+                may_group && column.marks == Marks::Either && !column.stored_fractions;
+            let may_be_codes = column.fractions.zeros_may_count()
+                && column.declared.or(column.rule.kind).is_none()
+                && !names::is_measure(&name);
+            let cells = match column.store {
+                Store::Texts(mut texts) => Column::Texts(texts.finish()),
+                Store::Numbers(mut numbers) if !doubtful_points && !may_be_codes => {
+                    Column::Numbers(numbers.finish())
                 }
-                Store::Texts(mut texts) => done.push((
-                    name,
-                    Gathered::Texts {
-                        cells: texts.finish(),
-                        stored_fractions,
-                        doubtful_points,
-                    },
-                )),
-                Store::Numbers(_) | Store::Spoiled => spoiled.push(name),
-            }
+                Store::Numbers(_) | Store::Spoiled => {
+                    spoiled.push(name);
+                    continue;
+                }
+            };
+            columns.push(Gathered {
+                name,
+                rule: column.rule,
+                declared: column.declared,
+                cells,
+                stored_fractions: column.stored_fractions,
+                doubtful_points,
+            });
         }
-        if spoiled.is_empty() {
-            Ok(done)
-        } else {
-            Err(spoiled)
+        if !spoiled.is_empty() {
+            return Err(spoiled);
         }
+        if let Some(line) = self.first_blank_line
+            && (!self.double_spaced || self.rows < 3)
+        {
+            let what = "a blank line in a table of one column may be a missing value";
+            let doubt = Doubt::new(Some(Place::Line(line)), what)
+                .or_set(
+                    "If blank lines are missing values",
+                    "blank_lines",
+                    "missing",
+                )
+                .or_set("If they are no rows", "blank_lines", "skip");
+            self.doubts.push(doubt);
+        }
+        Ok(Untyped {
+            columns,
+            rows: self.rows,
+            places: self.places,
+            delimiter: self.delimiter,
+            short_rows: self.short_rows,
+            doubts: self.doubts,
+        })
     }
 
     fn try_numbers(&mut self, at: usize) {
-        let (name, Store::Texts(texts)) = (&self.names[at], &self.columns[at].store) else {
+        let name = &self.names[at];
+        let column = &mut self.columns[at];
+        let Store::Texts(texts) = &column.store else {
             return;
         };
-        let declared = self
-            .reading
-            .columns
-            .get(name)
-            .and_then(|rule| rule.declared_kind().ok()?);
-        let wanted = match declared {
-            Some(kind) => kind == Kind::Number,
-            None => !self.reading.private,
+        let is_wanted = match column.rule.declared_kind() {
+            Ok(Some(kind)) => kind == Kind::Number,
+            Ok(None) if column.declared.is_some() => column.declared == Some(Kind::Number),
+            Ok(None) => !self.reading.private && !names::is_code(name),
+            Err(_) => false,
         };
-        if !wanted || self.keep_text.contains(name) {
-            return;
-        }
-        let texts = texts.finish_cloned();
-        if declared.is_none() && doubts::spells_a_number_twice(Column::dictionary(&texts)) {
+        if !is_wanted || !column.rule.recode.is_empty() || self.keep_text.contains(name) {
             return;
         }
-        let number = |key: Option<usize>| {
-            plain_number(
-                key.map_or("", |key| Column::dictionary(&texts).value(key)),
-                self.reading,
-            )
-        };
-        let numbers: Option<Vec<_>> = texts.keys_iter().map(number).collect();
+        let texts = Column::Texts(texts.finish_cloned());
+        let numbers: Option<Vec<_>> = (0..TRIAL_ROWS)
+            .map(|row| plain_number(texts.text(row).unwrap_or(""), self.reading.decimal))
+            .collect();
         if let Some(numbers) = numbers.filter(|numbers| numbers.iter().any(Option::is_some)) {
             let mut builder = Float64Builder::new();
             builder.extend(numbers);
-            self.columns[at].store = Store::Numbers(builder);
+            column.store = Store::Numbers(builder);
         }
     }
 }
 
-/// A cell that is null or one number, whatever the rest of its column holds.
-fn plain_number(cell: &str, reading: &Reading) -> Option<Option<f64>> {
-    if reading.is_missing(cell) || cells::is_missing_word(cell) {
-        return Some(None);
+impl Gathering {
+    fn is_missing_number(&self, x: f64) -> bool {
+        self.rule.missing.iter().any(|word| word.parse() == Ok(x))
     }
-    let number = match reading.decimal {
+}
+
+/// Whether `cell` is one of the `missing` values, however it is padded: pandas writes -9 as -9.0.
+fn is_listed(missing: &[String], cell: &str, decimal: Option<char>) -> bool {
+    missing.iter().any(|word| {
+        let padding = cell.strip_prefix(word.as_str());
+        match padding.map(str::as_bytes) {
+            Some([]) => true,
+            Some([mark @ (b'.' | b','), zeros @ ..]) if word.parse::<i64>().is_ok() => {
+                zeros.iter().all(|&byte| byte == b'0')
+                    && (zeros.len() != 3 || char::from(*mark) == decimal.unwrap_or('.'))
+            }
+            // A fraction, padded or written with the other mark.
+            _ => {
+                word.contains('.')
+                    && word
+                        .parse::<f64>()
+                        .is_ok_and(|x| cell.replace(',', ".").parse() == Ok(x))
+            }
+        }
+    })
+}
+
+/// A cell that is null or one number, whatever the rest of a column of numbers holds.
+fn plain_number(cell: &str, decimal: Option<char>) -> Option<Option<f64>> {
+    let number = match decimal {
+        _ if cell.is_empty() => return Some(None),
         Some(decimal) => cells::number(cell, decimal),
         None => cell.parse().ok().filter(|x: &f64| x.is_finite()),
     };
-    number.filter(|_| !cells::is_code(cell)).map(Some)
+    match number {
+        Some(x) => (!cells::is_code(cell)).then_some(Some(x)),
+        None => (cells::means_unknown(cell) && !cells::may_mean_zero(cell)).then_some(None),
+    }
 }

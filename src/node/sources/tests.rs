@@ -1,10 +1,26 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::node::table::{FrameValues, PSEUDONYM_MARK};
+use crate::base::error::Result;
+use crate::base::keys::Secret;
+use crate::base::manifest::Spelling;
+use crate::base::policy::{Mode, Policy};
+use crate::base::schema::{ColumnRule, Field, Kind, Scalar};
+use crate::node::table::{FrameValues, PSEUDONYM_MARK, Table};
+
+pub fn load_as(extension: &str, bytes: impl AsRef<[u8]>, reading: &Reading) -> Result<Table> {
+    let folder = tempfile::tempdir().expect("a folder");
+    let path = folder.path().join(format!("t.{extension}"));
+    std::fs::write(&path, bytes).expect("written");
+    Table::load(&Source::File(path), reading, &Secret::new([7; 32]))
+}
+
+fn load(text: impl AsRef<[u8]>, reading: &Reading) -> Result<Table> {
+    load_as("csv", text, reading)
+}
 
 fn values(text: &str, reading: &Reading) -> Value {
-    values_of(&Table::from_csv(text, reading).expect("loads"))
+    values_of(&load(text, reading).expect("loads"))
 }
 
 pub fn values_of(table: &Table) -> Value {
@@ -21,7 +37,7 @@ pub fn values_of(table: &Table) -> Value {
 }
 
 fn fault(text: &str) -> String {
-    Table::from_csv(text, &Reading::default())
+    load(text, &Reading::default())
         .err()
         .expect("refused")
         .to_string()
@@ -32,7 +48,7 @@ fn each_column_gets_the_type_that_all_its_cells_share() {
     let text = " x ,zip,big,word,ok,day\n1,0870,9007199254740993,NA,TRUE,2024-01-15\nNA,1200,1,b,?,\n.7,1,2,?,false,2024-02-01 10:30\n";
     let expected = json!({
         "x": [1, null, 0.7], "zip": ["0870", "1200", "1"], "big": ["9007199254740993", "1", "2"],
-        "word": ["NA", "b", "?"], "ok": [true, null, false], "day": ["2024-01-15", null, "2024-02-01T10:30:00"],
+        "word": [null, "b", null], "ok": [true, null, false], "day": ["2024-01-15", null, "2024-02-01T10:30:00"],
     });
     assert_eq!(values(text, &Reading::default()), expected);
 }
@@ -75,8 +91,8 @@ fn a_doubtful_file_is_refused_with_its_cause() {
         ("a,b\n1,2\na,b\n", "repeats the header"),
         ("a, \"b\"\nx, \"y\"\na, \"b\"\n", "repeats the header"),
         (
-            "a,b\nx,2\ny,3\nTotal,5\nSource: finance,\n",
-            "row 3 looks like a row of totals",
+            "a,b\nx,2\ny,3\nTotal,6\nSource: finance,\n",
+            "line 4: it looks like a row of totals",
         ),
         (
             "a\tb\n1\t\"better\n2\tsame\n3\t\"worse\n",
@@ -86,7 +102,7 @@ fn a_doubtful_file_is_refused_with_its_cause() {
         ("d\n01/02/2024\n", "date_order"),
         ("d\n01/02/24\n", "two-digit years"),
         ("a;b\n1,234;2\n", "decimal"),
-        (&stray, "row 31 holds \"oops\""),
+        (&stray, "line 32: \"oops\" is not a number"),
     ] {
         assert!(fault(text).contains(cause), "{text:?}: {}", fault(text));
     }
@@ -95,7 +111,7 @@ fn a_doubtful_file_is_refused_with_its_cause() {
 #[test]
 fn identifiers_start_as_forbidden_and_only_their_pseudonyms_are_kept() {
     let text = "patientId,contact,grid\n7,ana@clinic.org,1\n7,bo@clinic.org,2\n8,,3\n";
-    let table = Table::from_csv(text, &Reading::default()).expect("loads");
+    let table = load(text, &Reading::default()).expect("loads");
     let forbidden: Vec<_> = table.schema.0.iter().map(Field::is_forbidden).collect();
     assert_eq!(forbidden, [true, true, false]);
     let ids: Vec<_> = (0..3)
@@ -118,14 +134,14 @@ fn a_private_schema_is_the_same_whatever_the_rows() {
     );
     assert_eq!(schema("a,b\n1,x\n"), schema("a,b\n"));
     assert_eq!(
-        values("a\n1.0\nword\n007\n?\n", &reading),
+        values_of(&Table::from_csv("a\n1.0\nword\n007\n?\n", &reading).expect("loads")),
         json!({ "a": [1, "word", "007", null] })
     );
     assert_eq!(
         values("d\n03/15/2019\n2 May 2024\n", &reading),
         json!({ "d": ["2019-03-15", "2024-05-02"] })
     );
-    assert!(Table::from_csv("d\n03/15/2019\n03/04/2019\nunknown\n", &reading).is_err());
+    assert!(load("d\n03/15/2019\n03/04/2019\nunknown\n", &reading).is_err());
     let columns = [(
         "d".into(),
         ColumnRule {
@@ -135,7 +151,7 @@ fn a_private_schema_is_the_same_whatever_the_rows() {
     )]
     .into();
     assert!(
-        Table::from_csv(
+        load(
             "d\n03/15/2019\n03/04/2019\n",
             &Reading { columns, ..reading }
         )
@@ -145,7 +161,7 @@ fn a_private_schema_is_the_same_whatever_the_rows() {
 
 #[test]
 fn a_frame_holds_no_text_of_other_rows() {
-    let table = Table::from_csv("t\nmine\ntheirs\n", &Reading::default()).expect("loads");
+    let table = load("t\nmine\ntheirs\n", &Reading::default()).expect("loads");
     let bytes = postcard::to_stdvec(&table.frame(&[0], 0..1)).expect("encodes");
     let text = String::from_utf8_lossy(&bytes);
     assert!(text.contains("mine") && !text.contains("theirs"));
@@ -171,7 +187,7 @@ fn a_column_has_the_same_values_whether_its_odd_cell_comes_early_or_late() {
             ..Reading::default()
         };
         let sorted = |text: String| {
-            let table = Table::from_csv(&text, &reading).ok()?;
+            let table = load(&text, &reading).ok()?;
             Some(
                 (0..table.rows)
                     .map(|row| table.columns[0].scalar(row))
@@ -187,43 +203,9 @@ fn a_column_has_the_same_values_whether_its_odd_cell_comes_early_or_late() {
 }
 
 #[test]
-fn labels_spelled_two_ways_and_day_counts_raise_a_doubt_and_accents_are_one_text() {
-    let text = "ward,town,admitted,pay\neast,S\u{fc}d,45373,45373\nwest,Su\u{308}d,45374,1\nEast.,x,45375,2\n";
-    let table = Table::from_csv(text, &Reading::default()).expect("loads");
-    let doubts: Vec<_> = table
-        .schema
-        .names()
-        .zip(&table.columns)
-        .map(|(name, column)| doubts::doubt(name, column))
-        .collect();
-    assert_eq!(
-        doubts.iter().map(Option::is_some).collect::<Vec<_>>(),
-        [true, false, true, false]
-    );
-    assert!(
-        doubts[0]
-            .as_ref()
-            .is_some_and(|doubt| doubt.starts_with("rows 1 and 3"))
-    );
-    let columns = [(
-        "admitted".into(),
-        ColumnRule {
-            kind: Some(Kind::Date),
-            ..ColumnRule::default()
-        },
-    )]
-    .into();
-    let read = values(
-        text,
-        &Reading {
-            columns,
-            ..Reading::default()
-        },
-    );
-    assert_eq!(
-        (&read["admitted"][0], &read["town"][1]),
-        (&json!("2024-03-22"), &read["town"][0])
-    );
+fn accents_are_one_text_however_they_are_stored() {
+    let read = values("town,n\nS\u{fc}d,1\nSu\u{308}d,2\n", &Reading::default());
+    assert_eq!(read["town"][0], read["town"][1]);
 }
 
 #[test]
@@ -280,27 +262,19 @@ fn a_point_before_three_digits_is_a_decimal_one_only_where_the_file_bears_that_o
 #[test]
 fn a_quoted_empty_cell_is_a_row_of_a_table_of_one_column() {
     assert_eq!(
-        values("x\r\n1\r\n\"\"\r\n\r\n2\r\n\"\"", &Reading::default()),
+        values("x\r\n1\r\n\"\"\r\n2\r\n\"\"", &Reading::default()),
         json!({ "x": [1, null, 2, null] })
     );
 }
 
 #[test]
-fn amounts_that_load_as_text_raise_a_doubt() {
-    let table = Table::from_csv(
-        "a;b;c\n$1,300.00;5,5 %;x1\n($2.50);7%;x2\n",
-        &Reading::default(),
-    )
-    .expect("loads");
+fn amounts_in_one_unit_are_numbers() {
+    let text = "a;b;c\n$1,300.00;5,5 %;x1\n($2.50);7%;x2\n";
     assert_eq!(
-        Vec::from_iter(
-            table
-                .columns
-                .iter()
-                .map(|column| doubts::mostly_values(column).is_some())
-        ),
-        [true, true, false]
+        values(text, &Reading::default()),
+        json!({ "a": [1300, -2.5], "b": [5.5, 7], "c": ["x1", "x2"] })
     );
+    assert!(fault("a\n$1\n€2\n").contains("one unit"));
 }
 
 #[test]
@@ -310,4 +284,127 @@ fn a_year_names_a_column_unless_years_stand_below_it() {
         json!([15, 12])
     );
     assert!(fault("Ann,1975,flu\nBo,1980,gout\nCy,1962,mumps\n").contains("no header"));
+}
+
+/// A table whose first column goes round `cells`, with `last` after them.
+fn column_of(name: &str, cells: &[&str], rows: usize, last: &str) -> String {
+    let cells = cells.iter().cycle().take(rows).chain([&last]);
+    let rows: String = cells.map(|cell| format!("\"{cell}\",k\n")).collect();
+    format!("{name},other\n{rows}")
+}
+
+#[test]
+fn a_doubt_is_judged_on_all_rows_and_names_its_line() {
+    let rows = sheet::TRIAL_ROWS + 9;
+    for (name, cells, last, cause) in [
+        ("x", &["250.1", "401.9"][..], "250.10", "last zero counts"),
+        ("x", &["34", "71"], "05", "leading zero"),
+        ("x", &["1", "2"], "None", "may be 0"),
+        ("x", &["1", "2"], "pending", "is not a number"),
+        ("x", &["1", "2"], ">90", "is a limit"),
+        ("x", &["1", "2"], "1,2", "list of choices"),
+        ("age", &["34", "71"], "-9", "lies apart"),
+        ("kg", &["34.5", "71"], "999.9", "lies apart"),
+        ("x", &["2021-03-04"], "1900-01-01", "lies apart"),
+        ("x", &["2021-03-04"], "alive", "is not a date"),
+        (
+            "x",
+            &["2021-03-04T10:00:00Z"],
+            "2021-03-04T10:00:00",
+            "no time zone",
+        ),
+        ("x", &["east", "west"], "East.", "differ only in case"),
+        ("x", &["DE", "FR"], "NA", "or a label"),
+        ("x", &["yes", "no"], "-", "or a label"),
+    ] {
+        let told = fault(&column_of(name, cells, rows, last));
+        let place = format!("column `{name}`, line {}", rows + 2);
+        assert!(
+            told.contains(&place) && told.contains(cause),
+            "{last}: {told}"
+        );
+    }
+}
+
+#[test]
+fn values_that_only_resemble_a_doubtful_kind_load_as_they_are() {
+    for (name, cells, last, expected) in [
+        ("spo2", &["94", "96", "98", "99"][..], "99", json!(99)),
+        ("age", &["18", "45", "89"], "99", json!(99)),
+        ("change", &["-2", "0", "1", "2"], "-1", json!(-1)),
+        ("pain", &["0", "3", "5", "7", "8"], "9", json!(9)),
+        ("month", &["01", "11"], "02", json!(2)),
+        ("site", &["01", "11"], "02", json!("02")),
+        ("dx", &["V58.6", "401.9"], "250.00", json!("250.00")),
+        ("x", &["10.50", "11.25"], "12.00", json!(12)),
+        ("x", &["2,3", "0,8", "1"], "3,1", json!(3.1)),
+        ("age", &["34", "71"], "None", json!(null)),
+        ("drinks", &["None"], "None", json!("None")),
+        ("hip", &["total", "partial"], "total", json!("total")),
+        ("smoker", &["yes", "no"], "unknown", json!("unknown")),
+        ("rhesus", &["+", "-"], "-", json!("-")),
+        ("titre", &["1:10", "1:20"], "1:40", json!("1:40")),
+        ("arrival", &["9:05 AM"], "1:30 PM", json!("13:30")),
+    ] {
+        let read = values(&column_of(name, cells, 59, last), &Reading::default());
+        assert_eq!(read[name][59], expected, "{name}: {last}");
+    }
+}
+
+#[test]
+fn a_skipped_line_that_has_become_data_stops_the_load() {
+    let reading = Reading {
+        skip_lines: vec![22],
+        ..Reading::default()
+    };
+    let rows = format!("ward,kg\n{}", "east,70\nwest,80\n".repeat(10));
+    let noted = format!("{rows}Weights are without shoes,\n");
+    assert!(fault(&noted).contains("skip_lines = [22]"));
+    assert_eq!(load(noted, &reading).expect("loads").rows, 20);
+    let told = load(format!("{rows}east,75\n"), &reading)
+        .err()
+        .expect("refused");
+    assert!(told.to_string().contains("looks like data"), "{told}");
+}
+
+#[test]
+fn a_private_column_that_would_be_misread_with_no_type_asks_for_one() {
+    let reading = Reading {
+        private: true,
+        ..Reading::default()
+    };
+    for (name, cells, kind) in [
+        ("age", ["05", "34"], "number"),
+        ("dx", ["250.10", "401.9"], "text"),
+        ("drinks", ["None", "Some"], "text"),
+        ("seen", ["UNK", "2024-01-15"], "date"),
+    ] {
+        let told = load(column_of(name, &cells, 20, cells[1]), &reading)
+            .err()
+            .expect("refused");
+        assert!(
+            told.to_string().contains(&format!("type = \"{kind}\"")),
+            "{told}"
+        );
+    }
+}
+
+#[test]
+fn a_manifest_tells_nothing_of_a_label_that_few_people_have() {
+    let spellings = |rare: &str, policy: &Policy| {
+        let common: String = (0..5).map(|person| format!("{person},Gout\n")).collect();
+        let few: String = (0..40)
+            .map(|row| format!("{},{rare}\n", 5 + row % 4))
+            .collect();
+        let table = load(
+            format!("patient_id,ill\n{common}{few}"),
+            &Reading::default(),
+        );
+        table.expect("loads").spellings(policy)
+    };
+    let mut policy = Policy::default();
+    assert_eq!(spellings("Kuru", &policy)["ill"], [Spelling::of("Gout")]);
+    assert_eq!(spellings("Kuru", &policy), spellings("yaws", &policy));
+    policy.mode = Mode::Private;
+    assert!(spellings("Kuru", &policy).is_empty());
 }

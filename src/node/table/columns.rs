@@ -1,9 +1,13 @@
 //! A table and its columns.
 
+use std::collections::HashMap;
+
 use arrow_array::builder::LargeStringDictionaryBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt32Type;
-use arrow_array::{Array, BooleanArray, DictionaryArray, Float64Array, LargeStringArray};
+use arrow_array::{
+    Array, BooleanArray, DictionaryArray, Float64Array, LargeStringArray, UInt32Array,
+};
 use sha2::{Digest, Sha256};
 
 use crate::base::keys::Secret;
@@ -51,6 +55,31 @@ impl Column {
         }
     }
 
+    /// The text in `row`, if this is a column of texts.
+    pub fn text(&self, row: usize) -> Option<&str> {
+        match self {
+            Self::Texts(texts) => Some(Self::dictionary(texts).value(texts.key(row)?)),
+            _ => None,
+        }
+    }
+
+    /// The number in `row`, if this is a column of numbers.
+    pub fn number(&self, row: usize) -> Option<f64> {
+        match self {
+            Self::Numbers(numbers) => numbers.is_valid(row).then(|| numbers.value(row)),
+            _ => None,
+        }
+    }
+
+    /// For each row, the rank of its value among the distinct ones, in the order first seen.
+    pub fn keys(&self) -> UInt32Array {
+        match self {
+            Self::Texts(texts) => texts.keys().clone(),
+            Self::Numbers(numbers) => ranks(numbers.iter().map(|x| Some((x? + 0.0).to_bits()))),
+            Self::Booleans(booleans) => ranks(booleans.iter().map(|truth| truth.map(u64::from))),
+        }
+    }
+
     pub fn nulls(&self) -> usize {
         self.array().null_count()
     }
@@ -63,7 +92,7 @@ impl Column {
         }
     }
 
-    /// Texts stand in a dictionary in the order first seen, so equal columns hash alike from any source.
+    /// Texts stand in a dictionary in the order first seen, so any source gives the same hash.
     pub fn hash(&self) -> [u8; 32] {
         fn words(hash: &mut Sha256, words: impl Iterator<Item = u64>) {
             let mut block = Vec::new();
@@ -110,7 +139,7 @@ impl Column {
         hash.finalize().into()
     }
 
-    /// Equal values get equal pseudonyms in every column of a dataset, so that columns can be matched.
+    /// Equal values get equal pseudonyms in every column of a dataset, so that columns match.
     pub fn pseudonyms(&self, key: &Secret) -> Self {
         let pseudonym = |text: &str| {
             let digest = key.derive(&[text.as_bytes()]);
@@ -132,6 +161,17 @@ pub fn dictionary<S: AsRef<str>>(
     texts: impl Iterator<Item = Option<S>>,
 ) -> DictionaryArray<UInt32Type> {
     let mut builder = LargeStringDictionaryBuilder::new();
-    texts.for_each(|text| builder.append_option(text.as_ref().map(S::as_ref)));
+    for text in texts {
+        builder.append_option(text.as_ref().map(S::as_ref));
+    }
     builder.finish()
+}
+
+fn ranks(values: impl Iterator<Item = Option<u64>>) -> UInt32Array {
+    let mut seen = HashMap::with_hasher(foldhash::fast::RandomState::default());
+    let ranks = values.map(|value| {
+        let next = seen.len() as u32;
+        Some(*seen.entry(value?).or_insert(next))
+    });
+    ranks.collect()
 }

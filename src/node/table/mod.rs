@@ -3,6 +3,7 @@
 mod columns;
 mod frame;
 mod mock;
+mod spellings;
 
 pub use columns::{Column, PSEUDONYM_MARK, Table, dictionary};
 pub use frame::{Frame, FrameValues};

@@ -1,140 +1,231 @@
 //! Delimited text: CSV, TSV and their kin.
 
-use std::io::{BufReader, Bytes, Read};
 use std::path::Path;
 
-use csv::{ByteRecord, Reader, ReaderBuilder};
+use csv::ByteRecord;
 
-use super::header::{self, Line, PREVIEW_ROWS};
+use super::layout::{self, PREVIEW_ROWS};
+use super::records::{Records, text};
 use crate::base::cells::looks_like_a_value;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Error, Result};
 use crate::base::schema::MAX_COLUMNS;
-use crate::node::sources::Reading;
+use crate::node::sources::guess::header::{self, Line};
+use crate::node::sources::reading::Reading;
 use crate::node::sources::sheet::Sheet;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// A line added after the file. A quote left open swallows it, along with the rows before it.
-const END_MARK: &[u8] = b"\n\x01\n";
+/// More lines of one cell than this are no notes and headings.
+const MAX_SHORT_ROWS: usize = 100;
+
+struct Layout {
+    delimiter: u8,
+    header: Line,
+    /// The lines of the preview that are as wide as the header.
+    steady: usize,
+}
 
 pub fn read(path: &Path, sheet: &mut Sheet) -> Result<()> {
-    let reading = sheet.reading;
-    let (delimiter, header) = layout(path, reading)?;
-    header::apply(&header, header.number > 1, sheet)?;
+    let Layout {
+        delimiter, header, ..
+    } = Layout::find(path, sheet.reading)?;
+    layout::name_columns(&header, header.number > 1, sheet)?;
     sheet.delimiter = Some(delimiter);
-    let names = sheet.names.clone();
-    let mut source = Rows::open(path, reading, delimiter)?;
-    source.one_column = names.len() == 1;
+    let width = sheet.names.len();
+    let mut records = Records::open(path, sheet.reading, delimiter)?;
+    records.has_one_column = width == 1;
     let mut record = ByteRecord::new();
-    let (mut doubted, mut last) = (false, header.number);
-    while let Some(line) = source.next(&mut record)? {
+    let mut next_line = header.number + 1;
+    while let Some(line) = records.next(&mut record)? {
         if line <= header.number {
             continue;
         }
-        if record.len() < names.len() || record.len() > header.cells.len() {
-            return Err(Error::local(format!(
-                "line {line} has {} cells, and the header on line {} has {}. Mend that line, and quote cells that hold the delimiter",
-                record.len(),
-                header.number,
-                names.len()
-            )));
+        sheet.blank_lines(next_line..line)?;
+        check_shape(&record, line, &header, sheet)?;
+        for at in 0..width {
+            sheet.text(at, text(record.get(at).unwrap_or_default(), line)?);
         }
-        if record
-            .iter()
-            .skip(names.len())
-            .any(|cell| !cell.trim_ascii().is_empty())
-        {
-            return Err(header::unnamed(line));
-        }
-        if record
-            .iter()
-            .zip(&names)
-            .all(|(cell, name)| text(cell, line).is_ok_and(|cell| cell == name))
-        {
-            return Err(header::repeated(line));
-        }
-        for (at, cell) in record.iter().take(names.len()).enumerate() {
-            sheet.text(at, text(cell, line)?);
-        }
-        sheet.end_rows(1)?;
-        last = line;
-        let holds_rows = |cell: &[u8]| {
-            cell.contains(&b'\n')
-                && cell.iter().filter(|&&byte| byte == delimiter).count() + 1 >= names.len()
-        };
-        if !doubted && record.as_slice().contains(&b'\n') && record.iter().any(holds_rows) {
-            tracing::warn!(
-                "line {line} has a quoted cell that spans lines, and could hold whole rows. Check its quotes"
-            );
-            doubted = true;
+        sheet.end_line(line)?;
+        next_line = line + 1;
+        if record.as_slice().contains(&b'\n') {
+            next_line += count(record.as_slice(), b'\n') as u64;
+            if record.iter().any(|cell| holds_rows(cell, delimiter, width)) {
+                let what = "a quoted cell spans lines that look like whole rows. Check its quotes";
+                sheet.doubt_line(line, what, "If it is one cell");
+            }
         }
     }
-    sheet.note_blank_lines(last - header.number);
+    if sheet.reading.blank_lines.is_some() {
+        sheet.blank_lines(next_line..records.end)?;
+    }
     Ok(())
 }
 
-/// The delimiter that gives the widest steady rows, and the header under it.
-fn layout(path: &Path, reading: &Reading) -> Result<(u8, Line)> {
-    let candidates = match reading.delimiter {
-        Some(delimiter) if delimiter.is_ascii() => vec![delimiter as u8],
-        Some(_) => return Err(Error::local("`delimiter` must be one ASCII character")),
-        None => DELIMITERS.to_vec(),
-    };
-    let (mut headless, mut fault) = (false, None);
-    let mut best: Option<((bool, usize), u8, Line)> = None;
-    for delimiter in candidates {
-        let mut lines = match preview(path, reading, delimiter) {
-            Ok(lines) => lines,
-            // Under the wrong delimiter, quotes pair up wrongly.
-            Err(_) if best.as_ref().is_some_and(|((wide, _), ..)| *wide) => continue,
-            Err(error) => {
-                fault = fault.or(Some(error));
-                continue;
-            }
-        };
-        let Some(at) = header::find(&lines, reading) else {
-            // Under a name, `1,5` may be one number.
-            let wide = || lines.iter().filter(|line| line.cells.len() > 1);
-            let worded = wide()
-                .filter(|line| !line.cells.iter().all(|cell| looks_like_a_value(cell)))
-                .count();
-            headless |= wide().count() == lines.len() || worded * 2 > lines.len();
-            continue;
-        };
-        let width = lines[at].cells.len();
-        let steady = lines[at..]
-            .iter()
-            .filter(|line| line.cells.len() == width)
-            .count();
-        let score = (width > 1, steady * MAX_COLUMNS + width);
-        if best.as_ref().is_none_or(|(so_far, ..)| score > *so_far) {
-            best = Some((score, delimiter, lines.swap_remove(at)));
+fn check_shape(record: &ByteRecord, line: u64, header: &Line, sheet: &mut Sheet) -> Result<()> {
+    let width = sheet.names.len();
+    if record.len() < width || record.len() > header.cells.len() {
+        let may_be_a_note = record.len() == 1 && !looks_like_a_value(text(&record[0], line)?);
+        if may_be_a_note && sheet.short_rows.len() < MAX_SHORT_ROWS {
+            sheet.short_rows.push(sheet.rows);
+            return Ok(());
         }
+        let message = format!(
+            "line {line} has {} cells, and the header on line {} has {width}. Mend that line, \
+             and quote cells that hold the delimiter",
+            record.len(),
+            header.number,
+        );
+        return Err(match sheet.rows {
+            0 => layout::with_header_line(format!(
+                "{message}. If a title was taken for the header, set `header_line`"
+            )),
+            _ => Error::local(message),
+        });
     }
-    let starts_wide = best
-        .as_ref()
-        .is_some_and(|((wide, _), _, header)| *wide && header.number == 1);
-    if let Some(error) = fault.filter(|_| !starts_wide) {
-        return Err(error);
+    if record
+        .iter()
+        .skip(width)
+        .any(|cell| !cell.trim_ascii().is_empty())
+    {
+        return Err(layout::unnamed(line));
     }
-    // Rows of values under one delimiter would pass for one column of text under another, and the first for its name.
-    let (_, delimiter, header) = best
-        .filter(|((wide, _), ..)| *wide || !headless)
-        .ok_or_else(header::none)?;
-    Ok((delimiter, header))
+    let mut pairs = record.iter().zip(&header.cells);
+    if pairs.all(|(cell, name)| text(cell, line).is_ok_and(|cell| cell == name)) {
+        return Err(layout::repeated(line));
+    }
+    Ok(())
+}
+
+/// Two stray quotes in one column swallow a whole row's delimiters with each line.
+fn holds_rows(cell: &[u8], delimiter: u8, width: usize) -> bool {
+    let lines = count(cell, b'\n');
+    lines > 0 && count(cell, delimiter) == lines * (width - 1)
+}
+
+fn count(bytes: &[u8], wanted: u8) -> usize {
+    bytes.iter().filter(|&&byte| byte == wanted).count()
+}
+
+impl Layout {
+    /// The delimiter that gives the widest steady rows, and the header under it.
+    fn find(path: &Path, reading: &Reading) -> Result<Self> {
+        let candidates = match reading.delimiter {
+            Some(delimiter) if delimiter.is_ascii() => vec![delimiter as u8],
+            Some(_) => return Err(Error::local("`delimiter` must be one ASCII character")),
+            None => DELIMITERS.to_vec(),
+        };
+        let mut is_headless = false;
+        let mut fault = None;
+        let mut best: Option<Self> = None;
+        for delimiter in candidates {
+            match preview(path, reading, delimiter) {
+                Ok(lines) => match Self::under(delimiter, &lines, reading) {
+                    Some(found) if best.as_ref().is_none_or(|so_far| found.beats(so_far)) => {
+                        best = Some(found);
+                    }
+                    Some(_) => {}
+                    None => is_headless |= are_rows(&lines),
+                },
+                // Under the wrong delimiter, quotes pair up wrongly.
+                Err(_) if best.as_ref().is_some_and(Self::is_wide) => {}
+                Err(error) => _ = fault.get_or_insert(error),
+            }
+        }
+        let is_wide = best.as_ref().is_some_and(Self::is_wide);
+        if !is_wide
+            && reading.delimiter.is_none()
+            && let Some(spaced) = Self::spaced(path, reading)
+        {
+            return Ok(spaced);
+        }
+        let starts_wide = is_wide && best.as_ref().is_some_and(|best| best.header.number == 1);
+        if let Some(error) = fault.filter(|_| !starts_wide) {
+            return Err(error);
+        }
+        // Rows under one delimiter would pass for one column under another, and the first for
+        // its name.
+        best.filter(|_| is_wide || !is_headless)
+            .ok_or_else(layout::no_header)
+    }
+
+    fn under(delimiter: u8, lines: &[Line], reading: &Reading) -> Option<Self> {
+        let mut lines = lines.to_vec();
+        // R writes no name over its row numbers.
+        if let [names, rows @ ..] = &mut lines[..]
+            && rows.len() > 1
+            && rows
+                .iter()
+                .all(|row| row.cells.len() == names.cells.len() + 1)
+            && rows.is_sorted_by(|a, b| row_number(a).is_some() && row_number(a) < row_number(b))
+            && (names.cells.len() > 1 || delimiter == b' ')
+            && !names.cells[0].is_empty()
+            && rows
+                .iter()
+                .all(|row| row.cells.last().is_some_and(|cell| !cell.is_empty()))
+            && row_number(&rows[0]) == Some(1)
+        {
+            names.cells.insert(0, String::new());
+        }
+        let at = header::find(&lines, reading.header_line)?;
+        let width = lines[at].cells.len();
+        Some(Self {
+            delimiter,
+            steady: lines[at..]
+                .iter()
+                .filter(|line| line.cells.len() == width)
+                .count(),
+            header: lines.swap_remove(at),
+        })
+    }
+
+    /// Spaces are in names and labels too. They part columns only if every line bears that out.
+    fn spaced(path: &Path, reading: &Reading) -> Option<Self> {
+        let lines = preview(path, reading, b' ').ok()?;
+        let layout = Self::under(b' ', &lines, reading)?;
+        let has_values = lines[1..]
+            .iter()
+            .any(|line| line.cells.iter().any(|cell| looks_like_a_value(cell)));
+        // With commas for delimiters, R's quoted cells run together and keep their inner quotes.
+        let unspaced = preview(path, reading, b',').ok()?;
+        let is_quoted = unspaced[0].cells[0].contains('"');
+        (layout.is_wide() && layout.steady == lines.len() && (has_values || is_quoted))
+            .then_some(layout)
+    }
+
+    fn is_wide(&self) -> bool {
+        self.header.cells.len() > 1
+    }
+
+    fn beats(&self, other: &Self) -> bool {
+        let score = |own: &Self| (own.is_wide(), own.steady, own.header.cells.len());
+        score(self) > score(other)
+    }
+}
+
+fn row_number(row: &Line) -> Option<u64> {
+    row.cells[0].parse().ok()
+}
+
+/// Whether lines that have no header are rows all the same. Under a name, `1,5` may be one number.
+fn are_rows(lines: &[Line]) -> bool {
+    let wide = lines.iter().filter(|line| line.cells.len() > 1);
+    let worded = wide
+        .clone()
+        .filter(|line| !line.cells.iter().all(|cell| looks_like_a_value(cell)));
+    wide.count() == lines.len() || worded.count() * 2 > lines.len()
 }
 
 fn preview(path: &Path, reading: &Reading, delimiter: u8) -> Result<Vec<Line>> {
-    let mut source = Rows::open(path, reading, delimiter)?;
+    let mut records = Records::open(path, reading, delimiter)?;
     let mut record = ByteRecord::new();
     let mut lines = Vec::new();
-    while lines.len() < PREVIEW_ROWS {
-        let Some(number) = source.next(&mut record)? else {
-            break;
-        };
+    while lines.len() < PREVIEW_ROWS
+        && let Some(number) = records.next(&mut record)?
+    {
         if number >= reading.header_line.unwrap_or(0) {
-            let cells = record
-                .iter()
-                .map(|cell| text(cell, number).map(String::from));
+            // One cell more than a table may have is enough to refuse it.
+            let cells = record.iter().take(MAX_COLUMNS + 1);
+            let cells =
+                cells.map(|cell| text(cell, number).map(|cell| layout::shortened(cell).into()));
             lines.push(Line {
                 number,
                 cells: cells.collect::<Result<_>>()?,
@@ -142,105 +233,4 @@ fn preview(path: &Path, reading: &Reading, delimiter: u8) -> Result<Vec<Line>> {
         }
     }
     Ok(lines)
-}
-
-/// The rows of a file that are not blank, each with its line number.
-struct Rows {
-    reader: Reader<Box<dyn Read>>,
-    /// The same text again. The parser's own line count is off after CR and blank lines.
-    echo: Bytes<BufReader<Box<dyn Read>>>,
-    echoed: u64,
-    previous: u8,
-    line: u64,
-    /// The last row as it was written.
-    raw: Vec<u8>,
-    one_column: bool,
-}
-
-impl Rows {
-    fn open(path: &Path, reading: &Reading, delimiter: u8) -> Result<Self> {
-        let mut parser = ReaderBuilder::new();
-        parser
-            .delimiter(delimiter)
-            .has_headers(false)
-            .flexible(true);
-        let reader = parser.from_reader(decoded(path, reading)?);
-        let echo = BufReader::new(decoded(path, reading)?).bytes();
-        Ok(Self {
-            reader,
-            echo,
-            echoed: 0,
-            previous: 0,
-            line: 1,
-            raw: Vec::new(),
-            one_column: false,
-        })
-    }
-
-    /// Reads the next row, and gives the line on which it starts.
-    fn next(&mut self, record: &mut ByteRecord) -> Result<Option<u64>> {
-        while self
-            .reader
-            .read_byte_record(record)
-            .context("cannot read the table")?
-        {
-            let mut start = None;
-            self.raw.clear();
-            let end = self.reader.position().byte();
-            for byte in self.echo.by_ref().take((end - self.echoed) as usize) {
-                let byte = byte.context("cannot read the table")?;
-                match byte {
-                    b'\n' if self.previous == b'\r' => {}
-                    b'\n' | b'\r' => self.line += 1,
-                    _ => start = start.or(Some(self.line)),
-                }
-                self.previous = byte;
-                self.raw.push(byte);
-            }
-            self.echoed = end;
-            let (line, content) = (start.unwrap_or(self.line), record.as_slice());
-            if content.ends_with(END_MARK) {
-                return Err(Error::local(format!(
-                    "line {line} opens a quote that never closes"
-                )));
-            }
-            if content.contains(&b'\n') && !record.iter().all(|cell| self.is_quoted_whole(cell)) {
-                return Err(Error::local(format!(
-                    "line {line} opens a quote that closes in the middle of a later cell; remove or double it"
-                )));
-            }
-            // Programs quote a lone empty cell, to tell it from a blank line.
-            let lone_null = self.one_column && self.raw.trim_ascii() == b"\"\"";
-            if lone_null || (!content.trim_ascii().is_empty() && content != END_MARK.trim_ascii()) {
-                return Ok(Some(line));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Two stray quotes pair up, and swallow the rows between them. The parser lets text follow the second.
-    fn is_quoted_whole(&self, cell: &[u8]) -> bool {
-        let quoted = || format!("\"{}\"", String::from_utf8_lossy(cell).replace('"', "\"\""));
-        !cell.contains(&b'\n') || String::from_utf8_lossy(&self.raw).contains(&quoted())
-    }
-}
-
-fn decoded(path: &Path, reading: &Reading) -> Result<Box<dyn Read>> {
-    Ok(Box::new(super::decoded(path, reading)?.chain(END_MARK)))
-}
-
-fn text(cell: &[u8], line: u64) -> Result<&str> {
-    match str::from_utf8(cell) {
-        // The parser takes quotes for quotes only at the start of a cell, and people put a space after the comma.
-        Ok(text) if !text.contains('\0') => {
-            let quoted = text
-                .strip_prefix(' ')
-                .and_then(|text| text.trim().strip_prefix('"')?.strip_suffix('"'));
-            Ok(quoted
-                .filter(|inner| !inner.contains('"'))
-                .unwrap_or(text)
-                .trim())
-        }
-        _ => Err(super::not_utf8(line)),
-    }
 }

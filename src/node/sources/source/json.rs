@@ -1,4 +1,4 @@
-//! JSON and JSON Lines: one object for each row. A nested object gives columns with dotted names.
+//! JSON and JSON Lines: one object for each row. A nested object gives dotted names.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
@@ -7,21 +7,23 @@ use std::path::Path;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::files;
 use crate::base::error::{Context, Error, Result};
 use crate::node::sources::sheet::Sheet;
 
 /// The file is held whole while it is read.
 const MAX_BYTES: u64 = 4 << 30;
+const ROOM_PER_BYTE: u64 = 2;
 const MAX_DEPTH: usize = 8;
 const SHAPE: &str =
     "save the table as an array of objects, or as JSON Lines, with one object for each row";
 
-/// An object's members in order, with any key that is repeated. Values stay as written, so no digit is lost.
+/// An object's members in order, with any repeated key. Values stay as written, to the last digit.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
 
 struct Filler<'a, 'b> {
     sheet: &'a mut Sheet<'b>,
-    /// By the name in lower case, so that `Age` and `age` in two rows are not two columns in silence.
+    /// By the name in lower case, so that `Age` and `age` in two rows are noticed.
     places: HashMap<String, Vec<usize>>,
     /// For each column, the rows that it has.
     lengths: Vec<usize>,
@@ -31,31 +33,37 @@ struct Filler<'a, 'b> {
     objects: HashSet<String>,
 }
 
-pub fn read(path: &Path, lines: bool, sheet: &mut Sheet) -> Result<()> {
+/// What the file's extension promises.
+#[derive(PartialEq)]
+pub enum Layout {
+    Array,
+    Lines,
+}
+
+pub fn read(path: &Path, layout: Layout, sheet: &mut Sheet) -> Result<()> {
     let mut bytes = Vec::new();
-    super::decoded(path, sheet.reading)?
-        .take(MAX_BYTES)
+    files::text(path, sheet.reading)?
+        .take(MAX_BYTES.min(sheet.room.bytes() / ROOM_PER_BYTE + 1))
         .read_to_end(&mut bytes)
         .context("cannot read the table")?;
+    sheet.room.check(bytes.len() as u64 * ROOM_PER_BYTE)?;
     if bytes.len() as u64 == MAX_BYTES {
         return Err(Error::local(
             "a JSON file has less than 4 GiB; save the table as Parquet or CSV",
         ));
     }
-    let line_at = |offset: usize| {
-        bytes[..offset]
-            .iter()
-            .filter(|&&byte| byte == b'\n')
-            .count() as u64
-            + 1
-    };
-    let text =
-        str::from_utf8(&bytes).map_err(|error| super::not_utf8(line_at(error.valid_up_to())))?;
+    let text = str::from_utf8(&bytes)
+        .map_err(|error| files::not_utf8(line_after(&bytes[..error.valid_up_to()])))?;
+    // Each value is held as a slice while the rows are listed, and a comma or a line ends each.
+    let values = bytes.iter().filter(|byte| b",\n".contains(byte)).count();
+    sheet
+        .room
+        .check((bytes.len() + values * size_of::<&RawValue>()) as u64)?;
     let values: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_str(text)
         .into_iter()
         .collect();
     let rows = match &values.context("not valid JSON")?[..] {
-        [whole] if !lines || whole.get().starts_with('[') => rows_of(whole)?,
+        [whole] if layout == Layout::Array || whole.get().starts_with('[') => rows_of(whole)?,
         rows => rows.to_vec(),
     };
     let mut filler = Filler {
@@ -66,37 +74,47 @@ pub fn read(path: &Path, lines: bool, sheet: &mut Sheet) -> Result<()> {
         objects: HashSet::new(),
     };
     for (index, row) in rows.into_iter().enumerate() {
-        let line = || line_at(row.get().as_ptr() as usize - text.as_ptr() as usize);
-        filler
-            .row(row)
-            .map_err(|error| error.about(format_args!("row {} on line {}", index + 1, line())))?;
+        filler.row(row).map_err(|error| {
+            let line = line_after(&bytes[..row.get().as_ptr().addr() - text.as_ptr().addr()]);
+            error.about(format_args!("row {} on line {line}", index + 1))
+        })?;
     }
     filler.drop_null_objects()
 }
 
+/// The line on which the text after `before` starts.
+fn line_after(before: &[u8]) -> u64 {
+    before.iter().filter(|&&byte| byte == b'\n').count() as u64 + 1
+}
+
 /// An array's items, or those of the one array of objects in a wrapper such as `{"data": [...]}`.
 fn rows_of(whole: &RawValue) -> Result<Vec<&RawValue>> {
-    let items = |value| serde_json::from_str::<Vec<&RawValue>>(RawValue::get(value)).ok();
-    let wrapped = || {
-        let Members(members) = serde_json::from_str(whole.get()).ok()?;
-        let arrays = members.into_iter().filter_map(|(_, value)| items(value));
-        let tables: Vec<_> = arrays
-            .filter(|items| {
-                items
-                    .first()
-                    .is_some_and(|item| item.get().starts_with('{'))
-            })
-            .collect();
-        <[_; 1]>::try_from(tables).ok().map(|[rows]| rows)
-    };
     items(whole)
-        .or_else(wrapped)
+        .or_else(|| wrapped_rows(whole))
         .ok_or_else(|| Error::local(format!("found no one list of rows; {SHAPE}")))
+}
+
+fn items(array: &RawValue) -> Option<Vec<&RawValue>> {
+    serde_json::from_str(array.get()).ok()
+}
+
+fn wrapped_rows(wrapper: &RawValue) -> Option<Vec<&RawValue>> {
+    let Members(members) = serde_json::from_str(wrapper.get()).ok()?;
+    let arrays = members.into_iter().filter_map(|(_, value)| items(value));
+    let tables: Vec<_> = arrays
+        .filter(|items| {
+            items
+                .first()
+                .is_some_and(|item| item.get().starts_with('{'))
+        })
+        .collect();
+    <[_; 1]>::try_from(tables).ok().map(|[rows]| rows)
 }
 
 impl Filler<'_, '_> {
     fn row(&mut self, row: &RawValue) -> Result<()> {
-        let (known, rows) = (self.lengths.len(), self.sheet.rows);
+        let known = self.lengths.len();
+        let rows = self.sheet.rows;
         let Members(members) = serde_json::from_str(row.get())
             .map_err(|_| Error::local(format!("it is no object; {SHAPE}")))?;
         if members.is_empty() {
@@ -131,7 +149,8 @@ impl Filler<'_, '_> {
         depth: usize,
     ) -> Result<()> {
         for (key, value) in members {
-            let (name, value) = (format!("{prefix}{}", key.trim()), value.get());
+            let name = format!("{prefix}{}", key.trim());
+            let value = value.get();
             if value.starts_with('{') && depth < MAX_DEPTH {
                 let Members(inner) = serde_json::from_str(value).context("not valid JSON")?;
                 self.members(&format!("{name}."), inner, depth + 1)?;
@@ -157,14 +176,15 @@ impl Filler<'_, '_> {
         Ok(())
     }
 
-    /// A null in place of an object makes a column that would pass for the object, in a query and in the config.
+    /// A null in place of an object makes a column that would pass for the object.
     fn drop_null_objects(self) -> Result<()> {
         for (at, filled) in self.filled.into_iter().enumerate().rev() {
             match &self.sheet.names[at] {
                 name if !self.objects.contains(name) => {}
                 name if filled => {
                     return Err(Error::local(format!(
-                        "{name:?} holds an object in some rows and a value in others; make them alike"
+                        "{name:?} holds an object in some rows and a value in others; \
+                         make them alike"
                     )));
                 }
                 _ => self.sheet.remove_column(at),
@@ -188,7 +208,7 @@ impl Filler<'_, '_> {
                 )));
             }
             None => {
-                alike.push(self.sheet.add_column(name)?);
+                alike.push(self.sheet.add_column(name, None)?);
                 self.lengths.push(self.sheet.rows);
                 self.filled.push(false);
                 self.lengths.len() - 1

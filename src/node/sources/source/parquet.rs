@@ -3,88 +3,80 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
-use arrow_array::{Array, ArrayRef, make_array};
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_cast::{CastOptions, cast, cast_with_options};
-use arrow_schema::{ArrowError, DataType};
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use arrow_schema::{DataType, Schema, TimeUnit};
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type;
 
-use crate::base::error::{Context, Error, Result};
+use super::batches::{self, SLICE_ROWS};
+use super::files;
+use crate::base::error::{Context, Result};
 use crate::node::sources::sheet::Sheet;
 
-const BATCH_ROWS: usize = 8192;
+const UNREADABLE: &str = "cannot read the Parquet file";
 
 pub fn read(path: &Path, sheet: &mut Sheet) -> Result<()> {
-    let doing = "cannot read the Parquet file";
-    // Parquet's own types say all that is needed. The writer's hints would add dictionaries and named zones.
-    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-    let file = ParquetRecordBatchReaderBuilder::try_new_with_options(super::open(path)?, options)
-        .context(doing)?;
-    for field in file.schema().fields() {
-        if field.data_type().is_nested() {
-            return Err(Error::local(format!(
-                "column `{}` is nested; flatten or remove it",
-                field.name()
-            )));
-        }
-        sheet.add_column(field.name())?;
+    let file = files::open(path)?;
+    let found = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).context(UNREADABLE)?;
+    batches::add_columns(found.schema(), sheet)?;
+    let mut rows = 0u64;
+    for group in found.metadata().row_groups() {
+        rows = rows.saturating_add(group.num_rows().unsigned_abs());
+        sheet.room.check(group.total_byte_size().unsigned_abs())?;
     }
-    for batch in file.with_batch_size(BATCH_ROWS).build().context(doing)? {
-        let batch = batch.context(doing)?;
-        for (at, array) in batch.columns().iter().enumerate() {
-            add(array, at, sheet)
-                .context(format_args!("cannot read column `{}`", sheet.names[at]))?;
-        }
-        sheet.end_rows(batch.num_rows())?;
+    sheet.room.check_table(rows, sheet.names.len())?;
+    let written = written_schema(&found);
+    let mut fields = Vec::new();
+    for (at, field) in found.schema().fields().iter().enumerate() {
+        let physical = found.parquet_schema().column(at).physical_type();
+        let written = written.as_ref().and_then(|schema| schema.fields().get(at));
+        let wanted = wanted(
+            field.data_type(),
+            physical,
+            written.map(|own| own.data_type()),
+        );
+        fields.push(field.as_ref().clone().with_data_type(wanted));
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(file, options)
+        .and_then(|builder| builder.with_batch_size(SLICE_ROWS).build())
+        .context(UNREADABLE)?;
+    for batch in reader {
+        batches::add_rows(&batch.context(UNREADABLE)?, sheet)?;
     }
     Ok(())
 }
 
-fn add(array: &ArrayRef, at: usize, sheet: &mut Sheet) -> Result<(), ArrowError> {
-    let kind = array.data_type();
-    if kind.is_integer() || *kind == DataType::Float64 {
-        let doubles = cast(array, &DataType::Float64)?;
-        let doubles = doubles.as_primitive::<Float64Type>();
-        if kind.is_floating() || doubles.values().iter().all(|x| x.abs() < 2f64.powi(53)) {
-            for cell in doubles {
-                match cell {
-                    Some(x) => sheet.number(at, x),
-                    None => sheet.text(at, ""),
-                }
-            }
-            return Ok(());
+/// The type in which a column is read.
+fn wanted(found: &DataType, physical: Type, written: Option<&DataType>) -> DataType {
+    match (found, written) {
+        // In nanoseconds, a date after 2262 wraps around.
+        (DataType::Timestamp(_, zone), _) if physical == Type::INT96 => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
         }
+        // The library drops the writer's zone where Parquet stores another unit than the writer's.
+        (DataType::Timestamp(unit, Some(_)), Some(DataType::Timestamp(_, Some(zone)))) => {
+            DataType::Timestamp(*unit, Some(Arc::clone(zone)))
+        }
+        (DataType::Dictionary(_, values), _) => wanted(values, physical, None),
+        // A view copies no text, however many rows repeat it.
+        (DataType::Utf8 | DataType::LargeUtf8, _) => DataType::Utf8View,
+        (DataType::Binary | DataType::LargeBinary, _) => DataType::BinaryView,
+        _ => found.clone(),
     }
-    let array = match kind {
-        DataType::Timestamp(unit, Some(_)) => {
-            let in_utc = DataType::Timestamp(*unit, Some("+00:00".into()));
-            make_array(array.to_data().into_builder().data_type(in_utc).build()?)
-        }
-        // Older writers store text as bytes.
-        DataType::Binary => cast_with_options(
-            array,
-            &DataType::Utf8,
-            &CastOptions {
-                safe: false,
-                ..CastOptions::default()
-            },
-        )?,
-        _ => Arc::clone(array),
-    };
-    let (cells, mut text) = (
-        ArrayFormatter::try_new(&array, &FormatOptions::new())?,
-        String::new(),
-    );
-    for row in 0..array.len() {
-        text.clear();
-        cells.value(row).write(&mut text)?;
-        if kind.is_numeric() {
-            sheet.digits(at, &text)
-        } else {
-            sheet.text(at, &text)
-        }
-    }
-    Ok(())
+}
+
+/// The Arrow schema that the writer left in the file.
+fn written_schema(found: &ArrowReaderMetadata) -> Option<Schema> {
+    use base64::Engine;
+    let entries = found.metadata().file_metadata().key_value_metadata()?;
+    let entry = entries
+        .iter()
+        .find(|entry| entry.key == ARROW_SCHEMA_META_KEY)?;
+    let bytes = base64::prelude::BASE64_STANDARD
+        .decode(entry.value.as_ref()?)
+        .ok()?;
+    arrow_ipc::convert::try_schema_from_ipc_buffer(&bytes).ok()
 }

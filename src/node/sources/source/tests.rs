@@ -8,20 +8,11 @@ use arrow_array::{
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
 use serde_json::json;
 
-use super::*;
-use crate::base::keys::Secret;
-use crate::node::sources::tests::values_of;
-use crate::node::table::Table;
+use crate::node::sources::Reading;
+use crate::node::sources::tests::{load_as as load, values_of};
 
 const CSV: &str =
     "kg,zip,ok,seen,big\n70.1,0870,true,2024-01-15,9007199254740993\n,1200,false,2024-03-02,1\n";
-
-fn load(extension: &str, bytes: impl AsRef<[u8]>, reading: &Reading) -> Result<Table> {
-    let folder = tempfile::tempdir().expect("a folder");
-    let path = folder.path().join("t").with_extension(extension);
-    std::fs::write(&path, bytes).expect("written");
-    Table::load(&Source::File(path), reading, &Secret::new([7; 32]))
-}
 
 #[track_caller]
 fn same_as_the_csv(extension: &str, bytes: impl AsRef<[u8]>) {
@@ -114,7 +105,7 @@ fn doubtful_json_is_refused_with_its_cause() {
         (r#"[{"a": [1]}]"#, "holds a list"),
         (r#"[{"a": {"b": 1}}, {"a": 2}]"#, "an object in some rows"),
         (r#"[[1, 2]]"#, "no object"),
-        (r#"[{"a": 1.234}, {"a": "2,5"}]"#, "not all spelled one way"),
+        (r#"[{"a": 1.234}, {"a": "2,5"}]"#, "is not a number"),
         ("[{\"a\": 1},\n]", "line 2"),
     ] {
         assert!(
@@ -170,7 +161,7 @@ fn parquet_gives_the_columns_of_the_csv() {
     )]);
     assert_eq!(
         values_of(&load("parquet", &zoned, &Reading::default()).expect("loads")),
-        json!({ "at": ["1970-01-01T00:01:00Z"] })
+        json!({ "at": ["1970-01-01T01:01:00+01:00"] })
     );
     assert!(fault("parquet", &zoned[..zoned.len() - 9]).contains("cannot read the Parquet file"));
 }
@@ -199,4 +190,70 @@ fn a_workbook_gives_the_columns_of_the_csv_and_asks_which_sheet_is_meant() {
         2
     );
     assert!(fault("xlsx", CSV).contains("cannot read the workbook"));
+}
+
+fn stored(file: &str, reading: &Reading) -> crate::node::table::Table {
+    let path = format!("{}/tests/tables/{file}", env!("CARGO_MANIFEST_DIR"));
+    let extension = file.rsplit('.').next().expect("an extension");
+    load(extension, std::fs::read(path).expect("a file"), reading).expect("loads")
+}
+
+#[test]
+fn the_types_and_zones_that_a_file_declares_are_kept_in_both_modes() {
+    let expected = json!({
+        "code": ["12", "ff00"],
+        "stay": [432_000, null],
+        "at": ["2024-01-15T21:00:00-05:00", "2024-07-03T05:46:40-04:00"],
+        "arm": ["NA", "007"],
+    });
+    for private in [false, true] {
+        let reading = Reading {
+            private,
+            ..Reading::default()
+        };
+        for file in ["declared.parquet", "declared.feather", "declared.arrows"] {
+            assert_eq!(values_of(&stored(file, &reading)), expected, "{file}");
+        }
+        assert_eq!(
+            values_of(&stored("int96.parquet", &reading)),
+            json!({ "until": ["9999-12-31", "2024-01-15"] })
+        );
+        assert_eq!(
+            values_of(&stored("declared.dta", &reading)),
+            json!({
+                "kg": [70.1, null],
+                "seen": ["2024-01-15", null],
+                "zip": ["0870", "1200"],
+                "text": ["long", null],
+            })
+        );
+    }
+}
+
+#[test]
+fn a_workbook_s_negative_duration_keeps_its_sign_and_formulas_that_none_computed_stop_it() {
+    let mut book = Workbook::new();
+    let sheet = book.add_worksheet();
+    let duration = Format::new().set_num_format("[h]:mm");
+    sheet.write_row(0, 0, ["late", "kg"]).expect("written");
+    sheet
+        .write_with_format(1, 0, -1.5 / 24.0, &duration)
+        .expect("written");
+    sheet.write(1, 1, 70).expect("written");
+    let table = load(
+        "xlsx",
+        book.save_to_buffer().expect("saved"),
+        &Reading::default(),
+    );
+    assert_eq!(
+        values_of(&table.expect("loads"))["late"],
+        json!(["-01:30:00"])
+    );
+    let sheet = book.worksheet_from_index(0).expect("a sheet");
+    sheet.write_formula(2, 1, "=B2+1").expect("written");
+    let told = fault("xlsx", book.save_to_buffer().expect("saved"));
+    assert!(
+        told.contains("line 3: the result of every formula is 0"),
+        "{told}"
+    );
 }
