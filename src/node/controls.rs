@@ -81,6 +81,11 @@ impl Controls {
         health
     }
 
+    /// Waits, for at most `patience`, until no run for the steward's review is under way.
+    pub fn finish_held_runs(&self, patience: Duration) {
+        self.records.approvals.wait_for_runs(patience);
+    }
+
     pub fn write_what_is_due(&self) {
         self.records.write_what_is_due();
     }

@@ -142,8 +142,12 @@ impl Node {
     /// Refuses new queries as `busy`, answers those in hand, and stops.
     pub async fn stop(self) {
         _ = tokio::time::timeout(LONGEST_STOP, self.mesh.drain()).await;
-        if let Some(controls) = &self.controls {
-            controls.write_what_is_due();
+        if let Some(controls) = self.controls.clone() {
+            let finish = move || {
+                controls.finish_held_runs(LONGEST_STOP);
+                controls.write_what_is_due();
+            };
+            _ = tokio::task::spawn_blocking(finish).await;
         }
     }
 

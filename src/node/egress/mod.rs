@@ -10,7 +10,7 @@ mod shape;
 mod shield;
 mod small_table;
 
-pub use release::{Egress, MAX_TABLE_BYTES, RawOutput, Released};
+pub use release::{Egress, RawOutput, Released};
 pub use shield::Recognizer;
 
 #[cfg(test)]

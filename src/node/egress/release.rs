@@ -19,7 +19,7 @@ use crate::node::refusal::Refusal;
 use crate::protocol::receipt::Form;
 
 /// The most bytes that a plan's answer may have.
-pub const MAX_TABLE_BYTES: usize = 12 << 20;
+const MAX_TABLE_BYTES: usize = 12 << 20;
 
 /// What a guest returned, as JSON text. It is untrusted, and only this file can read it.
 pub struct RawOutput(String);

@@ -173,6 +173,7 @@ impl Ledger {
             delta: Some(own.delta()),
             dataset_epsilon: Some(shared.epsilon()),
             dataset_delta: Some(shared.delta()),
+            trusted: false,
         }
     }
 

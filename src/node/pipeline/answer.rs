@@ -145,7 +145,8 @@ mod tests {
             config.datasets[0].one_row_per_person = true;
             config.datasets[0].allow = vec!["*".into()];
             let home = Home::open(folder.path()).expect("a home");
-            let origin = Origin::open(&config, &home, Identity::ephemeral().into()).expect("opens");
+            let origin =
+                Origin::for_test(&config, &home, Identity::ephemeral().into()).expect("opens");
             let query = Query::new(Logic::javascript("return table.aggregate({ n: count() })"))
                 .epsilon(0.1);
             let call = Run::new("d", None, &query, None)

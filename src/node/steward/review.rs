@@ -16,7 +16,7 @@ const IMAGE_ID_DIGITS: usize = 64;
 /// How long a command waits for runs that are under way. A run has 5 s by default.
 const PATIENCE: Duration = Duration::from_secs(8);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Decision {
     /// The start of a query's id, or of the image id of its logic.
     pub id: String,

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use libp2p::{Multiaddr, PeerId};
 use serde::{Deserialize, Serialize};
 
-use super::approvals::{Approvals, Waiting};
+use super::approvals::Approvals;
 use super::health::Health;
 use super::records::{Keeper, Records};
 use super::register::{Listed, Register, never_served};
+use super::waiting::Waiting;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Home, parse_peer};
 use crate::base::policy::Mode;
