@@ -7,5 +7,6 @@ pub mod logic;
 pub mod manifest;
 pub mod policy;
 pub mod schema;
+pub mod spreadsheet;
 pub mod tls;
 pub mod util;

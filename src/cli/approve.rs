@@ -13,7 +13,7 @@ use crate::base::util::{printable, time_text};
 use crate::node::audit::Folder;
 use crate::node::steward::control::act;
 use crate::node::steward::{
-    Action, Decided, Decision, HeldOutput, Stage, Verdict, Waiting, Widening,
+    Action, Decided, Decision, HeldOutput, Stage, Verdict, Waiting, Widening, question, read_plan,
 };
 
 pub fn approve(shell: &Shell, flags: Approve) -> Result<()> {
@@ -57,41 +57,7 @@ fn decide(shell: &Shell, id: &str, flags: &Approve) -> Result<()> {
         seen: None,
     };
     let decided: Decided = act(&shell.home()?, Action::Decide(decision))?;
-    let Decided {
-        image_id, dataset, ..
-    } = &decided;
-    let mut text = match (&decided.id, verdict) {
-        (Some(id), Verdict::Release(_)) if decided.has_output => {
-            format!("The answer {id} is released. Its agent gets it by asking again.")
-        }
-        (Some(id), Verdict::Release(_)) => format!("The query {id} may run on {dataset}."),
-        (Some(id), Verdict::Refuse) => format!("The query {id} is refused."),
-        (Some(id), Verdict::Undo) => format!("The query {id} waits again."),
-        (None, Verdict::Release(_)) if widening.is_any() => {
-            format!("The logic {image_id} may run on {dataset}.")
-        }
-        (None, Verdict::Release(_)) => format!(
-            "The logic {image_id} is approved on {dataset}, for the first agent and inputs that it comes with. \
-             An answer that the rules cannot judge will still wait."
-        ),
-        (None, Verdict::Refuse | Verdict::Undo) => {
-            format!("The logic {image_id} is rejected on {dataset}.")
-        }
-    };
-    if widening.is_any() {
-        let agent = if widening.any_agent {
-            "every allowed agent"
-        } else {
-            "that agent"
-        };
-        let inputs = if widening.any_inputs {
-            "any inputs"
-        } else {
-            "those inputs"
-        };
-        text += &format!(" From now on its answers leave unread, for {agent} and {inputs}.");
-    }
-    shell.print(&json!(decided), || printable(&text))
+    shell.print(&json!(decided), || printable(&decided.words(verdict)))
 }
 
 fn list(shell: &Shell, queue: &[Waiting], log: &Folder) -> Result<()> {
@@ -111,8 +77,13 @@ fn list(shell: &Shell, queue: &[Waiting], log: &Folder) -> Result<()> {
                 .ok()
                 .filter(|text| !text.starts_with('\0'))
         );
+        let mut words = Vec::new();
+        if let Some(plan) = &waiting.plan {
+            words = question(&read_plan(plan, log)?);
+            entry["question"] = json!(words);
+        }
         let outcome = outcome(waiting, log, &mut entry)?;
-        pages.push(page(waiting, &logic, &outcome));
+        pages.push(page(waiting, &words, &logic, &outcome));
         entries.push(entry);
     }
     shell.print(&json!({ "waiting": entries }), || {
@@ -173,7 +144,12 @@ fn outcome(waiting: &Waiting, log: &Folder, entry: &mut Value) -> Result<(&'stat
     })
 }
 
-fn page(waiting: &Waiting, logic: &[u8], (heading, output): &(&str, String)) -> String {
+fn page(
+    waiting: &Waiting,
+    question: &[String],
+    logic: &[u8],
+    (heading, output): &(&str, String),
+) -> String {
     let asking = &waiting.asking;
     let head = [
         waiting.id.clone(),
@@ -189,6 +165,9 @@ fn page(waiting: &Waiting, logic: &[u8], (heading, output): &(&str, String)) -> 
         format!("  image id: {}", asking.image_id),
     ];
     let mut lines: Vec<_> = head.iter().map(|line| printable(line)).collect();
+    if !question.is_empty() {
+        lines.push(format!("  question: {}", question.join(" ")));
+    }
     // The bars keep the logic and its output from passing for a line of ours.
     lines.extend(shown_lines(logic).iter().map(|line| format!("  | {line}")));
     lines.push(format!("  {heading}"));

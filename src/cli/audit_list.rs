@@ -6,28 +6,13 @@ use serde_json::{Value, json};
 use super::{Shell, args, render, write_out};
 use crate::base::error::{Error, Result};
 use crate::base::logic::shown_lines;
-use crate::base::util::{clipped, json_text, printable, time_text};
-use crate::node::audit::{Filter, Folder, Hashed, Kept};
+use crate::base::util::{clipped, json_text, printable};
+use crate::node::audit::listing::{self, CSV_COLUMNS, cell, listed};
+use crate::node::audit::{Filter, Folder, Hashed};
 
 /// How many entries are printed at a time.
 const BATCH: usize = 1000;
 const MAX_WARNINGS: u64 = 10;
-const CSV_COLUMNS: [&str; 14] = [
-    "seq",
-    "time",
-    "kind",
-    "outcome",
-    "agent",
-    "client_id",
-    "dataset",
-    "tool",
-    "image_id",
-    "columns",
-    "epsilon",
-    "output_hash",
-    "detail",
-    "hash",
-];
 
 const TABLE_COLUMNS: [&str; 9] = [
     "seq", "time", "outcome", "agent", "dataset", "tool", "logic", "columns", "epsilon",
@@ -175,10 +160,7 @@ impl Printer {
         match self.form {
             Form::Table => render::aligned(&TABLE_COLUMNS, batch.iter().map(table_row).collect()),
             Form::Csv => {
-                let rows = batch
-                    .iter()
-                    .map(|entry| CSV_COLUMNS.map(|key| cell(entry, key).into()));
-                let text = render::csv_lines(&CSV_COLUMNS, rows.map(Vec::from));
+                let text = listing::csv(&batch);
                 match text.split_once('\n') {
                     Some((_header, rows)) if !is_first => rows.into(),
                     _ => text,
@@ -199,52 +181,4 @@ fn table_row(entry: &Value) -> Vec<String> {
         key => cell(entry, key),
     });
     cells.into()
-}
-
-fn cell(entry: &Value, key: &str) -> String {
-    match &entry[key] {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(names) => names
-            .iter()
-            .filter_map(Value::as_str)
-            .collect::<Vec<_>>()
-            .join(" "),
-        other => json_text(other),
-    }
-}
-
-fn listed(Hashed { entry, hash, .. }: &Hashed) -> Value {
-    let event = &entry.event;
-    let answer = event.answer.as_ref();
-    json!({
-        "seq": entry.seq,
-        "time": time_text(entry.ts),
-        "ts": entry.ts,
-        "kind": event.kind,
-        "outcome": event.outcome,
-        "agent": event.agent,
-        "account": event.account(),
-        "client_id": event.client.as_ref().map(|client| &client.client_id),
-        "dataset": event.dataset,
-        "tool": event.tool,
-        "image_id": event.image_id,
-        "ran": event.ran,
-        "columns": event.columns,
-        "epsilon": event.epsilon,
-        "rows_hash": event.rows_hash,
-        "logic": event.logic.as_ref().map(text_or_file),
-        "terms": event.terms.as_ref().map(text_or_file),
-        "output": answer.map(|answer| text_or_file(&answer.output)),
-        "output_hash": answer.map(|answer| &answer.journal["output_hash"]),
-        "detail": event.detail,
-        "hash": hash,
-    })
-}
-
-fn text_or_file(kept: &Kept) -> Value {
-    match kept {
-        Kept::Text(text) => json!(text),
-        Kept::File(name) => json!({ "file": format!("kept/{name}") }),
-    }
 }

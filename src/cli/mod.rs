@@ -23,7 +23,6 @@ mod run;
 #[cfg(feature = "node")]
 mod serve;
 mod shell;
-mod spreadsheet;
 #[cfg(feature = "node")]
 mod steward;
 mod verify;

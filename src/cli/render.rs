@@ -3,8 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Map, Value};
 
-pub use super::spreadsheet::csv_lines;
-use super::spreadsheet::distinct;
+use crate::base::spreadsheet::distinct;
 use crate::base::util::{json_text, number_text, printable};
 
 const BAR_WIDTH: f64 = 40.0;

@@ -9,11 +9,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::args::{Call, Run};
+use super::render;
 use super::shell::{Failure, Shell, read_logic, tell};
-use super::{render, spreadsheet};
 use crate::agent::{Agent, Receipts, Rehearsal, Site, Sites, VerifiedAnswer, report};
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::{Logic, Query};
+use crate::base::spreadsheet;
 use crate::base::util::folder_of;
 use crate::protocol::receipt::{Hole, PooledReceipt, PrivacyCost};
 

@@ -59,12 +59,8 @@ fn status(shell: &Shell, action: Action) -> Result<()> {
         return Err(Error::local(status.health.problems.join("\n")));
     }
     shell.print(&json!(status), || {
-        let state = match (status.running, status.health.answering) {
-            (true, true) => "is running",
-            (true, false) => "is running, but is NOT answering",
-            (false, _) => "is stopped",
-        };
-        let mut lines = vec![format!("The node {} {state}.", status.peer_id)];
+        let state = status.state();
+        let mut lines = vec![format!("The node {} is {state}.", status.peer_id)];
         lines.extend(
             status
                 .addresses

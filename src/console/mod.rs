@@ -1,35 +1,49 @@
-//! The steward's console: one page on loopback, with no script, whose address holds its token.
+//! The steward's console: pages on loopback, with no script, whose address holds their token.
+//!
+//! Each page is one file, with a function that shows it and one that takes its forms. Like the
+//! steward's commands, they reach the node through [`act`].
 
-mod page;
+mod agents;
+mod budgets;
+mod entry;
+mod events;
+mod fields;
+mod history;
+mod node;
+mod output;
+mod queue;
+mod review;
+mod submissions;
+mod view;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, Path, Request, State};
-use axum::http::{HeaderName, StatusCode, header};
+use axum::extract::{self, DefaultBodyLimit, Request, State};
+use axum::http::{HeaderName, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use axum::routing::{get, post};
+use axum::routing::get;
 use axum::{Form, Router};
-use serde::Deserialize;
-use serde_json::Value;
+use maud::Markup;
 use tokio::net::TcpListener;
 
-use crate::base::error::{Context, Error, Result, blocking};
-use crate::base::keys::parse_peer;
-use crate::base::util::{is_same_secret, unix_millis};
-use crate::node::admission::Grant;
-use crate::node::audit::Folder;
+use self::fields::{Fields, link};
+use self::submissions::Submissions;
+use self::view::{Download, Notice, View};
+use crate::base::error::{Code, Context, Error, Result, blocking};
+use crate::base::util::is_same_secret;
 use crate::node::steward::control::act;
 use crate::node::steward::{Action, Status};
-use crate::node::steward::{Decision, Verdict, Widening};
 
-const MAX_FORM_BYTES: usize = 16 << 10;
+/// The longest form holds a receipt.
+const MAX_FORM_BYTES: usize = 1 << 20;
 const HEADERS: [(HeaderName, &str); 4] = [
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "default-src 'none'; style-src 'self'; form-action 'self'; frame-ancestors 'none'; \
+         base-uri 'none'",
     ),
     (header::REFERRER_POLICY, "no-referrer"),
     (header::CACHE_CONTROL, "no-store"),
@@ -46,17 +60,34 @@ struct Server {
     home: PathBuf,
     /// It is in the path, since a cookie would go to every other port of this machine too.
     token: String,
+    submissions: Submissions,
 }
 
-/// The fields of all the page's forms.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fields {
-    subject: String,
-    dataset: String,
-    label: String,
-    days: String,
-    seen: String,
+type Show = fn(&View) -> Result<Markup>;
+/// Does what a form asks, and says in sentences what was done.
+type Change = fn(&Path, &Fields) -> Result<String>;
+
+enum Route {
+    Page(Show, Option<Change>),
+    File(fn(&Path, &Fields) -> Result<Download>),
+}
+
+fn route(name: &str) -> Option<Route> {
+    Some(match name {
+        "" => Route::Page(queue::show, Some(queue::change)),
+        "review" => Route::Page(review::show, Some(review::change)),
+        "agents" => Route::Page(agents::show, Some(agents::change)),
+        "budgets" => Route::Page(budgets::show, Some(budgets::change)),
+        "history" => Route::Page(history::show, None),
+        "entry" => Route::Page(entry::show, Some(entry::change)),
+        "node" => Route::Page(node::show, Some(node::change)),
+        "waiting-logic" => Route::File(review::logic_file),
+        "waiting-output" => Route::File(review::output_file),
+        "entry-output" => Route::File(entry::output_file),
+        "history.csv" => Route::File(history::csv_file),
+        "opening.json" => Route::File(node::opening_file),
+        _ => return None,
+    })
 }
 
 impl Console {
@@ -66,44 +97,36 @@ impl Console {
                 "the console listens on loopback only; reach it from elsewhere with `ssh -L`",
             ));
         }
-        let server = Arc::new(Server {
-            home,
-            token: hex::encode(rand::random::<[u8; 16]>()),
-        });
-        server
-            .run(|server| act::<Status>(&server.home, Action::Status))
-            .await?;
+        let folder = home.clone();
+        blocking(move || act::<Status>(&folder, Action::Status)).await?;
         let listener = TcpListener::bind(address)
             .await
             .context(format_args!("cannot listen on {address}"))?;
-        let url = format!(
-            "http://{}/{}/",
-            listener.local_addr().context("cannot tell the port")?,
-            server.token
-        );
+        let address = listener.local_addr().context("cannot tell the port")?;
+        let token = hex::encode(rand::random::<[u8; 16]>());
         Ok(Self {
-            url,
+            url: format!("http://{address}/{token}/"),
             listener,
-            server,
+            server: Arc::new(Server {
+                home,
+                token,
+                submissions: Submissions::default(),
+            }),
         })
     }
 
     pub async fn serve(self) -> Result<()> {
-        let style = async || {
-            (
-                [(header::CONTENT_TYPE, "text/css")],
-                include_str!("style.css"),
-            )
-        };
+        let style = (
+            [(header::CONTENT_TYPE, "text/css")],
+            include_str!("style.css"),
+        );
+        let guard = middleware::from_fn_with_state(Arc::clone(&self.server), guard);
         let router = Router::new()
-            .route("/{token}/", get(show))
+            .route("/{token}/", get(respond).post(respond))
+            .route("/{token}/{page}", get(respond).post(respond))
             .route("/{token}/style.css", get(style))
-            .route("/{token}/{action}", post(change))
             .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-            .layer(middleware::from_fn_with_state(
-                Arc::clone(&self.server),
-                guard,
-            ))
+            .layer(guard)
             .with_state(self.server);
         axum::serve(self.listener, router)
             .await
@@ -111,99 +134,97 @@ impl Console {
     }
 }
 
-impl Server {
-    async fn run<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let server = Arc::clone(self);
-        blocking(move || work(&server)).await
-    }
-}
-
 async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let shown = request.uri().path().split('/').nth(1).unwrap_or_default();
     if !is_same_secret(shown, &server.token) {
-        return (
-            StatusCode::UNAUTHORIZED,
-            HEADERS,
-            "open the address that `liop console` printed",
-        )
-            .into_response();
+        let text = "open the address that `liop console` printed";
+        return (StatusCode::UNAUTHORIZED, HEADERS, text).into_response();
+    }
+    let site = request.headers().get("sec-fetch-site");
+    if request.method() == Method::POST && site.is_some_and(|site| site != "same-origin") {
+        let text = "the console takes forms only from its own pages";
+        return (StatusCode::FORBIDDEN, HEADERS, text).into_response();
     }
     (HEADERS, next.run(request).await).into_response()
 }
 
-async fn show(State(server): State<Arc<Server>>) -> Response {
-    let page = server.run(|server| {
-        let budgets: Vec<_> = act(
-            &server.home,
-            Action::Budgets {
-                agent: None,
-                dataset: None,
-            },
-        )?;
-        page::console(
-            &act(&server.home, Action::Status)?,
-            &budgets,
-            &Folder::of(&server.home),
-        )
-    });
-    page.await.map_or_else(
-        |error| failure(StatusCode::INTERNAL_SERVER_ERROR, &error),
-        |page| Html(page).into_response(),
-    )
-}
-
-async fn change(
+async fn respond(
     State(server): State<Arc<Server>>,
-    Path((_, action)): Path<(String, String)>,
+    method: Method,
+    extract::Path(parts): extract::Path<Vec<String>>,
     Form(fields): Form<Fields>,
 ) -> Response {
-    match server
-        .run(move |server| act::<Value>(&server.home, fields.action(&action)?))
-        .await
-    {
-        Ok(_) => Redirect::to("./").into_response(),
-        Err(error) => failure(StatusCode::BAD_REQUEST, &error),
+    let name = parts.get(1).cloned().unwrap_or_default();
+    let response = blocking(move || server.respond(&method, &name, &fields)).await;
+    response
+        .unwrap_or_else(|error| (status_of(&error), Html(view::failure(&error))).into_response())
+}
+
+impl Server {
+    fn respond(&self, method: &Method, name: &str, fields: &Fields) -> Result<Response> {
+        match (route(name), *method == Method::POST) {
+            (Some(Route::Page(show, _)), false) => {
+                let notice = self.submissions.outcome(fields.text("done"));
+                self.page(name, show, fields, notice.map(Notice::Done))
+            }
+            (Some(Route::Page(show, Some(change))), true) => {
+                match self.submissions.once(fields, || change(&self.home, fields)) {
+                    Ok(done) => Ok(back_to(name, fields, &done)),
+                    // The page comes back with what was typed into it.
+                    Err(error) => self
+                        .page(name, show, fields, Some(Notice::Failed(error.clone())))
+                        .map_err(|_| error),
+                }
+            }
+            (Some(Route::File(fetch)), false) => Ok(attachment(fetch(&self.home, fields)?)),
+            _ => Err(Error::new(Code::NotFound, "there is no such page")),
+        }
+    }
+
+    fn page(
+        &self,
+        name: &str,
+        show: Show,
+        fields: &Fields,
+        notice: Option<Notice>,
+    ) -> Result<Response> {
+        let mut status = match &notice {
+            Some(Notice::Failed(_)) => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        };
+        let view = View::new(&self.home, name, fields, notice)?;
+        let body = show(&view).unwrap_or_else(|error| {
+            status = status_of(&error);
+            view::alert(&error)
+        });
+        Ok((status, Html(view.frame(&body))).into_response())
     }
 }
 
-fn failure(status: StatusCode, error: &Error) -> Response {
-    (status, Html(page::failure(error))).into_response()
+/// After a change the browser shows the same subject again, and never the next one.
+fn back_to(page: &str, fields: &Fields, done: &str) -> Response {
+    let query = [
+        ("id", fields.text("id")),
+        ("seq", fields.text("seq")),
+        ("whose", fields.text("whose")),
+        ("done", done),
+    ];
+    Redirect::to(&link(page, &query)).into_response()
 }
 
-impl Fields {
-    fn action(self, name: &str) -> Result<Action> {
-        let [dataset, label, days] =
-            [self.dataset, self.label, self.days].map(|text| (!text.is_empty()).then_some(text));
-        let days = days
-            .map(|days| {
-                days.parse::<u16>()
-                    .map_err(|_| Error::usage("give the days as a whole number"))
-            })
-            .transpose()?;
-        let expires = days.map(|days| unix_millis() + u64::from(days) * 86_400_000);
-        Ok(match name {
-            "allow" | "revoke" => Action::Grant(Grant {
-                agent: parse_peer(&self.subject)?,
-                dataset,
-                allowed: name == "allow",
-                trusted: false,
-                label,
-                expires,
-            }),
-            "approve" | "reject" => Action::Decide(Decision {
-                id: self.subject,
-                dataset,
-                verdict: if name == "approve" {
-                    Verdict::Release(Widening::default())
-                } else {
-                    Verdict::Refuse
-                },
-                seen: Some(self.seen),
-            }),
-            _ => return Err(Error::usage("there is no such action")),
-        })
+fn attachment(file: Download) -> Response {
+    let disposition = format!("attachment; filename=\"{}\"", file.name);
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".into()),
+        (header::CONTENT_DISPOSITION, disposition),
+    ];
+    (headers, file.bytes).into_response()
+}
+
+fn status_of(error: &Error) -> StatusCode {
+    match error.code() {
+        Code::Usage => StatusCode::BAD_REQUEST,
+        Code::NotFound => StatusCode::NOT_FOUND,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }

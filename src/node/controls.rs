@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use super::audit::Event;
 use super::config::{Config, OnStoreError};
 use super::metrics::Metrics;
+use super::notifier::Notifier;
 use super::pipeline::Origin;
 use super::steward::{Action, Health, Keeper, Records, Status};
 use crate::base::error::{Code, Error, Result, blocking};
@@ -24,6 +25,7 @@ pub struct Controls {
     /// Locked for the whole of a load, so that a reload waits for the one before it.
     origin: Mutex<Option<Arc<Origin>>>,
     joined: OnceLock<Joined>,
+    notifier: Arc<Notifier>,
 }
 
 struct Joined {
@@ -44,6 +46,7 @@ impl Controls {
             records: Arc::new(blocking(move || open_records(&home, keeper)).await?),
             origin: Mutex::default(),
             joined: OnceLock::new(),
+            notifier: Arc::new(Notifier::new(config.node.notify.clone(), peer)),
         })
     }
 
@@ -75,9 +78,15 @@ impl Controls {
         _ = self.joined.set(Joined { addresses, stale });
     }
 
+    /// The task that tells the steward when something waits.
+    pub fn notify(&self) -> impl Future<Output = ()> + use<> {
+        Arc::clone(&self.notifier).stay(Arc::clone(&self.records))
+    }
+
     pub fn health(&self) -> Health {
         let mut health = self.records.health();
         health.answering &= self.joined.get().is_some();
+        health.problems.extend(self.notifier.problem());
         health
     }
 

@@ -115,6 +115,7 @@ impl Node {
         }
         if let Some(controls) = &controls {
             controls.joined(addresses.clone(), Arc::clone(&announcer.stale));
+            tasks.spawn(controls.notify());
         }
         tasks.spawn(upkeep(Arc::clone(&server), controls.clone()));
         tasks.spawn(announcer.stay(announced, move || server.names()));

@@ -99,6 +99,8 @@ pub struct Signature {
     pub name: &'static str,
     /// A call with every argument, such as `quantile(r => value, 0.5)`.
     pub usage: &'static str,
+    /// What a steward reads before its arguments, such as `the average of`.
+    pub words: &'static str,
     pub arguments: Arguments,
     pub takes: Takes,
 }

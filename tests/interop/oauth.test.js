@@ -11,7 +11,9 @@ import Provider from "oidc-provider";
 import { World } from "./world.js";
 
 const AUDIENCE = "urn:liop:hospital";
-const MEN = "return { men: records.filter(r => r.sex === 1).length }";
+const MEN = "return table.where(r => r.sex === 1).aggregate({ men: count() })";
+// The same question again is free, so each is made a new one by an input.
+let turn = 0;
 
 // `rotate` replaces the server's one signing key.
 async function issuer(t) {
@@ -42,7 +44,7 @@ async function issuer(t) {
 
 function ask(world, home, node, token, tokenFor = node) {
   const flag = `${tokenFor.peer_id}=${world.write(`${home}.jwt`, `${token}\n`)}`;
-  return world.liop(home, "run", "d", "-e", MEN, "--peer", node.addresses[0], "--token", flag);
+  return world.liop(home, "run", "d", "-e", MEN, "--input", `turn=${turn++}`, "--peer", node.addresses[0], "--token", flag);
 }
 
 test("two PeerIDs with one client_id draw on one budget", async (t) => {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod budgets;
+mod console;
 mod egress;
 mod formats;
 mod harness;
@@ -12,6 +13,7 @@ mod manual;
 mod mcp;
 mod mesh;
 mod network;
+mod notifier;
 mod plans;
 mod postgres;
 mod private;

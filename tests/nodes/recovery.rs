@@ -5,11 +5,12 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::console::{Console, assert_shows};
 use crate::formats::restored;
 use crate::harness::*;
 
 const MEAN: &str = "return table.aggregate({ age: mean(r => r.age, { bounds: [0, 100] }) })";
-const PRIVATE: &str = "mode = 'private'\nprivacy = { reply_ms = 5 }";
+const PRIVATE: &str = "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 5 }";
 const SERVE: [&str; 3] = ["serve", "--config", "node.toml"];
 
 /// A question that differs with `n`, so that it is charged anew.
@@ -282,6 +283,10 @@ fn a_version_1_home_is_rebuilt_from_its_version_1_log() {
         ": > node/ledger/db",
     ] {
         let world = restored();
+        shell(
+            &world,
+            "echo 'privacy = { also_guarded = true }' >> liop.toml",
+        );
         shell(&world, damage);
         assert!(refused_start(&world, "liop.toml").contains("liop repair"));
         world.steward(&["repair"]).answer();
@@ -296,7 +301,7 @@ fn a_version_1_home_is_rebuilt_from_its_version_1_log() {
 }
 
 #[test]
-fn when_the_store_fails_status_and_the_health_check_say_the_same() {
+fn when_the_store_fails_status_the_health_check_and_the_console_say_the_same() {
     let world = World::new();
     let node = world.serve("node", &patients(0..100), "", &["--metrics", "0"]);
     assert_eq!(http(&health_url(&node), &[]), (200, "ok\n".into()));
@@ -319,6 +324,10 @@ fn when_the_store_fails_status_and_the_health_check_say_the_same() {
         text.contains("NOT answering") && text.contains(problem),
         "{text}"
     );
+    let console = Console::open(&world);
+    for page in ["", "agents", "budgets", "history", "node"] {
+        assert_shows(&console.get(page), &["NOT answering", problem]);
+    }
     // An agent can still be shut out, for good.
     world.steward(&["revoke", &world.agent]).answer();
     drop(node);
@@ -333,10 +342,10 @@ fn a_failed_reload_shows_until_one_succeeds_and_only_the_steward_sees_why() {
     let node = world.serve("node", &table, "", &["--metrics", "0"]);
     world.write("node.csv", format!("{table}Ana Lopez\n"));
     world.steward(&["reload"]).refusal(1, "local");
-    assert!(world.liop("node", &["status"]).stdout.contains("row 5001"));
+    assert!(world.liop("node", &["status"]).stdout.contains("line 5002"));
     let (status, text) = http(&health_url(&node), &[]);
     assert!(
-        status == 200 && text.contains("reload") && !text.contains("5001"),
+        status == 200 && text.contains("reload") && !text.contains("Ana"),
         "{text}"
     );
     world.write("node.csv", table);

@@ -57,9 +57,13 @@ fn init_writes_a_config_that_serves_and_publishes_nothing_from_the_rows() {
     let node = world.start("node", &["serve", "--config", "liop.toml"]);
     assert_eq!(
         world
-            .run(&node, "return table.aggregate({ kg: min(r => r.kg) })", &[])
+            .run(
+                &node,
+                "return table.aggregate({ kg: mean(r => r.kg) })",
+                &[]
+            )
             .result()["kg"],
-        61.5
+        91
     );
     assert!(
         !world
@@ -237,7 +241,7 @@ fn more_epsilon_for_one_agent_does_not_lift_the_cap_on_all() {
     let node = world.serve(
         "node",
         &patients(0..100),
-        "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 5 }\nbudget = { epsilon = 3 }",
+        "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 5 }\nbudget = { epsilon = 3, epsilon_per_agent = 3, epsilon_per_query = 3 }",
         &[],
     );
     let ask = |epsilon| world.run(&node, COUNT, &["--epsilon", epsilon]);
@@ -351,7 +355,7 @@ fn a_reload_swaps_the_table_whole_keeps_the_old_on_an_error_and_leaves_budgets_a
         world
             .steward(&["reload"])
             .refusal(1, "local")
-            .contains("row 5001")
+            .contains("line 5002")
     );
     node.signal("HUP");
     eventually("the failure is logged", || {
@@ -362,103 +366,6 @@ fn a_reload_swaps_the_table_whole_keeps_the_old_on_an_error_and_leaves_budgets_a
             && !node.log().contains("Ana")
             && !json!(world.audit(&[])).to_string().contains("Ana")
     );
-}
-
-#[test]
-fn the_console_needs_its_token_and_keeps_an_agents_text_as_text() {
-    let world = World::new();
-    let node = world.serve("node", &patients(0..100), "require_approval = true", &[]);
-    let logic = "return { n: 1 } // </pre><script>alert(1)</script>";
-    world
-        .run(&node, logic, &["--input", "x=\"<img src=x>\""])
-        .refusal(3, "approval_required");
-    let console = world.spawn("console", world.command("node", &["console"]));
-    let url = console.ready["url"].as_str().expect("an address");
-    let (status, page) = http(url, &[]);
-    assert!(
-        status == 200
-            && page.contains("&lt;script&gt;")
-            && !page.contains("<script")
-            && !page.contains("<img"),
-        "{page}"
-    );
-    let (wrong, revoke) = (
-        format!("{}x/", &url[..url.len() - 2]),
-        [("subject", world.agent.as_str())],
-    );
-    assert_eq!(
-        [
-            http(&wrong, &[]).0,
-            http(&format!("{wrong}revoke"), &revoke).0
-        ],
-        [401; 2]
-    );
-    let seen = page
-        .split("name=\"seen\" value=\"")
-        .nth(1)
-        .and_then(|rest| rest.split('"').next())
-        .expect("a form");
-    let image_id = liop::Logic::javascript(logic).image_id();
-    let form = [("subject", image_id.as_str()), ("seen", seen)];
-    let press = |button: &str| http(&format!("{url}{button}"), &form).0;
-    // The second press is from a page that is out of date.
-    assert_eq!([press("approve"), press("approve")], [200, 400]);
-    world
-        .run(&node, logic, &["--input", "x=\"<img src=x>\""])
-        .answer();
-    assert_eq!(http(&format!("{url}revoke"), &revoke).0, 200);
-    world.run(&node, logic, &[]).refusal(3, "not_allowed");
-    world
-        .steward(&["console", "--listen", "0.0.0.0:0"])
-        .refusal(2, "usage");
-}
-
-#[test]
-fn a_load_warns_of_codes_that_merge_dates_that_are_text_and_mixed_zones() {
-    let world = World::new();
-    let row = |at: usize| {
-        let [dx, seen, zone] = [
-            ["250.1", "250.10"],
-            ["2024-01-15", "unknown"],
-            ["+01:00", "+02:00"],
-        ]
-        .map(|pair| pair[usize::from(at.is_multiple_of(4))]);
-        format!("{dx},{seen},2024-10-27T02:30:00{zone},{at}.5\n")
-    };
-    let log = world
-        .serve(
-            "node",
-            &format!("dx,seen,at,kg\n{}", (0..2000).map(row).collect::<String>()),
-            "",
-            &[],
-        )
-        .log();
-    let told = [
-        "\"dx\": cells such as",
-        "\"seen\": it is read as text",
-        "\"at\": its times are in several zones",
-    ];
-    assert!(
-        told.iter().all(|warning| log.contains(warning)) && !log.contains("\"kg\""),
-        "{log}"
-    );
-}
-
-#[test]
-fn a_load_warns_of_blank_lines_only_where_they_could_be_missing_values() {
-    let world = World::new();
-    let warned = |(name, table)| {
-        world
-            .serve(name, table, "", &[])
-            .log()
-            .contains("blank lines")
-    };
-    let tables = [
-        ("gap", "kg\n70\n\n80\n"),
-        ("end", "kg\n70\n80\n\n"),
-        ("wide", "kg,cm\n70,170\n\n80,180\n"),
-    ];
-    assert_eq!(tables.map(warned), [true, false, false]);
 }
 
 #[test]

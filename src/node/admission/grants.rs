@@ -66,6 +66,28 @@ impl Grants {
         latest.is_some_and(|grant| grant.trusted && grant.expires.is_none_or(|end| now < end))
     }
 
+    /// Why an agent that was turned away may not ask, on `dataset` or else on any. Only the
+    /// steward is told.
+    pub fn cause_of_refusal(
+        &self,
+        agent: &PeerId,
+        dataset: Option<&str>,
+        now: u64,
+    ) -> &'static str {
+        for grant in lock(&self.0).iter().rev() {
+            if grant.agent != *agent || (dataset.is_some() && !grant.covers(dataset)) {
+                continue;
+            }
+            let has_expired = grant.expires.is_some_and(|end| end <= now);
+            match (grant.allowed, has_expired) {
+                (false, false) => return "the agent is revoked",
+                (true, true) => return "the agent's access has expired",
+                _ => {}
+            }
+        }
+        "the steward has not allowed this agent"
+    }
+
     pub fn names(&self, agent: &PeerId) -> bool {
         lock(&self.0).iter().any(|grant| grant.agent == *agent)
     }

@@ -9,6 +9,7 @@ mod entry;
 mod folder;
 mod index;
 mod lines;
+pub mod listing;
 mod mend;
 mod part;
 mod quota;

@@ -1,5 +1,6 @@
 //! `liop.toml`: what a node serves, to whom, and under which rules.
 
+mod notify;
 mod parse;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use libp2p::{Multiaddr, PeerId};
 use serde::{Deserialize, Serialize};
+
+pub(crate) use notify::NotifySettings;
 
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::Encoding;
@@ -70,6 +73,7 @@ pub(crate) struct NodeSettings {
     /// A folder, or the name of a model on Hugging Face.
     pub ner_model: String,
     pub tls: TlsFiles,
+    pub notify: NotifySettings,
     pub issuer: Vec<IssuerSettings>,
 }
 
@@ -231,6 +235,7 @@ impl Config {
                 "in [node], `workers` must be from 2 to 256, `queue` at most 256, and `requests_per_minute` at least 1",
             ));
         }
+        node.notify.check()?;
         if self.datasets.len() > MAX_DATASETS {
             return Err(Error::local(format!(
                 "a node serves at most {MAX_DATASETS} datasets; run another node"
@@ -376,6 +381,7 @@ impl Default for NodeSettings {
             require_landlock: true,
             ner_model: "dslim/bert-base-NER".into(),
             tls: TlsFiles::default(),
+            notify: NotifySettings::default(),
             issuer: Vec::new(),
         }
     }

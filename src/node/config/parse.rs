@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
-use super::{Config, DatasetSettings, NodeSettings, ToolSettings};
+use super::{Config, DatasetSettings, NodeSettings, NotifySettings, ToolSettings};
 use crate::base::error::{Context, Error, Result, suggestion_or};
 use crate::base::policy::Caps;
 use crate::base::tls::TlsFiles;
@@ -25,7 +25,9 @@ pub fn config(text: &str, folder: &Path) -> Result<Config> {
         }
         Ok(issuer)
     };
+    let notify = table(node.remove("notify"), "[node.notify]")?;
     let mut node = NodeSettings {
+        notify: section::<NotifySettings>(notify, "[node.notify]")?.under(folder),
         tls: section::<TlsFiles>(table(node.remove("tls"), "[node.tls]")?, "[node.tls]")?
             .under(folder),
         issuer: tables(node.remove("issuer"), "node.issuer")?

@@ -14,7 +14,8 @@ use crate::node::refusal::Refusal;
 use crate::query::TypedPlan;
 use crate::stats::{RestsOn, bins, is_null, registry};
 
-const MAX_SHOWN: u64 = 1000;
+/// A count for the steward stops here.
+pub const MOST_PEOPLE_SHOWN: u64 = 1000;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct PeopleInGroup {
@@ -22,6 +23,9 @@ pub struct PeopleInGroup {
     pub people: u64,
     /// By metric.
     pub cells: Vec<u64>,
+    /// By metric and bin, for the bins that hold somebody.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bins: Vec<((usize, usize), u64)>,
 }
 
 /// Each count stops once it is enough.
@@ -97,12 +101,17 @@ pub fn people_by_cell(plan: &TypedPlan, sets: &Sets) -> Result<Vec<PeopleInGroup
         &Program::new(plan, &sets.table)?,
         &rests_on,
         sets.people(),
-        MAX_SHOWN,
+        MOST_PEOPLE_SHOWN,
     );
     let groups = counts.into_iter().map(|(key, count)| PeopleInGroup {
         key,
         people: count.people.count(),
         cells: count.cells.iter().map(Headcount::count).collect(),
+        bins: count
+            .bins
+            .iter()
+            .map(|(bin, people)| (*bin, people.count()))
+            .collect(),
     });
     Ok(groups.collect())
 }

@@ -23,7 +23,7 @@ mod summaries;
 mod values;
 mod versions;
 
-pub use headcount::people_by_cell;
+pub use headcount::{MOST_PEOPLE_SHOWN, PeopleInGroup, people_by_cell};
 pub use outline::Outline;
 pub use plain::Obstacle;
 pub use ruling::Ruling;

@@ -80,7 +80,7 @@ mod trail;
 mod vetted;
 
 pub use origin::Origin;
-pub use replay::replay;
+pub use replay::{Replayed, replay};
 pub use server::Server;
 
 /// What the examples above name. It is no part of the library's interface.

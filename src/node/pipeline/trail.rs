@@ -10,7 +10,7 @@ use super::claims::Claim;
 use super::origin::Origin;
 use crate::base::error::{Code, Error, Result};
 use crate::base::keys::Secret;
-use crate::base::util::{clipped, lock};
+use crate::base::util::{clipped, lock, unix_millis};
 use crate::node::admission::Caller;
 use crate::node::audit::{self, Event, Hashed, Kept, Quota};
 use crate::node::ledger::Charge;
@@ -169,6 +169,10 @@ impl Trail {
     pub(super) fn refuse(&mut self, refusal: Refusal) -> Error {
         let is_a_poll = matches!(refusal, Refusal::Waits { again: true, .. });
         let plain = refusal.clone().told(false);
+        if let Refusal::NotAllowed(agent) = &refusal {
+            let dataset = self.event.dataset.as_deref();
+            self.event.detail = Some(self.origin.not_allowed(*agent, dataset));
+        }
         let told = refusal.told(self.tells_details);
         let outcome = plain.code().to_string();
         let origin = Arc::clone(&self.origin);
@@ -294,12 +298,28 @@ impl Origin {
         let outcome = error.code().to_string();
         tracing::debug!(%agent, "{outcome}");
         self.metrics.count("", &outcome, None);
+        let detail = if error == Refusal::NotAllowed(agent).told(false) {
+            self.not_allowed(agent, None)
+        } else {
+            json!(error.untrusted(error.code(), 200))
+        };
         self.mention(Event {
             agent: Some(agent),
             outcome,
+            detail: Some(detail),
             ..Event::default()
         });
         error
+    }
+
+    /// The detail of such a refusal: what the agent is told, and the cause, which it is not.
+    fn not_allowed(&self, agent: PeerId, dataset: Option<&str>) -> Value {
+        let mut detail = json!(Refusal::NotAllowed(agent).told(false));
+        let cause = self
+            .grants()
+            .cause_of_refusal(&agent, dataset, unix_millis());
+        detail["cause"] = json!(cause);
+        detail
     }
 
     pub(super) fn count_busy(&self) {

@@ -31,6 +31,8 @@ const MAX_REFUSED: usize = 256;
 const MAX_APPROVALS: usize = 10_000;
 
 pub struct Approvals {
+    /// Is notified when a query joins the queue.
+    pub arrival: tokio::sync::Notify,
     home: Home,
     state: Mutex<State>,
     runs: Arc<Runs>,
@@ -116,6 +118,7 @@ impl Approvals {
             state: Mutex::new(state),
             home: home.clone(),
             runs: Arc::default(),
+            arrival: tokio::sync::Notify::new(),
         })
     }
 
@@ -209,7 +212,9 @@ impl Approvals {
             state.waiting.retain(|earlier| earlier.id != waiting.id);
             state.waiting.push(waiting);
         });
-        enqueued.map_err(Refusal::fault)
+        enqueued.map_err(Refusal::fault)?;
+        self.arrival.notify_one();
+        Ok(())
     }
 
     pub fn running(&self, id: String) -> Running {

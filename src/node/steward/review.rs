@@ -57,6 +57,51 @@ enum Subject {
     Logic { image_id: String, dataset: String },
 }
 
+impl Decided {
+    /// What the `verdict` has done, for the steward.
+    pub fn words(&self, verdict: Verdict) -> String {
+        let Self {
+            image_id, dataset, ..
+        } = self;
+        let widening = match verdict {
+            Verdict::Release(widening) => widening,
+            Verdict::Refuse | Verdict::Undo => Widening::default(),
+        };
+        let mut text = match (&self.id, verdict) {
+            (Some(id), Verdict::Release(_)) if self.has_output => {
+                format!("The answer {id} is released. Its agent gets it by asking again.")
+            }
+            (Some(id), Verdict::Release(_)) => format!("The query {id} may run on {dataset}."),
+            (Some(id), Verdict::Refuse) => format!("The query {id} is refused."),
+            (Some(id), Verdict::Undo) => format!("The query {id} waits again."),
+            (None, Verdict::Release(_)) if widening.is_any() => {
+                format!("The logic {image_id} may run on {dataset}.")
+            }
+            (None, Verdict::Release(_)) => format!(
+                "The logic {image_id} is approved on {dataset}, for the first agent and inputs \
+                 that it comes with. An answer that the rules cannot judge will still wait."
+            ),
+            (None, Verdict::Refuse | Verdict::Undo) => {
+                format!("The logic {image_id} is rejected on {dataset}.")
+            }
+        };
+        if widening.is_any() {
+            let agent = if widening.any_agent {
+                "every allowed agent"
+            } else {
+                "that agent"
+            };
+            let inputs = if widening.any_inputs {
+                "any inputs"
+            } else {
+                "those inputs"
+            };
+            text += &format!(" From now on its answers leave unread, for {agent} and {inputs}.");
+        }
+        text
+    }
+}
+
 impl Review<'_> {
     /// The whole queue, once the runs that are under way have their outputs.
     pub fn queue(&self) -> Vec<Waiting> {

@@ -92,6 +92,15 @@ impl Status {
         status
     }
 
+    /// The end of "The node is ...".
+    pub fn state(&self) -> &'static str {
+        match (self.running, self.health.answering) {
+            (true, true) => "running",
+            (true, false) => "running, but is NOT answering",
+            (false, _) => "stopped",
+        }
+    }
+
     pub fn label(&self, agent: PeerId) -> Option<&str> {
         let mut own = self
             .grants

@@ -82,7 +82,7 @@ impl AnyReceipt {
             .map_err(|error| error.about(format_args!("{} does not verify", path.display())))
     }
 
-    fn from_json(json: &[u8]) -> Result<Self> {
+    pub fn from_json(json: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Glance {
             version: u32,

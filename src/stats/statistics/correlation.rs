@@ -12,7 +12,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Correlation;
 
 impl Statistic for Correlation {
-    const SIGNATURE: Signature = Signature { name: "correlation", usage: "correlation(r => x, r => y)", arguments: Arguments::Two, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "correlation", usage: "correlation(r => x, r => y)", words: "the correlation of", arguments: Arguments::Two, takes: Takes::Numbers };
     const STATE_NAME: &str = "moments";
 
     type Accumulator = Moments;

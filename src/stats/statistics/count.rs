@@ -10,7 +10,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Count;
 
 impl Statistic for Count {
-    const SIGNATURE: Signature = Signature { name: "count", usage: "count() or count(r => value)", arguments: Arguments::NoneOrOne, takes: Takes::Presence };
+    const SIGNATURE: Signature = Signature { name: "count", usage: "count() or count(r => value)", words: "the number of rows with a value for", arguments: Arguments::NoneOrOne, takes: Takes::Presence };
     const STATE_NAME: &str = "count";
 
     type Accumulator = ();

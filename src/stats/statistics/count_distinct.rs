@@ -16,7 +16,7 @@ pub struct CountDistinct;
 type Values = HashSet<u64, RandomState>;
 
 impl Statistic for CountDistinct {
-    const SIGNATURE: Signature = Signature { name: "count_distinct", usage: "countDistinct(r => value)", arguments: Arguments::One, takes: Takes::Identity };
+    const SIGNATURE: Signature = Signature { name: "count_distinct", usage: "countDistinct(r => value)", words: "the number of different values of", arguments: Arguments::One, takes: Takes::Identity };
     const STATE_NAME: &str = "final";
     const POOLS: bool = false;
 

@@ -16,7 +16,7 @@ const MAX_EDGES: usize = 1001;
 type Counts = Vec<Option<u64>>;
 
 impl Statistic for Histogram {
-    const SIGNATURE: Signature = Signature { name: "histogram", usage: "histogram(r => value, [0, 10, 20])", arguments: Arguments::OneAndNumbers, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "histogram", usage: "histogram(r => value, [0, 10, 20])", words: "the number of rows in each band of", arguments: Arguments::OneAndNumbers, takes: Takes::Numbers };
     const STATE_NAME: &str = "bins";
 
     type Accumulator = Vec<u64>;

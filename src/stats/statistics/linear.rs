@@ -12,7 +12,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Linear;
 
 impl Statistic for Linear {
-    const SIGNATURE: Signature = Signature { name: "linear", usage: "linear(r => outcome, { name: r => term })", arguments: Arguments::Model, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "linear", usage: "linear(r => outcome, { name: r => term })", words: "a linear regression of", arguments: Arguments::Model, takes: Takes::Numbers };
     const STATE_NAME: &str = "moments";
 
     type Accumulator = Moments;

@@ -28,7 +28,7 @@ pub struct Round {
 }
 
 impl Statistic for Logistic {
-    const SIGNATURE: Signature = Signature { name: "logistic", usage: "logistic(r => outcome, { name: r => term })", arguments: Arguments::Model, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "logistic", usage: "logistic(r => outcome, { name: r => term })", words: "a logistic regression of", arguments: Arguments::Model, takes: Takes::Numbers };
     const STATE_NAME: &str = "logistic";
     const ITERATES: bool = true;
 

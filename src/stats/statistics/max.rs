@@ -11,7 +11,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Max;
 
 impl Statistic for Max {
-    const SIGNATURE: Signature = Signature { name: "max", usage: "max(r => value)", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "max", usage: "max(r => value)", words: "the highest value of", arguments: Arguments::One, takes: Takes::Numbers };
     const STATE_NAME: &str = "extreme";
 
     type Accumulator = f64;

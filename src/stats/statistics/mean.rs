@@ -13,7 +13,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Mean;
 
 impl Statistic for Mean {
-    const SIGNATURE: Signature = Signature { name: "mean", usage: "mean(r => value)", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "mean", usage: "mean(r => value)", words: "the average of", arguments: Arguments::One, takes: Takes::Numbers };
     const STATE_NAME: &str = "sum";
 
     type Accumulator = Total;

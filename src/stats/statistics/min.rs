@@ -11,7 +11,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Min;
 
 impl Statistic for Min {
-    const SIGNATURE: Signature = Signature { name: "min", usage: "min(r => value)", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "min", usage: "min(r => value)", words: "the lowest value of", arguments: Arguments::One, takes: Takes::Numbers };
     const STATE_NAME: &str = "extreme";
 
     type Accumulator = f64;

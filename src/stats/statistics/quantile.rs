@@ -11,7 +11,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Quantile;
 
 impl Statistic for Quantile {
-    const SIGNATURE: Signature = Signature { name: "quantile", usage: "quantile(r => value, 0.5)", arguments: Arguments::OneAndNumber, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "quantile", usage: "quantile(r => value, 0.5)", words: "the quantile of", arguments: Arguments::OneAndNumber, takes: Takes::Numbers };
     const STATE_NAME: &str = "final";
     const POOLS: bool = false;
 

@@ -21,7 +21,7 @@ pub struct Cubes {
 }
 
 impl Statistic for Skewness {
-    const SIGNATURE: Signature = Signature { name: "skewness", usage: "skewness(r => value)", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "skewness", usage: "skewness(r => value)", words: "the skewness of", arguments: Arguments::One, takes: Takes::Numbers };
     const STATE_NAME: &str = "cubes";
 
     type Accumulator = Cubes;

@@ -12,7 +12,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Stddev;
 
 impl Statistic for Stddev {
-    const SIGNATURE: Signature = Signature { name: "stddev", usage: "stddev(r => value)", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "stddev", usage: "stddev(r => value)", words: "the standard deviation of", arguments: Arguments::One, takes: Takes::Numbers };
     const STATE_NAME: &str = "moments";
 
     type Accumulator = Moments;

@@ -12,7 +12,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Sum;
 
 impl Statistic for Sum {
-    const SIGNATURE: Signature = Signature { name: "sum", usage: "sum(r => value)", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "sum", usage: "sum(r => value)", words: "the total of", arguments: Arguments::One, takes: Takes::Numbers };
     const STATE_NAME: &str = "sum";
 
     type Accumulator = Total;

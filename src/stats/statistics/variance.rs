@@ -12,7 +12,7 @@ use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic
 pub struct Variance;
 
 impl Statistic for Variance {
-    const SIGNATURE: Signature = Signature { name: "variance", usage: "variance(r => value)", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature { name: "variance", usage: "variance(r => value)", words: "the variance of", arguments: Arguments::One, takes: Takes::Numbers };
     const STATE_NAME: &str = "moments";
 
     type Accumulator = Moments;

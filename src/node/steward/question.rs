@@ -1,0 +1,224 @@
+//! A plan in plain words, for a steward who does not program. It is made from the tree that runs,
+//! so no comment or layout in the agent's text can make it say something else.
+
+use crate::base::error::{Context, Result};
+use crate::base::schema::Scalar;
+use crate::base::util::{json_text, number_text, printable};
+use crate::node::audit::{Folder, Kept};
+use crate::query::{Arithmetic, Comparison, Expr, Metric, Op, Plan, TextOp, Unary};
+use crate::stats::{Arguments, registry};
+
+pub fn read_plan(kept: &Kept, log: &Folder) -> Result<Plan> {
+    serde_json::from_slice(&log.fetch(kept)?).context("a kept plan is unreadable")
+}
+
+/// One sentence for the rows, one for the groups, and one for each metric. Every text and name that
+/// the agent chose is in quotes.
+pub fn question(plan: &Plan) -> Vec<String> {
+    let mut sentences = vec![match &plan.filters[..] {
+        [] => "Take all rows.".into(),
+        [only] => format!("Take the rows where {}.", test(only)),
+        several => format!("Take the rows where {}.", joined(several, &Op::And)),
+    }];
+    let mut keys = Vec::new();
+    for (name, key) in &plan.keys {
+        keys.push(if key.column() == Some(name) {
+            name.clone()
+        } else {
+            format!("{} (called {})", value(key), json_text(name))
+        });
+    }
+    if !keys.is_empty() {
+        sentences.push(format!("Group them by {}.", keys.join(", and by ")));
+    }
+    let verb = if keys.is_empty() {
+        "Give"
+    } else {
+        "For each group, give"
+    };
+    for metric in &plan.metrics {
+        let name = json_text(&metric.name);
+        sentences.push(format!("{verb} {}, as {name}.", statistic(metric)));
+    }
+    sentences.iter().map(|text| printable(text)).collect()
+}
+
+fn statistic(metric: &Metric) -> String {
+    let Ok(statistic) = registry::find(&metric.measure) else {
+        return format!("the statistic {}", json_text(&metric.measure));
+    };
+    let words = statistic.signature().words;
+    let arguments: Vec<_> = metric.arguments.iter().map(operand).collect();
+    let Some((last, others)) = arguments.split_last() else {
+        return "the number of rows".into();
+    };
+    match statistic.signature().arguments {
+        Arguments::NoneOrOne | Arguments::One | Arguments::Two => {
+            format!("{words} {}", arguments.join(" and "))
+        }
+        Arguments::OneAndNumber => {
+            format!("{words} {last} at {}", number_text(metric.measure.number()))
+        }
+        Arguments::OneAndNumbers => {
+            let edges = metric.measure.numbers().iter().copied().map(number_text);
+            let edges: Vec<_> = edges.collect();
+            format!("{words} {last} between the edges {}", edges.join(", "))
+        }
+        Arguments::Model if others.is_empty() => format!("{words} {last}"),
+        Arguments::Model => format!("{words} {last} on {}", others.join(", ")),
+    }
+}
+
+/// An expression of which only the truth matters.
+fn test(expr: &Expr) -> String {
+    match (&expr.op, &expr.operands[..]) {
+        (Op::And | Op::Or, parts) => joined(parts, &expr.op),
+        (Op::Not, [a]) => format!("it is false that ({})", test(a)),
+        (Op::Compare(op), [a, b]) => comparison(a, *op, b),
+        (Op::OneOf(members), [a]) => {
+            let members: Vec<_> = members.iter().map(constant).collect();
+            format!("{} is one of ({})", operand(a), members.join(", "))
+        }
+        (Op::Text(TextOp::StartsWith(part)), [a]) => text_test(a, "starts with", part),
+        (Op::Text(TextOp::EndsWith(part)), [a]) => text_test(a, "ends with", part),
+        (Op::Text(TextOp::Includes(part)), [a]) => text_test(a, "contains", part),
+        _ => format!("{} is not 0, false or missing", operand(expr)),
+    }
+}
+
+fn is_a_test(expr: &Expr) -> bool {
+    match &expr.op {
+        Op::And | Op::Or => expr.operands.iter().all(is_a_test),
+        Op::Not | Op::Compare(_) | Op::OneOf(_) => true,
+        Op::Text(TextOp::StartsWith(_) | TextOp::EndsWith(_) | TextOp::Includes(_)) => true,
+        _ => false,
+    }
+}
+
+/// Where `and` meets `or`, brackets say which comes first.
+fn joined(parts: &[Expr], by: &Op) -> String {
+    let mut tests = Vec::new();
+    for part in parts {
+        tests.push(if matches!(part.op, Op::And | Op::Or) && part.op != *by {
+            format!("({})", test(part))
+        } else {
+            test(part)
+        });
+    }
+    tests.join(if *by == Op::And { " and " } else { " or " })
+}
+
+fn comparison(a: &Expr, op: Comparison, b: &Expr) -> String {
+    let words = match op {
+        Comparison::Equal => "is",
+        Comparison::NotEqual => "is not",
+        Comparison::Less => "is under",
+        Comparison::LessOrEqual => "is at most",
+        Comparison::Greater => "is over",
+        Comparison::GreaterOrEqual => "is at least",
+    };
+    format!("{} {words} {}", operand(a), operand(b))
+}
+
+fn text_test(text: &Expr, words: &str, part: &str) -> String {
+    format!("{} {words} {}", operand(text), json_text(&part))
+}
+
+fn operand(expr: &Expr) -> String {
+    if expr.operands.is_empty() {
+        value(expr)
+    } else {
+        format!("({})", value(expr))
+    }
+}
+
+fn value(expr: &Expr) -> String {
+    if is_a_test(expr) {
+        return format!("whether {}", test(expr));
+    }
+    match (&expr.op, &expr.operands[..]) {
+        (Op::Constant(own), []) => constant(own),
+        (Op::Column(name), []) => name.clone(),
+        (Op::Unary(op), [a]) => unary(*op, &operand(a)),
+        (Op::Arithmetic(op), [a, b]) => arithmetic(*op, &operand(a), &operand(b)),
+        (Op::Coalesce, [a, b]) => {
+            format!("{}, or {} where that is missing", operand(a), operand(b))
+        }
+        (Op::And, [a, b]) => format!("{} if {}, and else that value", operand(b), test(a)),
+        (Op::Or, [a, b]) => format!(
+            "{}, or {} where that is 0, false or missing",
+            operand(a),
+            operand(b)
+        ),
+        (Op::Choose, [condition, a, b]) => format!(
+            "{} if {}, and else {}",
+            operand(a),
+            test(condition),
+            operand(b)
+        ),
+        (Op::ToNumber, [a]) => format!("{} as a number", operand(a)),
+        (Op::Text(TextOp::Length), [a]) => format!("the length of {}", operand(a)),
+        (Op::Text(TextOp::Lower), [a]) => format!("{} in small letters", operand(a)),
+        (Op::Text(TextOp::Upper), [a]) => format!("{} in capitals", operand(a)),
+        (Op::Text(TextOp::Trim), [a]) => format!("{} without spaces at its ends", operand(a)),
+        (Op::Text(TextOp::Slice(start, end)), [a]) => slice(&operand(a), *start, *end),
+        // The plan was checked, so this is never reached.
+        _ => json_text(expr),
+    }
+}
+
+fn constant(value: &Scalar) -> String {
+    match value {
+        Scalar::Null => "missing".into(),
+        other => json_text(other),
+    }
+}
+
+fn unary(op: Unary, a: &str) -> String {
+    let words = match op {
+        Unary::Floor => return format!("{a} rounded down"),
+        Unary::Ceil => return format!("{a} rounded up"),
+        Unary::Round => return format!("{a} rounded"),
+        Unary::Trunc => return format!("{a} without its decimals"),
+        Unary::Negate => "minus",
+        Unary::Abs => "the absolute value of",
+        Unary::Sign => "the sign of",
+        Unary::Sqrt => "the square root of",
+        Unary::Cbrt => "the cube root of",
+        Unary::Exp => "e to the power of",
+        Unary::Log => "the natural logarithm of",
+        Unary::Log2 => "the base-2 logarithm of",
+        Unary::Log10 => "the base-10 logarithm of",
+        Unary::Log1p => "the natural logarithm of 1 more than",
+        Unary::Sin => "the sine of",
+        Unary::Cos => "the cosine of",
+        Unary::Tan => "the tangent of",
+    };
+    format!("{words} {a}")
+}
+
+fn arithmetic(op: Arithmetic, a: &str, b: &str) -> String {
+    match op {
+        Arithmetic::Add => format!("{a} plus {b}"),
+        Arithmetic::Subtract => format!("{a} minus {b}"),
+        Arithmetic::Multiply => format!("{a} times {b}"),
+        Arithmetic::Divide => format!("{a} divided by {b}"),
+        Arithmetic::Remainder => format!("the remainder of {a} divided by {b}"),
+        Arithmetic::Power => format!("{a} to the power of {b}"),
+        Arithmetic::Min => format!("the lesser of {a} and {b}"),
+        Arithmetic::Max => format!("the greater of {a} and {b}"),
+    }
+}
+
+fn slice(text: &str, start: i32, end: i32) -> String {
+    let first = match start {
+        ..0 => format!("{} from the end", start.unsigned_abs()),
+        _ => (i64::from(start) + 1).to_string(),
+    };
+    let last = match end {
+        i32::MAX => "the end".into(),
+        ..0 => format!("{} from the end", end.unsigned_abs() + 1),
+        _ => end.to_string(),
+    };
+    format!("the characters {first} to {last} of {text}")
+}
