@@ -117,10 +117,21 @@ impl World {
     }
 
     /// Writes a config that serves `table` as the dataset `d`, with `rules` added to it.
+    /// It trusts the agent.
     pub fn config(&self, home: &str, table: &str, rules: &str) -> String {
+        self.config_with("trusted", home, table, rules)
+    }
+
+    /// Serves `table` to an agent that is allowed and no more, as a node does by default.
+    pub fn guard(&self, home: &str, table: &str, rules: &str, flags: &[&str]) -> Process {
+        let config = self.config_with("allow", home, table, rules);
+        self.start(home, &[&["serve", "--config", &config], flags].concat())
+    }
+
+    fn config_with(&self, list: &str, home: &str, table: &str, rules: &str) -> String {
         let path = self.write(&format!("{home}.csv"), table);
         let dataset = format!(
-            "[[dataset]]\nname = 'd'\npath = '{path}'\ntrusted = ['{}']\n{rules}",
+            "[[dataset]]\nname = 'd'\npath = '{path}'\n{list} = ['{}']\n{rules}",
             self.agent
         );
         self.write(

@@ -3,6 +3,7 @@
 mod audit;
 mod budgets;
 mod console;
+mod disclosure;
 mod egress;
 mod formats;
 mod harness;
@@ -19,6 +20,7 @@ mod postgres;
 mod private;
 mod receipts;
 mod recovery;
+mod review;
 mod steward;
 mod tables;
 mod tls;

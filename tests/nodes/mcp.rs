@@ -414,6 +414,26 @@ fn the_sites_of_a_pool_that_failed_do_not_charge_for_it_again() {
 }
 
 #[test]
+fn a_model_asks_for_review_and_gets_the_answer_by_asking_again() {
+    let world = World::new();
+    let node = world.guard("node", &patients(0..100), "", &[]);
+    let mut client = Client::start(&world, &["--peer", node.address()]);
+    let logic = "return table.aggregate({ top: max(r => r.chol) })";
+    let mut arguments = json!({ "dataset": "d", "logic": logic });
+    let withheld = client.tool("run_logic", arguments.clone());
+    assert_eq!(withheld["result"], json!({ "top": null }));
+    arguments["review"] = true.into();
+    let held = client.tool("run_logic", arguments.clone())["error"].take();
+    assert_eq!(held["code"], "approval_required");
+    world
+        .steward(&["approve", held["id"].as_str().expect("an id")])
+        .answer();
+    let released = client.tool("run_logic", arguments);
+    assert!(released["result"]["top"].is_number(), "{released}");
+    assert_eq!(world.budget(&node)["columns"]["chol"], 23);
+}
+
+#[test]
 fn http_checks_the_token_the_host_the_origin_the_size_and_the_session() {
     let (world, client, hello) = (World::new(), ureq::agent(), initialize().to_string());
     let mut command = world.command(

@@ -82,9 +82,17 @@ pub struct Event {
     /// What a guarded plan was held against. Without one, that was only the rule on small cells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scrutiny: Option<Scrutiny>,
-    /// The line that it added to its agent's file in `summaries/`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub summaries: Option<Kept>,
+    pub summaries: Option<SummaryLine>,
+}
+
+/// The line that a query added to its agent's file in `summaries/`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SummaryLine {
+    pub file: String,
+    pub line: Kept,
+    /// The length of the file with it.
+    pub end: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

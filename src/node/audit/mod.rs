@@ -18,7 +18,9 @@ mod tip;
 mod totals;
 mod writer;
 
-pub use entry::{ANSWERED, Answer, Counters, Entry, Event, Hashed, Kept, Kind, Scrutiny};
+pub use entry::{
+    ANSWERED, Answer, Counters, Entry, Event, Hashed, Kept, Kind, Scrutiny, SummaryLine,
+};
 pub use folder::{Folder, inline};
 pub use mend::Survey;
 pub use quota::{Quota, RESERVE_BYTES};

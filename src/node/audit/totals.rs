@@ -3,7 +3,7 @@
 //! To have another kind of state survive a rollover, give it a field here and a line in
 //! [`Totals::add`]. `steward/recovery` holds each kind against its files.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -22,6 +22,12 @@ pub struct Totals {
     pub grants: Vec<Grant>,
     /// The latest of each dataset, so that a replay needs no earlier part.
     pub loads: BTreeMap<String, Load>,
+    /// The length that each file of `summaries/` has reached.
+    pub summaries: BTreeMap<String, u64>,
+    /// Something has waited for the steward, or was decided.
+    pub has_approvals: bool,
+    /// The logic that stands rejected, by dataset and image id.
+    pub rejected: BTreeSet<(String, String)>,
     /// There are entries of version 1, which name no counters, and no checkpoint since.
     #[serde(skip)]
     pub from_version_1: bool,
@@ -76,6 +82,30 @@ impl Totals {
             grant.add_to(&mut self.grants);
         }
         self.loads.extend(load_of(event));
+        if let Some(added) = &event.summaries {
+            let end = self.summaries.entry(added.file.clone()).or_default();
+            *end = added.end.max(*end);
+        }
+        self.add_decision(event);
+    }
+
+    fn add_decision(&mut self, event: &Event) {
+        let (Some(dataset), Some(image_id)) = (&event.dataset, &event.image_id) else {
+            return;
+        };
+        let logic = (dataset.clone(), image_id.clone());
+        let is_of_one_query = event
+            .detail
+            .as_ref()
+            .is_some_and(|detail| detail["id"].is_string());
+        match event.outcome.as_str() {
+            "approve" => _ = self.rejected.remove(&logic),
+            "reject" if !is_of_one_query => _ = self.rejected.insert(logic),
+            "reject" => {}
+            "approval_required" if event.ran => {}
+            _ => return,
+        }
+        self.has_approvals = true;
     }
 
     /// The checkpoint that states these totals, and how many bytes they take.

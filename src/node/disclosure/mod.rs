@@ -20,6 +20,9 @@ mod run;
 mod sets;
 mod span;
 mod summaries;
+pub mod summary_file;
+#[cfg(test)]
+mod tests;
 mod values;
 mod versions;
 
@@ -30,3 +33,4 @@ pub use ruling::Ruling;
 pub use run::{Disclosed, Job, Scrutiny, run};
 pub use sets::Sets;
 pub use summaries::{Subject, Summaries};
+pub use versions::Versions;

@@ -1,40 +1,38 @@
 //! Keeps each agent's history with each dataset: in a file for good, and in memory while there is room.
 
-use std::fs::{File, OpenOptions};
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use libp2p::PeerId;
 use lru::LruCache;
-use serde::{Deserialize, Serialize};
 
-use super::history::{History, Record};
+use super::history::History;
 use super::judge::judge;
 use super::outline::Outline;
 use super::parts::Parts;
 use super::ruling::Ruling;
 use super::sets::Sets;
+use super::summary_file::{self, FOLDER, Line, MAX_FILE_BYTES};
 use super::versions::Versions;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::Result;
 use crate::base::keys::{Home, Secret};
-use crate::base::util::{folder_of, json_text, lock, read_limited, sha256_hex};
+use crate::base::util::{json_text, lock, sha256_hex};
 use crate::node::refusal::Refusal;
 use crate::stats::Guess;
 
-const FOLDER: &str = "summaries";
-const FORMAT: &str = "liop-summaries-1";
-/// What one agent's history with one dataset may take, in memory and in its file.
+/// What one agent's history with one dataset may take in memory.
 const MAX_BYTES: usize = 1 << 30;
-const MAX_FILE_BYTES: usize = 256 << 20;
 /// Past this, the histories that were used longest ago are dropped from memory.
 const MAX_TOTAL_BYTES: usize = 2 << 30;
 
 pub struct Summaries {
     folder: PathBuf,
     /// By file, with what each took when it was last used.
-    histories: Mutex<LruCache<PathBuf, (usize, Arc<Mutex<Loaded>>)>>,
+    histories: Mutex<LruCache<String, (usize, Arc<Mutex<Loaded>>)>>,
+    /// The length that each file has reached, so that one which is cut short is noticed.
+    ends: Mutex<BTreeMap<String, u64>>,
     /// Held while a dataset's file of rows is brought up to date.
     versions: Mutex<()>,
 }
@@ -53,7 +51,14 @@ pub struct Subject<'a> {
 /// A ruling, and the line that it added to its agent's file. The audit log keeps that too.
 pub struct Ruled {
     pub ruling: Result<Ruling, Refusal>,
-    pub line: Option<String>,
+    pub added: Option<AddedLine>,
+}
+
+pub struct AddedLine {
+    pub file: String,
+    pub line: String,
+    /// The length of the file with it.
+    pub end: u64,
 }
 
 #[derive(Default)]
@@ -64,23 +69,15 @@ struct Loaded {
     file_bytes: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Line {
-    format: String,
-    dataset: String,
-    agent: PeerId,
-    rows_hash: String,
-    #[serde(flatten)]
-    record: Record,
-}
-
 impl Summaries {
-    pub fn open(home: &Home) -> Result<Self> {
+    /// `ends` are the lengths that the audit log knows its files to have reached.
+    pub fn open(home: &Home, ends: BTreeMap<String, u64>) -> Result<Self> {
         let folder = home.path(FOLDER);
         Home::open(&folder)?;
         Ok(Self {
             folder,
             histories: Mutex::new(LruCache::unbounded()),
+            ends: Mutex::new(ends),
             versions: Mutex::default(),
         })
     }
@@ -91,17 +88,17 @@ impl Summaries {
         subject: &Subject,
         outline: &Outline,
         guesses: &[Guess],
-        time: std::time::Duration,
+        time: Duration,
     ) -> Result<Ruled, Refusal> {
-        let path = self.folder.join(file_name(subject.dataset, subject.agent));
+        let file = summary_file::name(subject.dataset, subject.agent);
         let entry = Arc::clone(
             &lock(&self.histories)
-                .get_or_insert(path.clone(), Default::default)
+                .get_or_insert(file.clone(), Default::default)
                 .1,
         );
         let mut loaded = lock(&entry);
         if !std::ptr::eq(loaded.sets.as_ptr(), Arc::as_ptr(subject.sets)) {
-            *loaded = self.load(&path, subject)?;
+            *loaded = self.load(&file, subject)?;
         }
         if loaded.history.bytes() > MAX_BYTES || loaded.file_bytes > MAX_FILE_BYTES / 2 {
             return Err(Refusal::HistoryFull);
@@ -113,31 +110,48 @@ impl Summaries {
             Instant::now() + time,
         );
         let ruling = judge(outline, guesses, &mut parts);
-        let line = loaded.history.take_record().map(|record| {
-            json_text(&Line {
-                format: FORMAT.into(),
-                dataset: subject.dataset.into(),
-                agent: subject.agent,
-                rows_hash: subject.rows_hash.into(),
-                record,
-            })
-        });
-        if let Some(line) = &line {
-            if let Err(cause) = append(&path, loaded.file_bytes, line) {
-                // What is in memory is now ahead of the file, and would never be written.
-                *loaded = Loaded::default();
-                return Err(Refusal::fault(format_args!(
-                    "cannot write {}: {cause}",
-                    path.display()
-                )));
-            }
-            loaded.file_bytes += line.len() + 1;
-        }
-        self.make_room(&path, loaded.history.bytes());
-        Ok(Ruled { ruling, line })
+        let added = self.store(&file, subject, &mut loaded)?;
+        self.make_room(&file, loaded.history.bytes());
+        Ok(Ruled { ruling, added })
     }
 
-    fn load(&self, path: &Path, subject: &Subject) -> Result<Loaded, Refusal> {
+    /// Writes down what is new in a history.
+    fn store(
+        &self,
+        file: &str,
+        subject: &Subject,
+        loaded: &mut Loaded,
+    ) -> Result<Option<AddedLine>, Refusal> {
+        let Some(record) = loaded.history.take_record() else {
+            return Ok(None);
+        };
+        let line = json_text(&Line {
+            format: summary_file::FORMAT.into(),
+            dataset: subject.dataset.into(),
+            agent: subject.agent,
+            rows_hash: subject.rows_hash.into(),
+            record,
+        });
+        let path = self.folder.join(file);
+        if let Err(cause) = summary_file::append(&path, loaded.file_bytes, &line) {
+            // What is in memory is now ahead of the file, and would never be written.
+            *loaded = Loaded::default();
+            return Err(Refusal::fault(format_args!(
+                "cannot write {}: {cause}",
+                path.display()
+            )));
+        }
+        loaded.file_bytes += line.len() + 1;
+        let end = loaded.file_bytes as u64;
+        lock(&self.ends).insert(file.into(), end);
+        Ok(Some(AddedLine {
+            file: file.into(),
+            line,
+            end,
+        }))
+    }
+
+    fn load(&self, file: &str, subject: &Subject) -> Result<Loaded, Refusal> {
         let versions = {
             let _updating = lock(&self.versions);
             let path = self
@@ -146,13 +160,18 @@ impl Summaries {
             Versions::update(&path, &subject.sets.table, subject.rows_hash, subject.key)
                 .map_err(Refusal::fault)?
         };
-        let text = whole_lines(path).map_err(Refusal::fault)?;
+        let path = self.folder.join(file);
+        let text = summary_file::read(&path).map_err(Refusal::fault)?;
+        if lock(&self.ends)
+            .get(file)
+            .is_some_and(|&end| end > text.len() as u64)
+        {
+            return Err(Refusal::fault(summary_file::damaged(&path)));
+        }
         let mut history = History::default();
         for line in text.lines() {
-            let line = serde_json::from_str::<Line>(line)
-                .ok()
-                .filter(|line| line.format == FORMAT);
-            let line = line.ok_or_else(|| Refusal::fault(damaged(path)))?;
+            let line =
+                Line::parse(line).ok_or_else(|| Refusal::fault(summary_file::damaged(&path)))?;
             history.recall(
                 subject.sets,
                 &line.record,
@@ -166,7 +185,7 @@ impl Summaries {
         })
     }
 
-    fn make_room(&self, used: &PathBuf, bytes: usize) {
+    fn make_room(&self, used: &str, bytes: usize) {
         let mut histories = lock(&self.histories);
         if let Some(entry) = histories.get_mut(used) {
             entry.0 = bytes;
@@ -177,54 +196,11 @@ impl Summaries {
             .iter()
             .rev()
             .filter(|(_, (_, entry))| Arc::strong_count(entry) == 1);
-        for path in idle.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+        for file in idle.map(|(file, _)| file.clone()).collect::<Vec<_>>() {
             if total <= MAX_TOTAL_BYTES {
                 break;
             }
-            total -= histories.pop(&path).map_or(0, |(bytes, _)| bytes);
+            total -= histories.pop(&file).map_or(0, |(bytes, _)| bytes);
         }
     }
-}
-
-fn file_name(dataset: &str, agent: PeerId) -> String {
-    format!("{}.jsonl", sha256_hex(json_text(&(dataset, agent))))
-}
-
-/// A last line with no end was being written when the node stopped, so its answer never left.
-fn whole_lines(path: &Path) -> Result<String> {
-    let mut bytes = match read_limited(path, MAX_FILE_BYTES) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        read => read.context(format_args!("cannot read {}", path.display()))?,
-    };
-    bytes.truncate(
-        bytes
-            .iter()
-            .rposition(|&byte| byte == b'\n')
-            .map_or(0, |end| end + 1),
-    );
-    String::from_utf8(bytes).map_err(|_| damaged(path))
-}
-
-/// Writes `line` after the first `bytes` of the file.
-fn append(path: &Path, bytes: usize, line: &str) -> std::io::Result<()> {
-    let mut options = OpenOptions::new();
-    std::os::unix::fs::OpenOptionsExt::mode(options.append(true).create(true), 0o600);
-    let mut file = options.open(path)?;
-    if file.metadata()?.len() < bytes as u64 {
-        return Err(std::io::Error::other("it was cut short while the node ran"));
-    }
-    file.set_len(bytes as u64)?;
-    file.write_all(format!("{line}\n").as_bytes())?;
-    file.sync_data()?;
-    if bytes == 0 {
-        File::open(folder_of(path))?.sync_all()?;
-    }
-    Ok(())
-}
-
-fn damaged(path: &Path) -> Error {
-    Error::local(format!(
-        "{} is damaged, or is from a later release. Stop the node, and run `liop repair`",
-        path.display()
-    ))
 }

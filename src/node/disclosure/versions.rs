@@ -13,7 +13,7 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::sets::Rows;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Result};
 use crate::base::keys::Secret;
 use crate::base::util::{read_limited, replace_file, sha256_hex};
 use crate::node::engine::scan::SPAN;
@@ -92,23 +92,27 @@ impl Versions {
         }
     }
 
+    pub fn is_damaged(path: &Path) -> Result<bool> {
+        let bytes = read_limited(path, MAX_FILE_BYTES)
+            .context(format_args!("cannot read {}", path.display()))?;
+        Ok(Self::parse(&bytes).is_none())
+    }
+
     /// Without the file no earlier version can be matched, which withholds more and never less.
     fn read(path: &Path) -> Result<Self> {
         let bytes = match read_limited(path, MAX_FILE_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             read => read.context(format_args!("cannot read {}", path.display()))?,
         };
-        let parts = bytes.split_at_checked(header(b"").len());
-        let body = parts
-            .filter(|(head, body)| *head == header(body).as_bytes())
-            .map(|(_, body)| body);
-        body.and_then(|body| postcard::from_bytes(body).ok())
-            .ok_or_else(|| {
-                Error::local(format!(
-                    "{} is damaged, or is from a later release; restore it from a backup",
-                    path.display()
-                ))
-            })
+        Self::parse(&bytes).ok_or_else(|| super::summary_file::damaged(path))
+    }
+
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let (head, body) = bytes.split_at_checked(header(b"").len())?;
+        if head != header(body).as_bytes() {
+            return None;
+        }
+        postcard::from_bytes(body).ok()
     }
 
     fn of(table: &Table, key: &Secret) -> Self {

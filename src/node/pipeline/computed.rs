@@ -194,8 +194,12 @@ fn rule(
         request.guesses().unwrap_or_default(),
         time,
     )?;
-    if let Some(line) = ruled.line {
-        trail.event.summaries = Some(trail.keep(line.as_bytes()).map_err(Refusal::fault)?);
+    if let Some(added) = ruled.added {
+        trail.event.summaries = Some(audit::SummaryLine {
+            line: trail.keep(added.line.as_bytes()).map_err(Refusal::fault)?,
+            file: added.file,
+            end: added.end,
+        });
     }
     ruled.ruling
 }

@@ -82,10 +82,11 @@ impl Origin {
             .cloned()
             .map(Issuer::new)
             .collect::<Result<_>>()?;
+        let ends = records.audit.with_totals(|totals| totals.summaries.clone());
         let serving = Serving {
             records,
             answers: Answers::open(home)?,
-            summaries: Summaries::open(home)?,
+            summaries: Summaries::open(home, ends)?,
             is_development: node.development,
             carry_on_in_memory,
             background: Mutex::default(),

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::waiting::{Asking, HeldOutcome, Stage, Waiting};
 use crate::base::error::{Error, Result};
-use crate::base::keys::{Home, StateFile};
+use crate::base::keys::{Home, StateFile, Stored};
 use crate::base::util::{json_text, lock, sha256_hex};
 use crate::node::refusal::Refusal;
 
-const FILE: StateFile = StateFile {
+pub const FILE: StateFile = StateFile {
     name: "approvals.json",
     format: "liop-approvals-2",
     remedy: "Run `liop repair`",
@@ -100,10 +100,29 @@ struct Approval {
 
 impl Approvals {
     pub fn open(home: &Home) -> Result<Self> {
-        let loaded = home
-            .load(&FILE)
-            .or_else(|error| home.load(&FIRST_FILE).map_err(|_| error))?;
-        let mut state: State = loaded.unwrap_or_default();
+        match Self::inspect(home)? {
+            Stored::Whole(approvals) => Ok(approvals),
+            Stored::Missing => Ok(Self::with(State::default(), home)),
+            Stored::Damaged => Err(Error::local(format!(
+                "{} is damaged. {}",
+                home.path(FILE.name).display(),
+                FILE.remedy
+            ))),
+        }
+    }
+
+    pub fn inspect(home: &Home) -> Result<Stored<Self>> {
+        let found = home
+            .inspect(&FILE)
+            .or_else(|error| home.inspect(&FIRST_FILE).map_err(|_| error))?;
+        Ok(match found {
+            Stored::Whole(state) => Stored::Whole(Self::with(state, home)),
+            Stored::Missing => Stored::Missing,
+            Stored::Damaged => Stored::Damaged,
+        })
+    }
+
+    fn with(mut state: State, home: &Home) -> Self {
         for waiting in state
             .waiting
             .iter_mut()
@@ -114,12 +133,29 @@ impl Approvals {
             waiting.asking.inputs_hash = sha256_hex(&waiting.inputs);
             waiting.why = "this dataset's steward approves all new logic".into();
         }
-        Ok(Self {
+        Self {
             state: Mutex::new(state),
             home: home.clone(),
             runs: Arc::default(),
             arrival: tokio::sync::Notify::new(),
-        })
+        }
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.home.save(&FILE, &*lock(&self.state))
+    }
+
+    /// The logic that stands rejected, by dataset and image id.
+    pub fn rejected(&self) -> BTreeSet<(String, String)> {
+        let mut rejected = BTreeSet::new();
+        for (dataset, decisions) in &lock(&self.state).decided {
+            for (image_id, decision) in decisions {
+                if matches!(decision, Decision::Rejected) {
+                    rejected.insert((dataset.clone(), image_id.clone()));
+                }
+            }
+        }
+        rejected
     }
 
     pub fn is_rejected(&self, dataset: &str, image_id: &str) -> bool {

@@ -1,8 +1,10 @@
 //! Opens the log and all that follows from it, and refuses what has fallen behind it.
 
+use super::approvals::ApprovalsState;
 use super::counters::LedgerState;
-use super::derived::Derived;
+use super::derived::{Depth, Derived};
 use super::grants::GrantsState;
+use super::summaries::SummariesState;
 use crate::base::error::{Code, Error, Result};
 use crate::base::keys::Home;
 use crate::node::admission::Grants;
@@ -14,6 +16,8 @@ use crate::node::steward::register::Register;
 pub struct Books {
     ledger: LedgerState,
     grants: GrantsState,
+    approvals: ApprovalsState,
+    summaries: SummariesState,
 }
 
 pub struct Opened {
@@ -24,15 +28,22 @@ pub struct Opened {
 
 impl Books {
     /// Afterwards `totals` has all that the log and the files know between them.
-    pub fn examine(home: &Home, totals: &mut Totals) -> Result<Self> {
+    pub fn examine(home: &Home, totals: &mut Totals, depth: Depth) -> Result<Self> {
         Ok(Self {
             ledger: LedgerState::examine(home, totals)?,
             grants: GrantsState::examine(home, totals)?,
+            approvals: ApprovalsState::examine(home, totals)?,
+            summaries: SummariesState::examine(home, totals, depth)?,
         })
     }
 
-    pub fn each(&mut self) -> [&mut dyn Derived; 2] {
-        [&mut self.ledger, &mut self.grants]
+    pub fn each(&mut self) -> [&mut dyn Derived; 4] {
+        [
+            &mut self.ledger,
+            &mut self.grants,
+            &mut self.approvals,
+            &mut self.summaries,
+        ]
     }
 
     fn check(&mut self) -> Result<()> {
@@ -55,7 +66,7 @@ pub fn open(home: &Home, carry_on_in_memory: bool) -> Result<Opened> {
     let mut totals = audit.with_totals(Totals::clone);
     let mut books = match archived {
         Some(books) => books,
-        None => Books::examine(home, &mut totals)?,
+        None => Books::examine(home, &mut totals, Depth::Lengths)?,
     };
     // The steward chose to go on when the ledger fails, so it may well be behind.
     if carry_on_in_memory && books.ledger.is_whole() {
@@ -98,7 +109,7 @@ fn continue_archived_log(home: &Home) -> Result<Option<Books>> {
         return Ok(None);
     }
     let mut totals = Totals::default();
-    let mut books = Books::examine(home, &mut totals)?;
+    let mut books = Books::examine(home, &mut totals, Depth::Lengths)?;
     if let Some(loss) = books.each().iter().find_map(|state| state.loss(false)) {
         return Err(Error::local(format!(
             "{} is missing, and {loss}. Put it back, and run `liop repair`",

@@ -7,6 +7,14 @@ use crate::base::error::Result;
 use crate::base::keys::Home;
 use crate::node::audit::Totals;
 
+/// How closely files are examined.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// At a start, a file that can be large is judged by its length.
+    Lengths,
+    Contents,
+}
+
 pub trait Derived {
     /// Why a node may not start on it.
     fn fault(&self) -> Option<&str>;

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::books::{Books, has_run};
+use super::derived::Depth;
 use crate::base::error::{Code, Error, Result};
 use crate::base::keys::{Home, Stored};
 use crate::node::audit::{Audit, Event, Kind, Survey};
@@ -39,7 +40,7 @@ pub fn repair(home: &Home, loss: Loss) -> Result<Outcome> {
     }
     let survey = Survey::of(home)?;
     let mut totals = survey.totals.clone();
-    let mut books = Books::examine(home, &mut totals)?;
+    let mut books = Books::examine(home, &mut totals, Depth::Contents)?;
     let losses: Vec<_> = books
         .each()
         .iter()

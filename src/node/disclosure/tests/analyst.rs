@@ -1,0 +1,94 @@
+//! An agent that asks plans of one table, with no node around it.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::node::disclosure::history::History;
+use crate::node::disclosure::judge::judge;
+use crate::node::disclosure::parts::Parts;
+use crate::node::disclosure::{Job, Outline, Scrutiny, Sets, run};
+use crate::node::sandbox::plan_of;
+use crate::node::sources::Reading;
+use crate::node::table::Table;
+use crate::stats::{Share, finish, registry};
+
+const MIN_CELL: u64 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rules {
+    All,
+    /// Only groups and cells are counted, and not the sides of a test.
+    WithoutSides,
+    WithoutPlainValues,
+    WithoutMemory,
+}
+
+pub struct Analyst {
+    sets: Sets,
+    history: History,
+    rules: Rules,
+}
+
+/// All that an agent is told.
+#[derive(Debug, PartialEq)]
+pub enum Reply {
+    Answer { result: Value, notes: Vec<String> },
+    Waits,
+}
+
+impl Analyst {
+    pub fn new(csv: &str, rules: Rules) -> Self {
+        let table = Table::from_csv(csv, &Reading::default()).expect("loads");
+        Self {
+            sets: Sets::new(table.into()),
+            history: History::default(),
+            rules,
+        }
+    }
+
+    /// `steps` are what follows `table.` in a plan.
+    pub fn ask(&mut self, steps: &str) -> Reply {
+        let schema = &self.sets.table.schema;
+        let plan = plan_of(&format!("return table.{steps}"), schema)
+            .unwrap_or_else(|error| panic!("{steps}: {error}"));
+        let deadline = Instant::now() + Duration::from_secs(600);
+        if self.rules != Rules::All {
+            self.history = History::default();
+        }
+        let ruling = match (Outline::of(&plan, schema), self.rules) {
+            (Err(_), Rules::WithoutPlainValues) | (Ok(_), Rules::WithoutSides) => None,
+            (Err(_), _) => return Reply::Waits,
+            (Ok(outline), _) => {
+                let mut parts = Parts::new(&self.sets, &mut self.history, MIN_CELL, deadline);
+                Some(judge(&outline, &[], &mut parts).ok().expect("a ruling"))
+            }
+        };
+        let job = Job {
+            plan: &registry::check(&plan, schema).expect("checked"),
+            sets: &self.sets,
+            min_cell: MIN_CELL,
+            deadline,
+            guesses: None,
+        };
+        let scrutiny = ruling
+            .as_ref()
+            .map_or(Scrutiny::SmallCells, Scrutiny::Ruled);
+        let disclosed = run(&job, scrutiny).ok().expect("it runs");
+        let finished = finish(&Share::only(disclosed.partial().clone())).expect("a result");
+        let mut notes = disclosed.notes().to_vec();
+        notes.extend(finished.notes.iter().map(ToString::to_string));
+        Reply::Answer {
+            result: finished.result,
+            notes,
+        }
+    }
+
+    /// The result, or null if it waits.
+    pub fn result(&mut self, steps: &str) -> Value {
+        match self.ask(steps) {
+            Reply::Answer { result, .. } => result,
+            Reply::Waits => Value::Null,
+        }
+    }
+}

@@ -1,0 +1,4 @@
+mod analyst;
+mod questions;
+mod search;
+mod spellings;
