@@ -38,7 +38,9 @@ async fn a_plan_pooled_over_50_sites_is_exact() {
         "{} {joined}",
         pooled["result"]
     );
-    (0..sites).for_each(|at| witness.note(&pooled["sites"][at]["receipt"]));
+    for at in 0..sites {
+        witness.note(&pooled["sites"][at]["receipt"]);
+    }
     assert!(
         (0..sites)
             .step_by(7)
@@ -81,10 +83,10 @@ async fn a_hundred_fresh_identities_get_no_more_than_the_datasets_cap() {
     let (answered, epsilon) = witness.settle(&world, "node", 3.0);
     assert_eq!(
         (answered, witness.refused_only(&[Code::BudgetExhausted])),
-        (33, 67)
+        (10, 90)
     );
     println!(
-        "fresh identities: {answered} of 100 were answered, for epsilon {epsilon:.1} under a cap of 10"
+        "fresh identities: {answered} of 100 were answered, for epsilon {epsilon:.1} under a cap of 3"
     );
 }
 
@@ -169,10 +171,8 @@ async fn at_twice_its_capacity_a_node_answers_or_says_busy_and_its_memory_stays_
         &["serve", "--config", &world.write("node.toml", text)],
     );
     let site = world.site("agent", &node).await;
-    let query = js(
-        "let sum; for (let i = 0; i < 200; i++) sum = records.reduce((s, r) => s + r.age, 0); return { sum }",
-    );
-    let ask = || witness.ask(site.run(&query));
+    let code = "let sum; for (let i = 0; i < 200; i++) sum = records.reduce((s, r) => s + r.age, 0); return { sum }";
+    let ask = async || witness.ask(site.run(&anew(code))).await;
     assert!(ask().await);
     let start = Instant::now();
     futures::stream::iter(0..200)

@@ -2,6 +2,7 @@
 //! entry, no budget overspent, and no hang.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -46,7 +47,13 @@ pub fn setting(name: &str, usual: u64) -> u64 {
 }
 
 pub fn sum() -> Query {
-    js(SUM)
+    anew(SUM)
+}
+
+/// `code` as a question that has not been asked, since a repeat is free and runs nothing.
+pub fn anew(code: &str) -> Query {
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+    nth(code, TURN.fetch_add(1, Ordering::Relaxed))
 }
 
 impl Witness {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use harness::*;
 use liop::{Encoding, Logic, Query};
 use rig::*;
+use serde_json::Value;
 
 const MEAN: &str = "let sum = 0; for (const r of records) sum += r.chol; return { n: records.length, mean: sum / records.length }";
 const GROUPS: &str = "const sums = {}; for (const r of records) sums[r.ward] = (sums[r.ward] ?? 0) + r.chol; return sums";
@@ -64,7 +65,7 @@ async fn sandbox(world: &World) {
     let site = world.site("agent", &node).await;
     for _ in 0..300 {
         tokio::time::sleep(Duration::from_millis(5)).await;
-        site.run(&js("return 1")).await.expect("answered");
+        site.run(&anew(js("return 1"))).await.expect("answered");
     }
     let theirs = peer("v8.mjs", &[]).as_f64().expect("a time");
     row(
@@ -150,17 +151,19 @@ async fn plan(world: &World) {
     let duck = peer("peers.py", &["duckdb", &path, SQL, &threads.to_string()]);
     let beside = format!("DuckDB on {threads} threads");
     let theirs = duck["ms"].as_f64().expect("a time");
-    let node = serve(world, &path, "", &[], false);
+    let allowed = world.liop("allowed", &["id"]).stdout;
+    let node = serve(world, &path, "", &["--allow", allowed.trim()], false);
     let (ours, result) = ask(&world.site("agent", &node).await, 15, |_| js(PLAN)).await;
     assert!((0..8).all(|at| result[at]["n"] == duck["rows"][at][1]
         && close(&result[at]["chol"], &duck["rows"][at][2], 1e-9)));
     row(
-        "A plan that filters and groups 10M rows",
+        "A plan that filters and groups 10M rows, for a trusted agent",
         ours,
         &beside,
         theirs,
         "ms",
     );
+    under_the_rules(world, &node, &result, &beside, theirs).await;
     drop(node);
     let numbers = ["age", "cost", "sex", "pressure", "visits"]
         .map(|name| format!("{name} = {{ type = 'number' }}\n"))
@@ -183,6 +186,57 @@ async fn plan(world: &World) {
     );
 }
 
+/// The same plan from an agent that is only allowed.
+async fn under_the_rules(world: &World, node: &Process, truth: &Value, beside: &str, theirs: f64) {
+    let site = world.site("allowed", node).await;
+    let start = Instant::now();
+    site.run(&js(PLAN)).await.expect("answered");
+    row(
+        "The same under the rules, the first on its table",
+        ms_since(start),
+        beside,
+        theirs,
+        "ms",
+    );
+    let (ours, result) = ask(&site, 15, |_| js(PLAN)).await;
+    assert_eq!(result, *truth);
+    row("The same, later", ours, beside, theirs, "ms");
+    let from_age = |run: usize| js(&PLAN.replace("50", &(19 + run).to_string()));
+    let (ours, _) = ask(&site, 19, from_age).await;
+    row(
+        "Twenty more, each with a new threshold",
+        ours,
+        beside,
+        theirs,
+        "ms",
+    );
+    let (ours, result) = ask(&site, 15, |_| js(PLAN)).await;
+    assert_eq!(result, *truth);
+    row(
+        "The first plan after those twenty",
+        ours,
+        beside,
+        theirs,
+        "ms",
+    );
+    let (ours, result) = ask(&site, 9, |run| from_age(40 + run)).await;
+    assert!(result[0]["chol"].is_number());
+    row(
+        "A new threshold after those twenty",
+        ours,
+        beside,
+        theirs,
+        "ms",
+    );
+    row(
+        "That node's memory",
+        memory_mb(node),
+        "its table",
+        LARGE as f64 * ROW_BYTES / 1e6,
+        "MB",
+    );
+}
+
 async fn agents(world: &World) {
     const TIME: Duration = Duration::from_secs(5);
     let homes: Vec<_> = (0..8).map(|at| format!("agent{at}")).collect();
@@ -194,7 +248,7 @@ async fn agents(world: &World) {
         world,
         &table(world, 1000, "csv"),
         "",
-        &["--allow", &allowed.join(",")],
+        &["--allow", &allowed.join(","), "--trusted"],
         false,
     );
     let sites = futures::future::join_all(homes.iter().map(|home| world.site(home, &node))).await;
@@ -202,7 +256,7 @@ async fn agents(world: &World) {
     let press = sites.iter().map(async |site| {
         let mut answers = 0;
         while start.elapsed() < TIME {
-            site.run(&js(MEAN)).await.expect("answered");
+            site.run(&anew(js(MEAN))).await.expect("answered");
             answers += 1;
         }
         answers
@@ -235,10 +289,15 @@ async fn shell(world: &World) {
     let node = serve(world, &table(world, 100, "csv"), "", &entry, false);
     let (own, _) = ask(&world.site("agent", &node).await, 100, |_| js(MEAN)).await;
     let whole = median_ms(51, || {
+        let input = format!("turn={}", rand::random::<u32>());
         world
             .liop(
                 "agent",
-                &[&["run", "d", "--json", "-e", MEAN], &entry[..]].concat(),
+                &[
+                    &["run", "d", "--json", "-e", MEAN, "--input", &input],
+                    &entry[..],
+                ]
+                .concat(),
             )
             .answer()
     });

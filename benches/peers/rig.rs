@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int32Array, RecordBatch, StringArray};
@@ -178,7 +179,7 @@ pub fn median_ms<T>(runs: usize, mut work: impl FnMut() -> T) -> f64 {
 /// The median time of a verified answer on an open session, after one run to warm up; and that answer.
 pub async fn ask(site: &Site, runs: usize, query: impl Fn(usize) -> Query) -> (f64, Value) {
     let result = site
-        .run(&query(runs))
+        .run(&anew(query(runs)))
         .await
         .expect("answered")
         .result()
@@ -189,12 +190,18 @@ pub async fn ask(site: &Site, runs: usize, query: impl Fn(usize) -> Query) -> (f
         if times.last().is_none_or(|&ms| ms > 20.0) {
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
-        let query = query(run);
+        let query = anew(query(run));
         let start = Instant::now();
         site.run(&query).await.expect("answered");
         times.push(ms_since(start));
     }
     (median(times), result)
+}
+
+/// `query` as a question that has not been asked, since a repeat is answered from the record.
+pub fn anew(query: Query) -> Query {
+    static TURN: AtomicUsize = AtomicUsize::new(0);
+    query.input("turn", TURN.fetch_add(1, Ordering::Relaxed))
 }
 
 /// The proportional set size of a node with all its sandboxes, in MB.

@@ -118,6 +118,7 @@ fn the_stewards_page_works_as_written() {
 fn the_other_pages_work_as_written() {
     for page in [
         "analyst",
+        "disclosure",
         "javascript",
         "mcp",
         "network",

@@ -157,8 +157,7 @@ fn reply(world: &World, node: &Process, code: &str) -> Value {
     let mut told: Value =
         serde_json::from_str(&output.stdout.replace(&node.peer, "NODE")).expect("JSON");
     if let Some(receipt) = told.get_mut("receipt") {
-        let mut journal: Value =
-            serde_json::from_str(receipt["journal"].as_str().expect("a journal")).expect("JSON");
+        let mut journal = receipt["journal"].take();
         for key in ["dataset_hash", "ts", "request_hash", "audit_hash"] {
             assert!(!journal[key].take().is_null(), "{key}");
         }
