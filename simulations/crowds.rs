@@ -86,7 +86,8 @@ async fn a_hundred_fresh_identities_get_no_more_than_the_datasets_cap() {
         (10, 90)
     );
     println!(
-        "fresh identities: {answered} of 100 were answered, for epsilon {epsilon:.1} under a cap of 3"
+        "fresh identities: {answered} of 100 were answered, for epsilon {epsilon:.1} under a cap \
+         of 3"
     );
 }
 
@@ -117,7 +118,8 @@ async fn an_allowed_agent_is_served_among_slow_and_junk_sending_strangers() {
         })
     });
     let (flood, mut held) = (flood.collect::<Vec<_>>(), Vec::new());
-    // More than the node has room for: some silent, some that stop halfway, and some that send noise.
+    // More than the node has room for: some silent, some that stop halfway, and some that send
+    // noise.
     for at in 0..900 {
         let mut socket = TcpStream::connect(("127.0.0.1", port)).expect("connected");
         let junk: Vec<u8> = (0..rng.random_range(1..3000))
@@ -149,7 +151,8 @@ async fn an_allowed_agent_is_served_among_slow_and_junk_sending_strangers() {
         .expect("every stranger is refused");
     assert_eq!(witness.settle(&world, "node", 99_999.0), (9, 9.0));
     println!(
-        "flood: 9 of 9 new connections were answered among 900 stalled or junk sockets and 1,600 refused queries"
+        "flood: 9 of 9 new connections were answered among 900 stalled or junk sockets and 1,600 \
+         refused queries"
     );
 }
 
@@ -171,7 +174,8 @@ async fn at_twice_its_capacity_a_node_answers_or_says_busy_and_its_memory_stays_
         &["serve", "--config", &world.write("node.toml", text)],
     );
     let site = world.site("agent", &node).await;
-    let code = "let sum; for (let i = 0; i < 200; i++) sum = records.reduce((s, r) => s + r.age, 0); return { sum }";
+    let code = "let sum; for (let i = 0; i < 200; i++) sum = records.reduce((s, r) => s + r.age, \
+         0); return { sum }";
     let ask = async || witness.ask(site.run(&anew(code))).await;
     assert!(ask().await);
     let start = Instant::now();
@@ -208,6 +212,7 @@ async fn at_twice_its_capacity_a_node_answers_or_says_busy_and_its_memory_stays_
         "{sizes:?}"
     );
     println!(
-        "overload: {sent} queries in {seconds} s at twice {capacity:.0} a second; {busy} were busy, the rest answered; MiB by fifths {sizes:?}"
+        "overload: {sent} queries in {seconds} s at twice {capacity:.0} a second; {busy} were \
+         busy, the rest answered; MiB by fifths {sizes:?}"
     );
 }

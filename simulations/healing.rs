@@ -105,7 +105,8 @@ async fn the_mesh_works_without_its_bootstrap_node_which_learns_it_again_on_its_
         .iter()
         .for_each(|home| assert_eq!(witness.settle(&world, home, LOTS), (1, 1.0)));
     println!(
-        "bootstrap loss: the mesh answered without it, and it knew all datasets {taken:.1?} after its restart"
+        "bootstrap loss: the mesh answered without it, and it knew all datasets {taken:.1?} after \
+         its restart"
     );
 }
 
@@ -206,7 +207,8 @@ async fn look_ups_succeed_on_a_large_mesh_with_a_fifth_replaced_each_minute() {
             Instant::now(),
         );
         let (mut picks, mut replaced) = (rand::rngs::ChaCha8Rng::seed_from_u64(rng.random()), 0);
-        // A look-up succeeds if it gives an address at which the site answers. One whose site died meanwhile is left out.
+        // A look-up succeeds if it gives an address at which the site answers. One whose site died
+        // meanwhile is left out.
         let look_up = |_: u32| {
             let name = live()[picks.random_range(0..size)].0.clone();
             let steps = world
@@ -262,7 +264,8 @@ async fn look_ups_succeed_on_a_large_mesh_with_a_fifth_replaced_each_minute() {
             sorted("messages"),
         );
         println!(
-            "{size} nodes, {replaced} replaced: {found} of {} look-ups found it; median {ms:.0} ms and {messages} requests, 99th percentile {slow:.0} ms",
+            "{size} nodes, {replaced} replaced: {found} of {} look-ups found it; median {ms:.0} ms \
+             and {messages} requests, 99th percentile {slow:.0} ms",
             steps.len()
         );
         assert!(found * 100 >= steps.len() * 99);

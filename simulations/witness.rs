@@ -1,5 +1,5 @@
-//! The invariants that every scenario keeps: no wrong answer accepted, no answer without its charge and its audit
-//! entry, no budget overspent, and no hang.
+//! The invariants that every scenario keeps: no wrong answer accepted, no answer without its charge
+//! and its audit entry, no budget overspent, and no hang.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -105,8 +105,8 @@ impl Witness {
         refusals.len()
     }
 
-    /// Holds the books in `home` against what agents got from its node. `cap` is each agent's budget, in queries.
-    /// Gives the answers and the charges.
+    /// Holds the books in `home` against what agents got from its node. `cap` is each agent's
+    /// budget, in queries. Gives the answers and the charges.
     pub fn settle(&self, world: &World, home: &str, cap: f64) -> (usize, f64) {
         let command = |arguments: &[&str]| {
             world

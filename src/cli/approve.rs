@@ -95,7 +95,8 @@ fn list(shell: &Shell, queue: &[Waiting], log: &Folder) -> Result<()> {
     })?;
     if !shell.json && !queue.is_empty() {
         tell(
-            "Release one with `liop approve ID`, or add --reject. An output can hide rows in its digits or its letters.",
+            "Release one with `liop approve ID`, or add --reject. An output can hide rows in its \
+             digits or its letters.",
         );
     }
     Ok(())

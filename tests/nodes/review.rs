@@ -178,7 +178,8 @@ fn a_pooled_fit_is_reviewed_once_at_each_site_and_charged_once() {
         world.guard(homes[0], &patients(0..100), "", &entry),
         world.guard(homes[1], &patients(100..220), "", &entry),
     ];
-    let code = "return table.aggregate({ top: max(r => r.chol), fit: logistic(r => r.ill, { age: r => r.age }) })";
+    let code = "return table.aggregate({ top: max(r => r.chol), fit: logistic(r => r.ill, { age: r \
+         => r.age }) })";
     let flags = ["--review", "--receipt", "r.json"];
     for home in homes {
         let id = held(world.pool(&bootstrap, code, &flags));

@@ -84,7 +84,8 @@ impl Cell<'_, '_> {
             && self.sample(&values, &(self.rows & &*present)).hides_rank(q))
     }
 
-    /// A correlation or a fit: the sums of the products of each two arguments, of which `terms` may steer it.
+    /// A correlation or a fit: the sums of the products of each two arguments, of which `terms` may
+    /// steer it.
     fn may_multiply(&mut self, terms: &[Argument], guess: Option<&Guess>) -> Result<bool, Refusal> {
         let arguments = &self.metric.arguments;
         let sets = self.parts.sets;
@@ -148,7 +149,8 @@ impl Cell<'_, '_> {
         Ok(!is_steered(&values, &rows, sets.people(), weight))
     }
 
-    /// Notes the set that is left when a fit drops the rows with nulls, so that it cannot drop one person alone.
+    /// Notes the set that is left when a fit drops the rows with nulls, so that it cannot drop one
+    /// person alone.
     fn admit_complete(&mut self, complete: &Condition, rows: u64) -> Result<bool, Refusal> {
         if rows == self.rows.len() {
             return Ok(true);
@@ -183,8 +185,9 @@ impl Cell<'_, '_> {
         Ok(admitted)
     }
 
-    /// A bin with too few people is withheld, and with it enough others that it does not follow from the rest.
-    /// The empty bins are withheld then too, or their zeros would show where the few are.
+    /// A bin with too few people is withheld, and with it enough others that it does not follow
+    /// from the rest. The empty bins are withheld then too, or their zeros would show where the few
+    /// are.
     fn withheld_bins(
         &mut self,
         argument: &Argument,
@@ -278,7 +281,8 @@ impl Cell<'_, '_> {
         Ok(pieces)
     }
 
-    /// Notes the sets over which each column of the value is summed, and what it is weighted by there.
+    /// Notes the sets over which each column of the value is summed, and what it is weighted by
+    /// there.
     fn summarise(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
         for case in cases {
             let weighted = match &case.value {
@@ -304,8 +308,9 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
-    /// The sum of a value over those who pass a test is also a weighted count of that test's column.
-    /// A bare column as the weight is what every table of means has, and only counts against a limit.
+    /// The sum of a value over those who pass a test is also a weighted count of that test's
+    /// column. A bare column as the weight is what every table of means has, and only counts
+    /// against a limit.
     fn weigh_tests(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
         for case in cases {
             let Value::Plain(expr, _) = &case.value else {
@@ -379,7 +384,8 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
-    /// Whether, among `rows`, each case has enough people, and no few make up its value or a term of that.
+    /// Whether, among `rows`, each case has enough people, and no few make up its value or a term
+    /// of that.
     fn are_spread(
         &self,
         cases: &[Admitted],
@@ -427,7 +433,8 @@ impl Cell<'_, '_> {
         Literal::present(&self.as_number(expr))
     }
 
-    /// `expr` as a statistic of numbers reads it: a boolean is 0 or 1, and a word among numbers is null.
+    /// `expr` as a statistic of numbers reads it: a boolean is 0 or 1, and a word among numbers is
+    /// null.
     fn as_number(&self, expr: &Expr) -> Expr {
         let field = expr
             .column()
@@ -447,7 +454,8 @@ impl Cell<'_, '_> {
     }
 }
 
-/// Each column of a value, with what the other columns multiply it by in the sums of the value's powers.
+/// Each column of a value, with what the other columns multiply it by in the sums of the value's
+/// powers.
 fn weighted_columns(expr: &Expr, plain: &Plain, power: u8) -> Vec<(String, Option<Expr>)> {
     let mut weighted = Vec::new();
     for column in expr.columns() {

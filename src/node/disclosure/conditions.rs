@@ -1,5 +1,5 @@
-//! Takes the tests out of an expression. However they are nested, they come to a list of cases that do not overlap,
-//! each of which tests its columns one by one.
+//! Takes the tests out of an expression. However they are nested, they come to a list of cases that
+//! do not overlap, each of which tests its columns one by one.
 
 use super::literal::{Condition, Literal, Split};
 use super::plain::{Cause, Obstacle, Plain};
@@ -256,8 +256,8 @@ fn of_null(test: &Expr) -> Cases<Condition> {
     )
 }
 
-/// A test of several columns at once. With a constant that could be tuned finely, whether anybody lies between two
-/// such tests would tell one person's values.
+/// A test of several columns at once. With a constant that could be tuned finely, whether anybody
+/// lies between two such tests would tell one person's values.
 fn check_comparison(test: &Expr, op: Comparison, a: &Expr, b: &Expr) -> Result<(), Obstacle> {
     if a.column().is_some() && b.column().is_some() {
         return Ok(());

@@ -1,5 +1,6 @@
-//! The regions into which tests of one column have cut a set of rows. Counts on both sides of each cut are known,
-//! so the size of each region is too: two thresholds with one person between them count that person.
+//! The regions into which tests of one column have cut a set of rows. Counts on both sides of each
+//! cut are known, so the size of each region is too: two thresholds with one person between them
+//! count that person.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

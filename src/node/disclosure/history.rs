@@ -25,7 +25,8 @@ pub struct History {
     record: Record,
 }
 
-/// What one query added, as conditions and not as rows, so that it can be held against a later table too.
+/// What one query added, as conditions and not as rows, so that it can be held against a later
+/// table too.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Record {
     literals: Vec<Literal>,
@@ -61,7 +62,8 @@ enum Fact {
 }
 
 impl History {
-    /// Notes that `column`, times `weight`, is summed over some rows. Says whether the agent may be told that sum.
+    /// Notes that `column`, times `weight`, is summed over some rows. Says whether the agent may be
+    /// told that sum.
     pub fn sum(
         &mut self,
         sets: &Sets,
@@ -90,7 +92,8 @@ impl History {
         Ok(added != Added::Refused)
     }
 
-    /// Like [`sum`](Self::sum), for a weighted sum that only counts against the limit on their number.
+    /// Like [`sum`](Self::sum), for a weighted sum that only counts against the limit on their
+    /// number.
     pub fn count(&mut self, sets: &Sets, column: &str, id: Id, min_cell: u64) -> bool {
         let added = self
             .span(column)
@@ -104,7 +107,8 @@ impl History {
         added != Added::Refused
     }
 
-    /// Notes that a test of `columns` cuts `whole`. Says whether the agent may be told how many pass it.
+    /// Notes that a test of `columns` cuts `whole`. Says whether the agent may be told how many
+    /// pass it.
     pub fn cut(
         &mut self,
         sets: &Sets,
@@ -165,7 +169,8 @@ impl History {
     ) -> Result<(), Refusal> {
         for fact in &record.facts {
             match self.recall_fact(sets, record, fact, survivors) {
-                // It names a column that is gone, or has another type now. No new answer can be set beside it.
+                // It names a column that is gone, or has another type now. No new answer can be set
+                // beside it.
                 Err(Refusal::Public(_)) if !matches!(survivors, Survivors::Same) => {}
                 recalled => recalled?,
             }

@@ -165,8 +165,8 @@ fn group(rows: Rows, levels: &[Arc<Levels>], parts: &Parts) -> Result<Grouping, 
     })
 }
 
-/// Whether some rows would be left out with fewer of the filter's tests. To say that none are left out would then
-/// tell how those rows fare in the other tests.
+/// Whether some rows would be left out with fewer of the filter's tests. To say that none are left
+/// out would then tell how those rows fare in the other tests.
 fn could_leave_rows_out(
     outline: &Outline,
     filter: &[Subset],

@@ -18,7 +18,8 @@ pub enum Split {
     Value(Expr),
     /// Into true, false and null.
     Truth(Expr),
-    /// Into true, where the value is not null, and false. It marks rows that a statistic skips, and is no test.
+    /// Into true, where the value is not null, and false. It marks rows that a statistic skips, and
+    /// is no test.
     Presence(Expr),
     /// By the number of the bin.
     Bins(Expr, Vec<f64>),

@@ -1,8 +1,9 @@
 //! Decides which of a plan's exact numbers may leave. `docs/disclosure.md` states the rules.
 //!
-//! From the plan alone, [`Outline`] works out the sets of rows and the plain values behind each number, or says why
-//! the plan must wait for the steward. [`Summaries::rule`] holds those against the table and against all that the
-//! agent was told before, and gives a [`Ruling`]. [`run`] scans the table, and is the only maker of a [`Disclosed`].
+//! From the plan alone, [`Outline`] works out the sets of rows and the plain values behind each
+//! number, or says why the plan must wait for the steward. [`Summaries::rule`] holds those against
+//! the table and against all that the agent was told before, and gives a [`Ruling`]. [`run`] scans
+//! the table, and is the only maker of a [`Disclosed`].
 
 mod cells;
 mod conditions;

@@ -1,4 +1,5 @@
-//! What a plan's numbers are made of, worked out with no row. A plan that has no outline waits for the steward.
+//! What a plan's numbers are made of, worked out with no row. A plan that has no outline waits for
+//! the steward.
 
 use std::collections::BTreeSet;
 
@@ -149,7 +150,8 @@ fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Pie
     Ok(pieces)
 }
 
-/// The bins of any function of one column are sets of that column's values. Of several, each edge is a test.
+/// The bins of any function of one column are sets of that column's values. Of several, each edge
+/// is a test.
 fn check_bins(argument: &Expr, edges: &[f64]) -> Result<(), Obstacle> {
     if argument.columns().len() <= 1 {
         return Ok(());

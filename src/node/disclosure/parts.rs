@@ -1,8 +1,10 @@
-//! Admits a set of rows as a part of some number: one condition, whose size the agent could then work out.
+//! Admits a set of rows as a part of some number: one condition, whose size the agent could then
+//! work out.
 //!
-//! A refusal is an answer too, so it may not hang on one person's value. An agent could name one person by some
-//! tests and add a test of their secret; the set then has that person or not, and is as small either way. So each
-//! check is also made of the sets that are left when any of the tests are dropped, and one of those has no secret.
+//! A refusal is an answer too, so it may not hang on one person's value. An agent could name one
+//! person by some tests and add a test of their secret; the set then has that person or not, and is
+//! as small either way. So each check is also made of the sets that are left when any of the tests
+//! are dropped, and one of those has no secret.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
@@ -26,7 +28,8 @@ pub struct Parts<'a> {
     own_cuts: Cuts,
 }
 
-/// A condition's literals, by the columns that they test. Those that test nothing stand under no column.
+/// A condition's literals, by the columns that they test. Those that test nothing stand under no
+/// column.
 pub struct Factors(Vec<(BTreeSet<String>, Condition)>);
 
 impl<'a> Parts<'a> {
@@ -65,8 +68,8 @@ impl<'a> Parts<'a> {
         Ok(verdict)
     }
 
-    /// Like [`admit`](Self::admit), for the rows of `group` that pass a metric's own tests. No few people of the
-    /// group may be left over when the answer's numbers are taken from one another.
+    /// Like [`admit`](Self::admit), for the rows of `group` that pass a metric's own tests. No few
+    /// people of the group may be left over when the answer's numbers are taken from one another.
     pub fn admit_within(
         &mut self,
         group: &Subset,
@@ -123,8 +126,8 @@ impl<'a> Parts<'a> {
         self.sets.subset(condition.into_iter().chain(present))
     }
 
-    /// Whether each column's tests, by themselves, single nobody out. This comes first, so that a query which
-    /// fails it leaves no trace in the other columns.
+    /// Whether each column's tests, by themselves, single nobody out. This comes first, so that a
+    /// query which fails it leaves no trace in the other columns.
     fn tests_are_broad(&mut self, factors: &Factors) -> Result<bool, Refusal> {
         for (_, (columns, literals)) in factors.tests() {
             for literal in literals {
@@ -143,8 +146,8 @@ impl<'a> Parts<'a> {
         Ok(true)
     }
 
-    /// Near the extreme of a value of several columns, an empty side would tell from a small one where one
-    /// person's values lie. So a threshold on such a value needs people on both sides.
+    /// Near the extreme of a value of several columns, an empty side would tell from a small one
+    /// where one person's values lie. So a threshold on such a value needs people on both sides.
     fn has_two_sides_if_it_must(&self, literal: &Literal) -> Result<bool, Refusal> {
         let Split::Truth(test) = literal.split() else {
             return Ok(true);
@@ -164,8 +167,9 @@ impl<'a> Parts<'a> {
             == 2)
     }
 
-    /// A count of a test summarises its column over the set that the other tests define. Each such set is noted
-    /// whatever becomes of the count, since a withheld count also tells something of it.
+    /// A count of a test summarises its column over the set that the other tests define. Each such
+    /// set is noted whatever becomes of the count, since a withheld count also tells something of
+    /// it.
     fn summarise_tested(&mut self, factors: &Factors) -> Result<bool, Refusal> {
         let mut admitted = true;
         for (at, (columns, _)) in factors.tests() {

@@ -1,5 +1,6 @@
-//! Plain values: a column, or smooth arithmetic on a few columns, with no constant that could be tuned to pick
-//! somebody out. Each is read as a polynomial, so that every spelling of it gets the same verdict.
+//! Plain values: a column, or smooth arithmetic on a few columns, with no constant that could be
+//! tuned to pick somebody out. Each is read as a polynomial, so that every spelling of it gets the
+//! same verdict.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -92,7 +93,8 @@ impl Plain {
         self.terms.keys().filter(|product| !product.0.is_empty())
     }
 
-    /// Whether comparing it with `threshold` is a cut such as people choose, and no probe for one person's value.
+    /// Whether comparing it with `threshold` is a cut such as people choose, and no probe for one
+    /// person's value.
     pub fn is_cut_roundly_at(&self, threshold: f64) -> bool {
         let weights = || self.products().map(|product| self.terms[product]);
         let unit = weights().map(f64::abs).fold(f64::INFINITY, f64::min);
@@ -404,20 +406,21 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let told = match self.cause {
             Cause::NotSmooth => {
-                "this value is not plain, and could single out a few people. Plain values are columns, their \
-                 logs, roots and powers up to 3, and products, ratios or sums of those. Put a test in `where` \
-                 or in `groupBy`"
+                "this value is not plain, and could single out a few people. Plain values are \
+                 columns, their logs, roots and powers up to 3, and products, ratios or sums of \
+                 those. Put a test in `where` or in `groupBy`"
             }
             Cause::Packed => {
-                "this sum could pack several columns into the digits of one number. Ask for each by itself"
+                "this sum could pack several columns into the digits of one number. Ask for each \
+                 by itself"
             }
             Cause::FineThreshold => {
-                "a value of several columns may only be compared, with `<` or `>`, to a round number such as \
-                 30 or 18.5"
+                "a value of several columns may only be compared, with `<` or `>`, to a round \
+                 number such as 30 or 18.5"
             }
             Cause::MixedColumns => {
-                "this mixes several columns in a way that the rules cannot follow. Give each column a key or a \
-                 test of its own, and write bands with `? :`"
+                "this mixes several columns in a way that the rules cannot follow. Give each \
+                 column a key or a test of its own, and write bands with `? :`"
             }
             Cause::TooManyCases => {
                 "these tests have too many cases to check. Test fewer columns at once"

@@ -1,4 +1,5 @@
-//! What the rules decided for one query. The audit log keeps it, so that a replay withholds the same.
+//! What the rules decided for one query. The audit log keeps it, so that a replay withholds the
+//! same.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,8 +14,8 @@ pub struct Ruling {
     /// The groups that have enough people, in key order. No other is shown.
     pub groups: Vec<GroupRuling>,
     pub may_lack_groups: bool,
-    /// The rows of those groups, if some rows that pass the filter are in none. A scan that saw the others could
-    /// fail for them, and so tell of them.
+    /// The rows of those groups, if some rows that pass the filter are in none. A scan that saw the
+    /// others could fail for them, and so tell of them.
     #[serde(skip)]
     pub rows: Option<Arc<RoaringBitmap>>,
 }

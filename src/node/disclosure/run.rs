@@ -1,4 +1,5 @@
-//! Scans the table for a guarded plan, and keeps back what may not leave. No exact number leaves by another way.
+//! Scans the table for a guarded plan, and keeps back what may not leave. No exact number leaves by
+//! another way.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -23,7 +24,8 @@ pub struct Job<'a> {
     pub sets: &'a Sets,
     pub min_cell: u64,
     pub deadline: Instant,
-    /// With these, it is one round of a pooled query. Without, it makes all the rounds that its fits need.
+    /// With these, it is one round of a pooled query. Without, it makes all the rounds that its
+    /// fits need.
     pub guesses: Option<&'a [Guess]>,
 }
 
@@ -88,7 +90,8 @@ impl Disclosed {
         &self.partial
     }
 
-    /// Why something is withheld, and what to ask instead. The wording follows from the plan, never from a value.
+    /// Why something is withheld, and what to ask instead. The wording follows from the plan, never
+    /// from a value.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
@@ -227,7 +230,10 @@ impl Pass<'_> {
         let k = self.job.min_cell;
         let mut notes = Vec::new();
         if partial.may_lack_groups {
-            notes.push(format!("Groups of fewer than {k} people are left out, and there may be some. Fewer keys or wider bands would bring their people in."));
+            notes.push(format!(
+                "Groups of fewer than {k} people are left out, and there may be some. Fewer keys \
+                 or wider bands would bring their people in."
+            ));
         }
         if partial.suppressed > 0 && self.job.guesses.is_none() {
             notes.push(format!(
@@ -251,9 +257,10 @@ impl Pass<'_> {
         }
         if partial.under_rules && notes.len() > usize::from(partial.may_lack_groups) {
             notes.push(format!(
-                "A number is also withheld if a test in it sets a few people apart, or if it could be combined \
-                 with this answer or your earlier ones to single somebody out. Ask about sets that have {k} \
-                 people or more on each side and between any two, or ask for the steward's review."
+                "A number is also withheld if a test in it sets a few people apart, or if it could \
+                 be combined with this answer or your earlier ones to single somebody out. Ask \
+                 about sets that have {k} people or more on each side and between any two, or ask \
+                 for the steward's review."
             ));
         }
         notes
@@ -292,20 +299,22 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
             format!("it would count fewer than {k} people (min_cell)")
         }
         RestsOn::Powers(_) => format!(
-            "it, or a side of a test or of a 0/1 value in it, would rest on fewer than {k} people (min_cell), where \
-             two people make up most of it, or where a value is not finite. Try larger groups, or a median"
+            "it, or a side of a test or of a 0/1 value in it, would rest on fewer than {k} people \
+             (min_cell), where two people make up most of it, or where a value is not finite. Try \
+             larger groups, or a median"
         ),
         RestsOn::Rank(_) => format!(
-            "fewer than {k} people (min_cell) share it or lie on one side of it. Ask for a percentile nearer the \
-             middle, such as quantile(f, 0.05) or quantile(f, 0.95)"
+            "fewer than {k} people (min_cell) share it or lie on one side of it. Ask for a \
+             percentile nearer the middle, such as quantile(f, 0.05) or quantile(f, 0.95)"
         ),
         RestsOn::Bins(_) => format!(
-            "a bin has fewer than {k} people (min_cell), and so are the bins from which such a one would follow. \
-             Try wider bins"
+            "a bin has fewer than {k} people (min_cell), and so are the bins from which such a one \
+             would follow. Try wider bins"
         ),
         RestsOn::Products | RestsOn::Fit => format!(
-            "a side of a 0/1 term has fewer than {k} people (min_cell), a coefficient fewer than {PEOPLE_PER_TERM}, \
-             one person steers it, or a value does not suit it. Try fewer terms, merged levels or a log"
+            "a side of a 0/1 term has fewer than {k} people (min_cell), a coefficient fewer than \
+             {PEOPLE_PER_TERM}, one person steers it, or a value does not suit it. Try fewer \
+             terms, merged levels or a log"
         ),
     }
 }

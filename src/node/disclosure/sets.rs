@@ -1,4 +1,5 @@
-//! The rows that a condition names, and the values of an expression, on one table. All agents share what is kept.
+//! The rows that a condition names, and the values of an expression, on one table. All agents share
+//! what is kept.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;

@@ -1,8 +1,8 @@
 //! All that an agent's answers could add up to, for one column.
 //!
-//! Each answer is a sum of the column over a set of rows, perhaps weighted by other columns: a vector. Any linear
-//! combination of those vectors can be worked out too. A person's leverage is the largest share of such a
-//! combination that can be theirs, and it may never reach a half.
+//! Each answer is a sum of the column over a set of rows, perhaps weighted by other columns: a
+//! vector. Any linear combination of those vectors can be worked out too. A person's leverage is
+//! the largest share of such a combination that can be theirs, and it may never reach a half.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,14 +16,17 @@ use super::sets::{Rows, Values, bytes_of};
 use crate::stats::moments::{dot, forward};
 
 const MAX_LEVERAGE: f64 = 0.5;
-/// For the few who lack a value, once a fit has left them out. Two of them together pass, and one does not.
+/// For the few who lack a value, once a fit has left them out. Two of them together pass, and one
+/// does not.
 const MAX_LEVERAGE_OF_DROPPED: f64 = 0.75;
 const PEOPLE_PER_SET: usize = 10;
-/// Weighted sums tell as much as sets do, to an agent that knows the weights. A study needs more of them.
+/// Weighted sums tell as much as sets do, to an agent that knows the weights. A study needs more of
+/// them.
 const PEOPLE_PER_SUM: usize = 3;
 const FEWEST_SUMS: usize = 16;
 const MAX_RANK: usize = 2000;
-/// A vector that differs from a combination of others by this share of its squared length is that combination.
+/// A vector that differs from a combination of others by this share of its squared length is that
+/// combination.
 const DEPENDENT: f64 = 1e-11;
 /// On a large table, most vectors add so little to anybody's leverage that a bound on it will do.
 const SLIGHT: f64 = 1e-3;
@@ -35,7 +38,8 @@ pub struct Vector {
     pub id: Id,
     pub rows: Rows,
     pub weights: Option<Arc<Values>>,
-    /// If it is from an earlier version of the table, and may have had other rows then: how many more.
+    /// If it is from an earlier version of the table, and may have had other rows then: how many
+    /// more.
     pub lost: Option<f64>,
 }
 
@@ -197,7 +201,8 @@ impl Span {
         })
     }
 
-    /// The combination of the basis that comes nearest to a vector, from that vector's row of the factor.
+    /// The combination of the basis that comes nearest to a vector, from that vector's row of the
+    /// factor.
     fn backward(&self, row: &[f64]) -> Vec<f64> {
         let mut coefficients = row.to_vec();
         for (at, own) in self.factor.iter().enumerate().rev() {
@@ -221,7 +226,8 @@ impl Span {
         all.filter(move |(other, coefficient)| coefficient.abs() * other.largest() > least)
     }
 
-    /// The squared length of the part of `vector` that is new, and whose it is. A vector with no such part has none.
+    /// The squared length of the part of `vector` that is new, and whose it is. A vector with no
+    /// such part has none.
     fn gain(
         &self,
         vector: &Vector,
@@ -269,8 +275,8 @@ impl Span {
         Some((rest, Gain::Exact(gains)))
     }
 
-    /// A vector that repeats earlier ones differs from them by the rows that the table has lost since.
-    /// Those must be many, and differ from any other such loss by many.
+    /// A vector that repeats earlier ones differs from them by the rows that the table has lost
+    /// since. Those must be many, and differ from any other such loss by many.
     fn hides_losses(&mut self, vector: &Vector, coefficients: &[f64], many: f64) -> bool {
         let losses = self
             .parts(vector, coefficients)

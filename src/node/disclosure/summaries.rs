@@ -1,4 +1,5 @@
-//! Keeps each agent's history with each dataset: in a file for good, and in memory while there is room.
+//! Keeps each agent's history with each dataset: in a file for good, and in memory while there is
+//! room.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -82,7 +83,8 @@ impl Summaries {
         })
     }
 
-    /// Holds a plan against the rules. Whatever that adds to the agent's history is on disk when this returns.
+    /// Holds a plan against the rules. Whatever that adds to the agent's history is on disk when
+    /// this returns.
     pub fn rule(
         &self,
         subject: &Subject,

@@ -1,4 +1,5 @@
-//! The checks that a number is nobody's own: that no few people make it up, stand at it, or steer it.
+//! The checks that a number is nobody's own: that no few people make it up, stand at it, or steer
+//! it.
 
 use std::collections::HashMap;
 
@@ -27,8 +28,8 @@ impl Sample<'_> {
             || (!self.counts_a_few(power) && (1..=power).all(|power| !self.is_dominated(power)))
     }
 
-    /// Whether the value with a share `q` of the others below it is shared by enough people, or has enough on
-    /// each side.
+    /// Whether the value with a share `q` of the others below it is shared by enough people, or has
+    /// enough on each side.
     pub fn hides_rank(&self, q: f64) -> bool {
         let Some(last) = self.rows.len().checked_sub(1) else {
             return true;
@@ -59,8 +60,8 @@ impl Sample<'_> {
         self.values.numbers.value(row as usize)
     }
 
-    /// Whether the sums would count a few people: those at one of so few levels that the sums give each level's
-    /// size, or those who differ from a value that all the others share.
+    /// Whether the sums would count a few people: those at one of so few levels that the sums give
+    /// each level's size, or those who differ from a value that all the others share.
     fn counts_a_few(&self, power: u8) -> bool {
         let enough = self.min_cell;
         let solvable = usize::from(power) + 1;
@@ -90,8 +91,9 @@ impl Sample<'_> {
             })
     }
 
-    /// Whether two people make up most of the total. A higher power is of the distances from the mean.
-    /// Among a handful of people two always have much, so they must also have several times their share.
+    /// Whether two people make up most of the total. A higher power is of the distances from the
+    /// mean. Among a handful of people two always have much, so they must also have several times
+    /// their share.
     fn is_dominated(&self, power: u8) -> bool {
         let (centre, most, times_their_share) = match power {
             1 => (0.0, 0.5, 2.0),
@@ -121,7 +123,8 @@ impl Sample<'_> {
     }
 }
 
-/// Whether somebody's rows steer a fit on `terms` by themselves. `weight` gives each row's, or refuses the row.
+/// Whether somebody's rows steer a fit on `terms` by themselves. `weight` gives each row's, or
+/// refuses the row.
 pub fn is_steered(
     terms: &[&Values],
     rows: &RoaringBitmap,

@@ -1,7 +1,9 @@
-//! Which of a table's rows were in each of its earlier versions. Two answers on either side of a reload differ by
-//! the rows that came or went, so those must be known, and the earlier table is gone.
+//! Which of a table's rows were in each of its earlier versions. Two answers on either side of a
+//! reload differ by the rows that came or went, so those must be known, and the earlier table is
+//! gone.
 //!
-//! A file keeps a keyed hash of each row, with the first version that had it. A row that was edited is a new one.
+//! A file keeps a keyed hash of each row, with the first version that had it. A row that was edited
+//! is a new one.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -177,7 +179,8 @@ impl Versions {
                 .collect::<Vec<_>>()
         };
         if names(self) != names(next) {
-            // With a column more or less, the rows can be matched only if the other columns are as they were.
+            // With a column more or less, the rows can be matched only if the other columns are as
+            // they were.
             let shared: Vec<_> = next
                 .columns
                 .iter()
@@ -202,7 +205,8 @@ impl Versions {
                     .unwrap_or(new)
             })
             .collect();
-        // Where most rows differ, as when each holds the day of the export, they may still be the same people.
+        // Where most rows differ, as when each holds the day of the export, they may still be the
+        // same people.
         let matched = since.iter().filter(|&&since| since != new).count();
         (2 * matched > self.rows.len().min(next.rows.len())).then_some(since)
     }
@@ -230,7 +234,8 @@ fn keyed(key: &Secret, text: &str) -> u64 {
     )
 }
 
-/// The last step of SplitMix64. The hashes are stored, so they may not come from a hasher that could change.
+/// The last step of SplitMix64. The hashes are stored, so they may not come from a hasher that
+/// could change.
 fn mix(x: u64) -> u64 {
     let x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

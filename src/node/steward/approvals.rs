@@ -286,7 +286,8 @@ impl Approvals {
         })
     }
 
-    /// Takes a released answer out of the queue. Says no if the steward has just taken the decision back.
+    /// Takes a released answer out of the queue. Says no if the steward has just taken the decision
+    /// back.
     pub fn fetch(&self, id: &str) -> Result<bool> {
         let mut state = lock(&self.state);
         if state
@@ -301,8 +302,8 @@ impl Approvals {
         Ok(true)
     }
 
-    /// Moves a query to `stage`, if it still is as `shown`. A release leaves an approval, and any other move takes
-    /// that back.
+    /// Moves a query to `stage`, if it still is as `shown`. A release leaves an approval, and any
+    /// other move takes that back.
     pub fn decide(&self, shown: &Waiting, stage: Stage, widening: Widening) -> Result<()> {
         let mut state = lock(&self.state);
         if state

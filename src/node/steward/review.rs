@@ -165,7 +165,8 @@ impl Review<'_> {
             || !start.bytes().all(|byte| byte.is_ascii_hexdigit())
         {
             return Err(Error::usage(format!(
-                "give an id, or its first {SHORTEST_PREFIX} digits or more; `liop approve` lists them"
+                "give an id, or its first {SHORTEST_PREFIX} digits or more; `liop approve` lists \
+                 them"
             )));
         }
         let is_chosen = |dataset: &String| {
@@ -225,9 +226,17 @@ impl Review<'_> {
             );
         }
         match known.pop_first() {
-            None => Err(Error::usage(format!("nothing that waits starts with {start}; `liop approve` lists what does"))),
-            Some((image_id, dataset)) if known.is_empty() => Ok(Subject::Logic { image_id, dataset }),
-            Some(_) => Err(Error::usage("that could be several pieces of logic; give the whole image id, and name its dataset").hint(Parameter::Dataset)),
+            None => Err(Error::usage(format!(
+                "nothing that waits starts with {start}; `liop approve` lists what does"
+            ))),
+            Some((image_id, dataset)) if known.is_empty() => {
+                Ok(Subject::Logic { image_id, dataset })
+            }
+            Some(_) => Err(Error::usage(
+                "that could be several pieces of logic; give the whole image id, and name its \
+                 dataset",
+            )
+            .hint(Parameter::Dataset)),
         }
     }
 
@@ -266,8 +275,8 @@ fn check(waiting: &Waiting, decision: &Decision) -> Result<()> {
         && waiting.output().is_none()
     {
         return Err(Error::usage(
-            "that query has no output to release yet. It is still running, or the node stopped first, and then \
-             it runs when its agent next asks",
+            "that query has no output to release yet. It is still running, or the node stopped \
+             first, and then it runs when its agent next asks",
         ));
     }
     Ok(())

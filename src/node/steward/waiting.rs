@@ -1,4 +1,5 @@
-//! One query in the steward's queue: who asked what, why it waits, and the very output that would leave.
+//! One query in the steward's queue: who asked what, why it waits, and the very output that would
+//! leave.
 
 use libp2p::PeerId;
 use serde::{Deserialize, Serialize};

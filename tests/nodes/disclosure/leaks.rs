@@ -126,8 +126,8 @@ fn check_every_leak(table: &str) {
         "{bins}"
     );
 
-    let script = "const cells = {}; for (const r of records) { const key = r.restecg + '/' + r.sex; \
-                  cells[key] = (cells[key] ?? 0) + 1 } return cells";
+    let script = "const cells = {}; for (const r of records) { const key = r.restecg + '/' + \
+         r.sex; cells[key] = (cells[key] ?? 0) + 1 } return cells";
     let cells = reply(&world, &node, script)["result"].take();
     assert!(cells["1/0"].is_null() && cells["1/1"].is_null(), "{cells}");
 }

@@ -109,7 +109,8 @@ fn the_stored_summaries_and_queue_of_version_2_open_whole() {
     assert!(copied.expect("cp runs").success());
     shell(
         &world,
-        "for home in node agent; do mv $home/test-only.key $home/identity.key; chmod 600 $home/identity.key; done",
+        "for home in node agent; do mv $home/test-only.key $home/identity.key; chmod 600 \
+         $home/identity.key; done",
     );
     let node = world.start("node", &["serve", "--config", "liop.toml"]);
     // The agent has the mean of those under 50, of whom one is a woman.

@@ -13,19 +13,27 @@ const TABLE_1: &str = "aggregate({ n: count(), age: mean(r => r.age), age_sd: st
 
 const OTHERS: [&str; 14] = [
     "groupBy({ sex: r => r.sex }).aggregate({ n: count(), age: mean(r => r.age) })",
-    "where(r => r.age >= 60).aggregate({ n: count(), chol: mean(r => r.chol), ill: mean(r => r.num > 0) })",
+    "where(r => r.age >= 60).aggregate({ n: count(), chol: mean(r => r.chol), ill: mean(r => r.num \
+     > 0) })",
     "where(r => r.age >= 60 && r.sex === 0).aggregate({ n: count(), chol: mean(r => r.chol) })",
-    "where(r => r.chol > 240).groupBy({ sex: r => r.sex }).aggregate({ n: count(), ill: mean(r => r.num > 0) })",
-    "groupBy({ band: r => r.age < 50 ? 'young' : r.age < 60 ? 'middle' : 'old' }).aggregate({ n: count(), bp: mean(r => r.trestbps) })",
+    "where(r => r.chol > 240).groupBy({ sex: r => r.sex }).aggregate({ n: count(), ill: mean(r => \
+     r.num > 0) })",
+    "groupBy({ band: r => r.age < 50 ? 'young' : r.age < 60 ? 'middle' : 'old' }).aggregate({ n: \
+     count(), bp: mean(r => r.trestbps) })",
     "groupBy({ cp: r => r.cp, ill: r => r.num > 0 }).aggregate({ n: count() })",
     "groupBy({ slope: r => r.slope, ill: r => r.num > 0 }).aggregate({ n: count() })",
-    "aggregate({ ages: histogram(r => r.age, [20, 40, 50, 60, 70, 80]), r: correlation(r => r.age, r => r.thalach) })",
+    "aggregate({ ages: histogram(r => r.age, [20, 40, 50, 60, 70, 80]), r: correlation(r => r.age, \
+     r => r.thalach) })",
     "aggregate({ fit: linear(r => r.thalach, { age: r => r.age, sex: r => r.sex }) })",
-    "aggregate({ fit: linear(r => Math.log(r.chol), { age: r => r.age, sex: r => r.sex, bp: r => r.trestbps }) })",
+    "aggregate({ fit: linear(r => Math.log(r.chol), { age: r => r.age, sex: r => r.sex, bp: r => \
+     r.trestbps }) })",
     "aggregate({ fit: logistic(r => r.num > 0, { age: r => r.age, sex: r => r.sex }) })",
-    "aggregate({ fit: logistic(r => r.num > 0, { age: r => r.age, sex: r => r.sex, chol: r => r.chol, rate: r => r.thalach, angina: r => r.exang, silent: r => r.cp === 4 }) })",
-    "aggregate({ fit: logistic(r => r.num > 0, { age: r => r.age, vessels: r => r.ca, fixed: r => r.thal === 6, reversible: r => r.thal === 7 }) })",
-    "where(r => r.sex === 1).aggregate({ fit: logistic(r => r.num > 0, { age: r => r.age, rate: r => r.thalach }) })",
+    "aggregate({ fit: logistic(r => r.num > 0, { age: r => r.age, sex: r => r.sex, chol: r => \
+     r.chol, rate: r => r.thalach, angina: r => r.exang, silent: r => r.cp === 4 }) })",
+    "aggregate({ fit: logistic(r => r.num > 0, { age: r => r.age, vessels: r => r.ca, fixed: r => \
+     r.thal === 6, reversible: r => r.thal === 7 }) })",
+    "where(r => r.sex === 1).aggregate({ fit: logistic(r => r.num > 0, { age: r => r.age, rate: r \
+     => r.thalach }) })",
 ];
 
 #[derive(Debug, Default)]
