@@ -11,6 +11,7 @@ mod merge;
 mod model;
 pub mod moments;
 mod notes;
+mod of_moments;
 mod partial;
 pub mod private;
 pub mod registry;

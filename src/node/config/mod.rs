@@ -294,26 +294,18 @@ impl DatasetSettings {
 
     /// The dataset's settings as they hold for one of its tools.
     pub fn for_tool(&self, tool: &ToolSettings) -> Self {
-        let mut budget = tool.budget.clone();
         // Privacy is spent from the dataset's one ledger, whatever spends it.
-        let Caps {
-            epsilon,
-            epsilon_per_agent,
-            delta,
-            delta_per_agent,
-            ..
-        } = self.budget;
-        (
-            budget.epsilon,
-            budget.epsilon_per_agent,
-            budget.delta,
-            budget.delta_per_agent,
-        ) = (epsilon, epsilon_per_agent, delta, delta_per_agent);
-        let (egress, limits) = (tool.egress.clone(), tool.limits.clone());
+        let budget = Caps {
+            epsilon: self.budget.epsilon,
+            epsilon_per_agent: self.budget.epsilon_per_agent,
+            delta: self.budget.delta,
+            delta_per_agent: self.budget.delta_per_agent,
+            ..tool.budget.clone()
+        };
         Self {
             budget,
-            egress,
-            limits,
+            egress: tool.egress.clone(),
+            limits: tool.limits.clone(),
             tool: Vec::new(),
             require_approval: false,
             ..self.clone()

@@ -253,9 +253,11 @@ impl Review<'_> {
             agent: waiting.map(|waiting| waiting.asking.agent),
             dataset: Some(decided.dataset.clone()),
             image_id: Some(decided.image_id.clone()),
-            detail: Some(
-                serde_json::json!({ "id": decided.id, "any_agent": widening.any_agent, "any_inputs": widening.any_inputs }),
-            ),
+            detail: Some(serde_json::json!({
+                "id": decided.id,
+                "any_agent": widening.any_agent,
+                "any_inputs": widening.any_inputs,
+            })),
             ..Event::default()
         };
         self.audit.record(event, None).map(drop)

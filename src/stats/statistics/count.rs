@@ -5,12 +5,18 @@ use serde_json::Value;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Count;
 
 impl Statistic for Count {
-    const SIGNATURE: Signature = Signature { name: "count", usage: "count() or count(r => value)", words: "the number of rows with a value for", arguments: Arguments::NoneOrOne, takes: Takes::Presence };
+    const SIGNATURE: Signature = Signature {
+        name: "count",
+        usage: "count() or count(r => value)",
+        words: "the number of rows with a value for",
+        arguments: Arguments::NoneOrOne,
+        takes: Takes::Presence,
+    };
     const STATE_NAME: &str = "count";
 
     type Accumulator = ();
@@ -24,18 +30,14 @@ impl Statistic for Count {
         Ok(Estimand::Count)
     }
 
-    fn start(_: &Measure, _: Option<&[f64]>) {
-        
-    }
+    fn start(_: &Measure, _: Option<&[f64]>) {}
 
     fn update(_: &Measure, _: &mut [()], batch: Batch) {
         // The batch does the counting.
         batch.values(|_, _| {});
     }
 
-    fn combine(_: &mut (), _: ()) {
-        
-    }
+    fn combine(_: &mut (), _: ()) {}
 
     fn state(_: &Measure, _: &mut (), count: u64) -> Result<u64, Fault> {
         Ok(count)

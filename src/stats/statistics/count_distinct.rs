@@ -9,14 +9,20 @@ use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault, identity};
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct CountDistinct;
 
 type Values = HashSet<u64, RandomState>;
 
 impl Statistic for CountDistinct {
-    const SIGNATURE: Signature = Signature { name: "count_distinct", usage: "countDistinct(r => value)", words: "the number of different values of", arguments: Arguments::One, takes: Takes::Identity };
+    const SIGNATURE: Signature = Signature {
+        name: "count_distinct",
+        usage: "countDistinct(r => value)",
+        words: "the number of different values of",
+        arguments: Arguments::One,
+        takes: Takes::Identity,
+    };
     const STATE_NAME: &str = "final";
     const POOLS: bool = false;
 

@@ -6,7 +6,7 @@ use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::bins;
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Histogram;
 
@@ -16,7 +16,13 @@ const MAX_EDGES: usize = 1001;
 type Counts = Vec<Option<u64>>;
 
 impl Statistic for Histogram {
-    const SIGNATURE: Signature = Signature { name: "histogram", usage: "histogram(r => value, [0, 10, 20])", words: "the number of rows in each band of", arguments: Arguments::OneAndNumbers, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "histogram",
+        usage: "histogram(r => value, [0, 10, 20])",
+        words: "the number of rows in each band of",
+        arguments: Arguments::OneAndNumbers,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "bins";
 
     type Accumulator = Vec<u64>;
@@ -33,7 +39,9 @@ impl Statistic for Histogram {
     fn check(measure: &Measure) -> Result<(), String> {
         let edges = measure.numbers();
         if !(2..=MAX_EDGES).contains(&edges.len()) || !edges.is_sorted_by(|a, b| a < b) {
-            return Err(format!("a histogram needs 2 to {MAX_EDGES} rising edges, such as [0, 10, 20]"));
+            return Err(format!(
+                "a histogram needs 2 to {MAX_EDGES} rising edges, such as [0, 10, 20]"
+            ));
         }
         Ok(())
     }
@@ -71,7 +79,11 @@ impl Statistic for Histogram {
 
     fn without(state: Counts, is_withheld: &dyn Fn(usize, u64) -> bool) -> Option<Counts> {
         let counts = state.into_iter().enumerate();
-        Some(counts.map(|(bin, count)| count.filter(|&count| !is_withheld(bin, count))).collect())
+        Some(
+            counts
+                .map(|(bin, count)| count.filter(|&count| !is_withheld(bin, count)))
+                .collect(),
+        )
     }
 
     fn has_gaps(state: &Counts) -> bool {

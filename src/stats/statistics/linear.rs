@@ -4,15 +4,21 @@ use serde_json::Value;
 
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
-use crate::stats::moments::{Moments};
 use crate::stats::model;
+use crate::stats::moments::Moments;
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Linear;
 
 impl Statistic for Linear {
-    const SIGNATURE: Signature = Signature { name: "linear", usage: "linear(r => outcome, { name: r => term })", words: "a linear regression of", arguments: Arguments::Model, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "linear",
+        usage: "linear(r => outcome, { name: r => term })",
+        words: "a linear regression of",
+        arguments: Arguments::Model,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "moments";
 
     type Accumulator = Moments;
@@ -52,12 +58,20 @@ impl Statistic for Linear {
     }
 
     fn result(measure: &Measure, state: &Moments) -> Result<Value, NoResult> {
-        let mut line = state.regression().ok_or(NoResult("a term is constant, or follows from the others"))?;
+        let mut line = state
+            .regression()
+            .ok_or(NoResult("a term is constant, or follows from the others"))?;
         let spread = line.residual / (state.weight - line.coefficients.len() as f64);
         for variance in &mut line.variances {
             *variance *= spread;
         }
-        Ok(model::result(measure, state.weight, &line.coefficients, &line.variances, line.residual))
+        Ok(model::result(
+            measure,
+            state.weight,
+            &line.coefficients,
+            &line.variances,
+            line.residual,
+        ))
     }
 
     fn fits(measure: &Measure, state: &Moments) -> bool {

@@ -5,10 +5,12 @@ use serde_json::Value;
 
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
-use crate::stats::moments::{Moments, Regression, Total, dot};
 use crate::stats::model;
+use crate::stats::moments::{Moments, Regression, Total, dot};
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NextGuess, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{
+    Arguments, Mismatch, NextGuess, NoResult, RestsOn, Signature, Statistic,
+};
 
 pub struct Logistic;
 
@@ -28,7 +30,13 @@ pub struct Round {
 }
 
 impl Statistic for Logistic {
-    const SIGNATURE: Signature = Signature { name: "logistic", usage: "logistic(r => outcome, { name: r => term })", words: "a logistic regression of", arguments: Arguments::Model, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "logistic",
+        usage: "logistic(r => outcome, { name: r => term })",
+        words: "a logistic regression of",
+        arguments: Arguments::Model,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "logistic";
     const ITERATES: bool = true;
 
@@ -53,7 +61,12 @@ impl Statistic for Logistic {
             Some(guess) if guess.len() == variables => guess.to_vec(),
             _ => vec![0.0; variables],
         };
-        Round { n: 0, coefficients, moments: Moments::new(variables), deviance: Total::default() }
+        Round {
+            n: 0,
+            coefficients,
+            moments: Moments::new(variables),
+            deviance: Total::default(),
+        }
     }
 
     fn update(_: &Measure, groups: &mut [Round], batch: Batch) {
@@ -81,11 +94,21 @@ impl Statistic for Logistic {
     }
 
     fn result(measure: &Measure, state: &Round) -> Result<Value, NoResult> {
-        let step = state.moments.regression().ok_or(NoResult("a term is constant, follows from the others, or predicts the outcome perfectly"))?;
+        let step = state.moments.regression().ok_or(NoResult(
+            "a term is constant, follows from the others, or predicts the outcome perfectly",
+        ))?;
         if !state.has_converged(&step) {
-            return Err(NoResult("the fit does not converge, as when a term predicts the outcome perfectly"));
+            return Err(NoResult(
+                "the fit does not converge, as when a term predicts the outcome perfectly",
+            ));
         }
-        Ok(model::result(measure, state.n as f64, &state.coefficients, &step.variances, state.deviance.value()))
+        Ok(model::result(
+            measure,
+            state.n as f64,
+            &state.coefficients,
+            &step.variances,
+            state.deviance.value(),
+        ))
     }
 
     fn fits(measure: &Measure, state: &Round) -> bool {
@@ -102,13 +125,19 @@ impl Statistic for Logistic {
 
     fn next_guess(state: &Round) -> Option<NextGuess> {
         let mut coefficients = state.coefficients.clone();
-        let step = state.moments.regression().filter(|step| !state.has_converged(step));
+        let step = state
+            .moments
+            .regression()
+            .filter(|step| !state.has_converged(step));
         if let Some(step) = &step {
             for (x, step) in coefficients.iter_mut().zip(&step.coefficients) {
                 *x += step;
             }
         }
-        Some(NextGuess { coefficients, is_final: step.is_none() })
+        Some(NextGuess {
+            coefficients,
+            is_final: step.is_none(),
+        })
     }
 }
 
@@ -125,7 +154,8 @@ impl Round {
         // The floor keeps the working residual finite. Their product, the gradient, stays exact.
         let weight = (chance * (1.0 - chance)).max(1e-12);
         let surprise = if outcome == 1.0 { -odds } else { odds };
-        self.deviance.add(2.0 * (surprise.max(0.0) + (-surprise.abs()).exp().ln_1p()));
+        self.deviance
+            .add(2.0 * (surprise.max(0.0) + (-surprise.abs()).exp().ln_1p()));
         point[last] = (outcome - chance) / weight;
         self.moments.add(point, weight);
         self.n += 1;

@@ -6,12 +6,18 @@ use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Max;
 
 impl Statistic for Max {
-    const SIGNATURE: Signature = Signature { name: "max", usage: "max(r => value)", words: "the highest value of", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "max",
+        usage: "max(r => value)",
+        words: "the highest value of",
+        arguments: Arguments::One,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "extreme";
 
     type Accumulator = f64;

@@ -6,14 +6,20 @@ use super::sum::Sum;
 use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
-use crate::stats::moments::{Total};
+use crate::stats::moments::Total;
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Mean;
 
 impl Statistic for Mean {
-    const SIGNATURE: Signature = Signature { name: "mean", usage: "mean(r => value)", words: "the average of", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "mean",
+        usage: "mean(r => value)",
+        words: "the average of",
+        arguments: Arguments::One,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "sum";
 
     type Accumulator = Total;

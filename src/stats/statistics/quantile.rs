@@ -6,12 +6,18 @@ use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Quantile;
 
 impl Statistic for Quantile {
-    const SIGNATURE: Signature = Signature { name: "quantile", usage: "quantile(r => value, 0.5)", words: "the quantile of", arguments: Arguments::OneAndNumber, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "quantile",
+        usage: "quantile(r => value, 0.5)",
+        words: "the quantile of",
+        arguments: Arguments::OneAndNumber,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "final";
     const POOLS: bool = false;
 

@@ -7,7 +7,7 @@ use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Skewness;
 
@@ -21,7 +21,13 @@ pub struct Cubes {
 }
 
 impl Statistic for Skewness {
-    const SIGNATURE: Signature = Signature { name: "skewness", usage: "skewness(r => value)", words: "the skewness of", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "skewness",
+        usage: "skewness(r => value)",
+        words: "the skewness of",
+        arguments: Arguments::One,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "cubes";
 
     type Accumulator = Cubes;
@@ -40,7 +46,13 @@ impl Statistic for Skewness {
     }
 
     fn update(_: &Measure, groups: &mut [Cubes], batch: Batch) {
-        batch.values(|group, x| groups[group].merge(Cubes { n: 1.0, mean: x, ..Cubes::default() }));
+        batch.values(|group, x| {
+            groups[group].merge(Cubes {
+                n: 1.0,
+                mean: x,
+                ..Cubes::default()
+            })
+        });
     }
 
     fn combine(own: &mut Cubes, later: Cubes) {
@@ -60,12 +72,16 @@ impl Statistic for Skewness {
     }
 
     fn result(_: &Measure, state: &Cubes) -> Result<Value, NoResult> {
-        let Cubes { n, squares, cubes, .. } = *state;
+        let Cubes {
+            n, squares, cubes, ..
+        } = *state;
         if n < 3.0 || squares <= 0.0 {
             return Err(NoResult("its values are all equal, or fewer than three"));
         }
         let variance = squares / (n - 1.0);
-        Ok(json_number(n / ((n - 1.0) * (n - 2.0)) * cubes / variance.powf(1.5)))
+        Ok(json_number(
+            n / ((n - 1.0) * (n - 2.0)) * cubes / variance.powf(1.5),
+        ))
     }
 }
 

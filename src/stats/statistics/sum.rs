@@ -5,14 +5,20 @@ use serde_json::Value;
 use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
-use crate::stats::moments::{Total};
+use crate::stats::moments::Total;
 use crate::stats::private::Estimand;
-use crate::stats::statistic::{Arguments, NoResult, RestsOn, Signature, Statistic, Mismatch};
+use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Sum;
 
 impl Statistic for Sum {
-    const SIGNATURE: Signature = Signature { name: "sum", usage: "sum(r => value)", words: "the total of", arguments: Arguments::One, takes: Takes::Numbers };
+    const SIGNATURE: Signature = Signature {
+        name: "sum",
+        usage: "sum(r => value)",
+        words: "the total of",
+        arguments: Arguments::One,
+        takes: Takes::Numbers,
+    };
     const STATE_NAME: &str = "sum";
 
     type Accumulator = Total;
