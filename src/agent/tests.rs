@@ -88,7 +88,8 @@ async fn tapped() -> (tempfile::TempDir, Mesh, Arc<Tap>, Agent) {
     );
     std::fs::write(&table, format!("x,ward\n{}", "1,cardiology\n".repeat(60))).expect("written");
     let config = Config::default()
-        .dataset("d", table, &[agent.peer_id()])
+        .dataset("d", table, &[])
+        .trust(agent.peer_id())
         .worker(crate::testing::worker());
     let node = Arc::new(Identity::ephemeral());
     let origin = Origin::for_test(
@@ -193,7 +194,7 @@ async fn an_old_or_altered_answer_is_never_accepted_and_a_lost_session_is_renewe
     let large = query().input("padding", "x".repeat(100_000));
     assert_eq!(
         site.run(&large).await.expect("answered").budget().columns["ward"],
-        21
+        23
     );
 }
 
@@ -218,7 +219,7 @@ async fn an_agent_cannot_sign_a_pooled_result_that_the_sites_did_not_give() {
 }
 
 #[tokio::test]
-async fn a_site_that_has_forgotten_a_fit_is_named_and_the_logic_is_not_blamed() {
+async fn a_site_that_has_forgotten_a_fit_goes_on_with_it_for_another_charge() {
     let (_folder, _mesh, _tap, agent) = tapped().await;
     let site = agent.find("d").await.expect("found").sites.remove(0);
     let fit = "return table.aggregate({ f: logistic(r => r.x > 0, { x: r => r.x }) })";
@@ -227,13 +228,11 @@ async fn a_site_that_has_forgotten_a_fit_is_named_and_the_logic_is_not_blamed() 
         guesses: Some(Vec::new()),
     };
     let query = Query::new(Logic::javascript(fit));
-    let error = site
+    let answer = site
         .send(&query, Some(later_round))
         .await
-        .expect_err("refused");
-    let told = error.to_string();
-    assert_eq!(error.code(), Code::Unavailable, "{told}");
-    assert!(told.contains(&site.peer_id().to_string()) && told.contains("run the query again"));
+        .expect("answered");
+    assert_eq!(answer.budget().columns["x"], 24);
 }
 
 #[tokio::test]

@@ -5,27 +5,11 @@ use crate::base::util::clipped;
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 
-/// For the messages that name a flag in place of giving a hint.
-const FLAGS_IN_MESSAGES: [(&str, &str); 9] = [
-    ("--allow-partial", "allow_partial"),
-    ("--all", "all_sites"),
-    ("--site PEERID", "site"),
-    ("--bounds KEY=LOW:HIGH", "bounds, as { KEY: [LOW, HIGH] }"),
-    ("--bounds", "bounds"),
-    ("--columns", "columns"),
-    ("--epsilon", "epsilon"),
-    ("--dry-run", "dry_run"),
-    ("--input", "inputs:"),
-];
-
 /// `error`, with a last line that names the arguments that would get past it.
 pub fn in_own_terms(error: &Error) -> Error {
     let mut message = clipped(&error.to_string(), MAX_MESSAGE_CHARS)
         .replace("`liop describe`", "describe_dataset")
         .replace("`liop discover`", "list_datasets");
-    for (flag, term) in FLAGS_IN_MESSAGES {
-        message = message.replace(flag, term);
-    }
     let arguments: Vec<_> = error.hints().iter().filter_map(argument).collect();
     if !arguments.is_empty() {
         message += &format!("\nCall run_logic with {}", arguments.join(" or "));

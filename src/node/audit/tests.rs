@@ -121,6 +121,7 @@ fn long_log() -> (tempfile::TempDir, Home, Folder) {
         let event = Event {
             request: Some(format!("request {at}")),
             ran: true,
+            nonce: Some("00".into()),
             detail: Some("x".repeat(rng.random_range(0..70_000)).into()),
             counters: [(format!("counter {}", at % 7), at + 1)].into(),
             ..Event::default()

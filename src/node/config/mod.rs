@@ -5,7 +5,7 @@ mod parse;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use libp2p::{Multiaddr, PeerId};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,6 @@ use crate::base::manifest::MAX_DATASETS;
 use crate::base::policy::{Caps, Egress, Limits, Mode, Noise, Policy, Privacy, Tier};
 use crate::base::schema::ColumnRule;
 use crate::base::tls::TlsFiles;
-use crate::base::util::{folder_of, read_limited};
 use crate::node::admission::IssuerSettings;
 use crate::node::sources::{BlankLines, Reading, Source};
 
@@ -37,7 +36,6 @@ pub(crate) const READING_KEYS: [&str; 12] = [
     "person",
     "one_row_per_person",
 ];
-const MAX_CONFIG_BYTES: usize = 4 << 20;
 
 /// The settings of a [`Node`](crate::Node). With no dataset, it is a bootstrap node.
 #[derive(Clone, Debug, Default)]
@@ -142,26 +140,6 @@ pub(crate) struct ToolSettings {
 }
 
 impl Config {
-    /// Reads a config file. Paths in it are relative to the file.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let read = || {
-            let bytes = read_limited(path, MAX_CONFIG_BYTES).context("cannot read the config")?;
-            let text = String::from_utf8(bytes).context("the config must be saved as UTF-8")?;
-            let file = std::path::absolute(path).context("cannot read the config")?;
-            Self::parse(&text, folder_of(&file)).map(|config| Self {
-                file: Some(file),
-                ..config
-            })
-        };
-        read().map_err(|error| error.about(path.display()))
-    }
-
-    /// Reads a config from text. Paths in it are relative to `folder`.
-    pub fn parse(text: &str, folder: impl AsRef<Path>) -> Result<Self> {
-        parse::config(text, folder.as_ref())
-    }
-
     /// Adds a table, served in guarded mode with the default rules to the agents in `allow`.
     pub fn dataset(mut self, name: &str, path: impl Into<PathBuf>, allow: &[PeerId]) -> Self {
         self.datasets.push(DatasetSettings {
@@ -196,23 +174,6 @@ impl Config {
     pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
         self.worker = Some(program.into());
         self
-    }
-
-    /// The same node, with its datasets as the config file has them now.
-    pub(crate) fn reread(&self) -> Result<Self> {
-        let Some(file) = &self.file else {
-            return Ok(self.clone());
-        };
-        let config = Self {
-            datasets: Self::load(file)?.datasets,
-            ..self.clone()
-        };
-        if config.datasets.is_empty() {
-            return Err(Error::local(
-                "the config has no [[dataset]]; stop the node to serve nothing",
-            ));
-        }
-        config.check().map(|()| config)
     }
 
     /// The datasets with all that the node and the command line add to each.
@@ -310,20 +271,6 @@ impl DatasetSettings {
             require_approval: false,
             ..self.clone()
         }
-    }
-
-    /// Adds a line of TOML, such as `columns.age.missing = ["999"]`. A list is extended.
-    pub fn set(&mut self, line: &str) -> Result<()> {
-        // TOML cannot hold every path.
-        let pathless = Self {
-            path: PathBuf::new(),
-            ..self.clone()
-        };
-        *self = Self {
-            path: self.path.clone(),
-            ..parse::with_setting(&pathless, line)?
-        };
-        Ok(())
     }
 
     pub fn source(&self) -> Source {

@@ -1,6 +1,6 @@
 //! From TOML to settings, with a suggestion for each unknown key.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -10,9 +10,67 @@ use super::{Config, DatasetSettings, NodeSettings, NotifySettings, ToolSettings}
 use crate::base::error::{Context, Error, Result, suggestion_or};
 use crate::base::policy::Caps;
 use crate::base::tls::TlsFiles;
+use crate::base::util::{folder_of, read_limited};
 use crate::node::admission::IssuerSettings;
 
-pub fn config(text: &str, folder: &Path) -> Result<Config> {
+const MAX_CONFIG_BYTES: usize = 4 << 20;
+
+impl Config {
+    /// Reads a config file. Paths in it are relative to the file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || {
+            let bytes = read_limited(path, MAX_CONFIG_BYTES).context("cannot read the config")?;
+            let text = String::from_utf8(bytes).context("the config must be saved as UTF-8")?;
+            let file = std::path::absolute(path).context("cannot read the config")?;
+            Self::parse(&text, folder_of(&file)).map(|config| Self {
+                file: Some(file),
+                ..config
+            })
+        };
+        read().map_err(|error| error.about(path.display()))
+    }
+
+    /// Reads a config from text. Paths in it are relative to `folder`.
+    pub fn parse(text: &str, folder: impl AsRef<Path>) -> Result<Self> {
+        config(text, folder.as_ref())
+    }
+
+    /// The same node, with its datasets as the config file has them now.
+    pub(crate) fn reread(&self) -> Result<Self> {
+        let Some(file) = &self.file else {
+            return Ok(self.clone());
+        };
+        let config = Self {
+            datasets: Self::load(file)?.datasets,
+            ..self.clone()
+        };
+        if config.datasets.is_empty() {
+            return Err(Error::local(
+                "the config has no [[dataset]]; stop the node to serve nothing",
+            ));
+        }
+        config.check().map(|()| config)
+    }
+}
+
+impl DatasetSettings {
+    /// Adds a line of TOML, such as `columns.age.missing = ["999"]`. A list is extended.
+    pub fn set(&mut self, line: &str) -> Result<()> {
+        // TOML cannot hold every path.
+        let pathless = Self {
+            path: PathBuf::new(),
+            ..self.clone()
+        };
+        *self = Self {
+            path: self.path.clone(),
+            ..with_setting(&pathless, line)?
+        };
+        Ok(())
+    }
+}
+
+fn config(text: &str, folder: &Path) -> Result<Config> {
     let mut top: Table = text.parse().context("not valid TOML")?;
     known_keys(&top, ["node", "dataset"])?;
     let mut node = table(top.remove("node"), "[node]")?;
@@ -116,7 +174,7 @@ fn tool(
     })
 }
 
-pub fn with_setting(dataset: &DatasetSettings, line: &str) -> Result<DatasetSettings> {
+fn with_setting(dataset: &DatasetSettings, line: &str) -> Result<DatasetSettings> {
     let setting: Table = line.parse().context("not a line of TOML")?;
     let mut entry = Table::try_from(dataset).context("cannot write the settings")?;
     merge(&mut entry, setting);

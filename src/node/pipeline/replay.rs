@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::answer::along;
 use super::origin::{Mode, Origin, Withholding, recognizer};
 use super::trail::Trail;
-use crate::base::error::{Code, Context, Error, Result};
+use crate::base::error::{Code, Context, Error, Parameter, Result};
 use crate::base::keys::{Identity, Secret};
 use crate::base::logic::Logic;
 use crate::base::util::sha256_hex;
@@ -75,10 +75,11 @@ pub fn replay(
     let served = Served::load(&settings, &host)?;
     if Some(&served.rows_hash) != run.event.rows_hash.as_ref() {
         return Err(Error::bad_receipt(format!(
-            "{} does not hold the rows that entry {} ran on; name a copy of those with --data",
+            "{} does not hold the rows that entry {} ran on; name a copy of those",
             settings.source(),
             run.seq
-        )));
+        ))
+        .hint(Parameter::Data));
     }
     let mode = Mode::Replaying(withholding(folder, &run.event)?);
     let origin = Arc::new(Origin::new(
@@ -154,7 +155,7 @@ fn recall(folder: &Folder, seq: u64) -> Result<(Entry, Entry, DatasetSettings)> 
     let run = run_of(&entry, folder)?.ok_or_else(|| {
         Error::usage(format!(
             "entry {seq} is no run, or repeats one whose part was moved away; \
-             `liop audit list --outcome answered` shows the runs"
+             choose one that `liop audit list` shows as answered"
         ))
     })?;
     let settings = folder
