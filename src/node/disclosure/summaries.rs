@@ -30,8 +30,8 @@ const MAX_TOTAL_BYTES: usize = 2 << 30;
 
 pub struct Summaries {
     folder: PathBuf,
-    /// By file, with what each took when it was last used.
-    histories: Mutex<LruCache<String, (usize, Arc<Mutex<Loaded>>)>>,
+    /// By file.
+    histories: Mutex<LruCache<String, Slot>>,
     /// The length that each file has reached, so that one which is cut short is noticed.
     ends: Mutex<BTreeMap<String, u64>>,
     /// Held while a dataset's file of rows is brought up to date.
@@ -60,6 +60,13 @@ pub struct AddedLine {
     pub line: String,
     /// The length of the file with it.
     pub end: u64,
+}
+
+#[derive(Default)]
+struct Slot {
+    loaded: Arc<Mutex<Loaded>>,
+    /// What it took when it was last used.
+    bytes: usize,
 }
 
 #[derive(Default)]
@@ -96,7 +103,7 @@ impl Summaries {
         let entry = Arc::clone(
             &lock(&self.histories)
                 .get_or_insert(file.clone(), Default::default)
-                .1,
+                .loaded,
         );
         let mut loaded = lock(&entry);
         if !std::ptr::eq(loaded.sets.as_ptr(), Arc::as_ptr(subject.sets)) {
@@ -189,20 +196,20 @@ impl Summaries {
 
     fn make_room(&self, used: &str, bytes: usize) {
         let mut histories = lock(&self.histories);
-        if let Some(entry) = histories.get_mut(used) {
-            entry.0 = bytes;
+        if let Some(slot) = histories.get_mut(used) {
+            slot.bytes = bytes;
         }
-        let mut total: usize = histories.iter().map(|(_, (bytes, _))| bytes).sum();
+        let mut total: usize = histories.iter().map(|(_, slot)| slot.bytes).sum();
         // One that a query holds stays, or the agent's next query would get a second copy of it.
         let idle = histories
             .iter()
             .rev()
-            .filter(|(_, (_, entry))| Arc::strong_count(entry) == 1);
+            .filter(|(_, slot)| Arc::strong_count(&slot.loaded) == 1);
         for file in idle.map(|(file, _)| file.clone()).collect::<Vec<_>>() {
             if total <= MAX_TOTAL_BYTES {
                 break;
             }
-            total -= histories.pop(&file).map_or(0, |(bytes, _)| bytes);
+            total -= histories.pop(&file).map_or(0, |slot| slot.bytes);
         }
     }
 }

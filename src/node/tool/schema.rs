@@ -28,10 +28,11 @@ impl Validator {
             compiler.enable_format_assertions();
         }
         let mut schemas = Schemas::new();
-        let root = compiler
+        let invalid = |cause| Error::local(format!("not a valid JSON Schema: {cause:#}"));
+        compiler
             .add_resource(PLACE, schema.clone())
-            .and_then(|()| compiler.compile(PLACE, &mut schemas))
-            .map_err(|cause| Error::local(format!("not a valid JSON Schema: {cause:#}")))?;
+            .map_err(invalid)?;
+        let root = compiler.compile(PLACE, &mut schemas).map_err(invalid)?;
         Ok(Self { schemas, root })
     }
 

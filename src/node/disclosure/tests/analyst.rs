@@ -61,7 +61,7 @@ impl Analyst {
             (Err(_), _) => return Reply::Waits,
             (Ok(outline), _) => {
                 let mut parts = Parts::new(&self.sets, &mut self.history, MIN_CELL, deadline);
-                Some(judge(&outline, &[], &mut parts).ok().expect("a ruling"))
+                Some(judge(&outline, &[], &mut parts).expect("a ruling"))
             }
         };
         let job = Job {
@@ -74,7 +74,7 @@ impl Analyst {
         let scrutiny = ruling
             .as_ref()
             .map_or(Scrutiny::SmallCells, Scrutiny::Ruled);
-        let disclosed = run(&job, scrutiny).ok().expect("it runs");
+        let disclosed = run(&job, scrutiny).expect("it runs");
         let finished = finish(&Share::only(disclosed.partial().clone())).expect("a result");
         let mut notes = disclosed.notes().to_vec();
         notes.extend(finished.notes.iter().map(ToString::to_string));

@@ -90,7 +90,7 @@ pub fn csv(people: &[Person]) -> String {
 
 impl Test {
     fn random(random: &mut ChaCha8Rng, depth: u32) -> Self {
-        let kind = random.random_range(0..if depth == 0 { 6 } else { 12 });
+        let kind: u32 = random.random_range(0..if depth == 0 { 6 } else { 12 });
         let mut inner = || Box::new(Self::random(random, depth.saturating_sub(1)));
         match kind {
             6 => Self::Not(inner()),
