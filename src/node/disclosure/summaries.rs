@@ -16,7 +16,7 @@ use super::parts::Parts;
 use super::ruling::Ruling;
 use super::sets::Sets;
 use super::summary_file::{self, FOLDER, Line, MAX_FILE_BYTES};
-use super::versions::Versions;
+use super::versions::{Versions, damaged};
 use crate::base::error::Result;
 use crate::base::keys::{Home, Secret};
 use crate::base::util::{json_text, lock, sha256_hex};
@@ -175,12 +175,11 @@ impl Summaries {
             .get(file)
             .is_some_and(|&end| end > text.len() as u64)
         {
-            return Err(Refusal::fault(summary_file::damaged(&path)));
+            return Err(Refusal::fault(damaged(&path)));
         }
         let mut history = History::default();
         for line in text.lines() {
-            let line =
-                Line::parse(line).ok_or_else(|| Refusal::fault(summary_file::damaged(&path)))?;
+            let line = Line::parse(line).ok_or_else(|| Refusal::fault(damaged(&path)))?;
             history.recall(
                 subject.sets,
                 &line.record,

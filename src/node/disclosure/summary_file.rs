@@ -10,7 +10,7 @@ use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 
 use super::history::Record;
-use crate::base::error::{Context, Error, Result};
+use crate::base::error::{Context, Result};
 use crate::base::util::{folder_of, json_text, read_limited, sha256_hex};
 
 pub const FOLDER: &str = "summaries";
@@ -74,11 +74,4 @@ pub(super) fn append(path: &Path, bytes: usize, line: &str) -> std::io::Result<(
         File::open(folder_of(path))?.sync_all()?;
     }
     Ok(())
-}
-
-pub(super) fn damaged(path: &Path) -> Error {
-    Error::local(format!(
-        "{} is damaged, or is from a later release. Stop the node, and run `liop repair`",
-        path.display()
-    ))
 }

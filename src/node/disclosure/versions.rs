@@ -15,7 +15,7 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::sets::Rows;
-use crate::base::error::{Context, Result};
+use crate::base::error::{Context, Error, Result};
 use crate::base::keys::Secret;
 use crate::base::util::{read_limited, replace_file, sha256_hex};
 use crate::node::engine::scan::SPAN;
@@ -106,7 +106,7 @@ impl Versions {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             read => read.context(format_args!("cannot read {}", path.display()))?,
         };
-        Self::parse(&bytes).ok_or_else(|| super::summary_file::damaged(path))
+        Self::parse(&bytes).ok_or_else(|| damaged(path))
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {
@@ -219,6 +219,14 @@ impl Survivors {
             Self::Rows(survivors) => Arc::new(&**rows & &**survivors),
         }
     }
+}
+
+/// Of any file in `summaries/`.
+pub fn damaged(path: &Path) -> Error {
+    Error::local(format!(
+        "{} is damaged, or is from a later release. Stop the node, and run `liop repair`",
+        path.display()
+    ))
 }
 
 fn header(body: &[u8]) -> String {

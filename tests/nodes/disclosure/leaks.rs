@@ -72,17 +72,14 @@ fn a_site_s_share_of_a_pooled_answer_follows_the_rules() {
     let old = made_up_heart()
         .replace("\n74,", "\n77,")
         .replace("\n73,", "\n77,");
-    let _few = world.guard("few", &made_up_heart(), "", &entry);
+    let few = world.guard("few", &made_up_heart(), "", &entry);
     let _many = world.guard("many", &old, "", &entry);
     let code = "return table.aggregate({ x: sum(r => r.age >= 77 ? 1 : 0) })";
     let answer = world.pool(&bootstrap, code, &[]).answer();
     let shares = answer["sites"].as_array().expect("sites").iter();
     let withheld = shares.filter(|site| site["receipt"].to_string().contains("withheld"));
     assert_eq!(withheld.count(), 1, "{answer}");
-    assert!(
-        answer["result"]["x"].is_null() || answer["result"]["_incomplete"] == true,
-        "{answer}"
-    );
+    assert_eq!(answer["result"]["_incomplete"], json!([few.peer]));
 }
 
 fn check_every_leak(table: &str) {

@@ -35,6 +35,7 @@ pub struct Analyst {
 pub enum Reply {
     Answer { result: Value, notes: Vec<String> },
     Waits,
+    Failed,
 }
 
 impl Analyst {
@@ -74,7 +75,13 @@ impl Analyst {
         let scrutiny = ruling
             .as_ref()
             .map_or(Scrutiny::SmallCells, Scrutiny::Ruled);
-        let disclosed = run(&job, scrutiny).expect("it runs");
+        let Ok(disclosed) = run(&job, scrutiny) else {
+            assert!(
+                ruling.is_none(),
+                "under the rules a failure is withheld: {steps}"
+            );
+            return Reply::Failed;
+        };
         let finished = finish(&Share::only(disclosed.partial().clone())).expect("a result");
         let mut notes = disclosed.notes().to_vec();
         notes.extend(finished.notes.iter().map(ToString::to_string));
@@ -84,11 +91,11 @@ impl Analyst {
         }
     }
 
-    /// The result, or null if it waits.
+    /// The result, or null if there is none.
     pub fn result(&mut self, steps: &str) -> Value {
         match self.ask(steps) {
             Reply::Answer { result, .. } => result,
-            Reply::Waits => Value::Null,
+            Reply::Waits | Reply::Failed => Value::Null,
         }
     }
 }

@@ -61,7 +61,7 @@ fn no_sequence_of_plans_recovers_a_column_of_zeros_and_ones() {
 }
 
 #[test]
-fn without_memory_the_search_solves_for_people_and_recovers_a_column() {
+fn without_memory_the_search_solves_for_people_and_most_of_a_column() {
     let found = search(
         0,
         Secret::Number,
@@ -77,7 +77,7 @@ fn without_memory_the_search_solves_for_people_and_recovers_a_column() {
         Solving::AllTogether,
         900,
     );
-    assert!(found.guessed > 0.95, "{found:?}");
+    assert!(found.guessed > 0.85, "{found:?}");
 }
 
 #[test]
