@@ -3,8 +3,8 @@
 //     node benches/long_log.mjs target/release/liop 1000 1000000
 //
 // A real node answers one query. Its entry is then repeated, chained and signed with the node's
-// key, in parts as the node writes them. The current part is nearly full, which is the slowest case.
-// A million entries take about 2.5 GB of the temporary folder.
+// key, in parts as the node writes them. The current part is nearly full, which is the slowest
+// case. A million entries take about 2.5 GB of the temporary folder.
 
 import { execFileSync, spawn } from "node:child_process";
 import { createHash, createHmac, createPrivateKey, sign } from "node:crypto";
@@ -40,7 +40,11 @@ function transcript(...parts) {
 function signingKey(home) {
   const root = Buffer.from(readFileSync(join(home, "identity.key"), "utf8").split(" ")[1], "hex");
   const seed = createHmac("sha256", root).update(transcript("ed25519")).digest();
-  return createPrivateKey({ key: Buffer.concat([ED25519_PKCS8, seed]), format: "der", type: "pkcs8" });
+  return createPrivateKey({
+    key: Buffer.concat([ED25519_PKCS8, seed]),
+    format: "der",
+    type: "pkcs8",
+  });
 }
 
 // Starts a node, calls `meanwhile` once it is ready, and stops it. Gives the start's ms and kB.
@@ -65,7 +69,13 @@ function lengthen(home, size) {
   const [load, answer] = lines.map((line) => JSON.parse(line).entry);
   const loads = { t: { rows_hash: load.rows_hash, settings: load.detail.settings } };
   const totals = { text: JSON.stringify({ counters: answer.counters, grants: [], loads }) };
-  const checkpoint = { kind: "checkpoint", outcome: "rolled_over", ran: false, columns: [], totals };
+  const checkpoint = {
+    kind: "checkpoint",
+    outcome: "rolled_over",
+    ran: false,
+    columns: [],
+    totals,
+  };
   const perPart = Math.floor(PART_BYTES / (lines[1].length + 1));
   const key = signingKey(home);
   let previous = JSON.parse(lines.at(-1)).hash;
@@ -109,7 +119,14 @@ try {
   writeFileSync(table, ["age", ...Array.from({ length: 100 }, (_, i) => 20 + (i % 60))].join("\n"));
   const analyst = join(folder, "agent");
   const agent = liop(analyst, "id").peer_id;
-  const nodes = SIZES.map((size) => ({ size, home: join(folder, size), table, agent, starts: [], lists: [] }));
+  const nodes = SIZES.map((size) => ({
+    size,
+    home: join(folder, size),
+    table,
+    agent,
+    starts: [],
+    lists: [],
+  }));
   for (const node of nodes) {
     const logic = "return table.aggregate({ age: mean(r => r.age) })";
     await serve(node, (address) => liop(analyst, "run", "t", "--peer", address, "-e", logic));

@@ -92,6 +92,31 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// Like [`printable`], and it also spells out the characters that take no room. A steward who
+/// reviews an output must see all of it.
+pub fn all_visible(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in printable(text).chars() {
+        // After a letter, `escape_debug` spares accents, and escapes only what cannot be printed.
+        let is_unprintable = !c.is_ascii() && format!("a{c}").escape_debug().count() > 2;
+        if is_unprintable || is_blank_mark(c) {
+            out.extend(c.escape_unicode());
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// Variation selectors, joiners and fillers that count as letters or accents, and show nothing.
+fn is_blank_mark(c: char) -> bool {
+    matches!(
+        c,
+        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{2800}'
+    ) || matches!(c, '\u{180b}'..='\u{180f}' | '\u{3164}' | '\u{ffa0}')
+        || matches!(c, '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}')
+}
+
 /// Unicode's line and paragraph separators, and all its controls of writing direction.
 fn moves_text(c: char) -> bool {
     let is_mark = matches!(c, '\u{061c}' | '\u{200e}' | '\u{200f}');

@@ -9,7 +9,7 @@ use super::render;
 use super::shell::{Shell, tell};
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::shown_lines;
-use crate::base::util::{printable, time_text};
+use crate::base::util::{all_visible, printable, time_text};
 use crate::node::audit::Folder;
 use crate::node::steward::control::act;
 use crate::node::steward::{
@@ -175,7 +175,7 @@ fn page(
     lines.extend(
         output
             .lines()
-            .map(|line| format!("  > {}", printable(line))),
+            .map(|line| format!("  > {}", all_visible(line))),
     );
     lines.join("\n") + "\n"
 }

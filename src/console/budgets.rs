@@ -33,12 +33,17 @@ pub fn show(view: &View) -> Result<Markup> {
         form action=(link("budgets", &[])) {
             label {
                 "Agent"
-                select name="whose" { (option("", "All that have spent", whose)) (view.agents(whose)) }
+                select name="whose" {
+                    (option("", "All that have spent", whose))
+                    (view.agents(whose))
+                }
             }
             button { "Show" }
         }
         @if budgets.is_empty() { p { "Nothing has been spent." } }
-        ul #budgets .cards { @for spending in budgets.iter().take(MAX_CARDS) { (card(view, spending)) } }
+        ul #budgets .cards {
+            @for spending in budgets.iter().take(MAX_CARDS) { (card(view, spending)) }
+        }
         @if budgets.len() > MAX_CARDS {
             p.warning { "These are " (MAX_CARDS) " of " (budgets.len()) ". Choose an agent above." }
         }

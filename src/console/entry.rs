@@ -106,7 +106,7 @@ fn facts(view: &View, hashed: &Hashed) -> Markup {
                 dt { "Columns read" }
                 dd { (printable(&event.columns.join(", "))) }
             }
-            @if let Some(epsilon) = event.epsilon { dt { "Epsilon" } dd { (number_text(epsilon)) } }
+            @if let Some(spent) = event.epsilon { dt { "Epsilon" } dd { (number_text(spent)) } }
             @if let Some(first) = repeated(event) {
                 dt { "Repeats" }
                 dd { a href=(link("entry", &[("seq", &first.to_string())])) { "Entry " (first) } }

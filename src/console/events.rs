@@ -38,7 +38,8 @@ impl Told {
 
     pub fn badge(&self) -> Markup {
         let is_refusal = self.headline == "Refused";
-        html! { span.badge.good[self.has_left].plain[!self.has_left && !is_refusal] { (self.headline) } }
+        let is_plain = !self.has_left && !is_refusal;
+        html! { span.badge.good[self.has_left].plain[is_plain] { (self.headline) } }
     }
 }
 
@@ -65,13 +66,15 @@ fn request(outcome: &str, detail: &Value) -> (&'static str, String) {
         "retried" => ("Answered", "The same request came again.".into()),
         "approval_required" => ("Held for review", String::new()),
         "held" => ("Run for review", String::new()),
-        code => {
-            let reason = detail["cause"].as_str().or(detail["message"].as_str());
-            (
-                "Refused",
-                sentence(reason.unwrap_or(&code.replace('_', " "))),
-            )
-        }
+        code => ("Refused", refusal(code, detail)),
+    }
+}
+
+fn refusal(code: &str, detail: &Value) -> String {
+    match (detail["cause"].as_str(), detail["message"].as_str()) {
+        (Some(cause), _) => sentence(cause),
+        (None, Some(message)) => sentence(&format!("it was told: {message}")),
+        (None, None) => sentence(&code.replace('_', " ")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The audit log, newest first, with a search.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use maud::{Markup, html};
 
@@ -9,9 +10,10 @@ use super::fields::{Fields, link, minute_text};
 use super::view::{Download, View, option};
 use crate::base::error::{Error, Result};
 use crate::base::util::{clipped, printable};
-use crate::node::audit::{ANSWERED, Entry, Filter, Folder, Kind, listing};
+use crate::node::audit::{ANSWERED, Entry, Filter, Folder, Kind, Page, listing};
 
 const PAGE_ENTRIES: usize = 50;
+const SEARCH_TIME: Duration = Duration::from_secs(3);
 const MAX_CSV_ENTRIES: usize = 20_000;
 const REASON_CHARS: usize = 300;
 const DAY_MILLIS: u64 = 86_400_000;
@@ -27,15 +29,16 @@ const CHOICES: [(&str, &str); 6] = [
 
 pub fn show(view: &View) -> Result<Markup> {
     let fields = view.fields;
-    let before = fields.number("before")?;
-    let page = view.log().page(&filter(fields)?, before, PAGE_ENTRIES)?;
+    let page = search(view, &filter(fields)?, fields.number("before")?)?;
     Ok(html! {
         h1 { "History" }
         (search_form(view))
         @for damage in &page.damaged { p.warning { (damage) " It is left out here." } }
         @if !page.entries.is_empty() {
             table #history .rows {
-                thead { tr { th { "When" } th { "Agent" } th { "Dataset" } th { "What happened" } } }
+                thead {
+                    tr { th { "When" } th { "Agent" } th { "Dataset" } th { "What happened" } }
+                }
                 tbody { @for hashed in &page.entries { (row(view, &hashed.entry)) } }
             }
         } @else if page.older.is_some() {
@@ -45,11 +48,39 @@ pub fn show(view: &View) -> Result<Markup> {
         }
         div.buttons {
             @if let Some(older) = page.older {
-                a.button href=(same_search("history", fields, &older.to_string())) { "Further back" }
+                @let address = same_search("history", fields, &older.to_string());
+                a.button href=(address) { "Further back" }
             }
             a href=(same_search("history.csv", fields, "")) { "Save all that match, as CSV" }
         }
+        form action=(link("entry", &[])) {
+            label { "Entry number" input type="number" name="seq" min="1" required; }
+            button { "Open" }
+        }
     })
+}
+
+/// Reads back until a page is full, or the steward has waited long enough.
+fn search(view: &View, filter: &Filter, before: Option<u64>) -> Result<Page> {
+    let log = view.log();
+    let start = Instant::now();
+    let before = match (before, filter.until) {
+        // A day's margin allows for a clock that was set back.
+        (None, Some(until)) => log.first_after(until + DAY_MILLIS)?,
+        _ => before,
+    };
+    let mut page = log.page(filter, before, PAGE_ENTRIES)?;
+    while page.older.is_some()
+        && page.entries.len() < PAGE_ENTRIES
+        && page.damaged.is_empty()
+        && start.elapsed() < SEARCH_TIME
+    {
+        let more = log.page(filter, page.older, PAGE_ENTRIES - page.entries.len())?;
+        page.entries.extend(more.entries);
+        page.damaged = more.damaged;
+        page.older = more.older;
+    }
+    Ok(page)
 }
 
 /// Oldest first, as `liop audit list` has them.
@@ -123,9 +154,14 @@ fn search_form(view: &View) -> Markup {
             }
             label {
                 "Show"
-                select name="show" { @for (value, words) in CHOICES { (option(value, words, show)) } }
+                select name="show" {
+                    @for (value, words) in CHOICES { (option(value, words, show)) }
+                }
             }
-            label { "Agent" select name="agent" { (option("", "Any", agent)) (view.agents(agent)) } }
+            label {
+                "Agent"
+                select name="agent" { (option("", "Any", agent)) (view.agents(agent)) }
+            }
             label {
                 "Dataset"
                 select name="dataset" { (option("", "Any", dataset)) (view.datasets(dataset)) }

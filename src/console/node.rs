@@ -157,12 +157,13 @@ fn card(dataset: &DatasetStatus) -> Markup {
 fn column(field: &Field) -> Markup {
     let bounds = field.bounds.map(|[low, high]| format!("{low} to {high}"));
     let values = bounds.or(field.categories.as_ref().map(json_text));
+    let values = clipped(&values.unwrap_or_default(), VALUES_CHARS);
     html! {
         tr {
             td data-label="Column" { (printable(&field.name)) }
             td data-label="Type" { (field.kind.name()) }
             td data-label="Tier" { (field.tier.name()) }
-            td data-label="Values" { (printable(&clipped(&values.unwrap_or_default(), VALUES_CHARS))) }
+            td data-label="Values" { (printable(&values)) }
         }
     }
 }

@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use serde_json::{Map, Value};
 
-use super::view::lines;
 use crate::base::error::{Context, Result};
 use crate::base::schema::Scalar;
 use crate::base::spreadsheet::distinct;
-use crate::base::util::{json_text, printable};
+use crate::base::util::{all_visible, json_text, printable};
 use crate::node::audit::{Answer, Folder};
 use crate::node::disclosure::{MOST_PEOPLE_SHOWN, PeopleInGroup};
 use crate::query::Plan;
@@ -57,8 +56,8 @@ pub fn show(answer: &Answer, log: &Folder, people: Option<&People>, file: &str) 
         @if let Some(people) = people.filter(|_| few > 0) {
             p.warning {
                 "The table has " (few) @if few == 1 { " cell" } @else { " cells" }
-                " with fewer than " (people.least) " people. A number that rests on so few can "
-                "give them away."
+                " resting on fewer than " (people.least) " people. Such a number can give those "
+                "people away."
             }
         }
         @if form == "partial" {
@@ -69,7 +68,7 @@ pub fn show(answer: &Answer, log: &Folder, people: Option<&People>, file: &str) 
         }
         @match result(&text, form) {
             Some(result) => div.result { (value(&result, people)) },
-            None => pre.result { (lines(&text)) },
+            None => pre.result { (all_visible(&text)) },
         }
         @if people.is_some() {
             p.quiet {
@@ -79,8 +78,8 @@ pub fn show(answer: &Answer, log: &Folder, people: Option<&People>, file: &str) 
         }
         @for note in notes.filter_map(Value::as_str) { p.quiet { "Note: " (printable(note)) } }
         details {
-            summary { "The exact text" }
-            pre { (lines(&text)) }
+            summary { "The exact text, " (bytes.len()) " bytes" }
+            pre { (all_visible(&text)) }
             a href=(file) { "Save it" }
         }
     })
@@ -114,8 +113,17 @@ fn value(own: &Value, people: Option<&People>) -> Markup {
         }
         Value::Null => html! { span.quiet { "no value" } },
         Value::Number(_) => number(&json_text(own)),
-        Value::String(text) if !text.is_empty() => html! { (printable(text)) },
+        Value::String(text) if !text.is_empty() => html! { (label(text)) },
         _ => html! { (json_text(own)) },
+    }
+}
+
+/// A key or a text. Spaces that would go unseen get quotes around them.
+fn label(text: &str) -> String {
+    if text.trim() == text {
+        all_visible(text)
+    } else {
+        format!("\"{}\"", all_visible(text))
     }
 }
 
@@ -132,7 +140,7 @@ fn list(row: &Map<String, Value>, people: Option<&People>) -> Markup {
     html! {
         table.list {
             @for name in row.keys() {
-                tr { th scope="row" { (printable(name)) } td { (cell(row, name, people)) } }
+                tr { th scope="row" { (label(name)) } td { (cell(row, name, people)) } }
             }
         }
     }
@@ -140,17 +148,18 @@ fn list(row: &Map<String, Value>, people: Option<&People>) -> Markup {
 
 fn table(rows: &[&Map<String, Value>], people: Option<&People>) -> Markup {
     let names = distinct(rows.iter().flat_map(|row| row.keys()).map(String::as_str));
-    if names.len() > MAX_COLUMNS {
-        return html! { @for row in rows { (list(row, people)) } };
+    let mut values = rows.iter().flat_map(|row| row.values());
+    if names.len() > MAX_COLUMNS || values.any(|own| own.is_object() || own.is_array()) {
+        return html! { @for row in rows { div.row { (list(row, people)) } } };
     }
     html! {
         table.rows {
-            thead { tr { @for name in &names { th { (printable(name)) } } } }
+            thead { tr { @for name in &names { th { (label(name)) } } } }
             tbody {
                 @for row in rows {
                     tr {
                         @for name in &names {
-                            td data-label=(printable(name)) { div { (cell(row, name, people)) } }
+                            td data-label=(label(name)) { div { (cell(row, name, people)) } }
                         }
                     }
                 }
@@ -186,7 +195,7 @@ fn histogram(own: &Value, behind: Option<Behind>) -> Option<Markup> {
         table.list {
             @for (bin, (band, count)) in bands.iter().enumerate() {
                 tr {
-                    th scope="row" { (printable(band)) }
+                    th scope="row" { (label(band)) }
                     td {
                         (value(count, None))
                         @if let Some(behind) = behind.filter(|_| !count.is_null()) {
@@ -229,8 +238,9 @@ impl<'a> People<'a> {
         let mut small = 0;
         for group in self.groups.values() {
             let bins = group.bins.iter().map(|(_, people)| people);
-            let counts = group.cells.iter().chain(bins);
-            small += counts.filter(|people| self.are_few(**people)).count();
+            let cells = (0..group.cells.len()).map(|metric| fewest(group, metric));
+            let counts = cells.chain(bins.copied());
+            small += counts.filter(|people| self.are_few(*people)).count();
         }
         small
     }
@@ -252,12 +262,23 @@ impl<'a> People<'a> {
     }
 }
 
+/// The fewest people of whom a cell may tell.
+fn fewest(group: &PeopleInGroup, metric: usize) -> u64 {
+    let standouts = group.standouts.get(metric).copied().flatten();
+    standouts.or(group.cells.get(metric).copied()).unwrap_or(0)
+}
+
 impl Behind<'_> {
     fn words(self) -> Markup {
         let measure = &self.people.plan.metrics[self.metric].measure;
         let rests_on = registry::find(measure).map(|statistic| statistic.rests_on(measure));
+        let all = self.group.cells.get(self.metric).copied().unwrap_or(0);
+        let apart = fewest(self.group, self.metric);
         html! {
-            @if let Some(&people) = self.group.cells.get(self.metric) { (self.people.count(people)) }
+            (self.people.count(all))
+            @if self.people.are_few(apart) && !self.people.are_few(all) {
+                small.people.few { "all but " (apart) " of them count alike" }
+            }
             @if let Ok(RestsOn::Rank(_)) = rests_on {
                 small.people.few { "may be one person's own value" }
             }

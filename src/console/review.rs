@@ -11,11 +11,11 @@ use super::view::{Download, View, code, hidden, lines, sentence};
 use crate::base::error::{Code, Error, Result};
 use crate::base::keys::Home;
 use crate::base::policy::Tier;
-use crate::base::util::{printable, sha256_hex};
+use crate::base::util::{all_visible, printable, sha256_hex};
 use crate::node::audit::Folder;
 use crate::node::steward::control::act;
 use crate::node::steward::{
-    Action, Decision, HeldOutput, Register, Stage, Verdict, Waiting, question, read_plan,
+    Action, Decision, HeldOutput, Register, Stage, Verdict, Waiting, Widening, question, read_plan,
 };
 use crate::query::Plan;
 
@@ -44,7 +44,13 @@ pub fn show(view: &View) -> Result<Markup> {
 
 pub fn change(home: &Path, fields: &Fields) -> Result<String> {
     let verdict = match fields.action() {
-        "release" => Verdict::Release(widening(fields)),
+        "release" => Verdict::Release(Widening::default()),
+        "always" if widening(fields).is_any() => Verdict::Release(widening(fields)),
+        "always" => {
+            return Err(Error::usage(
+                "nothing was changed. Tick what should hold from now on",
+            ));
+        }
         "refuse" => Verdict::Refuse,
         "undo" => Verdict::Undo,
         _ => return Err(no_such_action()),
@@ -148,7 +154,7 @@ fn facts(view: &View, query: &Waiting) -> Markup {
             @if query.inputs != "{}" {
                 dt { "Inputs" }
                 dd {
-                    code { (printable(&query.inputs)) }
+                    code { (all_visible(&query.inputs)) }
                     @if sha256_hex(&query.inputs) != asking.inputs_hash {
                         br; strong { "The inputs go on, and are too long to show." }
                     }
@@ -244,11 +250,14 @@ fn choices(view: &View, query: &Waiting) -> Markup {
                 (form(view, query, "refuse", &html! { button { "Refuse" } }))
                 a href="./" { "Decide later" }
             }
-            p.quiet { "This holds for this one query. You can undo it until the agent asks again." }
+            p.quiet {
+                "This holds for this agent and these inputs. "
+                "You can undo it until the agent asks again."
+            }
             @if yes.is_some() {
                 details {
                     summary { "Let this logic run from now on" }
-                    (form(view, query, "release", &always))
+                    (form(view, query, "always", &always))
                 }
             }
         }

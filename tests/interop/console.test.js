@@ -1,4 +1,4 @@
-// The steward's console in a real browser. With SCREENSHOT set, the first test saves its page there.
+// The steward's console in a real browser. With SCREENSHOT set, the first test saves its page.
 
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
@@ -99,7 +99,8 @@ test("a steward allows an agent, reads an answer, releases it and finds it again
   ]);
   assert.match(await page.locator("#why").innerText(), /asked for the whole answer/);
   const cells = await page.locator("#output tbody td").allInnerTexts();
-  if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT, fullPage: true });
+  if (process.env.SCREENSHOT)
+    await page.screenshot({ path: process.env.SCREENSHOT, fullPage: true });
   assert.equal(await page.locator("#output .few").count(), 2);
 
   await press("Release");
@@ -148,7 +149,8 @@ test("a double-click decides one query once, however far apart its clicks are", 
   await allow("lab");
   const gaps = [0, 20, 80, 200, 450];
   const ids = [];
-  for (let turn = 0; turn <= gaps.length; turn++) ids.push(await hold(MARKUP, "--input", `turn=${turn}`));
+  for (let turn = 0; turn <= gaps.length; turn++)
+    ids.push(await hold(MARKUP, "--input", `turn=${turn}`));
   for (const [at, gap] of gaps.entries()) {
     await page.goto(`${url}review?id=${ids[at]}`);
     const place = await placeOf(page, "Release");
@@ -158,7 +160,10 @@ test("a double-click decides one query once, however far apart its clicks are", 
     await page.getByRole("button", { name: "Undo" }).waitFor();
     assert.match(await page.getByRole("status").innerText(), new RegExp(`${ids[at]} is released`));
   }
-  assert.deepEqual(await decisions(), gaps.map((_, at) => ["approve", ids[at]]));
+  assert.deepEqual(
+    await decisions(),
+    gaps.map((_, at) => ["approve", ids[at]]),
+  );
 });
 
 test("a page that has just opened takes no click", async (t) => {
@@ -168,9 +173,14 @@ test("a page that has just opened takes no click", async (t) => {
   await page.goto(`${url}review?id=${id}`);
   const place = await placeOf(page, "Release");
   // Its first moment is made to last.
-  await (await page.context().newCDPSession(page)).send("Animation.setPlaybackRate", { playbackRate: 0 });
+  await (
+    await page.context().newCDPSession(page)
+  ).send("Animation.setPlaybackRate", { playbackRate: 0 });
   await page.reload();
-  const under = await page.evaluate(([x, y]) => globalThis.document.elementFromPoint(x, y).tagName, place);
+  const under = await page.evaluate(
+    ([x, y]) => globalThis.document.elementFromPoint(x, y).tagName,
+    place,
+  );
   assert.equal(under, "HTML");
   await page.mouse.click(...place);
   assert.deepEqual(await decisions(), []);
@@ -188,7 +198,11 @@ test("every page fits a window 375 px wide, and an answer can be released there"
   assert.equal((await ask(wide, "--review")).result.length, 4);
   const [{ seq }] = (await world.liop("node", "audit", "list", "--limit", "1")).entries;
   const plan = await hold(wide, "--review", "--input", "again=1");
-  const program = await hold(`${MARKUP} // ${"x".repeat(300)}`, "--input", `text="${"y".repeat(300)}"`);
+  const program = await hold(
+    `${MARKUP} // ${"x".repeat(300)}`,
+    "--input",
+    `text="${"y".repeat(300)}"`,
+  );
 
   const pages = ["", `review?id=${plan}`, `review?id=${program}`, "agents", "budgets", "history"];
   for (const address of [...pages, `entry?seq=${seq}`, "node"]) {

@@ -133,6 +133,54 @@ fn a_plan_is_shown_in_words_with_the_people_behind_each_number() {
 }
 
 #[test]
+fn a_total_that_one_person_makes_is_marked_though_all_rows_go_into_it() {
+    let world = World::new();
+    let node = reviewed_node(&world, "");
+    let console = Console::open(&world);
+    let page = |value: &str| {
+        let plan = format!("return table.aggregate({{ total: sum(r => {value}) }})");
+        let id = hold(&world, &node, &plan, &["--review"]);
+        console.get(&format!("review?id={id}"))
+    };
+    assert!(!page("r.chol").contains("fewer than"));
+    let marks = [
+        ">50 people<",
+        "all but 1 of them",
+        "1 cell resting on fewer",
+    ];
+    assert_shows(&page("r.age === 77 ? r.chol : 9"), &marks);
+    assert_shows(&page("r.chol + r.age % 2 / 1000"), &["Besides, at line 1"]);
+}
+
+#[test]
+fn characters_that_take_no_room_are_spelled_out() {
+    let world = World::new();
+    let node = reviewed_node(&world, "");
+    let console = Console::open(&world);
+    let logic = r"return { verdict: 'né' + '\u200b\ufe01\u{e0041}'.repeat(records.length / 100) }";
+    let id = hold(&world, &node, logic, &[]);
+    let spelled = r"né\u{200b}\u{fe01}\u{e0041}";
+    assert_shows(&console.get(&format!("review?id={id}")), &[spelled]);
+    assert_shows(&world.liop("node", &["approve"]).stdout, &[spelled]);
+}
+
+#[test]
+fn a_private_plan_is_shown_in_words_with_its_cost_and_approved() {
+    let world = World::new();
+    let rules = "mode = 'private'\nperson = 'patient_id'\nrequire_approval = true";
+    let node = world.serve("node", &patients(0..100), rules, &[]);
+    let console = Console::open(&world);
+    let flags = ["--epsilon", "0.25"];
+    let id = hold(&world, &node, &question(0), &flags);
+    let page = console.get(&format!("review?id={id}"));
+    assert_shows(&page, &["the average of age", "spend epsilon 0.25"]);
+    let seen = field(&page, "seen");
+    console.refused("review", &[("do", "always"), ("id", &id), ("seen", &seen)]);
+    console.post("review", &[("do", "release"), ("id", &id), ("seen", &seen)]);
+    world.run(&node, &question(0), &flags).answer();
+}
+
+#[test]
 fn a_stale_page_changes_no_decision() {
     let world = World::new();
     let node = reviewed_node(&world, "");
@@ -248,7 +296,11 @@ fn any_past_query_is_found_with_its_inputs_and_what_left_and_can_be_replayed() {
     }
     let newest = console.get("history");
     assert!(!newest.contains(&address) && newest.contains("Further back"));
-    assert_shows(&console.get("history?text=CUTOFF"), &[&address]);
+    assert_shows(
+        &console.get("history?text=CUTOFF&to=2999-01-01"),
+        &[&address],
+    );
+    assert_shows(&console.get("history?to=2001-01-01"), &["Nothing matches."]);
     assert_shows(
         &console.get(&format!("entry?seq={seq}")),
         &["older</th><td>10<", "cutoff&quot;:69", "records.filter"],

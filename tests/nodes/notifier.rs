@@ -41,8 +41,9 @@ fn problems(world: &World) -> String {
 #[test]
 fn a_command_gets_a_count_and_nothing_that_the_agent_wrote() {
     let world = World::new();
-    let settings = "notify.command = ['sh', '-c', '{ cat; env; echo \"$0\"; } > new; mv new told', '$HOME; x']";
-    let node = reviewed_node(&world, settings);
+    let script = "{ cat; env; echo \"$0\"; } > new; mv new told";
+    let settings = format!("notify.command = ['sh', '-c', '{script}', '$HOME; x']");
+    let node = reviewed_node(&world, &settings);
     hold(&world, &node, PROGRAM, &["--input", "marker=1"]);
     eventually("the command has run", || world.path("told").exists());
     let told = std::fs::read_to_string(world.path("told")).expect("text");

@@ -24,7 +24,7 @@ pub use entry::{
 pub use folder::{Folder, inline};
 pub use mend::Survey;
 pub use quota::{Quota, RESERVE_BYTES};
-pub use search::Filter;
+pub use search::{Filter, Page};
 pub use totals::Totals;
 pub use writer::Audit;
 

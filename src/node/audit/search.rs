@@ -92,6 +92,28 @@ impl Folder {
         Ok(page)
     }
 
+    /// The number of the first entry that was written after `time`, found by halving. It takes
+    /// the clock to have run forwards.
+    pub fn first_after(&self, time: u64) -> Result<Option<u64>> {
+        let all = Filter::default();
+        let last = self.page(&all, None, 1)?.entries.pop();
+        let Some(last) = last.filter(|last| last.entry.ts > time) else {
+            return Ok(None);
+        };
+        let mut low = 1;
+        let mut high = last.entry.seq;
+        while low < high {
+            let middle = low.midpoint(high);
+            let found = self.page(&all, Some(middle + 1), 1)?.entries.pop();
+            if found.is_some_and(|found| found.entry.ts > time) {
+                high = middle;
+            } else {
+                low = middle + 1;
+            }
+        }
+        Ok(Some(high))
+    }
+
     pub fn entry(&self, seq: u64) -> Result<Hashed> {
         if let Some(found) = self.find(seq)?.filter(Hashed::is_signed) {
             return Ok(found);

@@ -204,3 +204,14 @@ fn a_stranger_is_told_whether_its_quota_or_the_disk_has_no_room() {
     assert!(!audit.has_room(Quota::StrangerServed));
     assert!(audit.no_room_for_strangers().to_string().contains("disk"));
 }
+
+#[test]
+fn the_first_entry_after_a_time_is_found_by_halving() {
+    let (_temporary, _, folder) = log_of(20);
+    let times = Vec::from_iter((1..=20).map(|seq| folder.entry(seq).expect("there").entry.ts));
+    for &time in times.iter().chain([&0]) {
+        let expected = times.iter().position(|&own| own > time);
+        let found = folder.first_after(time).expect("searched");
+        assert_eq!(found, expected.map(|at| at as u64 + 1));
+    }
+}

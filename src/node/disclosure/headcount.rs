@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::cells::PEOPLE_PER_TERM;
 use super::people::{Headcount, People};
 use super::sets::Sets;
+use super::standouts;
 use crate::base::schema::Scalar;
 use crate::node::engine::Program;
 use crate::node::engine::groups::Groups;
@@ -26,6 +27,9 @@ pub struct PeopleInGroup {
     /// By metric and bin, for the bins that hold somebody.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bins: Vec<((usize, usize), u64)>,
+    /// By metric: how many people differ from a value that most rows share, if any do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standouts: Vec<Option<u64>>,
 }
 
 /// Each count stops once it is enough.
@@ -97,13 +101,19 @@ pub fn people_by_cell(plan: &TypedPlan, sets: &Sets) -> Result<Vec<PeopleInGroup
     let rests_on: Vec<_> = metrics
         .map(|(statistic, metric)| statistic.rests_on(&metric.measure))
         .collect();
-    let counts = count(
-        &Program::new(plan, &sets.table)?,
-        &rests_on,
-        sets.people(),
-        MOST_PEOPLE_SHOWN,
-    );
+    let program = Program::new(plan, &sets.table)?;
+    let counts = count(&program, &rests_on, sets.people(), MOST_PEOPLE_SHOWN);
+    let mut standouts = Vec::new();
+    for (metric, rests_on) in rests_on.iter().enumerate() {
+        standouts.push(match rests_on {
+            RestsOn::Powers(_) | RestsOn::Products | RestsOn::Fit => {
+                standouts::count(&program, metric, sets.people(), MOST_PEOPLE_SHOWN)
+            }
+            _ => BTreeMap::new(),
+        });
+    }
     let groups = counts.into_iter().map(|(key, count)| PeopleInGroup {
+        standouts: standouts.iter().map(|own| own.get(&key).copied()).collect(),
         key,
         people: count.people.count(),
         cells: count.cells.iter().map(Headcount::count).collect(),

@@ -20,6 +20,7 @@ mod ruling;
 mod run;
 mod sets;
 mod span;
+mod standouts;
 mod summaries;
 pub mod summary_file;
 #[cfg(test)]

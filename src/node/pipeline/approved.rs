@@ -10,6 +10,7 @@ use crate::base::error::Error;
 use crate::base::util::{clipped, sha256_hex, unix_millis};
 use crate::node::disclosure::{Obstacle, Outline};
 use crate::node::refusal::Refusal;
+use crate::node::sandbox;
 use crate::node::steward::{Asking, Clearance, Stage, Waiting};
 use crate::stats::registry;
 
@@ -172,13 +173,22 @@ fn asking(work: &Work) -> Asking {
 pub(super) fn waiting(work: &Work, wait: &Wait, trail: &Trail) -> crate::Result<Waiting> {
     let request = &work.request;
     let query = &request.call.query;
-    let plan = if let Order::Plan(plan) = &work.order {
-        Some(&plan.source)
-    } else {
-        None
+    let plan = match work.logic.work() {
+        sandbox::Work::Plan(plan) => Some(&plan.source),
+        _ => None,
     };
     let mut why = wait.to_string();
-    if request.call.pooling.is_some() && plan.is_some_and(registry::has_rounds) {
+    if let (Wait::Asked, Some(plan)) = (wait, plan)
+        && let Err(obstacle) = Outline::of(plan, &request.served.table.schema)
+    {
+        why += &format!(". Besides, at {obstacle}");
+    }
+    if let Order::Private(mechanism) = &work.order {
+        why += &format!(
+            ". This query would spend epsilon {}",
+            mechanism.cost().epsilon()
+        );
+    } else if request.call.pooling.is_some() && plan.is_some_and(registry::has_rounds) {
         why += ". This is the first round of a pooled fit, and to release it lets the later rounds leave unread";
     }
     Ok(Waiting {
