@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use chrono::{Datelike, NaiveDate, NaiveTime, TimeDelta, Timelike};
-use regex::Regex;
+use regex::{Match, Regex};
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
@@ -19,7 +19,8 @@ const NULL_MARKERS: [&str; 24] = [
 /// With the markers, these are null in a column whose cells are typed one by one.
 const MISSING_WORDS: [&str; 7] = ["na", "n/a", "#n/a", "nan", "null", "none", "-"];
 /// With all those, these are null among numbers, booleans and dates, and are labels among text.
-const UNKNOWN_WORDS: [&str; 17] = [
+const UNKNOWN_WORDS: [&str; 18] = [
+    "not applicable",
     "unk",
     "unknown",
     "missing",
@@ -219,6 +220,9 @@ pub fn date(cell: &str, order: DateOrder) -> Option<String> {
         )
         .expect("a fixed pattern")
     });
+    if let Some(plain) = plain_date_time(cell) {
+        return Some(plain);
+    }
     // Trying the formats is slow, and most text has no year in it.
     cell.as_bytes()
         .windows(4)
@@ -235,6 +239,23 @@ pub fn date(cell: &str, order: DateOrder) -> Option<String> {
         day(&parts[1], order)?,
         time(&parts[2])?
     ))
+}
+
+/// The usual spelling of a time, read quickly, as a table may have millions that all differ.
+fn plain_date_time(cell: &str) -> Option<String> {
+    let (day, time) = cell.split_once(['T', ' '])?;
+    let fits = |text: &str, shape: &str| {
+        let is_alike = |(own, wanted): (u8, u8)| match wanted {
+            b'9' => own.is_ascii_digit(),
+            _ => own == wanted,
+        };
+        text.len() == shape.len() && text.bytes().zip(shape.bytes()).all(is_alike)
+    };
+    let is_plain = fits(day, "9999-99-99")
+        && fits(time, "99:99:99")
+        && day.parse().is_ok_and(|day: NaiveDate| day.year() >= 1000)
+        && time.parse::<NaiveTime>().is_ok();
+    is_plain.then(|| format!("{day}T{time}"))
 }
 
 fn zone_text(offset: i32) -> String {
@@ -284,8 +305,20 @@ fn day(text: &str, order: DateOrder) -> Option<NaiveDate> {
         DateOrder::Dmy => ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"],
         DateOrder::Mdy => ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"],
     };
-    let year_first = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-    let named = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d%B%Y"];
+    let year_first = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"];
+    let named = [
+        "%d %B %Y",
+        "%d-%B-%Y",
+        "%B %d, %Y",
+        "%B %d %Y",
+        "%d%B%Y",
+        "%d/%B/%Y",
+        "%d. %B %Y",
+        "%Y-%B-%d",
+        "%A, %d %B %Y",
+        "%A, %B %d, %Y",
+        "%A %B %d %Y",
+    ];
     let mut formats = year_first.iter().chain(&numeric).chain(&named);
     formats.find_map(|format| {
         let day = NaiveDate::parse_from_str(text, format).ok()?;
@@ -294,17 +327,33 @@ fn day(text: &str, order: DateOrder) -> Option<NaiveDate> {
     })
 }
 
-pub fn has_short_year(cell: &str) -> bool {
+/// Where the year is, in a date that ends with a year of two digits.
+fn short_year(cell: &str) -> Option<Match<'_>> {
     static SHORT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r"(?x)^ [0-3]?[0-9]
-              (?: /[0-3]?[0-9]/ | \.[01][0-9]\. | -[0-3][0-9]- | -[A-Za-z]{3}-
-                | (?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec) )
-              [0-9]{2} (?: ,? [\ :] [0-9]{1,2}:.* )? $",
-        )
+        let month = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
+        Regex::new(&format!(
+            r"(?x)^
+              (?: [0-3]?[0-9] (?: /[0-3]?[0-9]/ | \.[01][0-9]\. | -[0-3][0-9]-
+                                | [-/\ ]? {month} [-/\ ]? )
+                | {month} \ [0-3]?[0-9] ,\  )
+              ([0-9][0-9]) (?: ,? [\ :] [0-9][0-9]?:.* )? $"
+        ))
         .expect("a fixed pattern")
     });
-    SHORT.is_match(cell)
+    SHORT.captures(cell)?.get(1)
+}
+
+pub fn has_short_year(cell: &str) -> bool {
+    short_year(cell).is_some()
+}
+
+/// `cell` with its two-digit year in full, as one of the hundred that start with `first_year`.
+pub fn with_full_year(cell: &str, first_year: u16) -> Option<String> {
+    let short = short_year(cell)?;
+    let first = u32::from(first_year);
+    let year = first + (short.as_str().parse::<u32>().ok()? + 100 - first % 100) % 100;
+    let (before, after) = (&cell[..short.start()], &cell[short.end()..]);
+    Some(format!("{before}{year}{after}"))
 }
 
 pub fn looks_like_a_value(cell: &str) -> bool {

@@ -57,8 +57,20 @@ pub struct ColumnRule {
     pub case: Option<LetterCase>,
     /// The day from which its numbers count days, as ISO 8601.
     pub epoch: Option<String>,
+    /// The first of the hundred years that its two-digit years stand for.
+    pub first_year: Option<u16>,
+    pub blanks: Option<Blanks>,
     /// It looks like a person's identifier, and different people share its values.
     pub shared: bool,
+}
+
+/// What a column's blank cells mean.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Blanks {
+    Missing,
+    /// The last value above them, as in a report that names each group once.
+    Above,
 }
 
 /// What is done with the letter case of a column's labels.
@@ -144,6 +156,12 @@ impl ColumnRule {
             self.epoch().ok_or_else(misspelled)?;
             implied.push(Kind::Date);
         }
+        if let Some(year) = self.first_year {
+            if !(1000..=9900).contains(&year) {
+                return Err(Error::local("`first_year` must be a year, such as 1930"));
+            }
+            implied.push(Kind::Date);
+        }
         if let Some([low, high]) = self.bounds {
             if !(low.is_finite() && high.is_finite() && low < high) {
                 return Err(Error::local(
@@ -178,8 +196,8 @@ impl ColumnRule {
         let kind = self.kind.or(implied.first().copied());
         if implied.iter().any(|other| Some(*other) != kind) {
             return Err(Error::local(
-                "its `type`, `bounds`, `categories` and `epoch` imply different types; \
-                 make them agree",
+                "its `type`, `bounds`, `categories`, `epoch` and `first_year` imply different \
+                 types; make them agree",
             ));
         }
         Ok(kind)

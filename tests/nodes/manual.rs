@@ -115,6 +115,11 @@ fn the_stewards_page_works_as_written() {
 }
 
 #[test]
+fn the_page_on_tables_works_as_written() {
+    follow("docs/tables.md", "site");
+}
+
+#[test]
 fn the_other_pages_work_as_written() {
     for page in [
         "analyst",

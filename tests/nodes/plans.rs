@@ -158,15 +158,10 @@ fn small_groups_metrics_and_fits_are_held_back() {
 fn the_shield_reads_a_plans_keys_and_a_forbidden_column_is_only_counted() {
     let world = World::new();
     let rules = "columns = { v = { tier = 'public' } }";
-    let node = world.serve(
-        "node",
-        &format!(
-            "v,patient_id\n{}",
-            "ana@clinic.org,1\nana@clinic.org,2\n".repeat(5)
-        ),
-        rules,
-        &[],
-    );
+    let rows: String = (0..12)
+        .map(|row| format!("ana@clinic.org,{}\n", row / 2))
+        .collect();
+    let node = world.serve("node", &format!("v,patient_id\n{rows}"), rules, &[]);
     let by = |column| {
         format!("return table.groupBy({{ k: r => r.{column} }}).aggregate({{ n: count() }})")
     };
@@ -190,7 +185,7 @@ fn the_shield_reads_a_plans_keys_and_a_forbidden_column_is_only_counted() {
                 &[]
             )
             .result()["n"],
-        2
+        6
     );
 }
 
@@ -322,7 +317,7 @@ fn a_newcomer_is_reported_and_left_out_until_it_is_trusted() {
     assert_eq!(world.pool(&bootstrap, COUNT, &[]).result()["n"], 60);
     let newcomer = world.serve(
         "new",
-        &patients(0..7),
+        &patients(0..12),
         "",
         &["--bootstrap", bootstrap.address()],
     );
@@ -339,7 +334,7 @@ fn a_newcomer_is_reported_and_left_out_until_it_is_trusted() {
     world
         .liop("agent", &["trust", "d", &newcomer.peer, "--json"])
         .answer();
-    assert_eq!(world.pool(&bootstrap, COUNT, &[]).result()["n"], 67);
+    assert_eq!(world.pool(&bootstrap, COUNT, &[]).result()["n"], 72);
     world.write("agent/known_sites.json", "{");
     assert!(
         world
@@ -372,7 +367,7 @@ fn people_get_a_table_and_spreadsheets_get_csv() {
 }
 
 #[test]
-fn an_answer_says_when_times_miss_the_day_that_they_are_compared_with() {
+fn a_time_lies_within_the_day_that_it_is_compared_with() {
     let world = World::new();
     let node = world.serve(
         "node",
@@ -387,8 +382,5 @@ fn an_answer_says_when_times_miss_the_day_that_they_are_compared_with() {
             &[],
         )
         .answer();
-    assert!(
-        answer["notes"].to_string().contains("slice(0, 10)"),
-        "{answer}"
-    );
+    assert_eq!(answer["result"]["n"], 6);
 }

@@ -147,6 +147,10 @@ fn tls_settings_connect_where_psql_does_and_nowhere_else() {
             connects,
             "{host} {settings}: {output:?}"
         );
+        // psql knows of the system's roots only from version 16 on.
+        if root == "system" {
+            continue;
+        }
         let psql = std::process::Command::new("psql")
             .args([&url, "-c", ""])
             .envs(change)

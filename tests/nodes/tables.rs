@@ -135,6 +135,7 @@ fn a_file_with_one_sensible_reading_gives_the_right_value_with_no_setting() {
         ("s.csv.gz", ROWS.into(), json!(60)),
         ("s.feather", ROWS.into(), json!(60)),
         ("s.dta", ROWS.into(), json!(60)),
+        ("s.xpt", ROWS.into(), json!(60)),
     ];
     check_values(&cases.map(|(file, plan, expected)| (file, "", plan, expected)));
 }
@@ -201,9 +202,9 @@ fn a_doubtful_file_stops_with_its_place_and_the_setting_that_gives_the_right_val
 #[test]
 fn a_format_that_is_not_read_is_named_with_how_to_export_it() {
     let world = World::new();
-    for (file, format) in [("s.sav", "SPSS"), ("s.xpt", "SAS")] {
-        let renamed = world.write("t.dat", std::fs::read(case(file)).expect("a case"));
-        let told = init(&world, &renamed, &[]).refusal(1, "local");
+    let renamed = world.write("t.dat", std::fs::read(case("s.sav")).expect("a case"));
+    for (file, format) in [(renamed, "SPSS"), (world.write("t.sas7bdat", ""), "SAS")] {
+        let told = init(&world, &file, &[]).refusal(1, "local");
         assert!(
             told.contains(format) && told.contains("Export it as CSV"),
             "{told}"
@@ -479,6 +480,7 @@ fn sites_that_guessed_differently_are_told_what_to_agree_on_before_any_is_charge
         let datasets = [
             ("types", &*files[0], zip),
             ("sitecase", &files[1], smoker),
+            ("unsettled", &files[1], ""),
             ("allnone", &files[2], ""),
         ];
         config(&world, site, &datasets)
@@ -540,7 +542,7 @@ fn sites_that_guessed_differently_are_told_what_to_agree_on_before_any_is_charge
         80
     );
     let caseless = rows_where("r.smoker.toLowerCase() === 'yes'");
-    assert_eq!(pool("sitecase", &caseless).result()["v"], 60);
+    assert_eq!(pool("unsettled", &caseless).result()["v"], 60);
     for site in ["a", "b"] {
         configure(site, settings[0], settings[1]);
         world.liop(site, &["reload", "--json"]).answer();

@@ -54,7 +54,7 @@ pub struct ReadingFlags {
 #[derive(Args)]
 #[command(group(ArgGroup::new("table").required(true).args(["file", "query"])))]
 pub struct Init {
-    /// CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Excel or Stata
+    /// CSV, TSV, JSON, JSON Lines, Parquet, Arrow, Excel, Stata or SAS transport
     pub file: Option<PathBuf>,
     /// SQL for the PostgreSQL server at $DATABASE_URL, in place of a file
     #[arg(long, value_name = "SQL", requires = "name")]

@@ -1,14 +1,16 @@
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::scan::SPAN;
 use crate::base::schema::{ColumnRule, Kind};
 use crate::node::disclosure::{self, Job, Scrutiny, Sets};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::plan_of;
 use crate::node::sources::Reading;
-use crate::node::table::Table;
+use crate::node::table::{Column, Table};
 use crate::query::MAX_GROUPS;
 use crate::stats::{Guess, Round, Share, finish, registry, run_rounds};
 use crate::testing::seeded;
@@ -108,6 +110,56 @@ fn each_metric_skips_nulls_and_gives_the_textbook_value() {
     assert!(close(&result, &expected), "{result}");
 }
 
+/// Some of the rows that `tests/reference/metrics.py` makes.
+fn reference_rows(rows: Range<usize>) -> Table {
+    let x = |i: usize| (i * 7919 % 1009).pow(2) as f64 / 1e4 + i as f64 / 1e5;
+    let z = |i: usize| (i * 104_729 % 613) as f64 / 10.0;
+    let ill = |i: usize| ((i * 31_337 % 211) as f64) < 20.0 + x(i) + z(i) / 2.0;
+    let column =
+        |cell: &dyn Fn(usize) -> Option<f64>| Column::Numbers(rows.clone().map(cell).collect());
+    Table {
+        columns: vec![
+            column(&|i| Some(f64::from(i % 3 == 0))),
+            column(&|i| (i % 17 != 0).then(|| x(i))),
+            column(&|i| Some(z(i))),
+            column(&|i| Some(f64::from(ill(i)))),
+        ],
+        rows: rows.len(),
+        ..typed("k,x,z,ill\n0,1,1,0\n", &[])
+    }
+}
+
+#[test]
+fn every_statistic_agrees_with_numpy_scipy_and_statsmodels_across_spans_and_sites() {
+    let reference = include_str!("../../../tests/reference/metrics.json");
+    let reference: Value = serde_json::from_str(reference).expect("JSON");
+    let rows = reference["rows"].as_u64().expect("a count") as usize;
+    assert!(rows > 2 * SPAN);
+    let whole = [reference_rows(0..rows)];
+    let sites = [0..50, 50..SPAN + 999, SPAN + 999..rows].map(reference_rows);
+    let groups = reference["groups"].as_array().expect("groups");
+    for statistic in registry::all() {
+        let usage = statistic.signature().usage;
+        let start = usage.split_inclusive('(').next().expect("a name");
+        let mut metrics = groups[0].as_object().expect("metrics").keys();
+        let metric = metrics.find(|metric| metric.starts_with(start));
+        let metric = metric.unwrap_or_else(|| panic!("add {start}..) to metrics.py"));
+        let code = format!(
+            "return table.where(r => r.z > 1).groupBy({{ k: r => r.k }})
+                .aggregate({{ v: {metric} }})"
+        );
+        let expected = json!([
+            { "k": 0, "v": groups[0][metric] },
+            { "k": 1, "v": groups[1][metric] },
+        ]);
+        let pools = statistic.pools().then_some(&sites[..]);
+        for tables in pools.into_iter().chain([&whole[..]]) {
+            let result = pooled(&code, tables).expect("answered");
+            assert!(close(&result, &expected), "{metric}: {result}");
+        }
+    }
+}
+
 #[test]
 fn a_test_on_a_null_is_null_but_for_a_test_of_null_itself() {
     let table = || typed("x,y,t\n1,1,a\n2,0,b\nNA,1,\nNA,0,\n", &[]);
@@ -179,11 +231,8 @@ fn a_plan_that_is_not_pure_or_well_typed_is_refused_with_its_position() {
         ("['2024-01'].includes(r.d) ? 1 : 0", "a date is written as"),
         ("r.d <= '2024' ? 1 : 0", "only after `>=` and `<`"),
         ("'2024-01' < r.d ? 1 : 0", "only after `>=` and `<`"),
-        ("r.d === '2024-01-15T09:30' ? 1 : 0", "a date is written as"),
-        (
-            "r.d >= '2024-01-15T00:00:00Z' ? 1 : 0",
-            "write the day alone",
-        ),
+        ("r.d === '15/01/2024' ? 1 : 0", "a date is written as"),
+        ("r.t >= '2024-01-15' ? 1 : 0", "ordered by its letters"),
         ("r.d - 1", "this is a date"),
         ("r.x.y", "a column of its own"),
         ("cutoff", "pass it as an input"),
@@ -282,24 +331,6 @@ fn cells_of_no_declared_type_act_as_in_javascript_or_are_refused() {
         let error = pooled(&code, &[table()]).expect_err(test);
         assert!(error.contains(told), "{test}: {error}");
     }
-}
-
-#[test]
-fn a_pool_says_when_a_column_is_text_at_only_some_sites() {
-    let notes = |other: &str| {
-        let shares = ["t\nNone\nMild\n", other].map(|csv| {
-            share(
-                "return table.aggregate({ n: count(r => r.t) })",
-                &typed(csv, &[]),
-                &[],
-            )
-            .expect("ran")
-        });
-        let notes = finish(&shares).expect("merged").notes;
-        notes.iter().map(ToString::to_string).collect::<Vec<_>>()
-    };
-    assert!(notes("t\nNone\nMild\n").is_empty());
-    assert!(notes("t\nNone\n")[0].contains("`t` is text at some sites"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A table as its source gave it, before any column has a type.
 
 use super::doubt::{Doubt, Place};
-use crate::base::schema::{ColumnRule, Kind};
+use crate::base::schema::{Blanks, ColumnRule, Kind};
 use crate::node::table::{Column, dictionary};
 
 pub struct Untyped {
@@ -50,15 +50,35 @@ impl Untyped {
         }
         for column in &mut self.columns {
             let kept = (0..self.rows).filter(|row| rows.binary_search(row).is_err());
-            column.cells = match &column.cells {
-                Column::Texts(_) => {
-                    Column::Texts(dictionary(kept.map(|row| column.cells.text(row))))
-                }
-                numbers => Column::Numbers(kept.map(|row| numbers.number(row)).collect()),
-            };
+            column.keep(kept);
         }
         self.rows -= rows.len();
         self.places.dropped = rows;
+    }
+
+    /// Fills the blank cells that the steward says stand for the value above them.
+    pub fn fill_blanks(&mut self) {
+        for column in &mut self.columns {
+            if column.rule.blanks != Some(Blanks::Above) {
+                continue;
+            }
+            let mut origins: Vec<usize> = Vec::with_capacity(self.rows);
+            for row in 0..self.rows {
+                let above = origins.last().filter(|_| column.cells.array().is_null(row));
+                origins.push(above.copied().unwrap_or(row));
+            }
+            column.keep(origins.into_iter());
+        }
+    }
+}
+
+impl Gathered {
+    /// Replaces its cells by those of `rows`.
+    fn keep(&mut self, rows: impl Iterator<Item = usize>) {
+        self.cells = match &self.cells {
+            Column::Texts(_) => Column::Texts(dictionary(rows.map(|row| self.cells.text(row)))),
+            numbers => Column::Numbers(rows.map(|row| numbers.number(row)).collect()),
+        };
     }
 }
 

@@ -149,9 +149,13 @@ impl<'a> Sheet<'a> {
             cell = &composed;
         }
         cell = column.rule.recode.get(cell).map_or(cell, String::as_str);
-        if is_listed(&column.rule.missing, cell, self.reading.decimal) {
-            cell = "";
-        }
+        let dated = (column.rule.first_year).and_then(|first| cells::with_full_year(cell, first));
+        let is_missing = |cell| is_listed(&column.rule.missing, cell, self.reading.decimal);
+        let cell = match dated.as_deref() {
+            _ if is_missing(cell) => "",
+            Some(dated) if is_missing(dated) => "",
+            dated => dated.unwrap_or(cell),
+        };
         if self.reading.decimal.is_none() {
             column.marks.see(cell);
         }
@@ -360,13 +364,13 @@ fn is_listed(missing: &[String], cell: &str, decimal: Option<char>) -> bool {
                 zeros.iter().all(|&byte| byte == b'0')
                     && (zeros.len() != 3 || char::from(*mark) == decimal.unwrap_or('.'))
             }
-            // A fraction, padded or written with the other mark.
-            _ => {
-                word.contains('.')
-                    && word
-                        .parse::<f64>()
-                        .is_ok_and(|x| cell.replace(',', ".").parse() == Ok(x))
-            }
+            _ => word.parse::<f64>().is_ok_and(|x| match decimal {
+                Some(decimal) if cell.len() > word.len() && !cells::is_code(cell) => {
+                    cells::number(cell, decimal) == Some(x)
+                }
+                // A fraction or a power of ten, padded or written with the other mark.
+                _ => word.contains(['.', 'e']) && cell.replace(',', ".").parse() == Ok(x),
+            }),
         }
     })
 }

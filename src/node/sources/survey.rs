@@ -5,9 +5,9 @@ use rayon::prelude::*;
 use super::doubt::Doubt;
 use super::gathered::{Gathered, Untyped};
 use super::guess::identifiers::{self, Finding, Role};
-use super::guess::rows;
 use super::guess::types::{self, Typed};
-use super::guess::unit::{self, Candidate};
+use super::guess::unit::{self, Candidate, Trait};
+use super::guess::{blanks, rows};
 use super::reading::Reading;
 use super::source::Source;
 use crate::base::error::{Error, Result, suggestion};
@@ -46,6 +46,8 @@ impl Survey {
         }
         let mut doubts = std::mem::take(&mut table.doubts);
         doubts.extend(rows::drop_odd(&mut table, reading));
+        doubts.extend(blanks::doubt(&table));
+        table.fill_blanks();
         let columns = table.columns.par_iter().map(|column| {
             Surveyed::new(column, &table, reading)
                 .map_err(|error| error.about(format_args!("column `{}`", column.name)))
@@ -110,6 +112,10 @@ impl Survey {
                 self.doubts.extend(doubt);
             } else if !reading.private {
                 match unit::infer(&candidates, &table.places) {
+                    Ok(None) => {
+                        let doubt = self.doubt_unmarked_people(table);
+                        self.doubts.extend(doubt);
+                    }
                     Ok(person) => self.person = person,
                     Err(doubt) => self.doubts.push(*doubt),
                 }
@@ -121,13 +127,36 @@ impl Survey {
         }
     }
 
-    /// A value that one person has in each of their rows is theirs alone, though it repeats.
+    /// A doubt about rows that come in groups as one person's do, though no identifier says so.
+    fn doubt_unmarked_people(&self, table: &Untyped) -> Option<Doubt> {
+        let mut traits = Vec::new();
+        for column in self.columns.iter().filter(|own| !own.rule.shared) {
+            if column.finding.is_some() {
+                traits.push(Trait {
+                    name: &column.name,
+                    kind: column.kind,
+                    values: &column.values,
+                });
+            } else if column.rule.tier.is_none()
+                && let Some(doubt) = unit::doubt_runs(&column.name, &column.values, &table.places)
+            {
+                return Some(doubt);
+            }
+        }
+        unit::doubt_traits(&traits, &table.places)
+    }
+
+    /// A value that one person has in each of their rows is theirs alone, though it repeats. A key
+    /// that many people share is a code.
     fn judge_by_people(&mut self) {
         let Some(at) = self.person else { return };
         let people = self.columns[at].values.keys();
-        for column in self.columns.iter_mut().filter(|own| own.finding.is_none()) {
-            column.finding =
-                identifiers::find(&column.name, column.kind, &column.values, Some(&people));
+        for column in &mut self.columns {
+            let is_key = |finding: Finding| finding.role == Role::Key && column.doubts.is_empty();
+            if column.finding.is_none_or(is_key) {
+                column.finding =
+                    identifiers::find(&column.name, column.kind, &column.values, Some(&people));
+            }
         }
     }
 }

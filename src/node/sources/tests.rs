@@ -316,6 +316,21 @@ fn a_doubt_is_judged_on_all_rows_and_names_its_line() {
         ("x", &["east", "west"], "East.", "differ only in case"),
         ("x", &["DE", "FR"], "NA", "or a label"),
         ("x", &["yes", "no"], "-", "or a label"),
+        ("x", &["yes", "no"], "-99", "or a label"),
+        ("x", &["yes", "no"], "Y", "may mean the same"),
+        ("x", &["F", "M"], "Female", "may mean the same"),
+        ("age", &["34", "71"], "90+", "is a limit"),
+        ("x", &["1", "2", "5"], "-1", "lies apart"),
+        ("sbp", &["110", "170"], "666", "lies apart"),
+        ("x", &["12", "70"], "-32768", "lies apart"),
+        ("died", &["2021-03-04"], "9999-12-31", "lies apart"),
+        ("x", &["2021-03-04"], "1970-01-01", "lies apart"),
+        (
+            "visit_date",
+            &["2021-03"],
+            "Mar 2021",
+            "no date in a known spelling",
+        ),
     ] {
         let told = fault(&column_of(name, cells, rows, last));
         let place = format!("column `{name}`, line {}", rows + 2);
@@ -345,6 +360,31 @@ fn values_that_only_resemble_a_doubtful_kind_load_as_they_are() {
         ("rhesus", &["+", "-"], "-", json!("-")),
         ("titre", &["1:10", "1:20"], "1:40", json!("1:40")),
         ("arrival", &["9:05 AM"], "1:30 PM", json!("13:30")),
+        ("age", &["<25", "25-29"], ">35", json!(">35")),
+        ("a1c", &[">7", "None", "Norm"], ">8", json!(">8")),
+        ("nodes", &["0", "1-3"], ">3", json!(">3")),
+        ("stage", &["1", "2", "3a"], "4", json!("4")),
+        ("genotype", &["WW", "WM"], "NA", json!(null)),
+        ("tablets", &["1", "2", "1,5"], "2,5", json!(2.5)),
+        ("code", &["123", "2E5"], "1E10", json!("1E10")),
+        (
+            "valid_to",
+            &["2021-03-04"],
+            "9999-12-31",
+            json!("9999-12-31"),
+        ),
+        (
+            "x",
+            &["Friday, April 09, 2021"],
+            "06/Sep/2022",
+            json!("2022-09-06"),
+        ),
+        (
+            "x",
+            &["2021-03-04 10:00:00"],
+            "2021-03-04T09:05:07",
+            json!("2021-03-04T09:05:07"),
+        ),
     ] {
         let read = values(&column_of(name, cells, 59, last), &Reading::default());
         assert_eq!(read[name][59], expected, "{name}: {last}");
@@ -407,4 +447,174 @@ fn a_manifest_tells_nothing_of_a_label_that_few_people_have() {
     assert_eq!(spellings("Kuru", &policy), spellings("yaws", &policy));
     policy.mode = Mode::Private;
     assert!(spellings("Kuru", &policy).is_empty());
+}
+
+/// Loads `text` with the setting that the answer `choice` to each doubt names.
+fn answered(text: &str, choice: usize) -> Table {
+    let folder = tempfile::tempdir().expect("a folder");
+    let source = Source::File(folder.path().join("t.csv"));
+    std::fs::write(folder.path().join("t.csv"), text).expect("written");
+    let doubts = Proposal::doubts_of(&source, &Reading::default()).expect("read");
+    assert!(!doubts.is_empty(), "{text}");
+    let settings = doubts
+        .iter()
+        .flat_map(|doubt| &doubt.answers[choice].settings);
+    let lines: Vec<_> = settings.map(ToString::to_string).collect();
+    let reading = toml::from_str(&lines.join("\n")).expect("settings");
+    load(text, &reading).expect("loads")
+}
+
+#[test]
+fn the_setting_that_a_doubt_names_settles_it_however_the_cell_is_spelled() {
+    for (cells, last, expected) in [
+        (&["15/03/2021"][..], "01/01/1900", json!(null)),
+        (&["2021-03-04 10:30"], "1900-01-01 00:00", json!(null)),
+        (&["$1,200.50", "$900.00"], "$9,999.00", json!(null)),
+        (&["1.5", "2.5"], "1e30", json!(null)),
+        (&["9:05", "14:30"], "noon", json!(null)),
+        (&["yes", "no"], "Y", json!("yes")),
+        (&["34", "71"], "90+", json!(90)),
+        (&["15-Mar-99"], "02-Jan-05", json!("2005-01-02")),
+    ] {
+        let read = values_of(&answered(&column_of("x", cells, 59, last), 0));
+        assert_eq!(read["x"][59], expected, "{last}");
+    }
+}
+
+#[test]
+fn a_two_digit_year_lies_in_the_hundred_from_the_first_year() {
+    let reading = toml::from_str("columns.seen.first_year = 1930").expect("settings");
+    assert_eq!(
+        values("seen\n25/11/30\n25/11/29\n\"Oct 26, 00\"\n", &reading)["seen"],
+        json!(["1930-11-25", "2029-11-25", "2000-10-26"])
+    );
+}
+
+#[test]
+fn a_group_that_is_named_once_is_asked_about_and_can_be_filled_down() {
+    let text = "ward,floor,kg\neast,1,70\n,,71\n,,72\nwest,2,73\n,,74\n,,75\n";
+    assert!(fault(text).contains("column `ward`, line 3"));
+    let read = values_of(&answered(text, 0));
+    assert_eq!(
+        read["ward"],
+        json!(["east", "east", "east", "west", "west", "west"])
+    );
+    assert_eq!(read["floor"], json!([1, 1, 1, 2, 2, 2]));
+    assert_eq!(values_of(&answered(text, 1))["ward"][1], json!(null));
+}
+
+#[test]
+fn a_row_of_summaries_or_a_rule_is_never_counted_as_a_person() {
+    let rows = "east,70\nwest,80\n".repeat(10);
+    for last in ["Min,70\nMax,80\n", "Total (n=20),1501\n", "Count,20\n"] {
+        assert_eq!(
+            answered(&format!("ward,kg\n{rows}{last}"), 0).rows,
+            20,
+            "{last}"
+        );
+    }
+    let psql = format!(
+        " ward | kg\n------+----\n{}(20 rows)\n",
+        rows.replace(',', " | ")
+    );
+    assert_eq!(load(psql, &Reading::default()).expect("loads").rows, 20);
+}
+
+/// A table of 120 rows, with a weight beside the cells of `row`.
+fn weighed(names: &str, row: impl Fn(usize) -> String) -> String {
+    let rows: String = (0..120)
+        .map(|at| format!("{},{}\n", row(at), 60 + at % 23))
+        .collect();
+    format!("{names},kg\n{rows}")
+}
+
+#[test]
+fn day_counts_are_asked_about_under_the_names_that_exports_give_them() {
+    for (name, first) in [
+        ("ADMITDT", 21_000),
+        ("visitdate", 43_466),
+        ("admission", 43_466),
+    ] {
+        let told = fault(&weighed(name, |at| (first + at % 50).to_string()));
+        assert!(told.contains("counts of days"), "{told}");
+    }
+}
+
+#[test]
+fn values_that_are_each_one_person_s_are_forbidden_and_shared_codes_and_amounts_are_not() {
+    type Cell = fn(usize) -> String;
+    let cases: [(&str, Cell, bool); 11] = [
+        ("v1", |at| format!("{:03}-{at:03}", at % 7), true),
+        ("v1", |at| format!("{}A", 1000 + at), true),
+        ("v1", |at| format!("070-{}-5599", 1000 + at * 7), true),
+        ("v1", |at| (10_007 + at * 613).to_string(), true),
+        (
+            "v1",
+            |at| (at.min(1) * 4_000_007 + at * 9973).to_string(),
+            true,
+        ),
+        (
+            "study_code",
+            |at| format!("A{}", 4_000_007 + at * 9973),
+            true,
+        ),
+        ("v1", |at| format!("{}/{}", 100 + at, 60 + at % 30), false),
+        ("v1", |at| format!("{at}.5 mg"), false),
+        ("viral_load", |at| (100_007 + at * 9973).to_string(), false),
+        (
+            "created_at",
+            |at| (1_650_000_007 + at * 9973).to_string(),
+            false,
+        ),
+        ("education_id", |at| (at % 6).to_string(), false),
+    ];
+    for (name, cell, is_forbidden) in cases {
+        let table = load(weighed(name, cell), &Reading::default()).expect(name);
+        assert_eq!(
+            table.schema.0[0].is_forbidden(),
+            is_forbidden,
+            "{name}: {}",
+            cell(1)
+        );
+    }
+}
+
+#[test]
+fn rows_that_may_be_one_person_s_are_never_taken_for_several_people_unasked() {
+    for name in ["Patientennummer", "num_patient", "idno", "Proband"] {
+        let table = load(
+            weighed(name, |at| (at % 30).to_string()),
+            &Reading::default(),
+        );
+        assert_eq!(table.expect(name).person, Some(0), "{name}");
+    }
+    for text in [
+        weighed("eid", |at| (at % 30).to_string()),
+        weighed("runner", |at| (1 + at / 4).to_string()),
+        weighed("who", |at| format!("P{:03}", at / 4)),
+        weighed("dob,surname", |at| {
+            format!("19{}-03-04,Testwick", 50 + at % 30)
+        }),
+    ] {
+        assert_eq!(answered(&text, 0).person, Some(0), "{text}");
+        assert_eq!(answered(&text, 1).person, None, "{text}");
+    }
+    let sorted = load(
+        weighed("week", |at| (1 + at / 4).to_string()),
+        &Reading::default(),
+    );
+    assert_eq!(sorted.expect("loads").person, None);
+}
+
+#[test]
+fn a_first_line_of_words_that_is_like_the_lines_below_is_no_header() {
+    let word = |at: usize| format!("{}{}wick", char::from(b'a' + at as u8), "e".repeat(at % 3));
+    let rows: String = (0..26)
+        .map(|at| format!("{},{}\n", word(at), word(25 - at)))
+        .collect();
+    assert!(fault(&rows).contains("no header"));
+    let titled = load(format!("Login,Motto\n{rows}"), &Reading::default());
+    assert_eq!(titled.expect("loads").rows, 26);
+    let strays = "Alma Testwick,refused,declined\nBo Nullsby,31,70\nCy Madeup,32,80\n";
+    assert!(fault(strays).contains("no header"));
 }

@@ -1,8 +1,11 @@
 //! How a column's dates are spelled: the order of day and month, their zones, and day counts.
 
+use chrono::{DateTime, Datelike};
+
 use super::subject::{Subject, or_text};
 use super::{names, numbers};
 use crate::base::cells::{self, DateOrder, Moment, SPREADSHEET_EPOCH, day_of};
+use crate::base::util::unix_millis;
 use crate::node::sources::convert::{Converted, Recipe};
 use crate::node::sources::doubt::{Doubt, Setting};
 use crate::node::sources::gathered::Places;
@@ -30,10 +33,7 @@ pub fn read(subject: &mut Subject) -> Converted {
     let mut converted = with_order(subject);
     let mut misfits = converted.misfits.iter().copied();
     match misfits.find(|&key| cells::has_short_year(subject.cells.distinct.value(key))) {
-        Some(key) => {
-            let what = "is among dates that have two-digit years. Save them with four";
-            subject.doubts.push(or_text(subject.doubt(key, what)));
-        }
+        Some(key) => doubt_century(subject, key),
         None => subject.doubt_misfits(&converted, "date"),
     }
     // Many programs store a day as its midnight.
@@ -49,6 +49,35 @@ pub fn read(subject: &mut Subject) -> Converted {
         doubt_zones(subject, values);
     }
     converted
+}
+
+fn doubt_century(subject: &mut Subject, key: usize) {
+    let now = DateTime::from_timestamp_millis(unix_millis() as i64).unwrap_or_default();
+    let mut doubt = subject.doubt(key, "is among dates that have two-digit years");
+    for last in [now.year(), now.year() + 20] {
+        let first = last - 99;
+        let condition = format!("If each ends with a year from {first} to {last}");
+        doubt = doubt.or_rule(&condition, "first_year", first);
+    }
+    subject.doubts.push(or_text(doubt));
+}
+
+/// Raises a doubt about text that is named as dates are, and would not sort as they do.
+pub fn doubt_spelling(subject: &mut Subject) {
+    let starts_with_year =
+        |cell: &str| cell.len() >= 4 && cell.bytes().take(4).all(|byte| byte.is_ascii_digit());
+    let has_year = |cell: &str| {
+        let mut runs = cell.split(|c: char| !c.is_ascii_digit());
+        runs.any(|digits| matches!(digits.len(), 2 | 4))
+    };
+    if names::is_date(subject.name())
+        && subject.values().all(|(_, cell)| has_year(cell))
+        && let Some(key) = subject.find(|cell| !starts_with_year(cell) || cell.contains(':'))
+    {
+        let what = "is no date in a known spelling. Write dates as 2024-01-15, and months as \
+                    2024-01";
+        subject.doubts.push(or_text(subject.doubt(key, what)));
+    }
 }
 
 /// Raises a doubt if the two orders give different days for some cell.

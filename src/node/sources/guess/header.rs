@@ -53,18 +53,22 @@ fn is_header(lines: &[Line], skips_names: bool) -> bool {
     }
     let over_values = count(|own| own.mostly(looks_like_a_value));
     let words_over_values = count(|own| own.mostly(looks_like_a_value) && !means_unknown(own.name));
-    if words_over_values >= 2 {
+    let usual = count(|own| names::is_usual(own.name) && !own.below.contains(&own.name));
+    if words_over_values > 2 || (words_over_values == 2 && usual > 0) {
         return true;
     }
     if words_over_values == 0 && (over_values > 0 || skips_names) {
         return false;
     }
-    // One word over numbers may be a stray one, such as `refused`, in the first person's row.
+    // A word over numbers may be a stray one, such as `refused`, in the first person's row.
     let recurring = count(|own| own.below.contains(&own.name));
-    if count(|own| names::is_usual(own.name) && !own.below.contains(&own.name)) > 0 {
+    if usual > 0 {
         return words_over_values > 0 || recurring * 2 <= headings.len();
     }
-    recurring == 0 && count(|own| own.is_a_full_name()) == 0
+    let may_be_a_row = words_over_values == 0 && count(|own| own.is_one_of_many()) > 0;
+    !may_be_a_row
+        && count(|own| own.is_a_full_name()) == 0
+        && (recurring == 0 || words_over_values == 2)
 }
 
 fn headings(lines: &[Line]) -> Vec<Heading<'_>> {
@@ -127,9 +131,20 @@ impl Heading<'_> {
                 && self.mostly(|cell| is_sibling(cell) || (is_numbered && skeleton(cell) == own)))
     }
 
+    /// Whether the cells below all differ, as people's names and notes do, and it is written alike.
+    fn is_one_of_many(&self) -> bool {
+        let style = |text: &str| (text.starts_with(char::is_uppercase), text.contains(' '));
+        let distinct: HashSet<_> = self.below.iter().collect();
+        distinct.len() >= 10
+            && distinct.len() * 4 >= self.below.len() * 3
+            && names::identifier(self.name).is_none()
+            && self.mostly(|cell| style(cell) == style(self.name))
+    }
+
     fn is_a_full_name(&self) -> bool {
         let distinct: HashSet<_> = self.below.iter().collect();
         is_full_name(self.name)
+            && names::identifier(self.name).is_none()
             && self.mostly(is_full_name)
             && distinct.len() * 8 > self.below.len()
     }

@@ -1,12 +1,12 @@
 //! Columns that name a person, by their values and by their names. The steward has the last word.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use arrow_array::{Array, Float64Array, UInt32Array};
-use regex::RegexSet;
+use regex::{Regex, RegexSet};
 
 use super::names::{self, Identifier};
-use super::numbers::range;
 use super::spread::Spread;
 use crate::base::cells;
 use crate::base::schema::Kind;
@@ -16,6 +16,10 @@ use crate::node::table::Column;
 const SAMPLE: usize = 500;
 /// With fewer values than this, that each is one person's says nothing.
 const FEWEST_VALUES: usize = 10;
+/// The years 2001 to 2065, in seconds and in milliseconds.
+const UNIX_TIMES: [Range<f64>; 2] = [1e9..3e9, 1e12..3e12];
+/// What a column called `lat` or `phone` holds, if it holds no place or number.
+const PLAIN_WORDS: &str = "left right both bilateral l r b yes no y n";
 const OWN_CODE: &str = "nearly each person has a value of their own";
 
 /// Each pattern, with what values of its shape are. A sequence of codes could pass for the last.
@@ -73,7 +77,7 @@ pub fn by_name(name: &str) -> Option<Finding> {
     let role = match names::identifier(name)? {
         Identifier::Person | Identifier::BarePerson => Role::Person,
         Identifier::LikelyPerson => Role::LikelyPerson,
-        Identifier::Key => Role::Key,
+        Identifier::Key | Identifier::OtherKey => Role::Key,
         Identifier::Personal | Identifier::Contact => Role::Attribute,
     };
     Some(Finding {
@@ -89,7 +93,7 @@ pub fn find(
     column: &Column,
     people: Option<&UInt32Array>,
 ) -> Option<Finding> {
-    let named = by_name(name).filter(|_| !belies_its_name(name, column));
+    let named = by_name(name).filter(|_| !belies_its_name(name, column, people));
     if named.is_some_and(|finding| finding.role > Role::Attribute) {
         return named;
     }
@@ -125,37 +129,46 @@ fn shape(cell: &str) -> Option<usize> {
     PATTERNS.matches(cell).iter().next()
 }
 
-/// Whether a column such as `lat`, `first` or `subject` holds a few plain codes after all.
-fn belies_its_name(name: &str, column: &Column) -> bool {
+/// Whether a column such as `lat`, `subject` or `education_id` holds a few plain codes after all.
+fn belies_its_name(name: &str, column: &Column, people: Option<&UInt32Array>) -> bool {
     let most = match names::identifier(name) {
-        Some(Identifier::Contact) => 5,
+        Some(Identifier::Contact) => 100,
         Some(Identifier::BarePerson) => 2,
+        Some(Identifier::OtherKey) => return is_a_list_of_codes(column, people),
         _ => return false,
     };
     let is_plain = match column {
         Column::Booleans(_) => true,
-        Column::Numbers(_) => range(column).is_some_and(|[low, high]| low >= 0.0 && high < 10.0),
+        Column::Numbers(numbers) => {
+            let is_a_count = |x: f64| (0.0..100.0).contains(&x) && x.fract() == 0.0;
+            numbers.iter().flatten().all(is_a_count)
+        }
         Column::Texts(_) => {
-            let words = [
-                "left",
-                "right",
-                "both",
-                "bilateral",
-                "yes",
-                "no",
-                "y",
-                "n",
-                "l",
-                "r",
-                "b",
-            ];
-            sample(column)
-                .iter()
-                .all(|text| words.contains(&text.to_lowercase().as_str()))
+            let is_plain = |text: &&str| {
+                PLAIN_WORDS
+                    .split(' ')
+                    .any(|word| word.eq_ignore_ascii_case(text))
+            };
+            sample(column).iter().all(is_plain)
         }
     };
     let spread = Spread::of(column, None);
     is_plain && spread.filled >= FEWEST_VALUES && spread.distinct <= most
+}
+
+/// Whether there are ten people or more to each value. Without `people`, there must be few values.
+fn is_a_list_of_codes(column: &Column, people: Option<&UInt32Array>) -> bool {
+    let spread = Spread::of(column, people);
+    let people = match people {
+        Some(people) => people
+            .iter()
+            .flatten()
+            .max()
+            .map_or(0, |last| last as usize + 1),
+        None if spread.distinct <= FEWEST_VALUES => spread.filled,
+        None => return false,
+    };
+    spread.distinct * 10 <= people && spread.lone_share() < 0.1
 }
 
 fn among_numbers(
@@ -165,37 +178,39 @@ fn among_numbers(
     people: Option<&UInt32Array>,
 ) -> Option<Finding> {
     let is_reference = names::is_reference(name);
-    if names::is_measure(name) || names::is_date(name) || names::is_place(name) {
+    let is_measure = names::is_measure(name) && !is_reference;
+    if is_measure || names::is_date(name) || names::is_place(name) {
         return None;
     }
-    let least = if is_reference { 0.0 } else { 1000.0 };
-    if !numbers
-        .iter()
-        .flatten()
-        .all(|x| x >= least && x.fract() == 0.0)
-    {
+    // A 0 or a -1 stands where a person has no number.
+    let values = numbers.iter().flatten().filter(|&x| x > 0.0);
+    let least = if is_reference { 1.0 } else { 1000.0 };
+    if !values.clone().all(|x| x >= least && x.fract() == 0.0) {
         return None;
     }
-    let [low, high] = range(column)?;
-    let round = numbers
-        .iter()
-        .flatten()
-        .filter(|x| x % 100.0 == 0.0)
-        .count();
+    let low = values.clone().reduce(f64::min)?;
+    let high = values.clone().reduce(f64::max)?;
+    let round = values.filter(|x| x % 100.0 == 0.0).count();
     let spread = Spread::of(column, people);
     let are_years = low >= 1800.0 && high <= 2100.0;
-    if spread.distinct < FEWEST_VALUES || are_years || round * 2 > spread.filled {
+    let are_instants = names::is_event(name)
+        && UNIX_TIMES
+            .iter()
+            .any(|times| times.contains(&low) && times.contains(&high));
+    if spread.distinct < FEWEST_VALUES || are_years || are_instants || round * 2 > spread.filled {
         return None;
     }
     let is_long = low >= 100_000.0;
+    let is_one_width = low.log10().floor() == high.log10().floor();
     // Measurements in so narrow a range would have met by chance.
     let meetings = (spread.distinct as f64).powi(2) / 2.0 / (high - low + 1.0);
     let never_meet = spread.lone_values == spread.distinct && meetings > 5.0;
-    let is_shared = names::is_shared(name);
-    if spread.lone_share() >= 0.9 && (is_reference || (!is_shared && (is_long || never_meet))) {
+    let are_five_digits = is_one_width && low >= 10_000.0 && spread.distinct >= 5 * FEWEST_VALUES;
+    let are_serials = is_long || never_meet || are_five_digits;
+    let is_shared = is_shared(name, &spread);
+    if spread.lone_share() >= 0.85 && (is_reference || (!is_shared && are_serials)) {
         return Some(Finding::new(OWN_CODE, Role::Mark));
     }
-    let is_one_width = low.log10().floor() == high.log10().floor();
     (is_long && is_one_width && !is_shared && is_thin(&spread))
         .then(|| Finding::new("its values look like record numbers", Role::Mark))
 }
@@ -221,7 +236,8 @@ fn among_texts(name: &str, column: &Column, people: Option<&UInt32Array>) -> Opt
         sample.iter().filter(|text| fits(text)).count() * 2 > sample.len()
     };
     let spread = Spread::of(column, people);
-    let is_shared = names::is_shared(name);
+    // A table of countries has each once, and no serial number.
+    let is_shared = is_shared(name, &spread) || (names::is_shared(name) && !mostly(&is_serial));
     if let Some(at) = sample.iter().find_map(|text| shape(text))
         && mostly(&|text| shape(text) == Some(at))
         && (at + 1 < SHAPES.len() || spread.lone_share() >= 0.5)
@@ -244,6 +260,7 @@ fn among_texts(name: &str, column: &Column, people: Option<&UInt32Array>) -> Opt
         is_shared && !names::is_reference(name) && mostly(&|text| text.len() <= 9);
     if spread.distinct < FEWEST_VALUES
         || names::is_place(name)
+        || (names::is_date(name) && mostly(&|text| text.contains(':')))
         || are_short_codes
         || mostly(&is_quantity)
     {
@@ -273,6 +290,12 @@ fn among_texts(name: &str, column: &Column, people: Option<&UInt32Array>) -> Opt
         .then(|| Finding::new("its values look like people's names", Role::Attribute))
 }
 
+/// Whether the name is that of something which people share, and the values do not say otherwise.
+fn is_shared(name: &str, spread: &Spread) -> bool {
+    let are_all_own = spread.distinct >= 2 * FEWEST_VALUES && spread.lone_share() >= 0.98;
+    names::is_shared(name) && (names::is_vocabulary(name) || !are_all_own)
+}
+
 /// Whether there are as many values as there would be people with several rows each.
 fn is_thin(spread: &Spread) -> bool {
     spread.distinct >= 2 * FEWEST_VALUES && spread.distinct * 50 >= spread.filled
@@ -286,20 +309,21 @@ fn is_serial(text: &str) -> bool {
 
 /// A value that tells how much or when, such as `10.5mg/dL`, `120/80` or `09:05`.
 fn is_quantity(text: &str) -> bool {
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || "<>.,:/-".contains(c));
-    let figure = &text[..text.len() - unit.len()];
-    let is_code = unit.is_empty() && figure.bytes().all(|byte| byte.is_ascii_digit());
-    let has_short_unit = unit.len() <= 8 && !unit.trim_start().contains(' ');
-    let is_short = figure
-        .split(|c: char| !c.is_ascii_digit())
-        .all(|run| run.len() <= 4);
-    (!figure.is_empty() && !is_code && is_short && has_short_unit && !is_capitalised_word(unit))
-        || cells::either_date(text).is_some()
-}
-
-/// As the street in `12 Kirkgate` is.
-fn is_capitalised_word(unit: &str) -> bool {
-    unit.trim_start().len() > 4 && is_capitalised(unit.trim_start())
+    static QUANTITY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?x)^ [<>≤≥]? =? \ ? -? (?:
+                [0-9]{1,5} (?:[.,][0-9]+)? \ ? (?: [a-zµμ%°][^\ ]{0,7} | I?U(?:/\w+)? ) # 5 mg
+              | [0-9]{1,3} [.,] [0-9]+ (?:\ ?[A-Z])?
+              | [0-9]{1,3} / [0-9]{1,3} (?:\ ?mmHg)?
+              | (?:0|[1-9][0-9]{0,2}) - [1-9][0-9]{0,2}                     # a band
+              | [0-9]{1,3} (?: :[0-9]{2,4} ){1,2} (?:\.[0-9]+)? (?:\ ?[AaPp][Mm])?
+              | (?:19|20)[0-9]{2} [-/] [QW]? [0-9]{1,2}                     # a month or a week
+              | [0-9]{1,2} (?:\.[0-9]{1,2})+                                # a place in a tree
+            ) $",
+        )
+        .expect("a fixed pattern")
+    });
+    QUANTITY.is_match(text) || cells::either_date(text).is_some()
 }
 
 fn sample(column: &Column) -> Vec<&str> {

@@ -1,6 +1,7 @@
 //! Every guess about a table is made here. What has one sensible reading is read that way, and
 //! anything else becomes a doubt.
 
+pub mod blanks;
 pub mod dates;
 pub mod header;
 pub mod identifiers;

@@ -12,37 +12,48 @@ const VITALS: &str = "age bmi weight height kg cm sbp dbp bp trestbps systolic d
 const MEASURES: &str = "count total amount cost costs price charge charges fee pay income salary \
     wage balance expenses revenue population score dose los days weeks months years hours hour \
     minutes minute seconds duration time timestamp day week length size distance rate percent \
-    pct value result level mg ml mm grams volume platelets";
-const CODES: &str = "code codes dx icd icd9cm diag diagnosis diagnoses cpt drg proc procedure \
-    snomed loinc ndc atc concept fips version";
+    pct value result level mg ml mm grams volume platelets plt load loan debt \
+    sales budget assets deposit profit wt wgt fnlwgt steps area copies";
+const CODES: &str = "code codes";
+/// Published lists of codes.
+const VOCABULARIES: &str = "dx icd icd9cm diag diagnosis diagnoses cpt drg proc procedure snomed \
+    loinc ndc atc concept fips version";
 const PLACES: &str = "zip zipcode postcode postal city town county birthplace";
 /// Things that many people share.
 const SHARED: &str = "site centre center hospital clinic ward unit department dept facility \
     organization organisation trust practice school region state country district area location \
     arm group cohort treatment trial protocol concept type category class status source race sex \
     gender ethnicity drug medication product item test lab batch plan payer disposition \
-    diagnosis condition disease reason question wave";
+    diagnosis condition disease reason question wave store branch team league publisher title";
 const FLAGS: &str = "has is done flag consent use used verified";
 const DATES: &str = "date dt dttm dtc datetime datum fecha dob birthdate deathdate";
-const EVENTS: &str = "day born birth start stop end seen admitted discharged created at on";
-const BIRTHS: &str = "birth born brth geburt geburts geboorte naissance nacimiento nascita \
-    nascimento";
+const EVENTS: &str = "day born birth start stop end seen admitted discharged created at on \
+    admit admission discharge visit death died onset surgery updated";
+const ENDS: &str = "end until to stop thru through expiry expires expiration valid";
+const BIRTHS: &str = "birth born brth geburt geburts geboorte naiss nacimiento nascita \
+    nascimento bday gebdat";
 const NOTES: &str = "note notes comment comments remark remarks narrative freetext";
 const INTIMATE: &str = "race ethnicity religion diagnosis condition disease icd hiv medication \
     drug orientation income salary wage balance debt expenses";
 
 /// Those whom a table is about.
 const SUBJECTS: &str = "patient pat pt p participant subject subj usubj person respondent \
-    individual bene beneficiary";
+    individual bene beneficiary patienten paciente paziente proband probanden teilnehmer";
 /// Those whom a table is about, unless it has one of the above.
-const CLIENTS: &str = "customer client member student pupil employee donor";
+const CLIENTS: &str = "customer client member student pupil employee donor child infant \
+    baby resident volunteer worker borrower";
+/// What may be a person under another name, however few there are.
+const STAND_INS: &str = "user account case record study household hh family fam";
 /// Those who are named in other people's rows.
 const STAFF: &str = "doctor physician provider clinician surgeon nurse clerk interviewer staff";
 const ID_WORDS: &str = "id uuid guid identifier";
-const NUMBER_WORDS: &str = "number nbr num no nr key code ref";
+const NUMBER_WORDS: &str = "number nbr num no nr key code ref nummer numero numéro nro";
+/// The ends of words that are no run-together names such as `hhid`.
+const NOT_IDS: &str = "oid acid fluid lipid valid covid aid grid morbid rapid liquid solid hybrid \
+    humid bid kid mid did tid qid";
 /// Numbers that are given to a person for life.
 const PERSONAL_NUMBERS: &str = "mrn ssn seqn bsn personnummer cpr nhs nhsnumber nhsno chinumber \
-    medicalrecordnumber hospitalnumber socialsecuritynumber nationalid";
+    medicalrecordnumber hospitalnumber socialsecuritynumber nationalid pseudonym empi";
 const SECRETS: &str = "ssn mrn iban passport password secret surname forename maiden kin dob";
 const WHOLE_NAMES: &str = "name firstname lastname fullname middlename givenname familyname \
     username patientname customername fname lname nachname vorname familienname nom prenom prénom \
@@ -61,8 +72,10 @@ pub enum Identifier {
     BarePerson,
     /// A person's number unless there is a clearer one, such as `id` or `customer_id`.
     LikelyPerson,
-    /// The number of something unknown, such as `user_id` or `case_id`.
+    /// The number of what may be a person, such as `user_id` or `case_id`.
     Key,
+    /// The number of something unknown, unless its values are few, such as `education_id`.
+    OtherKey,
     /// Something personal that says nothing of whose row it is, such as `surname`.
     Personal,
     /// The same, if the values bear it out: `lat` may hold left and right.
@@ -85,10 +98,11 @@ pub fn identifier(name: &str) -> Option<Identifier> {
     let is_of_someone = [SUBJECTS, CLIENTS, STAFF, NAME_PARTS]
         .iter()
         .any(|list| any_listed(list, &words));
+    let is_of_a_thing = matches!(&words[..], [.., thing, _] if listed(SHARED, thing));
     if any_listed(SECRETS, &words)
         || listed(WHOLE_NAMES, &whole)
-        || (is_of_someone && any_listed("name", &words))
-        || (is_of_birth(name) && (is_date(name) || whole.ends_with("dtc") || is_foreign(&whole)))
+        || (is_of_someone && any_listed("name", &words) && !is_of_a_thing)
+        || (is_of_birth(name) && (is_date(name) || whole.ends_with("dtc")))
     {
         return Some(Identifier::Personal);
     }
@@ -99,33 +113,30 @@ pub fn identifier(name: &str) -> Option<Identifier> {
 
 /// What a name such as `patient_nbr`, `PATID` or `id_visit` is the number of.
 fn numbered(words: &[String], whole: &str) -> Option<Identifier> {
-    let says_id = any_listed(ID_WORDS, words);
+    let is_run_together =
+        whole.ends_with("id") && !NOT_IDS.split(' ').any(|word| whole.ends_with(word));
+    let says_id = any_listed(ID_WORDS, words) || (words.len() == 1 && is_run_together);
     let mut endings = ID_WORDS.split(' ').chain(NUMBER_WORDS.split(' '));
     let owner = match words {
-        [_] if says_id => return Some(Identifier::LikelyPerson),
+        [only] if listed(ID_WORDS, only) => return Some(Identifier::LikelyPerson),
         [_] => endings.find_map(|ending| whole.strip_suffix(ending))?,
         [.., owner, last] if endings.any(|ending| ending == last) => owner,
-        [first, .., owner] if listed(ID_WORDS, first) => owner,
-        _ => return says_id.then_some(Identifier::Key),
+        [first, .., owner] if listed(ID_WORDS, first) || listed("num numero", first) => owner,
+        _ => return says_id.then_some(Identifier::OtherKey),
     };
     if listed(SUBJECTS, owner) && (owner != "p" || whole == "pid") {
         Some(Identifier::Person)
-    } else if listed(CLIENTS, owner) {
+    } else if listed(CLIENTS, owner) || owner == "id" {
         Some(Identifier::LikelyPerson)
-    } else if whole == "userid" {
-        Some(Identifier::Key)
     } else if !says_id || listed(SHARED, owner) {
         None
     } else if listed(STAFF, owner) {
         Some(Identifier::Personal)
-    } else {
+    } else if listed(STAND_INS, owner) {
         Some(Identifier::Key)
+    } else {
+        Some(Identifier::OtherKey)
     }
-}
-
-/// Names such as `Geburtsdatum`, whose words are run together.
-fn is_foreign(whole: &str) -> bool {
-    whole.contains("datum") || whole.contains("date") || whole.contains("fecha")
 }
 
 /// Whether it is a name that many tables have, and so hardly a person's value.
@@ -134,6 +145,7 @@ pub fn is_usual(name: &str) -> bool {
         VITALS,
         MEASURES,
         CODES,
+        VOCABULARIES,
         PLACES,
         SHARED,
         DATES,
@@ -159,7 +171,22 @@ pub fn is_measure(name: &str) -> bool {
 }
 
 pub fn is_code(name: &str) -> bool {
-    has(CODES, name) && !is_measure(name)
+    (has(CODES, name) || has(VOCABULARIES, name)) && !is_measure(name)
+}
+
+/// Whether its values come from a published list, and so stand for nobody however rare they are.
+pub fn is_vocabulary(name: &str) -> bool {
+    has(VOCABULARIES, name) || is_place(name)
+}
+
+/// Whether it is known to hold something else than people's numbers, or is too short to tell.
+pub fn is_of_things(name: &str) -> bool {
+    name.len() <= 2 || is_measure(name) || is_shared(name) || is_date(name) || is_event(name)
+}
+
+/// Whether it is the name of the row's own person, such as `surname`.
+pub fn is_of_a_person(name: &str) -> bool {
+    identifier(name) == Some(Identifier::Personal) && !is_of_birth(name) && !has(STAFF, name)
 }
 
 /// Whether its values stand for things that many people share, or for places.
@@ -172,12 +199,24 @@ pub fn is_place(name: &str) -> bool {
 }
 
 pub fn is_date(name: &str) -> bool {
-    has(DATES, name)
+    // As in `visitdate`, `Geburtsdatum`, and the `ADMITDT` of clinical trials.
+    let says_so = |word: &String| {
+        (word.contains("date") || word.contains("datum") || word.contains("fecha"))
+            && !word.contains("candidat")
+            && !word.contains("mandat")
+    };
+    has(DATES, name) || words(name).iter().any(says_so) || name.ends_with("DT")
+}
+
+/// Whether it may be the last day of a period.
+pub fn is_an_end(name: &str) -> bool {
+    has(ENDS, name)
 }
 
 /// Whether it may be the name of a date.
 pub fn is_event(name: &str) -> bool {
-    has(EVENTS, name)
+    let is_a_time = |word: &String| word.len() > "time".len() && word.ends_with("time");
+    has(EVENTS, name) || words(name).iter().any(is_a_time)
 }
 
 pub fn is_of_birth(name: &str) -> bool {
@@ -192,7 +231,10 @@ pub fn is_note(name: &str) -> bool {
 /// Whether it ends as the name of a number that stands for something does, such as `Fallnr`.
 pub fn is_reference(name: &str) -> bool {
     let last = words(name).pop().unwrap_or_default();
-    listed(ID_WORDS, &last) || listed("number nbr no key ref", &last) || last.ends_with("nr")
+    listed(ID_WORDS, &last)
+        || listed("number nbr no key ref numero numéro nro", &last)
+        || last.ends_with("nr")
+        || last.ends_with("nummer")
 }
 
 /// Why a column that names nobody may still need a smaller budget.

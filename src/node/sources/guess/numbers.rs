@@ -1,7 +1,9 @@
 //! Whether digits are numbers or codes, and which mark is their decimal one.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::names;
@@ -12,10 +14,31 @@ use crate::node::sources::convert::{Converted, Recipe};
 use crate::node::sources::marks::Fractions;
 use crate::node::table::Column;
 
+/// No scale of bands or stages has more steps than this.
+const MAX_BANDS: u8 = 20;
+
 /// Whether a cell is a number or a limit such as `<5`, with either decimal mark.
 pub fn is_figure(cell: &str) -> bool {
     let cell = limit(cell).unwrap_or(cell);
     cells::amount(cell, '.').is_some() || cells::amount(cell, ',').is_some()
+}
+
+/// Whether a column of figures holds the labels of bands, such as `<25` and `25-29`, or of stages,
+/// such as `2` and `3a`.
+pub fn are_bands(subject: &Subject) -> bool {
+    static BAND: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[0-9]{1,3}([A-Ca-c]| ?(-|–|to) ?[0-9]{1,3})$").expect("a fixed pattern")
+    });
+    let is_number = |cell: &str| limit(cell).is_none() && is_figure(cell);
+    if subject.find(is_number).is_none() {
+        return true;
+    }
+    let is_a_step = |cell: &str| cell.parse().is_ok_and(|step: u8| step <= MAX_BANDS);
+    subject.values().count() <= usize::from(MAX_BANDS)
+        && subject.find(|cell| BAND.is_match(cell)).is_some()
+        && subject
+            .find(|cell| is_number(cell) && !is_a_step(cell))
+            .is_none()
 }
 
 /// Whether a column of figures surely holds codes. Where it may, that raises a doubt.
@@ -30,7 +53,9 @@ pub fn are_codes(subject: &mut Subject) -> bool {
         return false;
     }
     let is_named = names::is_code(name) || names::is_place(name);
-    if is_named && subject.find(|cell| !is_figure(cell)).is_some() {
+    // As a number, the code 1E10 would be ten billion.
+    let is_lettered = |cell: &str| !is_figure(cell) || cell.contains('E') && !cell.contains('+');
+    if is_named && subject.find(is_lettered).is_some() {
         return true;
     }
     let (key, what) = if let Some(key) = subject.find(has_leading_zero) {
@@ -170,8 +195,11 @@ fn doubt_limits(subject: &mut Subject, keys: &[usize], decimal: char) {
     subject.doubts.push(or_text(doubt));
 }
 
-/// The figure in a cell such as `<5` or `>= 90`.
+/// The figure in a cell such as `<5`, `>= 90` or `90+`.
 fn limit(cell: &str) -> Option<&str> {
+    if let Some(figure) = cell.strip_suffix('+') {
+        return Some(figure);
+    }
     let rest = cell.strip_prefix(['<', '>', '≤', '≥'])?;
     Some(rest.trim_start_matches(['=', ' ']))
 }
@@ -231,7 +259,8 @@ fn list_of_choices(subject: &Subject) -> Option<usize> {
             _ => lists.push(choices),
         }
     }
-    let are_ordered = lists.iter().all(|choices| choices.is_sorted());
+    let are_halves = lists.iter().all(|choices| choices[1..] == [5]);
+    let are_ordered = !are_halves && lists.iter().all(|choices| choices.is_sorted());
     let are_known = lists.iter().flatten().all(|choice| alone.contains(choice));
     (!alone.is_empty() && (are_ordered || are_known)).then_some(list)
 }

@@ -2,27 +2,50 @@
 
 use arrow_array::Float64Array;
 
+use super::names;
 use crate::base::schema::{ColumnRule, Kind};
 use crate::base::util::number_text;
 use crate::node::sources::doubt::Doubt;
-use crate::node::sources::gathered::Places;
+use crate::node::sources::gathered::{Gathered, Places};
 use crate::node::table::Column;
 
 /// With fewer ordinary values than this, nothing stands out among them.
 const FEWEST_OTHERS: usize = 5;
-/// The days that spreadsheets and databases write for an empty date.
-const EMPTY_DAYS: [&str; 4] = ["1753-01-01", "1800-01-01", "1899-12-30", "1900-01-01"];
+/// The days that spreadsheets and databases write for an empty date, and their day 0.
+const EMPTY_DAYS: [&str; 8] = [
+    "1753-01-01",
+    "1800-01-01",
+    "1899-12-30",
+    "1899-12-31",
+    "1900-01-01",
+    "1901-01-01",
+    "1960-01-01",
+    "1970-01-01",
+];
+/// The days that stand for never.
+const LAST_DAYS: [&str; 5] = [
+    "2099-12-31",
+    "2999-12-31",
+    "4712-12-31",
+    "9999-01-01",
+    "9999-12-31",
+];
+/// Such a day is real if another lies within this many years of it.
+const NEAR_YEARS: u16 = 10;
+/// The ends of the integers of 16 and 32 bits.
+const INTEGER_ENDS: [f64; 5] = [
+    32_767.0,
+    32_768.0,
+    65_535.0,
+    2_147_483_647.0,
+    2_147_483_648.0,
+];
 
-pub fn doubt(
-    name: &str,
-    kind: Kind,
-    column: &Column,
-    rule: &ColumnRule,
-    places: &Places,
-) -> Option<Doubt> {
+pub fn doubt(gathered: &Gathered, kind: Kind, column: &Column, places: &Places) -> Option<Doubt> {
+    let Gathered { name, rule, .. } = gathered;
     let rows = match column {
         Column::Numbers(numbers) => numbers_apart(numbers, rule),
-        Column::Texts(_) if kind == Kind::Date => Vec::from_iter(empty_day(column, rule)),
+        Column::Texts(_) if kind == Kind::Date => Vec::from_iter(day_apart(gathered, column)),
         _ => return None,
     };
     let cells: Vec<_> = rows
@@ -34,39 +57,40 @@ pub fn doubt(
         cells.first()?
     );
     let doubt = Doubt::new(Some(places.of(rows[0])), what).in_column(name);
-    let doubt = doubt.or_rule("If it is missing", "missing", cells.clone());
+    // `missing` is matched before a cell is read, and so goes by its spelling.
+    let written = rows.iter().zip(&cells).map(|(&row, value)| {
+        let cell = gathered.cells.text(row);
+        cell.filter(|cell| cell.parse::<f64>().is_err())
+            .unwrap_or(value)
+    });
+    let doubt = doubt.or_rule("If it is missing", "missing", Vec::from_iter(written));
     Some(doubt.or_rule("If it is a real value", "valid", cells))
 }
 
 /// Whether `x` is one of the codes that surveys and registries use for no answer.
-fn is_usual_code(x: f64) -> bool {
+pub fn is_usual_code(x: f64) -> bool {
     if x < 0.0 && x.fract() == 0.0 && x >= -9.0 {
         return true;
     }
     let size = x.abs();
-    let nines = [
-        9.0,
-        99.0,
-        999.0,
-        9999.0,
-        99_999.0,
-        999_999.0,
-        9_999_999.0,
-        99_999_999.0,
-    ];
-    let Some(&nines) = nines.iter().find(|&&nines| size < nines + 1.0) else {
-        return false;
-    };
-    // 999, 998, 997, 888, 777, 999.9 and 999.99.
-    let whole = [
-        nines,
-        nines - 1.0,
-        nines - 2.0,
-        nines / 9.0 * 8.0,
-        nines / 9.0 * 7.0,
-    ];
-    let is_fraction = nines > 9.0 && [0.9, 0.99].iter().any(|f| (nines + f - size).abs() < 1e-6);
-    whole.contains(&size) || is_fraction
+    if size >= 1e30 || INTEGER_ENDS.contains(&size) {
+        return true;
+    }
+    let mut nines = 9.0;
+    while nines + 1.0 <= size {
+        nines = nines * 10.0 + 9.0;
+    }
+    let ones = nines / 9.0;
+    if size.fract() != 0.0 {
+        // 999.9, 999.99 and 999.25.
+        let is_near = |fraction: &f64| (nines + fraction - size).abs() < 1e-6;
+        return nines > 9.0 && [0.9, 0.99, 0.25].iter().any(is_near);
+    }
+    // 99, 98, 97, 88 and 77. With more digits, also 996, 995, 666 and 555.
+    let choices = if nines > 99.0 { 5 } else { 3 };
+    (0..choices)
+        .map(f64::from)
+        .any(|less| size == nines - less || size == nines - less * ones)
 }
 
 /// A code that a column holds.
@@ -149,7 +173,8 @@ impl Others {
             let gap = self.low - code.value;
             // A scale may run from -1 or -2 through 0, and an age may not.
             let is_below_a_size = self.low >= 0.0 && (gap >= 3.0 || self.high >= 20.0);
-            return is_below_a_size || (code.value <= -77.0 && gap > range);
+            let skips_zero = self.low >= 1.0 && self.high >= 2.0;
+            return is_below_a_size || skips_zero || (code.value <= -77.0 && gap > range);
         }
         let gap = code.value - self.high;
         if code.value < 10.0 {
@@ -163,16 +188,25 @@ impl Others {
 }
 
 /// The first row with a day that programs write for none, if no other is near it.
-fn empty_day(column: &Column, rule: &ColumnRule) -> Option<usize> {
+fn day_apart(gathered: &Gathered, column: &Column) -> Option<usize> {
     let Column::Texts(texts) = column else {
         return None;
     };
-    let is_empty = |date: &str| EMPTY_DAYS.iter().any(|day| date.starts_with(day));
+    // A period that has not ended compares rightly as one that ends at the last of all days.
+    let may_be_open = gathered.declared == Some(Kind::Date) || names::is_an_end(&gathered.name);
+    let last_days = LAST_DAYS.iter().filter(|_| !may_be_open);
+    let is_listed = |date: &str| {
+        let mut days = EMPTY_DAYS.iter().chain(last_days.clone());
+        days.any(|day| date.starts_with(day))
+    };
     let dates = Column::dictionary(texts).iter().flatten();
-    let (empty, others): (Vec<_>, Vec<_>) = dates.partition(|date| is_empty(date));
-    let day = empty.into_iter().find(|date| !rule.vouches_for(date))?;
-    if others.into_iter().min()? < "1905" {
-        return None;
-    }
+    let (listed, others): (Vec<_>, Vec<_>) = dates.partition(|date| is_listed(date));
+    let year = |date: &str| date.get(..4)?.parse::<u16>().ok();
+    let first = year(others.iter().min()?)?.saturating_sub(NEAR_YEARS);
+    let last = year(others.iter().max()?)? + NEAR_YEARS;
+    let day = listed.into_iter().find(|date| {
+        year(date).is_some_and(|year| !(first..=last).contains(&year))
+            && !gathered.rule.vouches_for(date)
+    })?;
     (0..texts.len()).find(|&row| column.text(row) == Some(day))
 }

@@ -139,7 +139,9 @@ fn out_of_place(table: &Untyped) -> Vec<(usize, Oddity)> {
     for row in 0..TOP_ROWS.min(table.rows) {
         let is_rule = |own: &Profile| own.column.text(row).is_some_and(|cell| RULE.is_match(cell));
         let is_long = |own: &Profile| own.column.text(row).is_some_and(|cell| cell.len() > 2);
-        if row == 0 && profiles.iter().all(is_rule) && profiles.iter().any(is_long) {
+        // psql joins the parts of its rule with plus signs, which makes them one cell.
+        let is_whole = profiles.iter().all(is_rule) || table.short_rows.contains(&row);
+        if row == 0 && is_whole && is_rule(&profiles[0]) && profiles.iter().any(is_long) {
             odd.push((row, Oddity::NoData));
         } else if aliens(&profiles, row) >= 2 {
             odd.push((row, Oddity::Labels));

@@ -1,7 +1,5 @@
 //! The column whose type is being chosen, and the doubts that any type can raise about it.
 
-use serde_json::Value;
-
 use crate::base::cells;
 use crate::node::sources::convert::{Cells, Converted};
 use crate::node::sources::doubt::{Doubt, quoted};
@@ -62,18 +60,24 @@ impl<'a> Subject<'a> {
         let Some(&first) = converted.misfits.first() else {
             return;
         };
-        let misfits = converted.misfits.iter();
-        let listed: Vec<_> = misfits
-            .take(MAX_LISTED + 1)
-            .map(|&key| Value::from(self.cells.distinct.value(key)))
-            .collect();
         let what =
             format!("is not a {noun} as the column's others are. Mend it, or say what it is");
-        let mut doubt = self.doubt(first, &what);
-        if listed.len() <= MAX_LISTED {
-            doubt = doubt.or_rule("If such cells are missing values", "missing", listed);
-        }
+        let doubt = self.or_missing(self.doubt(first, &what), converted);
         self.doubts.push(or_text(doubt));
+    }
+
+    /// `doubt`, with the answer that the cells which do not fit are missing, if they are few.
+    pub fn or_missing(&self, doubt: Doubt, converted: &Converted) -> Doubt {
+        if converted.misfits.len() > MAX_LISTED {
+            return doubt;
+        }
+        let misfits = converted.misfits.iter();
+        let listed = misfits.map(|&key| self.cells.distinct.value(key));
+        doubt.or_rule(
+            "If such cells are missing values",
+            "missing",
+            Vec::from_iter(listed),
+        )
     }
 }
 

@@ -20,6 +20,11 @@ pub fn find(table: &Untyped) -> Vec<Total> {
     for column in &table.columns {
         totals.extend(labelled(&column.cells, table));
     }
+    if table.places.has_lines() && table.rows >= 5 {
+        let mut last = summaries(table);
+        last.retain(|own| totals.iter().all(|total| total.row != own.row));
+        totals.extend(last);
+    }
     if totals.is_empty() && table.rows >= 5 {
         totals = unlabelled(table);
     }
@@ -60,6 +65,30 @@ fn labelled(column: &Column, table: &Untyped) -> Vec<Total> {
     }
     let is_sure = adds_up && (has_gap || is_rare);
     rows.into_iter().map(|row| Total { row, is_sure }).collect()
+}
+
+/// The last rows, if each starts with a word such as `Median` that no other row has.
+fn summaries(table: &Untyped) -> Vec<Total> {
+    static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"(?ix)^(
+                (grand\ )?total | all | overall | sum | count | mean | average | avg | median
+                | sd | std | stdev | std\.?\ dev\.? | min(imum)? | max(imum)? | gesamtsumme
+            )(\ ?\(.*\))?\ ?:?$",
+        )
+        .expect("a fixed pattern")
+    });
+    let column = &table.columns[0].cells;
+    let is_summary = |&row: &usize| {
+        let label = column.text(row).filter(|cell| SUMMARY.is_match(cell));
+        label.is_some() && (0..row).all(|other| column.text(other) != label)
+    };
+    let rows: Vec<_> = (1..table.rows).rev().take_while(is_summary).collect();
+    let totals = rows.into_iter().map(|row| Total {
+        row,
+        is_sure: false,
+    });
+    totals.collect()
 }
 
 fn unlabelled(table: &Untyped) -> Vec<Total> {

@@ -92,7 +92,7 @@ fn inferred(subject: &mut Subject) -> Kind {
     } else if subject.values().all(|(_, cell)| is_boolean(cell)) {
         Kind::Boolean
     } else if subject.is_mostly(numbers::is_figure) {
-        if numbers::are_codes(subject) {
+        if numbers::are_bands(subject) || numbers::are_codes(subject) {
             Kind::Text
         } else {
             Kind::Number
@@ -100,6 +100,7 @@ fn inferred(subject: &mut Subject) -> Kind {
     } else if subject.is_mostly(dates::is_date) {
         Kind::Date
     } else {
+        dates::doubt_spelling(subject);
         Kind::Text
     }
 }
@@ -144,9 +145,9 @@ fn loose_recipe(reading: &Reading, table: &Untyped) -> Recipe {
 
 /// Adds the doubts about values that are well formed, and may not mean what they say.
 fn checked(mut typed: Typed, column: &Gathered, table: &Untyped, stated: Option<Kind>) -> Typed {
-    let Gathered { name, rule, .. } = column;
+    let name = &column.name;
     let places = &table.places;
-    let placeholder = placeholders::doubt(name, typed.kind, &typed.values, rule, places);
+    let placeholder = placeholders::doubt(column, typed.kind, &typed.values, places);
     typed.doubts.extend(placeholder);
     if stated.is_none() {
         typed

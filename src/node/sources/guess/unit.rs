@@ -1,11 +1,24 @@
 //! What one person is: a row, or all rows that share the value of one column.
 
+use std::collections::HashSet;
+
 use super::identifiers::Role;
-use super::names;
 use super::spread::Spread;
+use super::{names, numbers};
+use crate::base::schema::Kind;
 use crate::node::sources::doubt::{Doubt, Setting};
 use crate::node::sources::gathered::Places;
 use crate::node::table::Column;
+
+/// Fewer groups of rows than this are taken for arms or sites.
+const FEWEST_RUNS: usize = 20;
+
+/// Something personal that names nobody by itself, such as a surname.
+pub struct Trait<'a> {
+    pub name: &'a str,
+    pub kind: Kind,
+    pub values: &'a Column,
+}
 
 /// A column that may say whose each row is.
 pub struct Candidate<'a> {
@@ -90,6 +103,65 @@ pub fn infer(candidates: &[Candidate], places: &Places) -> Result<Option<usize>,
     Err(doubt
         .or("If nobody has two rows", shared(&repeating))
         .into())
+}
+
+/// A doubt about a column of an unknown name that counts off groups of adjacent rows.
+pub fn doubt_runs(name: &str, column: &Column, places: &Places) -> Option<Doubt> {
+    if names::is_of_things(name) || column.nulls() > 0 {
+        return None;
+    }
+    let rows = column.array().len();
+    let starts_run = |&row: &usize| {
+        column.text(row) != column.text(row - 1) || column.number(row) != column.number(row - 1)
+    };
+    let runs = 1 + (1..rows).filter(starts_run).count();
+    if runs < FEWEST_RUNS || runs * 3 > rows * 2 {
+        return None;
+    }
+    let are_serial = match numbers::range(column) {
+        Some([low, high]) => high - low + 1.0 == runs as f64 && (low <= 1.0 || low % 100.0 == 1.0),
+        None => (0..rows).all(|row| column.text(row).is_some_and(is_lettered_number)),
+    };
+    let spread = are_serial.then(|| Spread::of(column, None))?;
+    let row = spread.first_repeat.filter(|_| spread.distinct == runs)?;
+    let what = "it counts off groups of rows, and each group may be one person";
+    let doubt = Doubt::new(Some(places.of(row)), what).in_column(name);
+    let doubt = doubt.or_set("If each is", "person", name);
+    Some(doubt.or_rule("If different people share a value", "shared", true))
+}
+
+/// A label such as `P017`.
+fn is_lettered_number(label: &str) -> bool {
+    let digits = label.trim_start_matches(|c: char| c.is_alphabetic() || "-_".contains(c));
+    digits.len() < label.len() && digits.parse::<u32>().is_ok()
+}
+
+/// A doubt about rows that agree in a birth date and in all else that is personal.
+pub fn doubt_traits(traits: &[Trait], places: &Places) -> Option<Doubt> {
+    let is_birth = |own: &&Trait| own.kind == Kind::Date || names::is_of_birth(own.name);
+    let birth = traits.iter().find(is_birth)?;
+    let lasting = traits.iter().filter(|own| names::is_of_a_person(own.name));
+    let mut keys: Vec<_> = lasting.map(|own| own.values.keys()).collect();
+    if keys.is_empty() {
+        return None;
+    }
+    keys.push(birth.values.keys());
+    let mut seen = HashSet::new();
+    let mut repeats = Vec::new();
+    for row in (0..birth.values.array().len()).filter(|&row| birth.values.array().is_valid(row)) {
+        if !seen.insert(Vec::from_iter(keys.iter().map(|own| own.value(row)))) {
+            repeats.push(row);
+        }
+    }
+    let row = repeats
+        .first()
+        .filter(|_| repeats.len() * 20 >= seen.len())?;
+    let what = "its name and birth date are those of an earlier row, and no column says whose \
+                each row is. Add one";
+    let doubt = Doubt::new(Some(places.of(*row)), what);
+    let condition = "If all who were born on one day may count as one person";
+    let doubt = doubt.or_set(condition, "person", birth.name);
+    Some(doubt.or_set("If nobody has two rows", "one_row_per_person", true))
 }
 
 /// A doubt about the steward's word that each row is a person, if an identifier says otherwise.

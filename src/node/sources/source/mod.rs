@@ -12,6 +12,8 @@ mod parquet;
 mod postgres;
 mod postgres_tls;
 mod records;
+mod sas;
+mod since_1960;
 mod stata;
 mod workbook;
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use super::{arrow, csv, excel, files, json, parquet, postgres, stata};
+use super::{arrow, csv, excel, files, json, parquet, postgres, sas, stata};
 use crate::base::error::{Context, Error, Result};
 use crate::node::sources::gathered::Untyped;
 use crate::node::sources::reading::Reading;
@@ -38,11 +38,10 @@ const FOREIGN: [Foreign; 6] = [
                  `arrow::write_parquet(haven::read_sav(\"t.sav\"), \"t.parquet\")`",
     },
     Foreign {
-        name: "a SAS transport file",
-        extensions: &["xpt"],
-        starts: &[b"HEADER RECORD*******LIB"],
-        export: "Export it as CSV with PROC EXPORT, or as Parquet in R with \
-                 `arrow::write_parquet(haven::read_xpt(\"t.xpt\"), \"t.parquet\")`",
+        name: "a SAS file from PROC CPORT",
+        extensions: &[],
+        starts: &[b"**COMPRESSED**"],
+        export: "Export it as CSV with PROC EXPORT, or with the XPORT engine",
     },
     Foreign {
         name: "a SAS data set",
@@ -145,11 +144,13 @@ fn read_file(path: &Path, sheet: &mut Sheet) -> Result<()> {
         _ if start.starts_with(b"PAR1\x15") => parquet::read,
         _ if start.starts_with(b"ARROW1\0") => arrow::read,
         _ if start.starts_with(b"<stata_dta>") => stata::read,
+        _ if start.starts_with(b"HEADER RECORD*******LIB") => sas::read,
         "json" => return json::read(path, json::Layout::Array, sheet),
         "jsonl" | "ndjson" => return json::read(path, json::Layout::Lines, sheet),
         "parquet" | "pq" => parquet::read,
         "arrow" | "arrows" | "feather" | "ipc" => arrow::read,
         "dta" => stata::read,
+        "xpt" => sas::read,
         "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => excel::read,
         "toml" => {
             return Err(Error::local(

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use chrono::{DateTime, TimeDelta};
 use dta::stata::dta::dta_reader::DtaReader;
 use dta::stata::dta::long_string_table::LongStringTable;
 use dta::stata::dta::value::Value;
@@ -10,13 +9,12 @@ use dta::stata::dta::variable::Variable;
 use dta::stata::dta::variable_type::VariableType;
 
 use super::files;
-use crate::base::error::{Context, Error, Result};
+use super::since_1960::{MILLISECONDS_PER_DAY, date};
+use crate::base::error::{Context, Result};
 use crate::base::schema::Kind;
 use crate::node::sources::sheet::Sheet;
 
 const UNREADABLE: &str = "cannot read the Stata file";
-/// The first day of 1960, from which Stata counts, in seconds of Unix time.
-const EPOCH: i64 = -315_619_200;
 
 pub fn read(path: &Path, sheet: &mut Sheet) -> Result<()> {
     let mut options = DtaReader::new();
@@ -44,7 +42,7 @@ pub fn read(path: &Path, sheet: &mut Sheet) -> Result<()> {
         .iter()
         .any(|own| own.variable_type() == VariableType::LongString)
     {
-        let mut reader = records.into_long_string_reader().context(UNREADABLE)?;
+        let mut reader = records.seek_long_strings().context(UNREADABLE)?;
         reader
             .read_remaining_into(&mut long_texts)
             .context(UNREADABLE)?;
@@ -82,7 +80,7 @@ fn kind(variable: &Variable) -> Kind {
 /// The milliseconds in each unit of a variable that is shown as a day or a time.
 fn tick(variable: &Variable) -> Option<f64> {
     match variable.format().trim_start_matches(['%', '-']).as_bytes() {
-        [b't', b'd', ..] | [b'd', ..] => Some(86_400_000.0),
+        [b't', b'd', ..] | [b'd', ..] => Some(MILLISECONDS_PER_DAY),
         [b't', b'c' | b'C', ..] => Some(1.0),
         _ => None,
     }
@@ -97,12 +95,4 @@ fn number(value: &Value) -> Option<f64> {
         Value::Double(x) => x.present(),
         Value::String(_) | Value::LongStringRef(_) => None,
     }
-}
-
-fn date(milliseconds: f64) -> Result<String> {
-    let moment = DateTime::from_timestamp_secs(EPOCH)
-        .zip(TimeDelta::try_milliseconds(milliseconds as i64))
-        .and_then(|(epoch, since)| epoch.naive_utc().checked_add_signed(since))
-        .ok_or_else(|| Error::local(format!("{UNREADABLE}: a date is out of range")))?;
-    Ok(format!("{}T{}", moment.date(), moment.time()))
 }

@@ -219,6 +219,17 @@ fn the_types_and_zones_that_a_file_declares_are_kept_in_both_modes() {
             json!({ "until": ["9999-12-31", "2024-01-15"] })
         );
         assert_eq!(
+            values_of(&stored("declared.xpt", &reading)),
+            json!({
+                "kg": [70.1, null],
+                "seen": ["2024-01-15", null],
+                "at": ["2024-01-15T09:30:00", "1959-12-31T23:00:00"],
+                "zip": ["0870", "1200"],
+                "arm": ["NA", null],
+                "zero": [0, -1.5],
+            })
+        );
+        assert_eq!(
             values_of(&stored("declared.dta", &reading)),
             json!({
                 "kg": [70.1, null],
