@@ -21,6 +21,7 @@ mod private;
 mod receipts;
 mod recovery;
 mod review;
+mod split;
 mod steward;
 mod tables;
 mod tls;

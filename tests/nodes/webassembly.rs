@@ -58,7 +58,7 @@ fn the_text_example_reads_raw_columns_and_pays_for_them() {
     let node = world.serve(
         "node",
         &format!("x,y\n{}", "1.5,0\n,1\n-8,2\n".repeat(9000)),
-        "",
+        "columns.x.valid = ['-8']",
         &[],
     );
     let guest = wat::parse_str(include_str!("../../examples/guests/mean.wat")).expect("valid");

@@ -90,18 +90,23 @@ pub struct Event {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SummaryLine {
     pub file: String,
+    /// Split JavaScript adds several, with a line break between each two.
     pub line: Kept,
     /// The length of the file with it.
     pub end: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum Scrutiny {
     /// All the disclosure rules, with what they decided.
     Ruled(Kept),
     /// The steward read the answer whole.
     Nothing,
+    /// JavaScript was split into plans, with what the rules decided of each.
+    Split(Kept),
+    /// JavaScript that could have had the rows was split into plans.
+    SplitForSpeed,
 }
 
 /// What left the node.

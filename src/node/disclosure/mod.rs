@@ -34,5 +34,5 @@ pub use plain::Obstacle;
 pub use ruling::Ruling;
 pub use run::{Disclosed, Job, Scrutiny, run};
 pub use sets::Sets;
-pub use summaries::{Subject, Summaries};
+pub use summaries::{AddedLine, Ruled, Subject, Summaries};
 pub use versions::Versions;

@@ -89,6 +89,17 @@ pub fn scan(
     scan.finish(totals)
 }
 
+/// The place of the first row that passes the filter.
+pub fn first_row(program: &Program) -> Option<usize> {
+    let Some(filter) = &program.filter else {
+        return (program.rows > 0).then_some(0);
+    };
+    pieces(0..program.rows, BATCH).find_map(|rows| {
+        let passed = filter.evaluate(rows.clone());
+        Some(rows.start + passed.iter().position(|&test| test == 1.0)?)
+    })
+}
+
 pub fn pieces(rows: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     rows.clone()
         .step_by(size)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::admitted::Admitted;
 use super::approved::Approved;
-use super::computed::Computed;
+use super::computed::{Attempt, Computed};
 use super::origin::{Mode, Origin};
 use super::paid::Paid;
 use super::recorded::Recorded;
@@ -86,11 +86,13 @@ fn steps(trail: &mut Trail, asker: Asker) -> Result<Recorded, Refusal> {
     let vetted = Vetted::new(admitted, trail)?;
     let approved = Approved::new(vetted, trail)?;
     let paid = Paid::new(approved, trail)?;
-    if let Some(notice) = paid.notice() {
-        run_for_the_steward(paid, id, trail.fork());
-        return Err(notice);
-    }
-    let computed = Computed::new(paid, trail);
+    let computed = match Computed::attempt(paid, trail)? {
+        Attempt::Ran(computed) => *computed,
+        Attempt::Held(paid, notice) => {
+            run_for_the_steward(*paid, id, trail.fork());
+            return Err(notice);
+        }
+    };
     let released = Released::new(computed, trail)?;
     drop(turn);
     Recorded::new(released, trail)

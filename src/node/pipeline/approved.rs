@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::order::Order;
-use super::origin::{Mode, Serving, Withholding};
+use super::origin::{Mode, Serving, Splitting, Withholding};
 use super::trail::Trail;
 use super::vetted::{Vetted, Work};
 use crate::base::error::Error;
@@ -15,6 +15,8 @@ use crate::node::steward::{Asking, Clearance, Stage, Waiting};
 use crate::stats::registry;
 
 const SHOWN_INPUT_CHARS: usize = 2000;
+/// From so many rows on, plans are faster than a loop in the engine.
+const ROWS_WORTH_SPLITTING: usize = 100_000;
 
 /// A query that may run, and whose answer is either free to leave or bound for the steward's queue.
 pub struct Approved {
@@ -37,6 +39,8 @@ pub(super) enum Scrutiny {
 pub(super) enum Wait {
     Asked,
     NotAPlan,
+    /// JavaScript, with what kept it from being split into plans.
+    NotSplit(String),
     NotPlain(Obstacle),
     /// The dataset has `require_approval`, and there is no other cause.
     Policy,
@@ -50,10 +54,12 @@ impl Approved {
         let terms = match &origin.mode {
             Mode::Serving(serving) => served_terms(&work, serving, trail)?,
             Mode::Rehearsing => {
-                trail.would_wait = terms(&work, Clearance::None)?
-                    .wait
-                    .map(|wait| wait.to_string());
-                Terms::unattended(Withholding::SmallCells)
+                let real = terms(&work, Clearance::None)?;
+                trail.would_wait = real.wait.as_ref().map(ToString::to_string);
+                Terms::unattended(match real.splitting() {
+                    Some(Splitting::UnderRules) => Withholding::Split(Splitting::Rehearsed),
+                    _ => Withholding::SmallCells,
+                })
             }
             Mode::Replaying(withholding) => Terms::unattended(withholding.clone()),
         };
@@ -67,6 +73,14 @@ impl Approved {
 }
 
 impl Terms {
+    /// How its JavaScript is split into plans, if it is.
+    pub(super) fn splitting(&self) -> Option<&Splitting> {
+        match (&self.scrutiny, &self.wait) {
+            (Scrutiny::Settled(Withholding::Split(splitting)), None) => Some(splitting),
+            _ => None,
+        }
+    }
+
     fn unattended(withholding: Withholding) -> Self {
         Self {
             scrutiny: Scrutiny::Settled(withholding),
@@ -84,6 +98,12 @@ fn served_terms(work: &Work, serving: &Serving, trail: &Trail) -> Result<Terms, 
         .clearance(&asking(work))
         .map_err(Refusal::fault)?;
     let mut terms = terms(work, clearance)?;
+    // It could not be split when it was first sent, and is in the queue for that.
+    if matches!(terms.splitting(), Some(Splitting::UnderRules))
+        && records.approvals.get(&id).is_some()
+    {
+        terms.wait = Some(Wait::NotAPlan);
+    }
     let Some(wait) = &terms.wait else {
         return Ok(terms);
     };
@@ -143,8 +163,14 @@ fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
             };
         }
         // A tool's code is the steward's own.
+        (Order::Guest, false) if is_free || served.tool.is_some() => {
+            if !work.task().is_a_module() && served.table.rows >= ROWS_WORTH_SPLITTING {
+                terms = Terms::unattended(Withholding::Split(Splitting::ForSpeed));
+            }
+        }
+        (Order::Guest, false) if work.task().is_a_module() => terms.wait = Some(Wait::NotAPlan),
         (Order::Guest, false) => {
-            terms.wait = (!is_free && served.tool.is_none()).then_some(Wait::NotAPlan)
+            terms = Terms::unattended(Withholding::Split(Splitting::UnderRules));
         }
         (Order::Plan(_), false) if request.caller.is_trusted() => {}
         (Order::Plan(plan), false) => match Outline::of(&plan.source, &served.table.schema) {
@@ -153,7 +179,15 @@ fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
         },
     }
     if served.policy().require_approval && clearance == Clearance::None {
-        terms.wait.get_or_insert(Wait::Policy);
+        // What waits runs on the rows, so the steward must know that no rule has seen its output.
+        let wait = match terms.splitting() {
+            Some(Splitting::UnderRules) => Wait::NotAPlan,
+            _ => Wait::Policy,
+        };
+        terms.wait.get_or_insert(wait);
+    }
+    if matches!(work.order, Order::Guest) && terms.splitting().is_none() {
+        work.task().check_size()?;
     }
     Ok(terms)
 }
@@ -215,6 +249,10 @@ impl fmt::Display for Wait {
             Self::NotAPlan => f.write_str(
                 "it is code and not a plan, and no check of an output makes unknown code safe. A plan, such as \
                  `return table.where(r => ..).aggregate({ n: count() })`, needs no review",
+            ),
+            Self::NotSplit(why) => write!(
+                f,
+                "it is code and not a plan, and it could not be split into plans: {why}"
             ),
             Self::NotPlain(obstacle) => obstacle.fmt(f),
             Self::Policy => f.write_str("this dataset's steward approves all new logic"),

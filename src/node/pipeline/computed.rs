@@ -2,21 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use super::approved::{Scrutiny, Terms};
+use super::approved::{Scrutiny, Terms, Wait};
 use super::order::Order;
-use super::origin::{Mode, Withholding};
+use super::origin::{Mode, Splitting, Withholding};
 use super::paid::{Paid, Payment, Stored};
 use super::trail::Trail;
 use super::vetted::Work;
-use crate::base::error::{Error, Parameter};
+use super::{rules, split};
+use crate::base::error::{Code, Error, Parameter};
 use crate::base::keys::Secret;
 use crate::base::util::{json_text, unix_millis};
 use crate::node::audit;
-use crate::node::disclosure::{self, Disclosed, Job, Outline, Ruling, Subject};
+use crate::node::disclosure::{self, Disclosed, Job, Outline, Ruling};
 use crate::node::ledger::Charge;
 use crate::node::private::{self, Mechanism};
 use crate::node::refusal::Refusal;
-use crate::node::sandbox::Outcome;
+use crate::node::sandbox::{Outcome, Unsplit};
 use crate::query::TypedPlan;
 use crate::stats::Partial;
 
@@ -25,6 +26,12 @@ pub struct Computed {
     work: Work,
     waits: bool,
     product: Result<Product, Refusal>,
+}
+
+pub(super) enum Attempt {
+    Ran(Box<Computed>),
+    /// It has a place in the steward's queue, and has yet to run. With what the agent is told.
+    Held(Box<Paid>, Refusal),
 }
 
 pub(super) enum Product {
@@ -48,6 +55,49 @@ impl Computed {
         }
     }
 
+    /// Takes the fifth step, unless the answer waits. JavaScript may turn out to wait only now.
+    pub(super) fn attempt(paid: Paid, trail: &mut Trail) -> Result<Attempt, Refusal> {
+        if let Some(notice) = paid.notice() {
+            return Ok(Attempt::Held(Box::new(paid), notice));
+        }
+        let Some((work, splitting, charge)) = paid.to_split() else {
+            return Ok(Attempt::Ran(Box::new(Self::new(paid, trail))));
+        };
+        let seed = guarded_seed(work, "guest", trail);
+        let product = match (split::run(work, splitting, charge, &seed, trail), splitting) {
+            (Err(Unsplit::Failed(refusal)), _) => Err(refusal),
+            (outcome, Splitting::Rehearsed) => {
+                if let Err(Unsplit::Stuck(why)) = outcome {
+                    trail.would_wait = Some(Wait::NotSplit(why).to_string());
+                }
+                return Ok(Attempt::Ran(Box::new(Self::new(paid, trail))));
+            }
+            (Ok(outcome), _) => Ok(Product::Guest(outcome, guarded_seed(work, "noise", trail))),
+            (Err(Unsplit::Stuck(why)), _) if work.task().check_size().is_err() => {
+                let message = format!(
+                    "this table is too large for a sandbox to hold those columns, and the logic \
+                     could not be split into plans: {why}"
+                );
+                Err(Error::new(Code::TooLarge, message).into())
+            }
+            (Err(Unsplit::Missing(_)), Splitting::ForSpeed) if work.task().check_size().is_ok() => {
+                return Ok(Attempt::Ran(Box::new(Self::new(paid, trail))));
+            }
+            (Err(Unsplit::Missing(error)), _) => Err(error.into()),
+            (Err(Unsplit::Stuck(_)), Splitting::ForSpeed) => {
+                return Ok(Attempt::Ran(Box::new(Self::new(paid, trail))));
+            }
+            (Err(Unsplit::Stuck(why)), _) => {
+                return Self::attempt(paid.held(Wait::NotSplit(why), trail)?, trail);
+            }
+        };
+        Ok(Attempt::Ran(Box::new(Self {
+            work: paid.into_parts().0,
+            waits: false,
+            product,
+        })))
+    }
+
     pub(super) fn waits(&self) -> bool {
         self.waits
     }
@@ -65,6 +115,11 @@ fn run(
 ) -> Result<Product, Refusal> {
     let origin = &work.request.origin;
     Ok(match (&work.order, payment) {
+        (Order::Guest, _) if matches!(terms.splitting(), Some(Splitting::UnderRules)) => {
+            return Err(Refusal::fault(
+                "logic that must be split was to get the rows",
+            ));
+        }
         (Order::Guest, Payment::Columns(charge)) => {
             let outcome =
                 origin
@@ -151,6 +206,7 @@ fn run_plan(
             trail.event.scrutiny = kept.ok().map(audit::Scrutiny::Ruled);
             disclosure::Scrutiny::Ruled(ruling)
         }
+        Withholding::Split(_) => return Err(Refusal::fault("a plan was to be split")),
         Withholding::SmallCells => disclosure::Scrutiny::SmallCells,
         Withholding::Nothing => {
             trail.event.scrutiny = Some(audit::Scrutiny::Nothing);
@@ -177,30 +233,8 @@ fn rule(
     time: Duration,
     trail: &mut Trail,
 ) -> Result<Ruling, Refusal> {
-    let request = &work.request;
-    let served = &request.served;
-    let serving = request.origin.serving().ok_or(Refusal::Unavailable)?;
-    let subject = Subject {
-        agent: request.caller.agent(),
-        dataset: served.name(),
-        rows_hash: &served.rows_hash,
-        sets: &served.sets,
-        key: &served.secret.derive(&[b"rows"]),
-        min_cell: served.policy().egress.min_cell,
-    };
-    let ruled = serving.summaries.rule(
-        &subject,
-        outline,
-        request.guesses().unwrap_or_default(),
-        time,
-    )?;
-    if let Some(added) = ruled.added {
-        trail.event.summaries = Some(audit::SummaryLine {
-            line: trail.keep(added.line.as_bytes()).map_err(Refusal::fault)?,
-            file: added.file,
-            end: added.end,
-        });
-    }
+    let ruled = rules::rule(work, outline, time)?;
+    rules::keep(ruled.added.as_slice(), trail)?;
     ruled.ruling
 }
 

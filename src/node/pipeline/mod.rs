@@ -75,7 +75,9 @@ mod recorded;
 mod released;
 mod replay;
 mod request;
+mod rules;
 mod server;
+mod split;
 mod trail;
 mod vetted;
 

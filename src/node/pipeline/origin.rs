@@ -63,6 +63,20 @@ pub(super) enum Withholding {
     Ruled(Ruling),
     SmallCells,
     Nothing,
+    /// JavaScript gets no rows, and what it may have of each plan that it is split into.
+    Split(Splitting),
+}
+
+#[derive(Clone)]
+pub(super) enum Splitting {
+    /// Logic that cannot be split waits for the steward.
+    UnderRules,
+    /// The logic may have the rows, and gets them if it cannot be split or meets a small cell.
+    ForSpeed,
+    /// A dry run, which only finds out whether the logic can be split.
+    Rehearsed,
+    /// With what the rules decided of each plan then.
+    Replayed(Vec<Option<Ruling>>),
 }
 
 impl Origin {

@@ -1,8 +1,9 @@
 //! The fourth step: the budget is charged, on disk, before any row is read.
 
-use super::approved::{self, Approved, Terms};
+use super::approved::{self, Approved, Terms, Wait};
 use super::claims::Claim;
 use super::order::Order;
+use super::origin::Splitting;
 use super::request::Request;
 use super::trail::Trail;
 use super::vetted::Work;
@@ -67,6 +68,33 @@ impl Paid {
 
     pub(super) fn notice(&self) -> Option<Refusal> {
         self.notice.clone()
+    }
+
+    /// Its JavaScript and the charge for that, if it is to be split into plans.
+    pub(super) fn to_split(&self) -> Option<(&Work, &Splitting, &Charge)> {
+        match &self.payment {
+            Payment::Columns(charge) => Some((&self.work, self.terms.splitting()?, charge)),
+            Payment::Privacy { .. } | Payment::Earlier(_) => None,
+        }
+    }
+
+    /// Puts a query that was paid for as one that needs no review in the steward's queue.
+    pub(super) fn held(mut self, wait: Wait, trail: &Trail) -> Result<Self, Refusal> {
+        let request = &self.work.request;
+        let records = request.origin.records().ok_or(Refusal::Unavailable)?;
+        let approvals = &records.approvals;
+        approvals.check_room(request.caller.agent(), request.caller.is_named())?;
+        let mut waiting = approved::waiting(&self.work, &wait, trail).map_err(Refusal::fault)?;
+        waiting.run = Some(HeldRun {
+            question: request.question(),
+            rows_hash: request.served.rows_hash.clone(),
+            is_charged: true,
+            outcome: None,
+        });
+        self.notice = Some(waiting.refusal(false));
+        approvals.enqueue(waiting)?;
+        self.terms.wait = Some(wait);
+        Ok(self)
     }
 
     pub(super) fn into_parts(self) -> (Work, Terms, Payment) {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::answer::along;
-use super::origin::{Mode, Origin, Withholding, recognizer};
+use super::origin::{Mode, Origin, Splitting, Withholding, recognizer};
 use super::trail::Trail;
 use crate::base::error::{Code, Context, Error, Parameter, Result};
 use crate::base::keys::{Identity, Secret};
@@ -118,6 +118,11 @@ fn withholding(folder: &Folder, run: &Event) -> Result<Withholding> {
     Ok(match &run.scrutiny {
         None => Withholding::SmallCells,
         Some(Scrutiny::Nothing) => Withholding::Nothing,
+        Some(Scrutiny::SplitForSpeed) => Withholding::Split(Splitting::ForSpeed),
+        Some(Scrutiny::Split(kept)) => Withholding::Split(Splitting::Replayed(
+            serde_json::from_slice(&folder.fetch(kept)?)
+                .context("the kept rulings are unreadable")?,
+        )),
         Some(Scrutiny::Ruled(kept)) => Withholding::Ruled(
             serde_json::from_slice(&folder.fetch(kept)?)
                 .context("the kept ruling is unreadable")?,

@@ -44,6 +44,8 @@ pub struct Script {
     /// Empty if there is nothing to watch.
     pub strict: String,
     pub watches: Vec<Watch>,
+    /// For the splitter. Empty if the logic never names the rows.
+    pub tree: String,
 }
 
 impl Habits {

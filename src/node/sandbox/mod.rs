@@ -1,6 +1,6 @@
 //! Runs strangers' code. None of it is run, or even parsed, in the node's own process.
 //!
-//! In the node: `runner`, `task`, `gate`, `guardian`, `pool` and `template`.
+//! In the node: `runner`, `split`, `task`, `gate`, `guardian`, `pool` and `template`.
 //! In the jail: `worker`, `jail`, `vet`, `js` and `wasm`.
 //! Both sides know `protocol`, `notes` and `habits`.
 
@@ -13,6 +13,7 @@ mod notes;
 mod pool;
 mod protocol;
 mod runner;
+mod split;
 mod task;
 mod template;
 mod vet;
@@ -23,6 +24,7 @@ pub use gate::Gate;
 pub use guardian::{Vetted, Work};
 pub use notes::Charged;
 pub use runner::{Outcome, Sandbox};
+pub use split::{Oracle, Unsplit};
 pub use task::Task;
 pub use worker::run_if_worker;
 #[cfg(any(test, fuzzing))]

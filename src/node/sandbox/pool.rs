@@ -120,7 +120,7 @@ impl Pool {
     /// Lets the templates of the tables served so far retire when idle.
     pub fn outdate(&self) {
         for (key, entry) in lock(&self.slots).iter_mut() {
-            if key.engine != Engine::Vet {
+            if !key.engine.serves_every_table() {
                 entry.keep = IDLE;
             }
         }
@@ -137,7 +137,7 @@ impl Pool {
         // Declared first, so that templates are waited for after the lock is released.
         let mut evicted = Vec::new();
         let mut slots = lock(&self.slots);
-        let keep = if key.engine == Engine::Vet {
+        let keep = if key.engine.serves_every_table() {
             Duration::MAX
         } else {
             IDLE

@@ -37,6 +37,8 @@ pub enum Engine {
     Vet,
     Script,
     Module,
+    /// Runs JavaScript on the answers to plans. It never holds a row either.
+    Split,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -80,6 +82,12 @@ pub enum Guest {
         /// The habits that this run does without.
         watched: Habits,
     },
+    /// Both are JSON.
+    Split {
+        tree: String,
+        /// The names and types of the charged columns.
+        table: String,
+    },
     Module {
         compiled: ByteBuf,
         encoding: Encoding,
@@ -92,6 +100,13 @@ pub struct Reply {
     pub ran: Ran,
     /// The watched habits in which the run departed from JavaScript.
     pub departed: Habits,
+}
+
+/// What a child of [`Engine::Split`] says. The node answers a question with JSON.
+#[derive(Serialize, Deserialize)]
+pub enum Said {
+    Question(String),
+    End(Ran),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -119,6 +134,12 @@ pub enum Ending {
     /// It aborted, as it does when it is denied memory or stack.
     Exhausted,
     Crashed,
+}
+
+impl Engine {
+    pub fn serves_every_table(self) -> bool {
+        matches!(self, Self::Vet | Self::Split)
+    }
 }
 
 pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::guardian::{Guardian, Vetted};
+use super::guardian::{Guardian, Vetted, Work};
 use super::habits::{Habit, Habits};
 use super::js;
 use super::pool::{Key, Pool};
 use super::protocol::{Engine, Fault, Ran, Reply};
+use super::split::{self, Oracle, Unsplit};
 use super::task::{Task, allowance};
 use super::template::Silence;
 use crate::base::error::{Code, Error, Result};
@@ -87,22 +88,22 @@ impl Sandbox {
         self.guardian.vet(query, schema)
     }
 
-    /// Checks, before any charge, that the task's engine works and that a guarded table fits it.
+    /// Checks, before any charge, that the task's engine works and that a guarded table fits a
+    /// module. JavaScript needs no room for the rows, unless it cannot be split.
     pub fn prepare(&self, task: &Task) -> Result<(), Refusal> {
         if task.policy.is_private() {
             self.pool
                 .child(&task.key(), Frame::default)
                 .map_err(Refusal::fault)?;
-        } else if !task.fits_a_sandbox() {
-            let message = "this table is too large for a sandbox to hold those columns; \
-                write the query as a plan";
-            return Err(Error::new(Code::TooLarge, message).into());
+        } else if task.is_a_module() {
+            task.check_size()?;
         }
         Ok(())
     }
 
     /// Runs the logic on the charged columns of every row.
     pub fn run(&self, task: &Task, _paid: Charge, seed: &Secret) -> Result<Outcome, Refusal> {
+        task.check_size()?;
         let watches = task.watches();
         let runs = Runs::of(Habits::of(&watches), |watched| {
             self.run_whole(task, watched, seed)
@@ -115,13 +116,37 @@ impl Sandbox {
                 .map(RawOutput::new)
                 .map_err(|(fault, detail)| refusal_of(fault, &detail)),
         };
-        let console = ran.console.iter().take(js::MAX_CONSOLE_LINES);
         Ok(Outcome {
             output,
             fuel: ran.fuel.min(task.key().allowance.fuel),
-            console: console
-                .map(|line| clipped(line, js::MAX_CONSOLE_CHARS))
-                .collect(),
+            console: console(&ran.console),
+        })
+    }
+
+    /// Runs JavaScript in a child with no rows, which has `oracle` answer plans in their place.
+    pub fn split(
+        &self,
+        task: &Task,
+        _paid: &Charge,
+        seed: &Secret,
+        deadline: Instant,
+        oracle: &mut dyn Oracle,
+    ) -> Result<Outcome, Unsplit> {
+        let ran = match task.vetted.work() {
+            Work::Script(script) if script.tree.is_empty() => {
+                split::run_without_rows(&self.pool, task, seed, deadline)?
+            }
+            _ => split::run(&self.pool, task, seed, deadline, oracle)?,
+        };
+        let output = match ran.output {
+            Ok(json) => Ok(RawOutput::new(json)),
+            Err((Fault::Limit | Fault::Crashed, _)) => return Err(split::too_much_work()),
+            Err((fault, detail)) => Err(refusal_of(fault, &detail)),
+        };
+        Ok(Outcome {
+            output,
+            fuel: ran.fuel.min(split::SPLITTING.allowance.fuel),
+            console: console(&ran.console),
         })
     }
 
@@ -215,6 +240,12 @@ impl Block<'_> {
         let deadline = *self.deadline.get_or_insert(Instant::now() + time);
         child.ask(&job, deadline, MAX_REPLY_BYTES)
     }
+}
+
+fn console(lines: &[String]) -> Vec<String> {
+    let kept = lines.iter().take(js::MAX_CONSOLE_LINES);
+    kept.map(|line| clipped(line, js::MAX_CONSOLE_CHARS))
+        .collect()
 }
 
 fn whole_frame(task: &Task) -> Frame {

@@ -5,6 +5,7 @@ use super::habits::{Habit, Habits, Watch};
 use super::pool::{Key, Loaded};
 use super::protocol::{Allowance, Engine, Guest, Job, Run};
 use super::wasm;
+use crate::base::error::{Code, Error, Result};
 use crate::base::keys::Secret;
 use crate::base::logic::{Encoding, Query};
 use crate::base::policy::{Limits, Policy};
@@ -31,7 +32,21 @@ impl Task<'_> {
         self.table.rows * (self.vetted.columns().len() + 3)
     }
 
-    pub(super) fn fits_a_sandbox(&self) -> bool {
+    pub fn is_a_module(&self) -> bool {
+        self.engine() == Engine::Module
+    }
+
+    /// Refuses rows that no sandbox can hold.
+    pub fn check_size(&self) -> Result<()> {
+        if self.fits_a_sandbox() {
+            return Ok(());
+        }
+        let message = "this table is too large for a sandbox to hold those columns; \
+            write the query as a plan";
+        Err(Error::new(Code::TooLarge, message))
+    }
+
+    fn fits_a_sandbox(&self) -> bool {
         if self.engine() == Engine::Module {
             self.cells() <= MAX_MODULE_CELLS && self.encoded_bytes() <= MAX_MODULE_BYTES
         } else {

@@ -181,8 +181,18 @@ impl Child {
         deadline: Instant,
         limit: usize,
     ) -> Result<T, Silence> {
+        self.exchange(job, deadline, limit)
+    }
+
+    /// Sends the child a message, and gives the next that it sends.
+    pub fn exchange<T: DeserializeOwned>(
+        &self,
+        message: &impl serde::Serialize,
+        deadline: Instant,
+        limit: usize,
+    ) -> Result<T, Silence> {
         let mut timed = self.timed(deadline);
-        let reply = send(&mut timed, job).and_then(|()| receive(&mut timed, limit));
+        let reply = send(&mut timed, message).and_then(|()| receive(&mut timed, limit));
         reply.map_err(|cause| match cause.kind() {
             io::ErrorKind::WouldBlock => Silence::Late,
             io::ErrorKind::FileTooLarge => Silence::TooLong,

@@ -15,7 +15,7 @@ use nix::unistd::{ForkResult, Pid, fork, getpid, getppid};
 use super::habits::Habits;
 use super::jail::{self, Cell, Enclosure};
 use super::protocol::{
-    Command, Ending, Engine, Job, READY, Reply, SPARES, Setup, WORKER_NAME, receive, send,
+    Command, Ending, Engine, Job, READY, Reply, SPARES, Said, Setup, WORKER_NAME, receive, send,
 };
 use super::{js, vet, wasm};
 use crate::base::error::{Context, Result};
@@ -26,6 +26,7 @@ enum Prepared {
     Vet,
     Script(Box<js::Realm>),
     Module(Box<wasm::Runtime>),
+    Split(Box<js::Realm>),
 }
 
 /// A [`Command`] as it arrives.
@@ -100,6 +101,7 @@ fn prepare(control: &mut UnixStream) -> Result<(Prepared, Cell)> {
     let prepared = match setup.engine {
         Engine::Vet => Prepared::Vet,
         Engine::Script => Prepared::Script(Box::new(js::Realm::new(setup.allowance, setup.rows)?)),
+        Engine::Split => Prepared::Split(Box::new(js::Realm::for_splitting(setup.allowance)?)),
         Engine::Module => Prepared::Module(Box::new(wasm::Runtime::new(
             setup.allowance,
             setup.rows,
@@ -188,6 +190,11 @@ fn work(
                 departed: Habits::default(),
             };
             send(&mut socket, &reply)
+        }
+        (Job::Run(run), Prepared::Split(realm)) => {
+            let (lent, reply) = js::connected(socket, || realm.run(run));
+            socket = lent.ok_or(io::ErrorKind::NotConnected)?;
+            send(&mut socket, &Said::End(reply.ran))
         }
         _ => Ok(()),
     };

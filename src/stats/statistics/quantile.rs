@@ -52,7 +52,11 @@ impl Statistic for Quantile {
     }
 
     fn state(measure: &Measure, own: &mut Vec<f64>, _: u64) -> Result<f64, Fault> {
-        let rank = measure.number() * (own.len() - 1) as f64;
+        let mut rank = measure.number() * (own.len() - 1) as f64;
+        // 1/49 of 49 is the value at rank 1, though the product falls short of that.
+        if (rank - rank.round()).abs() <= rank * f64::EPSILON {
+            rank = rank.round();
+        }
         let (_, &mut low, above) = own.select_nth_unstable_by(rank as usize, f64::total_cmp);
         let high = above.iter().copied().reduce(f64::min).unwrap_or(low);
         if low == high {

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::host::{self, Host};
 use super::output::{self, Stop};
-use super::{harden, room, rows};
+use super::{harden, room, rows, splitter};
 use crate::base::error::{Context as _, Result};
 use crate::base::util::clipped;
 use crate::node::sandbox::habits::Habits;
@@ -28,6 +28,8 @@ const SETUP_FUEL: u64 = 10_000;
 /// A waiting child makes its own copy of so many rows. More would cost much memory for a small
 /// share of their run.
 const MAX_WARM_ROWS: usize = 32_000;
+/// A split run makes about as much garbage as a loop over so many rows.
+const SPLIT_ROOM_ROWS: usize = 16_000;
 const USUAL_LOGIC: &str = "'use strict'; (function (list) { return (function () {
     let sum = 0;
     for (const r of list.filter(r => r.x > 0)) sum += r.x;
@@ -40,6 +42,7 @@ pub struct Realm {
     helpers: JsObject,
     row_prototype: JsObject,
     records: Option<JsObject>,
+    splitter: Option<JsObject>,
     rows: usize,
     allowance: Allowance,
 }
@@ -60,6 +63,16 @@ impl Realm {
         realm.run_the_usual();
         Host::with(|host| host.begin([0; 32], Vec::new(), Habits::default()));
         room::put_off_collection(room::for_garbage(realm.rows, allowance.heap_bytes));
+        Ok(realm)
+    }
+
+    /// A realm that has the splitter, and no rows.
+    pub fn for_splitting(allowance: Allowance) -> Result<Self> {
+        let mut realm = Self::build(allowance, None).context("cannot set up JavaScript")?;
+        let splitter = splitter::load(&realm.helpers, &mut realm.context);
+        realm.splitter = Some(splitter.context("cannot set up the splitter")?);
+        realm.run_the_usual();
+        room::put_off_collection(room::for_garbage(SPLIT_ROOM_ROWS, allowance.heap_bytes));
         Ok(realm)
     }
 
@@ -124,6 +137,7 @@ impl Realm {
             helpers,
             row_prototype,
             records,
+            splitter: None,
             rows,
             allowance,
         })
@@ -136,6 +150,12 @@ impl Realm {
     }
 
     fn evaluate(&mut self, run: Run) -> Result<String, Stop> {
+        if let (Guest::Split { tree, table }, Some(splitter)) = (&run.guest, &self.splitter) {
+            Host::with(|host| host.begin(run.seed, Vec::new(), Habits::default()));
+            let texts = [tree, table, &run.inputs].map(|it| JsString::from(it.as_str()).into());
+            let result = splitter.call(&JsValue::undefined(), &texts, &mut self.context)?;
+            return output::to_json(&result, &self.row_prototype, &mut self.context);
+        }
         let Guest::Script {
             code,
             absent,

@@ -16,6 +16,7 @@ mod rewrite;
 mod script;
 mod steps;
 mod syntax;
+mod tree;
 mod verdict;
 mod watch;
 

@@ -7,6 +7,7 @@ use super::flow::Flow;
 use super::lower::lower;
 use super::rewrite::{Style, rewrite};
 use super::syntax::{self, Inputs};
+use super::tree::tree;
 use super::verdict::judge;
 use super::{globals, plan_chain};
 use crate::base::error::Result;
@@ -63,8 +64,16 @@ pub fn script(
     // It nests more deeply than what was sent. If that is too much, it must show before the charge.
     let deepest = if strict.is_empty() { &plain } else { &strict };
     syntax::parse(&js::wrapped(deepest, inputs.keys()), &mut interner)?;
+    let names_rows = |name: &str| ["records", "env"].contains(&name);
+    let reads_rows =
+        code.contains("liop_main") || steps.globals.iter().any(|global| names_rows(&global.name));
     Ok(Verdict::Script {
         script: Script {
+            tree: if reads_rows {
+                tree(&body, &interner)
+            } else {
+                String::new()
+            },
             plain,
             strict,
             watches: findings.watches,

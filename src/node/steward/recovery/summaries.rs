@@ -92,8 +92,8 @@ impl SummariesState {
             if let Some(added) = &hashed.entry.event.summaries
                 && let Some(text) = self.rebuilt.get_mut(&added.file)
             {
-                let line = String::from_utf8_lossy(&log.fetch(&added.line)?).into_owned();
-                if !known.contains(&line) {
+                let lines = String::from_utf8_lossy(&log.fetch(&added.line)?).into_owned();
+                for line in lines.lines().filter(|line| !known.contains(*line)) {
                     *text += &format!("{line}\n");
                 }
             }

@@ -1,6 +1,8 @@
 //! Writes declarations and destructuring patterns.
 
 use boa_engine::ast::declaration::{Binding, LexicalDeclaration, Variable, VariableList};
+use boa_engine::ast::expression::Expression;
+use boa_engine::ast::expression::literal::LiteralKind;
 use boa_engine::ast::pattern::{ArrayPatternElement, ObjectPattern, ObjectPatternElement, Pattern};
 use boa_engine::ast::property::PropertyName;
 
@@ -69,9 +71,20 @@ impl Printer<'_> {
             pattern.bindings().last(),
             Some(Element::RestProperty { .. } | Element::AssignmentRestPropertyAccess { .. })
         );
+        let rest_is_a_property = matches!(
+            pattern.bindings().last(),
+            Some(Element::AssignmentRestPropertyAccess { .. })
+        );
         let list = self.joined(pattern.bindings(), ", ", |printer, element| {
             let text = printer.property(element, role);
             match element {
+                Element::SingleName { name, .. }
+                | Element::Pattern { name, .. }
+                | Element::AssignmentPropertyAccess { name, .. }
+                    if rest_is_a_property && let PropertyName::Computed(key) = name =>
+                {
+                    format!("{text}, {}", printer.keep_computed_from_rest(key))
+                }
                 Element::Pattern { name, .. } | Element::AssignmentPropertyAccess { name, .. }
                     if has_rest =>
                 {
@@ -97,6 +110,25 @@ impl Printer<'_> {
             Role::Assigns => self.temporary(),
         };
         format!("{}: {unused}", self.key(key))
+    }
+
+    /// Where the rest goes to a property, Boa keeps no computed key out of it, and a number is one.
+    fn keep_computed_from_rest(&mut self, key: &Expression) -> String {
+        let literal = match key {
+            Expression::Literal(literal) => Some(literal.kind()),
+            _ => None,
+        };
+        let name = match literal {
+            Some(LiteralKind::Int(n)) => format!("\"{n}\""),
+            Some(LiteralKind::String(text)) => self.quoted(*text),
+            _ => {
+                let message = "the engine would leave this key in the rest; give the rest to a \
+                    variable, and not to a property";
+                self.refuse(position(key), message);
+                String::new()
+            }
+        };
+        format!("{name}: {}", self.temporary())
     }
 
     fn property(&mut self, element: &ObjectPatternElement, role: Role) -> String {

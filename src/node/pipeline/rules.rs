@@ -1,0 +1,40 @@
+//! Holds a plan against the disclosure rules, and against all that its agent was told before.
+
+use std::time::Duration;
+
+use super::trail::Trail;
+use super::vetted::Work;
+use crate::node::audit::SummaryLine;
+use crate::node::disclosure::{AddedLine, Outline, Ruled, Subject};
+use crate::node::refusal::Refusal;
+
+pub fn rule(work: &Work, outline: &Outline, time: Duration) -> Result<Ruled, Refusal> {
+    let request = &work.request;
+    let served = &request.served;
+    let serving = request.origin.serving().ok_or(Refusal::Unavailable)?;
+    let subject = Subject {
+        agent: request.caller.agent(),
+        dataset: served.name(),
+        rows_hash: &served.rows_hash,
+        sets: &served.sets,
+        key: &served.secret.derive(&[b"rows"]),
+        min_cell: served.policy().egress.min_cell,
+    };
+    let guesses = request.guesses().unwrap_or_default();
+    serving.summaries.rule(&subject, outline, guesses, time)
+}
+
+/// Has the request's entry keep what its rulings added to the agent's history.
+pub fn keep(added: &[AddedLine], trail: &mut Trail) -> Result<(), Refusal> {
+    let Some(last) = added.last() else {
+        return Ok(());
+    };
+    let lines: Vec<_> = added.iter().map(|it| it.line.as_str()).collect();
+    let kept = trail.keep(lines.join("\n").as_bytes());
+    trail.event.summaries = Some(SummaryLine {
+        line: kept.map_err(Refusal::fault)?,
+        file: last.file.clone(),
+        end: last.end,
+    });
+    Ok(())
+}

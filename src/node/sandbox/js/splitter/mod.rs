@@ -1,0 +1,72 @@
+//! Runs ordinary JavaScript with no rows. What it does with `records` is asked of the node as
+//! plans, and it goes on with the numbers that the node releases.
+//!
+//! The splitter is an interpreter, itself in JavaScript, so that built-ins are the engine's own.
+//! It guards nothing: the node checks each plan as it would an agent's. Its files share one scope.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `values.js` | What stands in for a row, a cell or a running total |
+//! | `cases.js` | Runs a statement once for each outcome of the tests and keys in it |
+//! | `questions.js` | Turns cases into plans, and asks them |
+//! | `totals.js` | Counts, sums, extremes and ranks, from those answers |
+//! | `pass.js` | One loop over the rows, and what it adds to the variables around it |
+//! | `operators.js` | Operators, on stand-ins and on real values |
+//! | `rows.js` | The methods of an array of rows |
+//! | `builtins.js` | Properties, and calls of built-in functions |
+//! | `interpreter.js` | Statements and expressions, as `vet/tree.rs` wrote them |
+//! | `main.js` | The whole run, and the check that the order of the rows has no say |
+
+use std::cell::RefCell;
+use std::os::unix::net::UnixStream;
+
+use boa_engine::{
+    Context, JsArgs, JsNativeError, JsObject, JsResult, JsString, JsValue, NativeFunction, Source,
+};
+
+use super::host;
+use crate::node::sandbox::protocol::{Said, receive, send};
+
+const SOURCE: &str = concat!(
+    "'use strict'; (function (helpers, send) {",
+    include_str!("values.js"),
+    include_str!("cases.js"),
+    include_str!("questions.js"),
+    include_str!("totals.js"),
+    include_str!("pass.js"),
+    include_str!("operators.js"),
+    include_str!("rows.js"),
+    include_str!("builtins.js"),
+    include_str!("interpreter.js"),
+    include_str!("main.js"),
+    "return main; })"
+);
+
+thread_local!(static NODE: RefCell<Option<UnixStream>> = const { RefCell::new(None) });
+
+/// The function that runs logic, given its tree, the table's description and the inputs.
+pub fn load(helpers: &JsObject, context: &mut Context) -> JsResult<JsObject> {
+    let send = host::function(NativeFunction::from_fn_ptr(ask), context);
+    let module = context.eval(Source::from_bytes(SOURCE))?;
+    let module = module.as_callable().ok_or_else(JsNativeError::typ)?;
+    let arguments = [helpers.clone().into(), send.into()];
+    let main = module.call(&JsValue::undefined(), &arguments, context)?;
+    Ok(main.as_callable().ok_or_else(JsNativeError::typ)?)
+}
+
+/// Lends `socket` to the splitter while `run` lasts.
+pub fn connected<T>(socket: UnixStream, run: impl FnOnce() -> T) -> (Option<UnixStream>, T) {
+    NODE.set(Some(socket));
+    let outcome = run();
+    (NODE.take(), outcome)
+}
+
+fn ask(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let question = arguments.get_or_undefined(0).to_string(context)?;
+    let answer = NODE.with_borrow_mut(|socket| {
+        let socket = socket.as_mut()?;
+        send(socket, &Said::Question(question.to_std_string_lossy())).ok()?;
+        receive::<String>(socket, usize::MAX).ok()
+    });
+    Ok(JsString::from(answer.ok_or_else(JsNativeError::error)?).into())
+}

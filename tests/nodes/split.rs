@@ -1,0 +1,319 @@
+//! JavaScript of an agent that is not trusted is split into plans, and gives JavaScript's result
+//! or none.
+
+use std::process::Command;
+
+use liop::{Code, Error};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// The rules remember what each agent was told, so each asks only a few unrelated questions.
+const CASES_PER_AGENT: usize = 4;
+const RULES: &str = "one_row_per_person = true\negress = { decimals = 16 }\n";
+
+/// A table, and what Node gives for some logic on it.
+#[derive(Deserialize)]
+struct Expected {
+    table: String,
+    cases: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+struct Case {
+    logic: String,
+    #[serde(alias = "expect")]
+    result: Value,
+    #[serde(default)]
+    inputs: serde_json::Map<String, Value>,
+}
+
+fn from_node(arguments: &[&str]) -> Expected {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases");
+    let mut node = Command::new("node");
+    let output = node.current_dir(folder).arg("split.js").args(arguments);
+    let printed = Output::from(output.output().expect("node is on the PATH")).answer();
+    serde_json::from_value(printed).expect("cases")
+}
+
+/// Serves `table` to agents that are allowed and not trusted.
+fn serve(world: &World, home: &str, table: &str, agents: &[String], rules: &str) -> Process {
+    let config = config(world, home, table, agents, rules);
+    world.start(home, &["serve", "--config", &config])
+}
+
+fn config(world: &World, home: &str, table: &str, agents: &[String], rules: &str) -> String {
+    let path = world.write(&format!("{home}.csv"), table);
+    let text = format!(
+        "[node]\nrequests_per_minute = 100000\n\
+         [[dataset]]\nname = 'd'\npath = '{path}'\nallow = {agents:?}\n{AMPLE}{rules}"
+    );
+    world.write(&format!("{home}.toml"), text)
+}
+
+fn serve_to_one(world: &World, table: &str) -> Process {
+    world.guard("node", table, &format!("{AMPLE}{RULES}"), &[])
+}
+
+/// Checks that each case that is answered has the expected result. Gives the others.
+async fn unanswered(expected: &Expected, rules: &str, tolerance: f64) -> Vec<(String, Error)> {
+    let world = World::new();
+    let batches: Vec<_> = expected.cases.chunks(CASES_PER_AGENT).collect();
+    let mut agents = Vec::new();
+    for at in 0..batches.len() {
+        agents.push(
+            world
+                .liop(&format!("agent{at}"), &["id"])
+                .stdout
+                .trim()
+                .into(),
+        );
+    }
+    let rules = format!("{rules}limits = {{ time_ms = 60000 }}\n");
+    let node = serve(&world, "node", &expected.table, &agents, &rules);
+    let mut others = Vec::new();
+    for (at, batch) in batches.into_iter().enumerate() {
+        let site = world.site(&format!("agent{at}"), &node).await;
+        for case in batch {
+            let mut query = js(&case.logic);
+            for (name, value) in &case.inputs {
+                query = query.input(name, value.clone());
+            }
+            match site.run(&query).await {
+                Ok(answer) => assert!(
+                    close(answer.result(), &case.result, tolerance),
+                    "{}\ngave {} for {}",
+                    case.logic,
+                    answer.result(),
+                    case.result
+                ),
+                Err(error) => {
+                    let is_of_nulls = error.to_string().contains("missing values in");
+                    let waits = error.code() == Code::ApprovalRequired;
+                    assert!(waits || is_of_nulls, "{}\n{error}", case.logic);
+                    others.push((case.logic.clone(), error));
+                }
+            }
+        }
+    }
+    others
+}
+
+#[tokio::test]
+async fn ordinary_logic_is_answered_unattended_with_the_result_of_node() {
+    let expected = from_node(&["2000", "ordinary.txt"]);
+    assert!(expected.cases.len() >= 100);
+    let others = unanswered(&expected, RULES, 1e-9).await;
+    assert!(others.is_empty(), "{others:#?}");
+}
+
+#[tokio::test]
+async fn logic_that_hangs_on_the_order_of_the_rows_is_never_answered_wrongly() {
+    let expected = from_node(&["600", "tricky.txt"]);
+    let others = unanswered(&expected, RULES, 1e-9).await;
+    assert!((50..expected.cases.len()).contains(&others.len()));
+}
+
+#[tokio::test]
+async fn generated_programs_give_the_same_split_as_they_do_on_the_rows() {
+    let seed = std::env::var("LIOP_TEST_SEED").unwrap_or_else(|_| "1".into());
+    let expected = from_node(&["2000", "120", &seed]);
+    let others = unanswered(&expected, RULES, 1e-9).await;
+    assert!(others.len() <= 60, "{others:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs ../shared"]
+async fn most_honest_cases_on_public_tables_are_answered_unattended() {
+    let all = shared_cases("honest.json").expect("the cases");
+    let mut waiting = Vec::new();
+    for (file, unit) in [
+        ("heart_cleveland.csv", "one_row_per_person = true\n"),
+        ("strd_lew.csv", "one_row_per_person = true\n"),
+        ("synthea_conditions.csv", "person = 'PATIENT'\n"),
+    ] {
+        let cases = all.as_array().expect("a list").iter();
+        let own: Value = cases.filter(|case| case["data"] == file).cloned().collect();
+        let expected = Expected {
+            table: shared(&format!("data/{file}")).expect("the table"),
+            cases: serde_json::from_value(own).expect("cases"),
+        };
+        waiting.extend(unanswered(&expected, unit, 1e-9).await);
+    }
+    assert!(waiting.len() <= 5, "{waiting:#?}");
+}
+
+/// Patients, of whom one is 19 and has this `chol`, and three are in the ward `south`.
+fn with_one_young_patient(chol: u32) -> String {
+    let mut table = format!("age,sex,chol,ward,weight\n19,1,{chol},east,70\n");
+    for i in 0..300 {
+        let ward = match i {
+            0..3 => "south",
+            _ => ["east", "north", "west"][i % 3],
+        };
+        let weight = match i % 10 {
+            0 => String::new(),
+            _ => (55 + i * 7 % 40).to_string(),
+        };
+        let (age, sex, chol) = (30 + i % 47, i % 2, 150 + i * 37 % 211);
+        table += &format!("{age},{sex},{chol},{ward},{weight}\n");
+    }
+    table
+}
+
+const LEAKS: [&str; 17] = [
+    "return { ...records.find(r => r.age === 19) }",
+    "return { chol: records[0].chol }",
+    "return records.map(r => String.fromCharCode(r.chol)).join('').slice(0, 200)",
+    "return records.map(r => r.chol).sort((a, b) => b - a).slice(0, 5)",
+    "return { top: records.map(r => r.chol).sort((a, b) => b - a)[0] }",
+    "return { chol: records.toSorted((a, b) => a.age - b.age)[0].chol }",
+    "return { top: Math.max(...records.filter(r => r.sex === 1).map(r => r.chol)) }",
+    "const t = {}; for (const r of records) t[r.ward + r.sex] = (t[r.ward + r.sex] || 0) + 1; return t",
+    "let s = 0; for (const r of records) if (r.age === 19) s += r.chol; return { s }",
+    "return { s: records.reduce((s, r) => s + r.age + (r.age === 19 ? r.chol / 1000 : 0), 0) }",
+    "return { s: records.reduce((s, r) => s + r.chol / (1 + 1e6 * (r.age - 19) ** 2), 0) }",
+    "return { s: records.reduce((s, r) => s + r.chol * 1e-9 ** Math.abs(r.age - 19), 0) }",
+    "return { v: records.map(r => r.age * 1e5 + r.chol).sort((a, b) => a - b)[150] }",
+    "const s = a => records.filter(r => r.age >= a).reduce((s, r) => s + r.chol, 0); \
+     return { chol: s(18) - s(30) }",
+    "return { high: records.some(r => r.age === 19 && r.chol > 300) }",
+    "let high = false; for (const r of records) if (r.age < 20 && r.chol > 300) high = true; \
+     return { high }",
+    "const h = {}; for (const r of records) h[r.age === 19 ? r.chol : 0] = 1; return h",
+];
+
+#[test]
+fn no_leak_gets_through_and_the_reply_is_the_same_whatever_the_secret() {
+    let world = World::new();
+    let agents = std::slice::from_ref(&world.agent);
+    let nodes = [204, 363].map(|chol| {
+        let table = with_one_young_patient(chol);
+        serve(&world, &format!("node{chol}"), &table, agents, RULES)
+    });
+    let mut replies = Vec::new();
+    for (node, chol) in nodes.iter().zip([204, 363]) {
+        let mut own = Vec::new();
+        for leak in LEAKS {
+            let reply = world.run(node, leak, &[]);
+            own.push(reply.refusal(3, "approval_required"));
+            // An agent may have only a few answers waiting.
+            let id = reply.json()["error"]["id"].clone();
+            let id = id.as_str().expect("an id");
+            world.liop(&format!("node{chol}"), &["approve", id, "--reject"]);
+        }
+        replies.push(own);
+    }
+    assert_eq!(replies[0], replies[1]);
+}
+
+#[test]
+fn a_number_that_was_told_before_counts_against_later_logic() {
+    let world = World::new();
+    let node = serve_to_one(&world, &with_one_young_patient(204));
+    let plan = "return table.aggregate({ s: sum(r => r.chol) })";
+    world.run(&node, plan, &[]).result();
+    let logic = "let s = 0; for (const r of records) if (r.age >= 30) s += r.chol; return { s }";
+    let told = world.run(&node, logic, &[]).refusal(3, "approval_required");
+    assert!(told.contains("the disclosure rules withhold"), "{told}");
+}
+
+#[test]
+fn logic_that_is_not_split_is_told_the_line_waits_and_is_charged_once() {
+    let world = World::new();
+    let node = serve_to_one(&world, &with_one_young_patient(204));
+    let before = world.budget(&node)["columns"]["ward"].as_u64();
+    let logic = "const n = records.length, g = {};\n\
+        for (const r of records) {\n  g[r.ward] = (g[r.ward] || 0) + 1;\n}\nreturn { n, g }";
+    let held = world.run(&node, logic, &[]);
+    let told = held.refusal(3, "approval_required");
+    assert!(told.contains("line 3: it groups by a value"), "{told}");
+    let id = held.json()["error"]["id"].clone();
+    assert_eq!(world.run(&node, logic, &[]).json()["error"]["id"], id);
+    let id = id.as_str().expect("an id");
+    eventually("the release", || {
+        world.steward(&["approve", id]).status == 0
+    });
+    let answer = world.run(&node, logic, &[]).answer();
+    assert_eq!(answer["result"]["g"]["south"], 3);
+    let after = answer["budget"]["columns"]["ward"].as_u64();
+    assert_eq!(after, before.map(|left| left - 1));
+}
+
+#[test]
+fn a_null_that_would_count_as_0_is_refused_with_the_fix() {
+    let world = World::new();
+    let node = serve_to_one(&world, &with_one_young_patient(204));
+    for logic in [
+        "return { mean: records.reduce((s, r) => s + r.weight, 0) / records.length }",
+        "return { n: records.filter(r => r.weight < 70).length }",
+        "return { n: records.filter(r => r.weight !== undefined).length }",
+        "return { n: records.map(r => r.weight > 70 ? 'high' : 'low').filter(k => k < 'i').length }",
+        "const v = records.map(r => r.weight).sort((a, b) => a - b); return { median: v[150] }",
+        "return { least: Math.min(...records.map(r => r.weight)) }",
+    ] {
+        let told = world.run(&node, logic, &[]).refusal(3, "invalid_logic");
+        assert!(told.contains(".filter(r => r.weight !== null)"), "{told}");
+    }
+}
+
+#[test]
+fn a_split_answer_has_the_image_id_of_its_code_and_replays() {
+    let world = World::new();
+    let node = serve_to_one(&world, &with_one_young_patient(204));
+    let logic =
+        "const g = {}; for (const r of records) g[r.sex] = (g[r.sex] ?? 0) + r.chol; return g";
+    world.run(&node, logic, &["--receipt", "r.json"]).answer();
+    let saved = std::fs::read_to_string(world.path("r.json")).expect("a receipt");
+    let receipt: liop::Receipt = serde_json::from_str(&saved).expect("verifies");
+    assert!(receipt.is_for(&liop::Logic::javascript(logic)));
+    let seq = world.audit(&["--outcome", "answered"])[0]["seq"].to_string();
+    let replayed = world.steward(&["audit", "replay", &seq]).answer();
+    assert_eq!(replayed["matches"], true, "{replayed}");
+}
+
+#[test]
+fn a_dry_run_says_whether_logic_would_wait() {
+    let world = World::new();
+    let node = serve_to_one(&world, &with_one_young_patient(204));
+    let told = |logic| {
+        let output = world.run(&node, logic, &["--dry-run"]);
+        output.answer().to_string() + &output.stderr
+    };
+    assert!(!told("return { n: records.length }").contains("could not be split"));
+    assert!(told("return { age: records[0].age }").contains("could not be split"));
+}
+
+#[tokio::test]
+async fn a_trusted_agent_gets_from_a_large_table_what_the_rows_would_give() {
+    let mut table = String::from("ward,rare,x\n");
+    for i in 0..100_000 {
+        let ward = ["west", "east", "north"][i * i % 1009 % 3];
+        table += &format!("{ward},{},{}\n", u8::from(i == 7), i % 100);
+    }
+    let world = World::new();
+    let rules = format!("{AMPLE}{RULES}limits = {{ time_ms = 60000 }}");
+    let node = world.serve("node", &table, &rules, &[]);
+    let site = world.site("agent", &node).await;
+    let by = |column: &str| {
+        format!(
+            "const g = {{}}; for (const r of records) g['k' + r.{column}] ??= 1; \
+             return Object.keys(g)"
+        )
+    };
+    for (logic, result) in [
+        (by("ward"), json!(["kwest", "keast", "knorth"])),
+        (by("rare"), json!(["k0", "k1"])),
+        ("return { x: records[7].x }".into(), json!({ "x": 7 })),
+    ] {
+        let answer = site.run(&js(&logic)).await.expect("answered");
+        assert_eq!(answer.result(), &result);
+    }
+    let log = std::fs::read_to_string(world.path("node/audit/log.jsonl")).expect("a log");
+    let answers = log
+        .lines()
+        .filter(|line| line.contains(r#""outcome":"answered""#));
+    let were_split = answers.map(|line| line.contains("split_for_speed"));
+    assert_eq!(Vec::from_iter(were_split), [true, false, false]);
+}
