@@ -116,8 +116,9 @@ fn guarded_rules(policy: &Policy, rows: usize) -> Vec<String> {
             egress.min_cell
         ),
         "Unless the steward trusts you, a number is also withheld if it could single somebody out, \
-         by itself or with your earlier answers. Logic that is not a plan, or whose values are not \
-         plain, waits for the steward."
+         by itself or with your earlier answers. JavaScript that counts, adds up and groups is \
+         split into plans. Other code, and a plan whose values are not plain, waits for the \
+         steward."
             .into(),
         format!(
             "Other logic has {} ms, and may return {} values, with at most {} objects in an array \
@@ -183,7 +184,7 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
             bounds: None,
         })
         .collect();
-    // On a guarded table, JavaScript would wait for the steward.
+    // Only a private table needs bounds for what JavaScript returns.
     examples.extend(number.filter(|_| policy.is_private()).map(|field| {
         Example {
             logic: format!(

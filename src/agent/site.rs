@@ -97,7 +97,7 @@ impl Site {
         let answer = self.exchange(run, &listing.image_id).await?;
         let journal = answer.receipt().journal();
         self.require("tool", journal.tool.as_deref() == Some(tool))?;
-        self.require("tool", journal.form != Form::Partial)?;
+        self.require("tool", !matches!(journal.form, Form::Partial | Form::Step))?;
         let used = answer.receipt().inputs();
         for (name, value) in &query.inputs {
             self.require("input", json_text(&used[name]) == json_text(value))?;
@@ -167,6 +167,7 @@ impl Site {
         pooling: Option<Pooling>,
     ) -> Result<VerifiedAnswer> {
         let pooled = pooling.is_some();
+        let answers = pooling.as_ref().and_then(|round| round.answers.clone());
         let later_round = pooling
             .as_ref()
             .is_some_and(|round| round.guesses.is_some());
@@ -186,6 +187,9 @@ impl Site {
         self.require("query", receipt.inputs_json() == query.inputs_json())?;
         self.require("query", journal.tool.is_none())?;
         self.require("form", pooled || journal.form != Form::Partial)?;
+        if let (_, Some(step)) = receipt.step() {
+            self.require("step", answers.is_some_and(|given| step.follows(&given)))?;
+        }
         Ok(answer)
     }
 

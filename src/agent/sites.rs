@@ -1,17 +1,20 @@
 //! All the sites of one dataset, asked together.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures::future::join_all;
 use libp2p::PeerId;
+use regex::Regex;
 
 use super::agreement;
 use super::{Site, VerifiedAnswer};
-use crate::base::error::{Error, Parameter, Result};
+use crate::base::error::{Code, Error, Parameter, Result};
 use crate::base::keys::Identity;
-use crate::base::logic::Query;
+use crate::base::logic::{Query, Source};
 use crate::base::util::printable;
-use crate::protocol::receipt::{Hole, PooledReceipt, Receipt};
+use crate::protocol::receipt::{
+    Answers, Hole, MAX_STEPS, PooledReceipt, Progress, Receipt, Rounds,
+};
 use crate::protocol::wire::Pooling;
 use crate::stats::{Guess, Round, Share, run_rounds};
 
@@ -33,6 +36,7 @@ pub struct Sites {
 pub struct Pooled {
     dataset: String,
     answers: Vec<VerifiedAnswer>,
+    rounds: Rounds,
     missing: Vec<Hole>,
     newcomers: Vec<PeerId>,
     allow_partial: bool,
@@ -81,7 +85,7 @@ impl Sites {
         }
     }
 
-    /// Asks every site at once, for as many rounds as a fit needs.
+    /// Asks every site at once, for as many rounds as a fit or JavaScript needs.
     ///
     /// It stops at the first hole, and spends nothing if one is known beforehand.
     pub async fn run(&self, query: &Query) -> Result<Pooled> {
@@ -100,6 +104,7 @@ impl Sites {
         let mut pooled = Pooled {
             dataset: self.sites[0].dataset().into(),
             answers: Vec::new(),
+            rounds: Rounds::default(),
             missing: self.missing.clone(),
             newcomers: self.newcomers.clone(),
             allow_partial,
@@ -119,13 +124,18 @@ impl Sites {
             }));
         }
         let id = query.id.unwrap_or_else(rand::random);
-        run_rounds(&mut Asking {
+        let mut asking = Asking {
             sites: &self.sites,
             query,
             id,
             pooled: &mut pooled,
-        })
-        .await?;
+        };
+        let is_guarded = manifests.iter().all(|it| !it.policy.is_private());
+        if is_guarded && is_ordinary_javascript(query) {
+            asking.run_steps().await?;
+        } else {
+            run_rounds(&mut asking).await?;
+        }
         Ok(pooled)
     }
 
@@ -166,6 +176,7 @@ impl Pooled {
                 .collect();
             return PooledReceipt::new(
                 receipts,
+                self.rounds.clone(),
                 self.missing.clone(),
                 self.newcomers.clone(),
                 &self.agent,
@@ -210,6 +221,13 @@ impl Pooled {
     }
 }
 
+/// Only a node parses logic, so this goes by the call that ends every plan.
+fn is_ordinary_javascript(query: &Query) -> bool {
+    static PLAN_END: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\.\s*aggregate\s*\(").expect("a fixed pattern"));
+    matches!(query.logic.source(), Source::Script(code) if !PLAN_END.is_match(code))
+}
+
 /// A query on its way through the rounds.
 struct Asking<'a> {
     sites: &'a [Site],
@@ -222,36 +240,10 @@ impl Round for Asking<'_> {
     type Error = Error;
 
     async fn run(&mut self, guesses: Option<Vec<Guess>>) -> Result<Vec<Share>> {
-        let missing = &self.pooled.missing;
-        if !self.pooled.allow_partial && !missing.is_empty() {
+        if self.must_stop() {
             return Ok(Vec::new());
         }
-        let asked: Vec<_> = self
-            .sites
-            .iter()
-            .filter(|site| missing.iter().all(|hole| hole.peer != site.peer_id()))
-            .collect();
-        let requests = asked.iter().map(|site| {
-            let guesses = guesses.as_ref().map(|all| self.guesses_for(site, all));
-            site.send(
-                self.query,
-                Some(Pooling {
-                    id: self.id,
-                    guesses,
-                }),
-            )
-        });
-        let answers = join_all(requests).await;
-        self.pooled.answers.clear();
-        for (site, answer) in asked.iter().zip(answers) {
-            match answer {
-                Ok(answer) => self.pooled.answers.push(answer),
-                Err(error) => self.pooled.missing.push(Hole {
-                    peer: site.peer_id(),
-                    error,
-                }),
-            }
-        }
+        self.ask(&[], guesses.as_deref(), None).await;
         Ok(self
             .pooled
             .answers
@@ -262,6 +254,99 @@ impl Round for Asking<'_> {
 }
 
 impl Asking<'_> {
+    fn must_stop(&self) -> bool {
+        !self.pooled.allow_partial && !self.pooled.missing.is_empty()
+    }
+
+    /// One round, of the sites that are not missing. Those that are `done` keep their answers.
+    async fn ask(&mut self, done: &[PeerId], guesses: Option<&[Guess]>, answers: Option<&Answers>) {
+        let missing = self.pooled.missing.iter().map(|hole| hole.peer);
+        let skipped: Vec<_> = missing.chain(done.iter().copied()).collect();
+        let sites = self.sites.iter();
+        let asked: Vec<_> = sites
+            .filter(|it| !skipped.contains(&it.peer_id()))
+            .collect();
+        let requests = asked.iter().map(|site| {
+            let pooling = Pooling {
+                id: self.id,
+                guesses: guesses.map(|all| self.guesses_for(site, all)),
+                answers: answers.cloned(),
+            };
+            site.send(self.query, Some(pooling))
+        });
+        let replies = join_all(requests).await;
+        let kept = &mut self.pooled.answers;
+        kept.retain(|answer| done.contains(&answer.receipt().signer()));
+        for (site, reply) in asked.iter().zip(replies) {
+            match reply {
+                Ok(answer) => self.pooled.answers.push(answer),
+                Err(error) => self.pooled.missing.push(Hole {
+                    peer: site.peer_id(),
+                    error,
+                }),
+            }
+        }
+    }
+
+    /// Pools JavaScript plan by plan. If that cannot be done, each site answers by itself.
+    async fn run_steps(&mut self) -> Result<()> {
+        let mut answers = Answers::new();
+        let obstacle = loop {
+            if self.must_stop() {
+                return Ok(());
+            }
+            let holes = self.pooled.missing.len();
+            self.ask(&[], None, Some(&answers)).await;
+            let new_holes = self.pooled.missing[holes..].iter();
+            if let Some(old) = new_holes
+                .map(|it| it.peer)
+                .find(|it| self.knows_no_steps(it))
+            {
+                self.pooled.missing.truncate(holes);
+                break format!("{old} runs a release that does not pool JavaScript");
+            }
+            if self.pooled.answers.is_empty() {
+                return Ok(());
+            }
+            if self.pooled.missing.len() > holes && !answers.is_empty() {
+                // The answers so far count a site that the later ones would not.
+                answers.clear();
+                self.pooled.rounds.steps.clear();
+                continue;
+            }
+            let round = self.pooled.answers.iter().map(VerifiedAnswer::receipt);
+            let round: Vec<_> = round.cloned().collect();
+            match Progress::of(round.iter().map(Receipt::step).collect())? {
+                Progress::Result(_) => return Ok(()),
+                Progress::Obstacle(why) => break why,
+                Progress::Answer { plan, answer } => _ = answers.insert(plan, answer),
+            }
+            self.pooled.rounds.steps.push(round);
+            if self.pooled.rounds.steps.len() == MAX_STEPS {
+                break format!("it needs {MAX_STEPS} plans or more");
+            }
+        };
+        self.pooled.rounds = Rounds {
+            steps: Vec::new(),
+            obstacle: Some(obstacle),
+        };
+        if !self.must_stop() {
+            let receipts = self.pooled.answers.iter().map(VerifiedAnswer::receipt);
+            let whole = receipts.filter(|receipt| receipt.step().1.is_none());
+            let done: Vec<_> = whole.map(Receipt::signer).collect();
+            self.ask(&done, None, None).await;
+        }
+        Ok(())
+    }
+
+    /// A node refuses a term that it does not know, for nothing.
+    fn knows_no_steps(&self, peer: &PeerId) -> bool {
+        self.pooled.missing.iter().any(|Hole { peer: own, error }| {
+            let is_of_the_term = error.to_string().contains("unknown field `answers`");
+            own == peer && error.code() == Code::InvalidLogic && is_of_the_term
+        })
+    }
+
     /// A site is told only of the groups that it has shown itself.
     fn guesses_for(&self, site: &Site, all: &[Guess]) -> Vec<Guess> {
         let mut receipts = self.pooled.answers.iter().map(VerifiedAnswer::receipt);

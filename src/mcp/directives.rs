@@ -42,9 +42,10 @@ pub static LANGUAGE: LazyLock<String> = LazyLock::new(|| {
          test with `where`, or by grouping on it. A number that rests on only a few people is \
          withheld, however it is spelled; min and max mostly are, so ask for percentiles.
 \
-         Any other JavaScript waits for the steward, unless the steward trusts you. It reads the \
-         array `records`, and returns a small object of aggregates, never rows. A missing cell is \
-         null, and a date is an ISO 8601 string. There is no Date, import, network or timer.",
+         Other JavaScript reads the array `records`, and returns a small object of aggregates, \
+         never rows. It is split into plans, and waits for the steward if it needs single rows or \
+         a withheld number. A missing cell is null, and a date is an ISO 8601 string. There is no \
+         Date, import, network or timer.",
         usages.join("; ")
     )
 });

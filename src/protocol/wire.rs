@@ -10,6 +10,7 @@ use crate::base::logic::{Encoding, Logic, Query, Source};
 use crate::base::manifest::SignedManifest;
 use crate::base::util::{json_text, sha256_hex, transcript};
 use crate::protocol::budget::Budget;
+use crate::protocol::receipt::Answers;
 use crate::protocol::receipt::Issued;
 use crate::protocol::session::{Offer, Sealed};
 use crate::stats::Guess;
@@ -106,6 +107,9 @@ pub struct Pooling {
     pub id: [u8; 16],
     /// In the later rounds of a logistic fit, the coefficients to try.
     pub guesses: Option<Vec<Guess>>,
+    /// Asks for a step of pooled JavaScript, after these answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<Answers>,
 }
 
 /// A node that ignored a term would answer another question, so an unknown one is refused.

@@ -214,7 +214,7 @@ fn a_missing_site_fails_the_query_unless_that_is_allowed() {
         "",
     );
     let script = world
-        .pool(&bootstrap, "return records.length", &[])
+        .pool(&bootstrap, "return records[0].age", &[])
         .answer();
     assert_eq!(
         (&script["result"], script["sites"].as_array().map(Vec::len)),

@@ -101,6 +101,7 @@ async fn unanswered(expected: &Expected, rules: &str, tolerance: f64) -> Vec<(St
 }
 
 #[tokio::test]
+#[ignore = "needs node"]
 async fn ordinary_logic_is_answered_unattended_with_the_result_of_node() {
     let expected = from_node(&["2000", "ordinary.txt"]);
     assert!(expected.cases.len() >= 100);
@@ -109,6 +110,7 @@ async fn ordinary_logic_is_answered_unattended_with_the_result_of_node() {
 }
 
 #[tokio::test]
+#[ignore = "needs node"]
 async fn logic_that_hangs_on_the_order_of_the_rows_is_never_answered_wrongly() {
     let expected = from_node(&["600", "tricky.txt"]);
     let others = unanswered(&expected, RULES, 1e-9).await;
@@ -116,6 +118,7 @@ async fn logic_that_hangs_on_the_order_of_the_rows_is_never_answered_wrongly() {
 }
 
 #[tokio::test]
+#[ignore = "needs node"]
 async fn generated_programs_give_the_same_split_as_they_do_on_the_rows() {
     let seed = std::env::var("LIOP_TEST_SEED").unwrap_or_else(|_| "1".into());
     let expected = from_node(&["2000", "120", &seed]);
@@ -316,4 +319,110 @@ async fn a_trusted_agent_gets_from_a_large_table_what_the_rows_would_give() {
         .filter(|line| line.contains(r#""outcome":"answered""#));
     let were_split = answers.map(|line| line.contains("split_for_speed"));
     assert_eq!(Vec::from_iter(were_split), [true, false, false]);
+}
+
+/// Three sites with a third of `table` each, and the node through which they are found.
+fn in_thirds(world: &World, table: &str, agents: &[String]) -> (Process, Vec<Process>) {
+    let bootstrap = world.bootstrap();
+    let (header, rows) = table.split_once('\n').expect("a header");
+    let rows: Vec<_> = rows.lines().collect();
+    let mut sites = Vec::new();
+    for (at, part) in rows.chunks(rows.len().div_ceil(3)).enumerate() {
+        let home = format!("site{at}");
+        let table = format!("{header}\n{}\n", part.join("\n"));
+        let config = config(world, &home, &table, agents, RULES);
+        let flags = [
+            "serve",
+            "--config",
+            &config,
+            "--bootstrap",
+            bootstrap.address(),
+        ];
+        sites.push(world.start(&home, &flags));
+    }
+    (bootstrap, sites)
+}
+
+#[test]
+#[ignore = "needs node"]
+fn pooled_logic_gives_what_the_joined_table_would_for_one_charge() {
+    let expected = from_node(&["3000", "ordinary.txt"]);
+    let world = World::new();
+    let agents = std::slice::from_ref(&world.agent);
+    let (bootstrap, sites) = in_thirds(&world, &expected.table, agents);
+    let before = world.budget(&sites[0])["columns"]["income"].as_u64();
+    let kinds = [
+        "Math.pow(x - m, 2)",
+        "v.sum / v.n",
+        "t[r.ward][r.sex]",
+        "Number.isFinite",
+    ];
+    for kind in kinds {
+        let case = expected.cases.iter().find(|it| it.logic.contains(kind));
+        let case = case.expect("a case");
+        let pooled = world.pool(&bootstrap, &case.logic, &["--receipt", "all.json"]);
+        assert!(close(&pooled.result(), &case.result, 1e-9), "{pooled:?}");
+        let checked = world.liop("stranger", &["verify", "all.json", "--json"]);
+        assert_eq!(checked.result(), pooled.result());
+    }
+    let after = world.budget(&sites[0])["columns"]["income"].as_u64();
+    assert_eq!(after, before.map(|left| left - 1));
+    let entries = world.liop(
+        "site0",
+        &["audit", "list", "--outcome", "answered", "--json"],
+    );
+    let seq = entries.answer()["entries"][1]["seq"].to_string();
+    let replayed = world.liop("site0", &["audit", "replay", &seq, "--json"]);
+    assert_eq!(replayed.answer()["matches"], true);
+}
+
+#[test]
+fn a_pooled_receipt_fails_without_any_one_of_its_steps() {
+    let saved = include_str!("../fixtures/v2/pooled-javascript.json");
+    let receipt = liop::PooledReceipt::from_json(saved.as_bytes()).expect("verifies");
+    assert!(receipt.result().is_some_and(|it| it["mean"].is_number()));
+    let whole: Value = serde_json::from_str(saved).expect("JSON");
+    let steps = whole["steps"].as_array().expect("steps").len();
+    assert!(steps >= 2);
+    for at in 0..steps {
+        let mut without_a_round = whole.clone();
+        without_a_round["steps"]
+            .as_array_mut()
+            .expect("steps")
+            .remove(at);
+        let mut without_a_site = whole.clone();
+        without_a_site["steps"][at]
+            .as_array_mut()
+            .expect("sites")
+            .pop();
+        for forged in [without_a_round, without_a_site] {
+            assert!(liop::PooledReceipt::from_json(forged.to_string().as_bytes()).is_err());
+        }
+    }
+    let alone = liop::Receipt::from_json(whole["sites"][0].to_string().as_bytes());
+    assert!(alone.expect("verifies").result().is_null());
+}
+
+#[test]
+fn logic_that_cannot_be_pooled_is_answered_site_by_site_and_says_why() {
+    let world = World::new();
+    let agents = std::slice::from_ref(&world.agent);
+    let (bootstrap, sites) = in_thirds(&world, &with_one_young_patient(204), agents);
+    let before = world.budget(&sites[0])["columns"]["chol"].as_u64();
+    let median = "const v = records.map(r => r.chol).sort((a, b) => a - b); \
+        return { median: v[v.length >> 1] }";
+    let answer = world.pool(&bootstrap, median, &[]).answer();
+    assert!(answer["result"].is_null() && answer["sites"][2]["result"]["median"].is_number());
+    assert!(
+        answer["notes"].to_string().contains("line 1: a rank"),
+        "{answer}"
+    );
+    let after = world.budget(&sites[0])["columns"]["chol"].as_u64();
+    assert_eq!(after, before.map(|left| left - 1));
+
+    // Only one site has a small group, and no total may pass for whole without it.
+    let wards = "const g = {}; for (const r of records) g[r.ward] = (g[r.ward] || 0) + 1; return g";
+    world
+        .pool(&bootstrap, wards, &[])
+        .refusal(3, "approval_required");
 }

@@ -42,6 +42,11 @@ impl RawOutput {
         Self(json)
     }
 
+    /// The output of logic that was given nothing of the table.
+    pub fn of_no_rows(self) -> Result<Value, Refusal> {
+        serde_json::from_str(&self.0).map_err(Refusal::fault)
+    }
+
     /// The declared outputs of one block, in key order. Whatever is not a number there is `None`.
     pub fn declared_numbers(&self, bounds: &BTreeMap<String, [f64; 2]>) -> Vec<Option<f64>> {
         let value: Value = serde_json::from_str(&self.0).unwrap_or_default();

@@ -8,7 +8,7 @@ pub mod text;
 pub mod vector;
 
 pub use compile::{Compiler, Key, Program};
-pub use scan::{first_row, ExactCell, ExactGroup, scan};
+pub use scan::{ExactCell, ExactGroup, first_row, scan};
 
 #[cfg(test)]
 mod tests;

@@ -28,9 +28,10 @@ impl Admitted {
             caller: caller.clone(),
             peer: asker.peer,
         });
-        // The rounds of one fit count as one request.
+        // The rounds of one pooled query count as one request.
         let is_a_later_round = request.as_ref().is_ok_and(|request| {
-            request.guesses().is_some()
+            let has_answers = request.answers().is_some_and(|answers| !answers.is_empty());
+            (request.guesses().is_some() || has_answers)
                 && origin
                     .ledger()
                     .has_fit(caller.agent(), &request.first_round())

@@ -163,6 +163,14 @@ fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
             };
         }
         // A tool's code is the steward's own.
+        // The agent chooses the answers, and so the plans. No approval of the logic covers that.
+        (Order::Guest, false) if request.answers().is_some() && !work.task().is_a_module() => {
+            terms = Terms::unattended(Withholding::Split(if request.caller.is_trusted() {
+                Splitting::ForSpeed
+            } else {
+                Splitting::UnderRules
+            }));
+        }
         (Order::Guest, false) if is_free || served.tool.is_some() => {
             if !work.task().is_a_module() && served.table.rows >= ROWS_WORTH_SPLITTING {
                 terms = Terms::unattended(Withholding::Split(Splitting::ForSpeed));

@@ -6,6 +6,7 @@ use super::approved::{Scrutiny, Terms, Wait};
 use super::order::Order;
 use super::origin::{Mode, Splitting, Withholding};
 use super::paid::{Paid, Payment, Stored};
+use super::split::Split;
 use super::trail::Trail;
 use super::vetted::Work;
 use super::{rules, split};
@@ -18,6 +19,7 @@ use crate::node::ledger::Charge;
 use crate::node::private::{self, Mechanism};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Outcome, Unsplit};
+use crate::protocol::receipt::Step;
 use crate::query::TypedPlan;
 use crate::stats::Partial;
 
@@ -38,6 +40,7 @@ pub(super) enum Product {
     /// With the seed for the noise on a small table.
     Guest(Outcome, Secret),
     Exact(Disclosed),
+    Step(Step),
     Private {
         stored: Stored,
         repeated: bool,
@@ -65,6 +68,7 @@ impl Computed {
         };
         let seed = guarded_seed(work, "guest", trail);
         let product = match (split::run(work, splitting, charge, &seed, trail), splitting) {
+            (Ok(Split::Step(step)), _) => Ok(Product::Step(step)),
             (Err(Unsplit::Failed(refusal)), _) => Err(refusal),
             (outcome, Splitting::Rehearsed) => {
                 if let Err(Unsplit::Stuck(why)) = outcome {
@@ -72,7 +76,9 @@ impl Computed {
                 }
                 return Ok(Attempt::Ran(Box::new(Self::new(paid, trail))));
             }
-            (Ok(outcome), _) => Ok(Product::Guest(outcome, guarded_seed(work, "noise", trail))),
+            (Ok(Split::Whole(outcome)), _) => {
+                Ok(Product::Guest(outcome, guarded_seed(work, "noise", trail)))
+            }
             (Err(Unsplit::Stuck(why)), _) if work.task().check_size().is_err() => {
                 let message = format!(
                     "this table is too large for a sandbox to hold those columns, and the logic \

@@ -38,6 +38,11 @@ struct Passed {
 pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
     let mut passed = match (product, &work.order) {
         (Product::Guest(outcome, seed), _) => of_guest(work, outcome, &seed)?,
+        (Product::Step(step), _) => {
+            // The keys of a share were checked when it was made. All else is the agent's own.
+            let egress = &work.request.served.egress;
+            Passed::plain(egress.release_table(&step, Form::Step, [])?)
+        }
         (Product::Exact(disclosed), _) => of_exact(work, &disclosed)?,
         (Product::Private { stored, repeated }, Order::Private(mechanism)) => {
             of_private(work, stored, mechanism, repeated)?

@@ -106,9 +106,19 @@ fn pay_columns(work: &Work, trail: &mut Trail) -> Result<Charge, Refusal> {
     let request = &work.request;
     let ledger = request.origin.ledger();
     let ticket = request.first_round();
-    let has_rounds = request.call.pooling.is_some()
-        && matches!(&work.order, Order::Plan(plan) if registry::has_rounds(&plan.source));
-    let charge = if request.guesses().is_some() && ledger.has_fit(request.caller.agent(), &ticket) {
+    let is_pooled = request.call.pooling.is_some();
+    let (has_rounds, is_later) = match &work.order {
+        Order::Plan(plan) => (
+            is_pooled && registry::has_rounds(&plan.source),
+            request.guesses().is_some(),
+        ),
+        // JavaScript that turns out not to pool is asked once more, site by site.
+        Order::Guest | Order::Private(_) => (
+            request.answers().is_some() && !work.task().is_a_module(),
+            is_pooled && request.answers().is_none_or(|answers| !answers.is_empty()),
+        ),
+    };
+    let charge = if is_later && ledger.has_fit(request.caller.agent(), &ticket) {
         ledger.resume_fit(&request.caller, &ticket)?
     } else {
         let charge = charge_columns(work, ledger)?;

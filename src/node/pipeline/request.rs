@@ -9,6 +9,7 @@ use crate::base::util::{json_text, sha256_hex};
 use crate::node::admission::{Caller, still_allowed};
 use crate::node::refusal::Refusal;
 use crate::node::served::Served;
+use crate::protocol::receipt::Answers;
 use crate::protocol::wire::Call;
 use crate::stats::Guess;
 
@@ -41,6 +42,11 @@ impl Request {
         self.call.pooling.as_ref()?.guesses.as_deref()
     }
 
+    /// In a round of pooled JavaScript, the pooled answers so far.
+    pub fn answers(&self) -> Option<&Answers> {
+        self.call.pooling.as_ref()?.answers.as_ref()
+    }
+
     /// Names it in the steward's queue. It is the same at every site, and on any version of the table.
     pub fn review_id(&self) -> String {
         let Call {
@@ -62,7 +68,11 @@ impl Request {
 
     /// Names all that decides its answer on a guarded table.
     pub fn question(&self) -> String {
-        name(&(self.first_question(), self.guesses()))
+        let question = name(&(self.first_question(), self.guesses()));
+        match self.answers() {
+            Some(answers) => name(&(question, answers)),
+            None => question,
+        }
     }
 
     /// The question that the first round of this query was. It also names the rounds that one charge buys.

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::origin::Splitting;
 use super::rules;
@@ -11,15 +11,22 @@ use super::trail::Trail;
 use super::vetted::Work;
 use crate::base::error::Error;
 use crate::base::keys::Secret;
-use crate::base::util::json_text;
+use crate::base::util::{json_text, sha256_hex};
 use crate::node::audit;
 use crate::node::disclosure::{self, AddedLine, Job, Outline, Ruling, Scrutiny};
 use crate::node::engine::{self, Program};
 use crate::node::ledger::Charge;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Oracle, Outcome, Unsplit};
+use crate::protocol::receipt::{Gives, Step, answer_of};
 use crate::query::{Plan, TypedPlan};
-use crate::stats::{Partial, Share, State, finish, registry};
+use crate::stats::{Share, registry};
+
+pub enum Split {
+    Whole(Outcome),
+    /// This site's part in one round of a pooled query.
+    Step(Step),
+}
 
 struct Plans<'a> {
     work: &'a Work,
@@ -29,6 +36,8 @@ struct Plans<'a> {
     rulings: Vec<Option<Ruling>>,
     /// What those added to the agent's history.
     summaries: Vec<AddedLine>,
+    /// In a pooled query, this site's share of the first plan that had no answer.
+    share: Option<Gives>,
 }
 
 pub fn run(
@@ -37,7 +46,7 @@ pub fn run(
     charge: &Charge,
     seed: &Secret,
     trail: &mut Trail,
-) -> Result<Outcome, Unsplit> {
+) -> Result<Split, Unsplit> {
     let time = Duration::from_millis(work.request.served.policy().limits.time_ms);
     let deadline = Instant::now() + time;
     let mut plans = Plans {
@@ -46,9 +55,16 @@ pub fn run(
         deadline,
         rulings: Vec::new(),
         summaries: Vec::new(),
+        share: None,
     };
     let sandbox = &work.request.origin.sandbox;
     let outcome = sandbox.split(&work.task(), charge, seed, deadline, &mut plans);
+    let outcome = match work.request.answers() {
+        Some(answers) => step(outcome, plans.share.take())
+            .map(|gives| Split::Step(Step::after(answers, gives)))
+            .map_err(Unsplit::Failed),
+        None => outcome.map(Split::Whole),
+    };
     rules::keep(&plans.summaries, trail).map_err(Unsplit::Failed)?;
     if !matches!(outcome, Err(Unsplit::Stuck(_))) {
         trail.event.scrutiny = match splitting {
@@ -57,17 +73,42 @@ pub fn run(
                 .keep(json_text(&plans.rulings).as_bytes())
                 .ok()
                 .map(audit::Scrutiny::Split),
-            Splitting::ForSpeed if outcome.is_ok() => Some(audit::Scrutiny::SplitForSpeed),
+            Splitting::ForSpeed if outcome.is_ok() || work.request.answers().is_some() => {
+                Some(audit::Scrutiny::SplitForSpeed)
+            }
             Splitting::ForSpeed | Splitting::Rehearsed | Splitting::Replayed(_) => None,
         };
     }
     outcome
 }
 
+/// A pooled run is stopped at the first plan that it asks of this site, so one that reaches its end
+/// has had nothing of the table.
+fn step(outcome: Result<Outcome, Unsplit>, share: Option<Gives>) -> Result<Gives, Refusal> {
+    match (share, outcome) {
+        (Some(share), _) => Ok(share),
+        (None, Ok(outcome)) => Ok(Gives::Result(outcome.output?.of_no_rows()?)),
+        (None, Err(Unsplit::Stuck(why))) => Ok(Gives::Obstacle(why)),
+        (None, Err(Unsplit::Missing(error))) => Err(error.into()),
+        (None, Err(Unsplit::Failed(refusal))) => Err(refusal),
+    }
+}
+
 impl Oracle for Plans<'_> {
-    fn answer(&mut self, plan: &Plan) -> Result<Value, Refusal> {
+    fn answer(&mut self, plan: &Plan) -> Result<Option<Value>, Refusal> {
         let served = &self.work.request.served;
         let plan = self.checked(plan)?;
+        let name = sha256_hex(json_text(&plan.source));
+        let pooled = self.work.request.answers();
+        if let Some(answers) = pooled {
+            if let Some(answer) = answers.get(&name) {
+                return Ok(Some(answer.clone()));
+            }
+            if !registry::of(&plan.source)?.iter().all(|it| it.pools()) {
+                let why = "a rank, or a count of different values, cannot be pooled exactly";
+                return Err(Error::invalid(why).into());
+            }
+        }
         let ruling = self.ruling(&plan.source)?;
         let scrutiny = match (&ruling, self.splitting) {
             (Some(ruling), _) => Scrutiny::Ruled(ruling),
@@ -82,14 +123,26 @@ impl Oracle for Plans<'_> {
             guesses: None,
         };
         let disclosed = disclosure::run(&job, scrutiny)?;
-        let partial = disclosed.partial();
+        let partial = disclosed.partial().clone();
         let keys = served.egress.check_keys(partial.texts());
         keys.map_err(|reason| Refusal::EgressViolation(reason.into()))?;
-        groups(partial)
+        if pooled.is_none() {
+            let answer = answer_of(&Share::only(partial)).map_err(Refusal::fault)?;
+            return Ok(Some(answer));
+        }
+        self.share = Some(Gives::Share {
+            plan: name,
+            partial,
+        });
+        Ok(None)
     }
 
     fn tells_order(&self) -> bool {
-        matches!(self.splitting, Splitting::ForSpeed)
+        matches!(self.splitting, Splitting::ForSpeed) && !self.is_pooled()
+    }
+
+    fn is_pooled(&self) -> bool {
+        self.work.request.answers().is_some()
     }
 
     fn first_row(&mut self, plan: &Plan) -> Result<Option<usize>, Refusal> {
@@ -134,25 +187,4 @@ impl Plans<'_> {
         self.rulings.push(ruling.as_ref().ok().cloned());
         ruling.map(Some)
     }
-}
-
-/// Each group's key and values, as a plan's answer would show them. A withheld value is a word.
-fn groups(partial: &Partial) -> Result<Value, Refusal> {
-    let finished = finish(&Share::only(partial.clone())).map_err(Refusal::fault)?;
-    let rows = match finished.result {
-        Value::Array(rows) => rows,
-        only => vec![only],
-    };
-    let mut groups = Vec::new();
-    for (group, row) in partial.groups.iter().zip(rows) {
-        let mut values = Vec::new();
-        for (state, output) in group.states.iter().zip(&partial.metrics) {
-            values.push(match state {
-                State::Withheld => json!("withheld"),
-                _ => row[&output.name].clone(),
-            });
-        }
-        groups.push(json!({ "key": group.key, "values": values }));
-    }
-    Ok(json!({ "groups": groups, "mayLackGroups": partial.lacks_groups() }))
 }

@@ -35,8 +35,11 @@ pub(super) const SPLITTING: Key = Key {
 
 /// Answers a split run's plans. All that it gives goes to the logic.
 pub trait Oracle {
-    /// The plan's groups, with what is withheld marked.
-    fn answer(&mut self, plan: &Plan) -> Result<Value, Refusal>;
+    /// The plan's groups, with what is withheld marked. With none, the run is stopped.
+    fn answer(&mut self, plan: &Plan) -> Result<Option<Value>, Refusal>;
+
+    /// Whether the answers are of several tables, so that the logic must run alike at each.
+    fn is_pooled(&self) -> bool;
 
     /// Whether the logic may know the order of the rows.
     fn tells_order(&self) -> bool;
@@ -72,7 +75,7 @@ pub(super) fn run(
 ) -> Result<Ran, Unsplit> {
     let child = pool.child(&SPLITTING, Frame::default);
     let child = child.map_err(|cause| Unsplit::Failed(Refusal::fault(cause)))?;
-    let job = job(task, seed, oracle.tells_order());
+    let job = job(task, seed, oracle);
     let mut said = child.exchange(&job, deadline, MAX_MESSAGE_BYTES);
     for asked in 0.. {
         let question = match said {
@@ -100,7 +103,7 @@ fn reply(question: &str, task: &Task, oracle: &mut dyn Oracle) -> Result<Value, 
         .map_err(|_| Unsplit::Stuck("its tests or sums are nested too deeply".into()))?;
     let answer = match question {
         Question::Plan(plan) => oracle.answer(&plan),
-        Question::FirstRow(plan) => oracle.first_row(&plan).map(|row| json!(row)),
+        Question::FirstRow(plan) => oracle.first_row(&plan).map(|row| Some(json!(row))),
         Question::Stuck { line, why } => {
             let why = printable(&clipped(&why, MAX_REASON_CHARS)).to_string();
             return Err(Unsplit::Stuck(format!("line {line}: {why}")));
@@ -117,7 +120,7 @@ fn reply(question: &str, task: &Task, oracle: &mut dyn Oracle) -> Result<Value, 
         }
     };
     match answer {
-        Ok(answer) => Ok(answer),
+        Ok(answer) => answer.ok_or_else(|| Unsplit::Stuck("it was stopped".into())),
         Err(Refusal::Unavailable) => Err(Unsplit::Failed(Refusal::Unavailable)),
         // The child is told what an agent that sent this plan would be.
         Err(refusal) => Ok(json!({ "refused": refusal.told(false).to_string() })),
@@ -125,14 +128,15 @@ fn reply(question: &str, task: &Task, oracle: &mut dyn Oracle) -> Result<Value, 
 }
 
 /// Of the rows it says only which charged columns have a missing value, as a count of nulls would.
-fn job(task: &Task, seed: &Secret, is_ordered: bool) -> Job {
+fn job(task: &Task, seed: &Secret, oracle: &dyn Oracle) -> Job {
     let mut columns = Vec::new();
     for &at in task.vetted.columns() {
         let field = &task.table.schema.0[at];
+        let has_nulls = task.table.columns[at].nulls() > 0;
         columns.push(json!({
             "name": field.name,
             "type": field.kind,
-            "hasNulls": task.table.columns[at].nulls() > 0,
+            "hasNulls": (!oracle.is_pooled()).then_some(has_nulls),
         }));
     }
     let tree = match task.vetted.work() {
@@ -142,7 +146,11 @@ fn job(task: &Task, seed: &Secret, is_ordered: bool) -> Job {
     Job::Run(Run {
         guest: Guest::Split {
             tree,
-            table: json_text(&json!({ "columns": columns, "isOrdered": is_ordered })),
+            table: json_text(&json!({
+                "columns": columns,
+                "isOrdered": oracle.tells_order(),
+                "isPooled": oracle.is_pooled(),
+            })),
         },
         inputs: task.query.inputs_json(),
         seed: *seed.bytes(),

@@ -59,7 +59,11 @@ impl AnyReceipt {
         match self {
             Self::One(one) => {
                 let share = one.partial().as_ref().map(note_on_share);
-                one.notes().iter().cloned().chain(share).collect()
+                let step = one.step().1.map(|_| {
+                    "This is one site's step in a pooled query, and has no result by itself.".into()
+                });
+                let notes = one.notes().iter().cloned();
+                notes.chain(share).chain(step).collect()
             }
             Self::Pooled(pooled) => {
                 let mut notes = pooled.notes().to_vec();

@@ -19,6 +19,8 @@ pub enum Form {
     Estimate,
     /// One site's share of a pooled result.
     Partial,
+    /// One site's part in one round of pooled JavaScript. By itself it has no result.
+    Step,
 }
 
 /// What a node vouches for.

@@ -5,12 +5,17 @@ mod journal;
 mod pooled;
 mod seal;
 mod single;
+mod steps;
 mod strict;
 mod version;
 
 pub(crate) use file::AnyReceipt;
 pub use journal::{Form, PrivacyCost};
 pub(crate) use journal::{Journal, Reading, Spent};
+pub(crate) use pooled::Rounds;
 pub use pooled::{Hole, PooledReceipt};
 pub(crate) use single::Issued;
 pub use single::Receipt;
+pub(crate) use steps::{Answers, MAX_STEPS, Progress};
+#[cfg(feature = "node")]
+pub(crate) use steps::{Gives, Step, answer_of};

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::journal::Reading;
 use super::single::Receipt;
+use super::steps::{Answers, MAX_STEPS, Progress};
 use super::version::{VERSION, check_version, unreadable};
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Purpose, Signed};
@@ -49,6 +50,9 @@ struct Saved {
     /// `{"result", "intervals"}`, or `null` where the answers are given site by site.
     output: String,
     sites: Vec<Receipt>,
+    /// For pooled JavaScript, the sites' receipts of each round before the last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<Vec<Receipt>>,
     signatures: Signed,
 }
 
@@ -62,6 +66,18 @@ struct Journal {
     /// Nodes that announced the name, and were not trusted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     newcomers: Vec<PeerId>,
+    /// Why JavaScript was not pooled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    obstacle: Option<String>,
+}
+
+/// How the rounds of JavaScript went.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rounds {
+    /// The sites' receipts of each round before the last.
+    pub steps: Vec<Vec<Receipt>>,
+    /// Why it was not pooled.
+    pub obstacle: Option<String>,
 }
 
 impl PooledReceipt {
@@ -102,6 +118,7 @@ impl PooledReceipt {
 
     pub(crate) fn new(
         sites: Vec<Receipt>,
+        Rounds { steps, obstacle }: Rounds,
         missing: Vec<Hole>,
         newcomers: Vec<PeerId>,
         agent: &Identity,
@@ -112,8 +129,9 @@ impl PooledReceipt {
             receipts: hashes(&sites),
             missing,
             newcomers,
+            obstacle,
         };
-        let (reading, notes) = merge(&sites, &journal)?;
+        let (reading, notes) = merge(&sites, &steps, &journal)?;
         let output = json_text(&reading);
         journal.output_hash = sha256_hex(&output);
         let signatures = agent.sign(Purpose::Pooled, json_text(&journal).as_bytes());
@@ -123,6 +141,7 @@ impl PooledReceipt {
                 journal: json!(journal),
                 output,
                 sites,
+                steps,
                 signatures,
             },
             journal,
@@ -155,7 +174,7 @@ impl TryFrom<Saved> for PooledReceipt {
                 "the sites or the output are not those that the agent signed",
             ));
         }
-        let (reading, notes) = merge(sites, &journal)?;
+        let (reading, notes) = merge(sites, &saved.steps, &journal)?;
         let claimed: Value = serde_json::from_str(output).map_err(unreadable)?;
         if !agree(
             &claimed,
@@ -185,7 +204,11 @@ fn hashes(sites: &[Receipt]) -> Vec<String> {
 }
 
 /// The pooled reading, if the sites gave shares, and the notes on it.
-fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<String>)> {
+fn merge(
+    sites: &[Receipt],
+    steps: &[Vec<Receipt>],
+    pooled: &Journal,
+) -> Result<(Option<Reading>, Vec<String>)> {
     check_sites(sites, pooled.agent)?;
     let mut notes = Vec::new();
     if !pooled.missing.is_empty() {
@@ -209,8 +232,20 @@ fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<St
             .filter(|note| said.insert(*note))
             .cloned(),
     );
+    if !steps.is_empty() || sites.iter().any(|site| site.step().1.is_some()) {
+        let reading = Reading {
+            result: follow(steps, sites, pooled.agent)?,
+            intervals: None,
+        };
+        return Ok((Some(reading), notes));
+    }
     let shares: Vec<Share> = sites.iter().filter_map(Receipt::share).collect();
     if shares.is_empty() {
+        let why = pooled.obstacle.as_ref().map(|why| format!(": {why}"));
+        notes.push(format!(
+            "This logic cannot be pooled, so each site's result is given by itself{}.",
+            why.unwrap_or_default()
+        ));
         return Ok((None, notes));
     }
     if shares.len() < sites.len() {
@@ -234,6 +269,41 @@ fn merge(sites: &[Receipt], pooled: &Journal) -> Result<(Option<Reading>, Vec<St
     let finished = finish(&shares)?;
     notes.extend(finished.notes.iter().map(ToString::to_string));
     Ok((Some(finished.into()), notes))
+}
+
+/// The result of pooled JavaScript, if each round ran on what the earlier ones come to.
+fn follow(steps: &[Vec<Receipt>], last: &[Receipt], agent: PeerId) -> Result<Value> {
+    let broken = || Error::bad_receipt("the sites' steps do not lead to a result");
+    let source = |receipt: &Receipt| {
+        let journal = receipt.journal();
+        let hashes = [&journal.query_hash, &journal.dataset_hash];
+        (
+            journal.node,
+            journal.dataset.clone(),
+            hashes.map(String::clone),
+        )
+    };
+    let mut answers = Answers::new();
+    for (at, round) in steps.iter().map(Vec::as_slice).chain([last]).enumerate() {
+        check_sites(round, agent)?;
+        if !round.iter().map(source).eq(last.iter().map(source)) {
+            return Err(Error::bad_receipt(
+                "its steps are of different sites, queries or tables. If a table was reloaded \
+                 meanwhile, run the query again",
+            ));
+        }
+        let own: Vec<_> = round.iter().map(Receipt::step).collect();
+        let mut given = own.iter().map(|(_, step)| step.as_ref());
+        if at >= MAX_STEPS || !given.all(|step| step.is_some_and(|step| step.follows(&answers))) {
+            return Err(broken());
+        }
+        match Progress::of(own)? {
+            Progress::Answer { plan, answer } => _ = answers.insert(plan, answer),
+            Progress::Result(result) if at == steps.len() => return Ok(result),
+            Progress::Result(_) | Progress::Obstacle(_) => break,
+        }
+    }
+    Err(broken())
 }
 
 /// There is a site, and each answered the same query of this agent, once.

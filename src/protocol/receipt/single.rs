@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::journal::{Form, Journal, PrivacyCost, Reading};
 use super::seal;
+use super::steps::Step;
 use super::version::{VERSION, check_version, unreadable};
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Purpose, Secret, Signed};
@@ -135,6 +136,13 @@ impl Receipt {
         })
     }
 
+    /// This site's name, and its step of pooled JavaScript if that is what it gave.
+    pub(crate) fn step(&self) -> (String, Option<Step>) {
+        let output = (self.journal.form == Form::Step).then_some(&self.saved.output);
+        let step = output.and_then(|output| serde_json::from_str(output).ok());
+        (self.signer().to_string(), step)
+    }
+
     pub(crate) fn partial(&self) -> Option<Partial> {
         (self.journal.form == Form::Partial)
             .then(|| serde_json::from_str(&self.saved.output).ok())?
@@ -223,6 +231,10 @@ fn read(form: Form, output: &str) -> Result<Reading> {
         Form::Text => output.into(),
         Form::Json => serde_json::from_str(output).map_err(unreadable)?,
         Form::Estimate => return serde_json::from_str(output).map_err(unreadable),
+        // The agent chose the answers that it ran on, so only a pooled receipt can vouch for it.
+        Form::Step => serde_json::from_str::<Step>(output)
+            .map(|_| Value::Null)
+            .map_err(unreadable)?,
         Form::Partial => {
             let partial = serde_json::from_str(output).map_err(unreadable)?;
             return Ok(finish(&Share::only(partial))?.into());

@@ -75,6 +75,13 @@ impl Writer<'_> {
                 let function = self.function("function", f.parameters(), f.body());
                 json!(["hoisted", 0, self.text(f.name().sym()), function])
             }
+            // The node waits for its promise, and an `await` in it is unknown.
+            Declaration::AsyncFunctionDeclaration(f)
+                if self.text(f.name().sym()) == "liop_main" =>
+            {
+                let function = self.function("function", f.parameters(), f.body());
+                json!(["hoisted", 0, "liop_main", function])
+            }
             Declaration::ClassDeclaration(class) => {
                 self.line = position(&class.name()).line;
                 self.unknown("a class")

@@ -64,7 +64,7 @@ function member(owner, name) {
 
 function lengthOf(array, rows) {
   checkComplete(array);
-  return count(rows.region);
+  return rows.length;
 }
 
 function memberOfStandIn(owner, name) {
@@ -282,8 +282,9 @@ const ANYWHERE = new Map([
   [Math.min, minOrMax],
   [Math.max, minOrMax],
   [Array.isArray, ([value]) => (value instanceof Unknown ? value.refuse() : Array.isArray(value))],
-  [Array.from, onRows((rows, array, mapper) =>
-    (mapper === undefined ? rows.with(rows.items) : ROW_METHODS.map(rows, array, mapper)))],
+  [Array.from, (values, self, callee) => (contents.has(values[0]) && values.length === 1 ?
+    copied(values[0]) :
+    onRows(ROW_METHODS.map)(values, self, callee))],
   [Object.groupBy, onRows((rows, _, keyOf) => groupRows(rows, keyOf, Object.create(null)))],
   [Map.groupBy, onRows((rows, _, keyOf) => groupRows(rows, keyOf, new Map()))],
   [Object.keys, ([owner]) => born(keysOf(owner))],

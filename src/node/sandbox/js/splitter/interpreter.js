@@ -218,9 +218,7 @@ const EXPRESSIONS = {
   template: (node, scope) => node[2].map(part => String(plain(evaluate(part, scope)))).join(''),
   array([, , items], scope) {
     if (items.length !== 1 || items[0][0] !== 'spread') return born(listOf(items, scope));
-    const source = evaluate(items[0][2], scope);
-    const rows = rowsOf(source);
-    return rows === undefined ? born(elementsOf(source)) : rows.with(rows.items);
+    return copied(evaluate(items[0][2], scope));
   },
   object(node, scope) {
     const object = {};

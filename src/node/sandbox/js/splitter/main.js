@@ -58,6 +58,7 @@ function runOnce(program, inputs) {
 function main(tree, table, inputs) {
   const described = JSON.parse(table);
   for (const column of described.columns) columns.set(column.name, column);
+  isPooled = described.isPooled;
   ordering.isKnown = described.isOrdered;
   const program = JSON.parse(tree);
   const entry = ['call', 0, ['name', 0, 'liop_main'], [['name', 0, 'env']], true];

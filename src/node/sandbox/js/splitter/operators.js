@@ -38,18 +38,27 @@ function columnTerm(name, place) {
   return term;
 }
 
+function nullTest(name) {
+  const test = new Term('boolean', { Compare: 'Equal' }, [columnTerm(name, PLACE), null]);
+  test.missing = name;
+  return test;
+}
+
+/** Of several tables, this must be asked. */
+function hasNulls(column) {
+  column.hasNulls ??= !isSurelyEmpty({ ...WHOLE_TABLE, filters: [nullTest(column.name)] });
+  return column.hasNulls;
+}
+
 function cellOf(row, name) {
-  const { type, hasNulls } = columns.get(name);
+  const column = columns.get(name);
+  const { type } = column;
   if (type === 'any') stuck(`\`${name}\` has no declared type. Ask the steward to set one`);
   const term = columnTerm(name, row.place);
   if (row === OTHER_ROW) return type === 'boolean' ? new Unknown(ONE_ROW) : term;
-  if (hasNulls) {
-    const test = new Term('boolean', { Compare: 'Equal' }, [term, null]);
-    test.missing = name;
-    if (passes(test)) {
-      pass.lastMissing = name;
-      return null;
-    }
+  if (hasNulls(column) && passes(nullTest(name))) {
+    pass.lastMissing = name;
+    return null;
   }
   return type === 'boolean' ? passes(term) : term;
 }
@@ -88,6 +97,7 @@ function toNumber(operand) {
   const value = asOperand(operand);
   if (value instanceof Gap && value.kind === 'test' && value.value === false) return 0;
   if (value?.isDigits === true) return finite(new Term('number', 'ToNumber', [value]));
+  if (value instanceof Unknown) return unknownOf(value);
   if (value instanceof StandIn && !isText(value)) return value;
   return Number(plain(value));
 }
@@ -118,7 +128,8 @@ function operate(op, left, right) {
 function join(left, right) {
   if (left instanceof Unknown || left instanceof Running) return new Unknown();
   if (right instanceof Unknown || right instanceof Running) return new Unknown();
-  const isMistyped = (a, b) => a instanceof Term && isText(a) && isNumeric(b);
+  const isMistyped = (a, b) =>
+    a instanceof Term && isText(a) && isNumeric(b) && spellsANumber(concrete(a));
   if (isMistyped(left, right) || isMistyped(right, left)) stuck(MISTYPED);
   return plain(left) + plain(right);
 }
@@ -145,7 +156,7 @@ function compute(op, a, b) {
 }
 
 function unknownOf(value) {
-  if (value instanceof Unknown) return value;
+  if (value instanceof Unknown) return new Unknown(value.why, value.line);
   if (value instanceof Gap) return new Gap('number', undefined, value);
   return value instanceof Running || value instanceof Extreme ? new Unknown() : value.refuse();
 }
@@ -166,7 +177,7 @@ function lesserOrGreater(name, a, b) {
     return new Extreme(a.slot, name, b);
   }
   if (!isNumeric(a) || !isNumeric(b)) return unknownOf(isNumeric(a) ? b : a);
-  if (a === (name === 'min' ? Infinity : -Infinity)) return b;
+  if (a === (name === 'min' ? Infinity : -Infinity) || same(a, b)) return b;
   const term = new Term('number', { Arithmetic: name === 'min' ? 'Min' : 'Max' }, [a, b]);
   return finite(term, isFiniteValue(a) && isFiniteValue(b));
 }
@@ -239,8 +250,11 @@ function equals(op, left, right) {
     if (isNumeric(a) || a.isDigits) return equals('===', toNumber(a), toNumber(b));
     return ON_REAL_VALUES[op](concrete(a), plain(b));
   }
-  const spellsANumber = typeof b === 'string' && b.trim() !== '' && !Number.isNaN(Number(b));
-  return spellsANumber || isNumeric(b) || b instanceof Term ? stuck(MISTYPED) : false;
+  return spellsANumber(b) || isNumeric(b) || b instanceof Term ? stuck(MISTYPED) : false;
+}
+
+function spellsANumber(value) {
+  return typeof value === 'string' && value.trim() !== '' && !Number.isNaN(Number(value));
 }
 
 /** Whether `value` is one of `members`, which are real values. */
@@ -304,5 +318,6 @@ function typeOf(value) {
   if (!(value instanceof StandIn)) return typeof value;
   if (value instanceof Term) return isText(value) ? 'string' : 'number';
   if (value instanceof Running) return 'number';
+  if (value instanceof Unknown && value.type !== null) return value.type;
   return value instanceof Row || value instanceof Ranked ? 'object' : value.refuse();
 }

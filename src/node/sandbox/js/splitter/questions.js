@@ -12,6 +12,8 @@ const WHOLE_TABLE = { filters: [], keys: [], levels: [] };
 
 /** By plan. They last from one run of the logic to the next. */
 const answers = new Map();
+/** Whether they are of several tables. A group may then lack the people of one. */
+let isPooled = false;
 
 function negation(test) {
   return new Term('boolean', 'Not', [test]);
@@ -127,10 +129,9 @@ function countUnlessWithheld(region) {
   if (region === null) return 0;
   const answer = accepted(ask(region.filters, region.keys, 'count', []));
   const found = answer.values.get(JSON.stringify(region.levels));
-  if (found !== undefined) return found;
-  if (region.keys.length === 0) return WITHHELD;
+  if (region.keys.length === 0 || (found !== undefined && !isPooled)) return found ?? WITHHELD;
   const wider = { ...region, keys: region.keys.slice(0, -1), levels: region.levels.slice(0, -1) };
-  return showsAll(answer, wider) ? 0 : WITHHELD;
+  return showsAll(answer, wider) ? found ?? 0 : WITHHELD;
 }
 
 function count(region) {

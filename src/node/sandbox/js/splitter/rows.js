@@ -3,6 +3,8 @@
 const SORT_BY_ONE = 'it sorts by something other than one number. Write ' +
   'sort((a, b) => a.x - b.x), or sort((a, b) => a - b) on values';
 
+const TYPES = { number: 'number', boolean: 'boolean', date: 'string', text: 'string' };
+
 /** What each such array or Set holds. The object itself holds nothing. */
 const contents = new Map();
 
@@ -20,8 +22,27 @@ class Rows {
     return this.cachedRegion.is;
   }
 
+  get length() {
+    return count(this.region);
+  }
+
   with(items) {
     return arrayOf(new Rows(items, this.sequence, this.sortedBy));
+  }
+}
+
+/** The members of a Set, where the rules let them be counted and not listed. */
+class Unlisted {
+  constructor(length) {
+    this.length = length;
+  }
+
+  get items() {
+    return stuck(SMALL_GROUPS);
+  }
+
+  get region() {
+    return stuck(SMALL_GROUPS);
   }
 }
 
@@ -71,13 +92,19 @@ function rankedValue(rows, rank, values) {
   return valueAtRank(sortedBy.term, region, sortedBy.descends ? count(region) - 1 - rank : rank);
 }
 
-function fieldAtRank({ rows, rank }, key) {
+function fieldAtRank(ranked, key) {
+  const { rows, rank } = ranked;
   const values = [];
   for (const item of leavesOf(rows.items)) {
     if (item === ROW) values.push(columns.has(key) ? columnTerm(key, PLACE) : ABSENT);
     else if (item !== ABSENT) values.push(...leavesOf(peek(item, key)));
   }
-  return rankedValue(rows, rank, values);
+  const value = rankedValue(rows, rank, values);
+  const column = columns.get(key);
+  if (value instanceof Unknown && isARow(ranked) && column !== undefined && !hasNulls(column)) {
+    value.type = TYPES[column.type] ?? null;
+  }
+  return value;
 }
 
 /** `item` as a second row would have it. */
@@ -201,6 +228,24 @@ function sizeOfSet(set) {
   const region = regionWith(items, terms[0]);
   const others = values.includes(null) && count(regionWith(items, null)) > 0 ? 1 : 0;
   return others + (count(region) === 0 ? 0 : measured(region, 'count_distinct', terms));
+}
+
+/** `[...items]`, for whatever may be spread. */
+function copied(items) {
+  const rows = rowsOf(items);
+  if (rows !== undefined) return arrayOf(rows);
+  if (pass === null && contents.has(items) && !canList(contents.get(items).items)) {
+    return arrayOf(new Unlisted(sizeOfSet(items)));
+  }
+  return born(elementsOf(items));
+}
+
+function canList(items) {
+  return leavesOf(items).filter(value => value instanceof Term).every(term => {
+    const region = regionWith(items, term);
+    const answer = ask(region.filters, [...region.keys, term], 'count', []);
+    return answer.groups?.length <= MAX_LEVELS && showsAll(answer, region);
+  });
 }
 
 /** Puts its real members in a Set that stands for rows. */

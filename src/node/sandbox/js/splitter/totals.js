@@ -90,14 +90,14 @@ function extreme(name, values, start) {
     if (isSurelyEmpty(region)) continue;
     if (value instanceof Gap) gap = value;
     else if (!isNumeric(value)) stuck('it takes the least or greatest of what is no number');
-    else if (value instanceof Term) found = Math[name](found, extremeOf(name, value, region));
-    else if (count(region) > 0) found = Math[name](found, value);
+    else if (count(region) > 0) found = Math[name](found, extremeOf(name, value, region));
   }
   const isHarmless = gap === null || (gap.value === 0 && Math[name](found, 0) === found);
   return isHarmless ? found : new Gap('number', undefined, gap);
 }
 
 function extremeOf(name, term, region) {
+  if (!(term instanceof Term)) return term;
   const { values } = accepted(ask(region.filters, region.keys, name, [term]));
   const value = values.get(JSON.stringify(region.levels));
   if (typeof value === 'number') return value;

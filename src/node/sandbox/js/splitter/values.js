@@ -128,6 +128,8 @@ class Unknown extends StandIn {
   constructor(why = NO_TOTAL, at = line) {
     super();
     this.why = why;
+    /** What `typeof` gives, if that much is known. */
+    this.type = null;
     this.line = at;
   }
 
@@ -183,7 +185,7 @@ function same(a, b) {
   if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
   if (a instanceof Term) return b instanceof Term && a.id === b.id;
   if (a instanceof Cases) return b instanceof Cases && a.isSameAs(b);
-  if (a instanceof Unknown) return b instanceof Unknown;
+  if (a instanceof Unknown) return b instanceof Unknown && a.type === b.type;
   if (a instanceof Jump) return b instanceof Jump && a.kind === b.kind && same(a.value, b.value);
   if (a instanceof Gap) return b instanceof Gap && a.kind === b.kind && same(a.value, b.value);
   if (a instanceof Running) {
