@@ -62,13 +62,14 @@ pub fn change(home: &Path, fields: &Fields) -> Result<String> {
         seen: Some(fields.text("seen").into()),
     };
     // A stale page gets one plain notice, whichever way the query has moved on.
-    if find(home, fields).is_ok_and(|query| query.view() == fields.text("seen")) {
-        return queue::decide(home, decision);
+    match find(home, fields) {
+        Ok(query) if query.view() == fields.text("seen") => queue::decide(home, decision),
+        Err(error) if error.code() != Code::NotFound => Err(error),
+        _ => Err(Error::usage(
+            "nothing was changed. This query was decided or fetched, or got its output, after \
+             your page was loaded. Here is how it stands now",
+        )),
     }
-    Err(Error::usage(
-        "nothing was changed. This query was decided or fetched, or got its output, after your \
-         page was loaded. Here is how it stands now",
-    ))
 }
 
 pub fn logic_file(home: &Path, fields: &Fields) -> Result<Download> {

@@ -86,6 +86,9 @@ impl<'a> View<'a> {
             }
             main {
                 @for sentence in health.sentences() { p.health.warning { (lines(&sentence)) } }
+                @if !self.status.opens && self.page != "node" {
+                    p { a href="./node#repair" { "Repair the records" } }
+                }
                 @match &self.notice {
                     Some(Notice::Done(words)) => p.done role="status" { (lines(words)) },
                     Some(Notice::Failed(error)) => (alert(error)),

@@ -65,8 +65,10 @@ impl Notifier {
             return;
         }
         loop {
-            let waiting = records.approvals.waiting().len();
-            if waiting > 0 {
+            // The queue's lock is held while it is written to disk.
+            let queue = Arc::clone(&records);
+            let waiting = blocking(move || Ok(queue.approvals.waiting().len())).await;
+            if let Ok(waiting @ 1..) = waiting {
                 let notifier = Arc::clone(&self);
                 let sent = blocking(move || notifier.send(waiting)).await;
                 *lock(&self.failure) = sent.err();

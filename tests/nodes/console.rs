@@ -367,6 +367,8 @@ fn with_an_edited_log_the_steward_can_still_read_revoke_and_repair() {
     assert_shows(&console.get("history"), &["was edited", "Answered"]);
     drop(node);
     assert_shows(&console.get(""), &["records do not open"]);
+    let refused = console.refused("review", &[("do", "release"), ("id", "00000000")]);
+    assert!(!refused.contains("was decided"), "{refused}");
     let revoke = [("do", "revoke"), ("agent", &world.agent), ("dataset", "d")];
     console.post("agents", &revoke);
     assert_shows(&console.post("node", &[("do", "repair")]), &["can start"]);
