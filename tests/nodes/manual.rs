@@ -120,6 +120,12 @@ fn the_page_on_tables_works_as_written() {
 }
 
 #[test]
+fn the_pages_on_running_a_node_work_as_written() {
+    follow("docs/operations.md", "site");
+    follow("docs/console.md", "site");
+}
+
+#[test]
 fn the_other_pages_work_as_written() {
     for page in [
         "analyst",
