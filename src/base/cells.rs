@@ -39,6 +39,7 @@ const UNKNOWN_WORDS: [&str; 18] = [
     "–",
     "—",
 ];
+const MONTHS: &str = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec";
 const UNITS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
 /// The day from which spreadsheets count.
 pub const SPREADSHEET_EPOCH: NaiveDate = NaiveDate::from_ymd_opt(1899, 12, 30).expect("a day");
@@ -319,8 +320,18 @@ fn day(text: &str, order: DateOrder) -> Option<NaiveDate> {
         "%A, %B %d, %Y",
         "%A %B %d %Y",
     ];
-    let mut formats = year_first.iter().chain(&numeric).chain(&named);
-    formats.find_map(|format| {
+    // A table may have a million record numbers, and no format need be tried on those.
+    let lower = text.to_ascii_lowercase();
+    let formats = if MONTHS.split('|').any(|month| lower.contains(month)) {
+        named.to_vec()
+    } else if text.contains(['-', '/', '.', '年'])
+        && !text.contains(|c: char| c.is_ascii_alphabetic())
+    {
+        [&year_first[..], &numeric].concat()
+    } else {
+        return None;
+    };
+    formats.into_iter().find_map(|format| {
         let day = NaiveDate::parse_from_str(text, format).ok()?;
         // `%Y` takes "24" for the year 24.
         (day.year() >= 1000).then_some(day)
@@ -330,12 +341,11 @@ fn day(text: &str, order: DateOrder) -> Option<NaiveDate> {
 /// Where the year is, in a date that ends with a year of two digits.
 fn short_year(cell: &str) -> Option<Match<'_>> {
     static SHORT: LazyLock<Regex> = LazyLock::new(|| {
-        let month = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)";
         Regex::new(&format!(
             r"(?x)^
               (?: [0-3]?[0-9] (?: /[0-3]?[0-9]/ | \.[01][0-9]\. | -[0-3][0-9]-
-                                | [-/\ ]? {month} [-/\ ]? )
-                | {month} \ [0-3]?[0-9] ,\  )
+                                | [-/\ ]? (?i:{MONTHS}) [-/\ ]? )
+                | (?i:{MONTHS}) \ [0-3]?[0-9] ,\  )
               ([0-9][0-9]) (?: ,? [\ :] [0-9][0-9]?:.* )? $"
         ))
         .expect("a fixed pattern")

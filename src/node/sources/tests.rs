@@ -513,6 +513,8 @@ fn a_row_of_summaries_or_a_rule_is_never_counted_as_a_person() {
             "{last}"
         );
     }
+    let means = format!("age,kg\n{}35.5,75\n", "30,70\n41,80\n".repeat(10));
+    assert_eq!(answered(&means, 0).rows, 20);
     let psql = format!(
         " ward | kg\n------+----\n{}(20 rows)\n",
         rows.replace(',', " | ")
@@ -535,7 +537,7 @@ fn day_counts_are_asked_about_under_the_names_that_exports_give_them() {
         ("visitdate", 43_466),
         ("admission", 43_466),
     ] {
-        let told = fault(&weighed(name, |at| (first + at % 50).to_string()));
+        let told = fault(&weighed(name, |at| (first + at * 3).to_string()));
         assert!(told.contains("counts of days"), "{told}");
     }
 }

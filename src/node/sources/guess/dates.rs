@@ -1,5 +1,7 @@
 //! How a column's dates are spelled: the order of day and month, their zones, and day counts.
 
+use std::ops::Range;
+
 use chrono::{DateTime, Datelike};
 
 use super::subject::{Subject, or_text};
@@ -11,6 +13,8 @@ use crate::node::sources::doubt::{Doubt, Setting};
 use crate::node::sources::gathered::Places;
 use crate::node::table::{Column, dictionary};
 
+/// The years 1970 to 2050, as a spreadsheet counts days.
+pub const SPREADSHEET_DAYS: Range<f64> = 25_569.0..55_000.0;
 const DAY_LENGTH: usize = "2024-01-15".len();
 /// The day that each kind of program counts from.
 const EPOCHS: [(&str, &str); 3] = [
@@ -101,8 +105,7 @@ pub fn doubt_order(subject: &mut Subject) {
 pub fn day_counts(name: &str, column: &Column, places: &Places) -> Option<Doubt> {
     let usual = match name {
         _ if names::is_date(name) => 3_000.0..80_000.0,
-        // The years 1970 to 2050, as a spreadsheet counts days.
-        _ if names::is_event(name) => 25_569.0..55_000.0,
+        _ if names::is_event(name) => SPREADSHEET_DAYS,
         _ => return None,
     };
     let range = numbers::range(column)?;

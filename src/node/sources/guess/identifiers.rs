@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use arrow_array::{Array, Float64Array, UInt32Array};
 use regex::{Regex, RegexSet};
 
+use super::dates::SPREADSHEET_DAYS;
 use super::names::{self, Identifier};
 use super::spread::Spread;
 use crate::base::cells;
@@ -16,8 +17,8 @@ use crate::node::table::Column;
 const SAMPLE: usize = 500;
 /// With fewer values than this, that each is one person's says nothing.
 const FEWEST_VALUES: usize = 10;
-/// The years 2001 to 2065, in seconds and in milliseconds.
-const UNIX_TIMES: [Range<f64>; 2] = [1e9..3e9, 1e12..3e12];
+/// Our times, in a spreadsheet's days, and in the seconds and milliseconds of Unix.
+const COUNTED_TIMES: [Range<f64>; 3] = [SPREADSHEET_DAYS, 1e9..3e9, 1e12..3e12];
 /// What a column called `lat` or `phone` holds, if it holds no place or number.
 const PLAIN_WORDS: &str = "left right both bilateral l r b yes no y n";
 const OWN_CODE: &str = "nearly each person has a value of their own";
@@ -194,7 +195,7 @@ fn among_numbers(
     let spread = Spread::of(column, people);
     let are_years = low >= 1800.0 && high <= 2100.0;
     let are_instants = names::is_event(name)
-        && UNIX_TIMES
+        && COUNTED_TIMES
             .iter()
             .any(|times| times.contains(&low) && times.contains(&high));
     if spread.distinct < FEWEST_VALUES || are_years || are_instants || round * 2 > spread.filled {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::cells;
-use crate::node::sources::gathered::Untyped;
+use crate::node::sources::gathered::{Gathered, Untyped};
 use crate::node::table::Column;
 
 /// A row that looks like a total.
@@ -101,11 +101,48 @@ fn unlabelled(table: &Untyped) -> Vec<Total> {
     if !adds_up(&rows, table) {
         rows = vec![last];
         if !adds_up(&rows, table) {
-            return Vec::new();
+            let means = ends_with_means(table).then_some(Total {
+                row: last,
+                is_sure: false,
+            });
+            return Vec::from_iter(means);
         }
     }
     let is_sure = table.rows >= 10 && rows == [last] && leave_a_gap(&rows, table);
     rows.into_iter().map(|row| Total { row, is_sure }).collect()
+}
+
+/// Whether each cell of the last row is empty or the mean of those above, and one has a fraction.
+fn ends_with_means(table: &Untyped) -> bool {
+    let last = table.rows - 1;
+    let mut has_fraction = false;
+    for Gathered { cells, .. } in &table.columns {
+        if cells.array().is_null(last) {
+            continue;
+        }
+        let amount = |row| {
+            cells
+                .number(row)
+                .or_else(|| cells::amount(cells.text(row)?, '.'))
+        };
+        let Some(own) = amount(last) else {
+            return false;
+        };
+        let mut terms = 0.0;
+        let mut gap = 0.0;
+        let mut is_repeated = false;
+        for x in (0..last).filter_map(amount) {
+            terms += 1.0;
+            gap += x - own;
+            is_repeated |= x == own;
+        }
+        if terms < 2.0 || (gap / terms).abs() > own.abs() * 1e-9 {
+            return false;
+        }
+        // A mean that fills in for missing values stands in other rows too.
+        has_fraction |= own.fract() != 0.0 && !is_repeated;
+    }
+    has_fraction
 }
 
 /// Whether some column is empty in just these rows.

@@ -1,4 +1,4 @@
-//! Where a table comes from. Every reader gives its cells to one sheet, so all give the same columns.
+//! Where a table comes from. All readers fill one kind of sheet, and so give the same columns.
 
 mod arrow;
 mod batches;
