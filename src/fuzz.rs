@@ -16,7 +16,7 @@ use crate::base::util::cbor::decode;
 use crate::base::util::json_text;
 use crate::node::disclosure::{self, Job, Outline, Scrutiny, Sets};
 use crate::node::egress::{Egress, RawOutput};
-use crate::node::private::PrivatePlan;
+use crate::node::private::{PrivatePlan, Scope};
 use crate::node::sandbox::{ChildReply, plan_of};
 use crate::node::table::Table;
 use crate::protocol::receipt::{PooledReceipt, Receipt};
@@ -207,7 +207,14 @@ fn run(plan: &Plan) -> Vec<Partial> {
     let exact = disclosure::run(&job, Scrutiny::SmallCells)
         .ok()
         .map(|disclosed| disclosed.partial().clone());
-    let private = PrivatePlan::new(plan, &TABLE.schema, &Policy::default(), Some(1.0)).ok();
+    let private = PrivatePlan::new(
+        plan,
+        &TABLE.schema,
+        &Policy::default(),
+        Some(1.0),
+        Scope::Alone,
+    )
+    .ok();
     let noisy = private.map(|plan| {
         plan.run(&TABLE, None, &|_| true, &mut ChaCha8Rng::seed_from_u64(0))
             .expect("nothing fails once it is paid for")

@@ -311,20 +311,23 @@ async fn shell(world: &World) {
 }
 
 async fn privacy(world: &World) {
-    const RUNS: usize = 10_000;
+    let runs: u32 =
+        std::env::var("PUMS_RUNS").map_or(10_000, |runs| runs.parse().expect("a number"));
     let Ok(path) = std::env::var("PUMS") else {
-        return println!("| Private errors: set PUMS to a CSV file with an `age` column | | | | |");
+        return println!(
+            "| Private errors: set PUMS to a CSV file with `age` and `income` | | | | |"
+        );
     };
     let path = std::path::absolute(path)
         .expect("a path")
         .display()
         .to_string();
-    let theirs = peer("peers.py", &["opendp", &path, &RUNS.to_string()]);
+    let theirs = peer("peers.py", &["opendp", &path, &format!("{runs}")]);
     let node = serve(
         world,
         &path,
         "mode = 'private'\none_row_per_person = true\nprivacy = { reply_ms = 1 }\n\
-         columns = { age = { bounds = [0, 100] } }",
+         columns = { age = { bounds = [0, 100] }, income = { bounds = [0, 500000] } }",
         &[],
         false,
     );
@@ -334,29 +337,31 @@ async fn privacy(world: &World) {
         ("sum", "sum(r => r.age)"),
         ("mean", "mean(r => r.age)"),
         ("stddev", "stddev(r => r.age)"),
+        ("bin", "histogram(r => r.age, [0, 40, 60, 100])"),
         ("median", "quantile(r => r.age, 0.5)"),
+        ("median income", "quantile(r => r.income, 0.5)"),
     ] {
         let query = js(&format!("return table.aggregate({{ x: {metric} }})"));
         let draw = async |epsilon| {
-            site.run(&query.clone().epsilon(epsilon))
+            let answer = site
+                .run(&query.clone().epsilon(epsilon))
                 .await
-                .expect("answered")
-                .result()["x"]
-                .as_f64()
-                .expect("a number")
+                .expect("answered");
+            let x = &answer.result()["x"];
+            x.as_f64().or(x["counts"][0].as_f64()).expect("a number")
         };
-        let truth = draw(1e6).await;
+        let truth = theirs[name]["truth"].as_f64().expect("the truth");
         let mut squares = 0.0;
         // The same query would get the stored answer, so each spends a millionth less than the last.
-        for run in 0..RUNS {
-            squares += (draw(1.0 - run as f64 * 1e-6).await - truth).powi(2);
+        for run in 0..runs {
+            squares += (draw(1.0 - f64::from(run) * 1e-6).await - truth).powi(2);
         }
         let work = format!("Error of a private {name} at epsilon 1");
         row(
             &work,
-            (squares / RUNS as f64).sqrt(),
+            (squares / f64::from(runs)).sqrt(),
             "OpenDP",
-            theirs[name].as_f64().expect("an error"),
+            theirs[name]["error"].as_f64().expect("an error"),
             "RMS",
         );
     }

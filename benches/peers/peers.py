@@ -24,11 +24,13 @@ def duck(parquet: str, sql: str, threads: str) -> dict[str, object]:
     return {"ms": statistics.median(times[1:]) * 1000, "rows": rows}
 
 
-def opendp_errors(table: str, runs: str) -> dict[str, float]:
-    """Root-mean-square errors at epsilon 1 on the ages, from 0 to 100. The size is private."""
+def opendp_errors(table: str, runs: str) -> dict[str, dict[str, float]]:
+    """Each statistic, and its root-mean-square error at epsilon 1. The size is private."""
     dp.enable_features("contrib")
     with open(table, newline="") as file:
-        ages = [int(row["age"]) for row in csv.DictReader(file)]
+        rows = list(csv.DictReader(file))
+    ages = [int(row["age"]) for row in rows]
+    incomes = [int(float(row["income"])) for row in rows]
     space = dp.vector_domain(dp.atom_domain(T=int)), dp.symmetric_distance()
 
     def noisy(exact: dp.Transformation, values: list[int], epsilon: float) -> Callable[[], float]:
@@ -43,8 +45,9 @@ def opendp_errors(table: str, runs: str) -> dict[str, float]:
     def total(values: list[int], bounds: tuple[int, int], epsilon: float) -> Callable[[], float]:
         return noisy(space >> dp.t.then_clamp(bounds) >> dp.t.then_sum(), values, epsilon)
 
-    def error(draw: Callable[[], float], truth: float) -> float:
-        return math.sqrt(statistics.fmean((draw() - truth) ** 2 for _ in range(int(runs))))
+    def best(truth: float, *draws: Callable[[], float]) -> dict[str, float]:
+        squares = ([(draw() - truth) ** 2 for _ in range(int(runs))] for draw in draws)
+        return {"truth": truth, "error": math.sqrt(min(map(statistics.fmean, squares)))}
 
     # Sums about the middle of their bounds need half the noise. Each takes the best of a few splits.
     centred = [age - 50 for age in ages]
@@ -64,16 +67,25 @@ def opendp_errors(table: str, runs: str) -> dict[str, float]:
 
         return draw
 
-    def median(scale: float) -> dp.Measurement:
-        return dp.m.make_private_quantile(*space, dp.max_divergence(), list(range(101)), 0.5, scale)
+    def median(values: list[int], candidates: range) -> Callable[[], float]:
+        def at(scale: float) -> dp.Measurement:
+            return dp.m.make_private_quantile(*space, dp.max_divergence(), list(candidates), 0.5, scale)
 
-    chosen = dp.binary_search_chain(median, d_in=1, d_out=1.0)
+        chosen = dp.binary_search_chain(at, d_in=1, d_out=1.0)
+        return lambda: float(chosen(values))
+
+    bins = space >> dp.t.then_find_bin([40, 60]) >> dp.t.then_count_by_categories([0, 1, 2])
+    noisy_bins = dp.binary_search_chain(lambda scale: bins >> dp.m.then_laplace(scale), d_in=1, d_out=1.0)
     return {
-        "count": error(count(1), len(ages)),
-        "sum": error(total(ages, (0, 100), 1), sum(ages)),
-        "mean": min(error(mean(share), statistics.fmean(ages)) for share in (0.1, 0.2, 0.3)),
-        "stddev": min(error(stddev(share), statistics.stdev(ages)) for share in (0.1, 0.15, 0.2)),
-        "median": error(lambda: chosen(ages), statistics.median(ages)),
+        "count": best(len(ages), count(1)),
+        "sum": best(sum(ages), total(ages, (0, 100), 1)),
+        "mean": best(statistics.fmean(ages), *map(mean, (0.1, 0.2, 0.3))),
+        "stddev": best(statistics.stdev(ages), *map(stddev, (0.1, 0.15, 0.2))),
+        "bin": best(sum(age < 40 for age in ages), lambda: noisy_bins(ages)[0]),
+        "median": best(statistics.median(ages), median(ages, range(101))),
+        "median income": best(
+            statistics.median(incomes), *(median(incomes, range(0, 500_001, step)) for step in (100, 500))
+        ),
     }
 
 

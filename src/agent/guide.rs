@@ -85,7 +85,7 @@ fn private_rules(policy: &Policy) -> Vec<String> {
             "The caps are epsilon {} for each agent, and {} for all together. {}",
             budget.epsilon_per_agent,
             budget.epsilon,
-            meaning_of(budget.epsilon)
+            meaning_of(budget.epsilon).join(" ")
         ),
         format!(
             "A plan may use {}. Where a value has no declared bounds, part of the epsilon goes to \

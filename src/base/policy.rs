@@ -13,6 +13,9 @@ pub struct Policy {
     pub mode: Mode,
     /// The column that says whose row it is. Without one, each row is a person.
     pub person: Option<String>,
+    /// The steward says that nobody has two rows, and the node has checked that where it can.
+    #[serde(default)]
+    pub one_row_per_person: bool,
     pub require_approval: bool,
     pub budget: Caps,
     pub egress: Egress,
@@ -210,11 +213,17 @@ impl Egress {
 
 impl Privacy {
     pub const MOST_ROWS: u32 = 1000;
+    /// The only revision that a node serves.
+    pub const REVISION: u32 = 2;
 }
 
 impl Policy {
     pub fn is_private(&self) -> bool {
         self.mode == Mode::Private
+    }
+
+    pub fn people_may_repeat(&self) -> bool {
+        self.person.is_some() && !self.one_row_per_person
     }
 
     /// Checks every number, since policies come from config files and from peers.
@@ -309,24 +318,26 @@ impl Policy {
     }
 }
 
-/// What a total of `epsilon` means for one person, in plain words.
+/// What a total of `epsilon` means for one person, in plain sentences that each fit on a line.
 ///
 /// A changed value is one person removed and another added, so its odds move by e^(2 epsilon).
-pub fn meaning_of(epsilon: f64) -> String {
+pub fn meaning_of(epsilon: f64) -> Vec<String> {
+    let worst = format!(
+        "At worst, an agent knows all other rows and spends epsilon {epsilon} on one person."
+    );
     let odds = (2.0 * epsilon).exp();
-    if odds > 1e6 {
-        return format!(
-            "At epsilon {epsilon}, an agent that spends it all on one person could become all but \
-             certain of that person's value."
-        );
+    if odds > 1000.0 {
+        let certain = "It could then become all but certain of that person's value.";
+        return vec![worst, certain.into()];
     }
-    format!(
-        "At epsilon {epsilon}, all answers together can multiply anyone's odds that a person is in \
-         the table by at most {:.1}, and their odds on that person's value by at most {odds:.1}. \
-         Someone who gave a diagnosis even odds could end up {:.1}% sure of it.",
-        epsilon.exp(),
-        (1000.0 * odds / (1.0 + odds)).ceil() / 10.0
-    )
+    let [presence, value, sure] = [epsilon.exp(), odds, 100.0 * odds / (1.0 + odds)]
+        .map(|bound| (10.0 * bound).ceil() / 10.0);
+    vec![
+        worst,
+        format!("Its odds that the person is in the table can then grow {presence} times."),
+        format!("Its odds on that person's value can grow {value} times."),
+        format!("If it gave a diagnosis even odds, it could end up {sure}% sure of it."),
+    ]
 }
 
 impl Default for Caps {
@@ -404,7 +415,7 @@ impl Default for Privacy {
             block_rows: 10_000,
             also_guarded: false,
             population: None,
-            revision: 2,
+            revision: Self::REVISION,
         }
     }
 }

@@ -20,6 +20,7 @@ pub enum Note {
     FailedBlocks { metric: String },
     NoBoundsFound { metric: String },
     Open { metric: String },
+    FewBeyond { metric: String },
     PeopleAtEachSite { metric: String },
 }
 
@@ -82,6 +83,12 @@ impl fmt::Display for Note {
                 "Where an end of the interval of `{metric}` is null, the rows that are outside its \
                  bounds or left out could move it by any amount. State bounds that hold them all, \
                  or spend more epsilon."
+            ),
+            Self::FewBeyond { metric } => write!(
+                f,
+                "Where an end of the interval of `{metric}` is null, too few values lie on that \
+                 side of it, within its bounds, to stand out from the noise. Ask for a quantile \
+                 nearer the middle, state wider bounds, or spend more epsilon."
             ),
             Self::PeopleAtEachSite { metric } => {
                 write!(

@@ -197,7 +197,7 @@ fn neighbouring_tables_differ_in_nothing_but_the_noisy_numbers() {
     };
     assert_eq!(
         seen(patients(0..99)),
-        seen(patients(0..99) + "P9,99,1,high,ana@clinic.org,1\nP8,98,1,,x,0\n")
+        seen(patients(0..99) + "P9,99,1,NA,ana@clinic.org,1\nP8,98,1,,x,0\n")
     );
 }
 
@@ -441,7 +441,7 @@ fn the_rules_give_the_true_bound_on_the_odds_of_a_value() {
         .liop("agent", &["describe", "d", "--peer", node.address()])
         .stdout;
     assert!(
-        shown.contains("403.4") && shown.contains("99.8%"),
+        shown.contains("403.5") && shown.contains("99.8%"),
         "{shown}"
     );
 }
@@ -473,6 +473,64 @@ fn people_with_many_rows_count_in_full_and_people_can_be_counted() {
         "{people}"
     );
     assert_eq!(width(&people["intervals"]["x"]), 6.0);
+}
+
+#[test]
+fn a_person_column_adds_no_noise_where_the_steward_says_that_each_has_one_row() {
+    let world = World::new();
+    let rules = format!("person = 'patient_id'\n{PRIVATE}");
+    let node = world.serve("node", &patients(0..600), &rules, &[]);
+    let both = "return table.aggregate({ n: count(), people: countDistinct(r => r.patient_id) })";
+    let answer = world.run(&node, both, &["--epsilon", "1"]).answer();
+    assert_eq!(answer["result"]["n"], answer["result"]["people"]);
+    assert_eq!(width(&answer["intervals"]["n"]), 6.0);
+}
+
+#[test]
+fn init_says_what_the_default_epsilon_means_and_its_config_serves() {
+    let world = World::new();
+    let table = world.write("d.csv", patients(0..60));
+    let flags = ["init", &table, "--mode", "private", "--allow", &world.agent];
+    let shown = world.liop("node", &flags).stdout;
+    let config = std::fs::read_to_string(world.path("liop.toml")).expect("a config");
+    for told in [shown, config] {
+        assert!(
+            told.contains("403.5 times") && told.contains("99.8% sure"),
+            "{told}"
+        );
+    }
+    let node = world.start("node", &["serve", "--config", "liop.toml"]);
+    let answer = world.run(&node, COUNT, &[]).answer();
+    assert_eq!(width(&answer["intervals"]["n"]), 12.0);
+}
+
+#[test]
+fn a_node_does_not_serve_the_mechanisms_that_it_keeps_for_replays() {
+    let world = World::new();
+    let rules = PRIVATE.replace("reply_ms", "revision = 1, reply_ms");
+    let config = world.config("node", &patients(0..60), &rules);
+    let told = world
+        .liop("node", &["serve", "--json", "--config", &config])
+        .refusal(1, "local");
+    assert!(told.contains("remove `privacy.revision`"), "{told}");
+}
+
+#[test]
+fn a_quantile_that_one_site_drew_is_asked_anew_for_a_pool_and_each_is_then_stored() {
+    let world = World::new();
+    let bootstrap = world.bootstrap();
+    let sites = world.sites(
+        &bootstrap,
+        &[patients(0..600), patients(600..1200)],
+        PRIVATE,
+    );
+    let median = plan("quantile(r => r.age, 0.5)");
+    let ask = || {
+        let alone = world.run(&sites[0], &median, &[]).result();
+        [alone, world.pool(&bootstrap, &median, &[]).result()]
+    };
+    assert_eq!(ask(), ask());
+    assert_eq!(world.budget(&sites[0])["epsilon"], 2);
 }
 
 #[test]

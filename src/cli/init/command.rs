@@ -8,7 +8,7 @@ use serde_json::json;
 use super::config_text::{MODES, config_text};
 use super::questions;
 use crate::base::error::{Context, Error, Result};
-use crate::base::policy::Mode;
+use crate::base::policy::{Mode, meaning_of};
 use crate::base::schema::Kind;
 use crate::base::util::{create_file, folder_of, printable, replace_file};
 use crate::cli::args::Init;
@@ -107,11 +107,20 @@ fn summary(dataset: &DatasetSettings, proposal: &Proposal, output: &Path) -> Str
             "All rows with one `{}` count as one person.",
             printable(name)
         ),
+        None if dataset.mode == Mode::Private => {
+            "The config says that nobody has two rows. Whoever \
+            has is not protected, unless you set `person` in its place."
+                .into()
+        }
         None => "Each row counts as one person. If people can have several, set `person`.".into(),
     };
     let config = shell_word(&output.display().to_string());
+    let meaning = match dataset.mode {
+        Mode::Private => meaning_of(dataset.budget.epsilon).join("\n") + "\n\n",
+        Mode::Guarded => String::new(),
+    };
     format!(
-        "{} rows\n\n{table}\n{unit}\n\nThe mode is {}.\n{MODES}\n\n\
+        "{} rows\n\n{table}\n{unit}\n\nThe mode is {}.\n{MODES}\n\n{meaning}\
          The tiers are guesses: check them in {config}. Then:\n  \
          liop serve --config {config}\n  liop allow PEERID",
         proposal.rows,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::base::error::{Context, Result};
-use crate::base::policy::{Caps, Mode, Tier};
+use crate::base::policy::{Caps, Mode, Tier, meaning_of};
 use crate::base::schema::{toml_key, toml_value};
 use crate::base::util::printable;
 use crate::node::config::{DatasetSettings, READING_KEYS};
@@ -52,6 +52,7 @@ pub fn config_text(
         rules += &column_text(column, &settings["columns"][&column.name], dataset.mode);
     }
     let modes = MODES.replace('\n', "\n# ");
+    let meaning = meaning_of(epsilon).join("\n# ");
     Ok(format!(
         r#"[node]
 # A free port, for this machine alone. "/ip4/0.0.0.0/tcp/4001" opens one to the network.
@@ -75,6 +76,7 @@ forbidden = {forbidden}
 sensitive = {sensitive}
 public = {public}
 # Private mode: the privacy loss allowed to all agents together, and to each.
+# {meaning}
 epsilon = {epsilon:?}
 epsilon_per_agent = {epsilon_per_agent:?}
 

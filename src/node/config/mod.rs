@@ -213,7 +213,7 @@ impl Config {
                 )));
             }
             dataset
-                .check_unit()
+                .check_privacy()
                 .map_err(|error| error.about(format_args!("dataset `{name}`")))?;
         }
         Ok(())
@@ -221,8 +221,13 @@ impl Config {
 }
 
 impl DatasetSettings {
-    /// Noise that is sized for one row does not hide a person who has many.
-    fn check_unit(&self) -> Result<()> {
+    fn check_privacy(&self) -> Result<()> {
+        if self.privacy.revision != Privacy::REVISION {
+            return Err(Error::local(
+                "older mechanisms only replay the audit log; remove `privacy.revision`",
+            ));
+        }
+        // Noise that is sized for one row does not hide a person who has many.
         if self.mode == Mode::Private && self.person.is_none() && !self.one_row_per_person {
             return Err(Error::local(
                 "a private dataset must say what one person is. Set `person` to the column that \
@@ -242,6 +247,7 @@ impl DatasetSettings {
         let policy = Policy {
             mode: self.mode,
             person: self.person.clone(),
+            one_row_per_person: self.one_row_per_person,
             require_approval: self.require_approval,
             budget: self.budget.clone(),
             egress: self.egress.clone(),

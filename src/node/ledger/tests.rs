@@ -93,7 +93,7 @@ fn a_table_keeps_its_spending_through_a_chain_of_renames_moves_and_edits() {
     };
     assert_eq!(
         (left(&versions[3]), left(&stranger)),
-        (Some(9.6), Some(9.9))
+        (Some(2.6), Some(2.9))
     );
 }
 

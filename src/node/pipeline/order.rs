@@ -1,7 +1,7 @@
 //! Vetted logic as a piece of work with a price. Whatever can be refused without a row is refused here.
 
 use crate::base::error::{Code, Error};
-use crate::node::private::Mechanism;
+use crate::node::private::{Mechanism, Scope};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Sandbox, Task, Work};
 use crate::node::served::Served;
@@ -14,7 +14,12 @@ pub enum Order {
 }
 
 impl Order {
-    pub fn new(task: &Task, served: &Served, sandbox: &Sandbox) -> Result<Self, Refusal> {
+    pub fn new(
+        task: &Task,
+        served: &Served,
+        sandbox: &Sandbox,
+        scope: Scope,
+    ) -> Result<Self, Refusal> {
         let query = task.query;
         if !task.policy.is_private() && (query.epsilon.is_some() || !query.bounds.is_empty()) {
             return Err(Error::invalid(
@@ -24,7 +29,7 @@ impl Order {
             .into());
         }
         match task.vetted.work() {
-            Work::Plan(plan) => Self::of_plan(plan, task, served),
+            Work::Plan(plan) => Self::of_plan(plan, task, served, scope),
             _ => Self::of_guest(task, served, sandbox),
         }
     }
@@ -43,7 +48,12 @@ impl Order {
         Ok(order)
     }
 
-    fn of_plan(plan: &TypedPlan, task: &Task, served: &Served) -> Result<Self, Refusal> {
+    fn of_plan(
+        plan: &TypedPlan,
+        task: &Task,
+        served: &Served,
+        scope: Scope,
+    ) -> Result<Self, Refusal> {
         let Task {
             query,
             policy,
@@ -61,7 +71,8 @@ impl Order {
         if !policy.is_private() {
             return Ok(Self::Plan(Box::new(plan.clone())));
         }
-        let mechanism = Mechanism::of_plan(&plan.source, &table.schema, policy, query.epsilon)?;
+        let mechanism =
+            Mechanism::of_plan(&plan.source, &table.schema, policy, query.epsilon, scope)?;
         served
             .egress
             .check_keys(mechanism.declared_texts())

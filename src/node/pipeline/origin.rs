@@ -15,6 +15,7 @@ use crate::node::disclosure::{Ruling, Summaries};
 use crate::node::egress::Recognizer;
 use crate::node::ledger::{Answers, Ledger};
 use crate::node::metrics::Metrics;
+use crate::node::private::Scope;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Gate, Sandbox};
 use crate::node::served::{Host, Served, check_modes};
@@ -307,9 +308,9 @@ fn try_tool(view: &Served, sandbox: &Sandbox) -> Result<()> {
         return Ok(());
     };
     let query = tool.sample();
-    let tried = sandbox
-        .vet(&query, &view.table.schema)
-        .and_then(|vetted| Order::new(&view.task(&query, &vetted), view, sandbox).map(drop));
+    let tried = sandbox.vet(&query, &view.table.schema).and_then(|vetted| {
+        Order::new(&view.task(&query, &vetted), view, sandbox, Scope::Alone).map(drop)
+    });
     tried.map_err(|refusal| {
         Error::local(format!(
             "tool `{}`, tried with the inputs {}: {}. An input's `default` is tried if it has one",

@@ -209,12 +209,18 @@ fn check_columns(work: &Work) -> Result<(), Refusal> {
 fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<Payment, Refusal> {
     let request = &work.request;
     let (origin, served) = (&request.origin, &request.served);
-    let key = answer_key(request, &served.policy_hash);
+    let mut key = answer_key(request, &served.policy_hash);
+    if !mechanism.pools() {
+        // The same query, pooled, must not find it.
+        key += "-alone";
+    }
     let claim = origin.claims.claim(&key);
     if let Some(serving) = origin.serving() {
         let former = former_policy_hashes(&served.manifest.columns, served.policy());
-        for policy_hash in [&served.policy_hash].into_iter().chain(&former) {
-            let stored = serving.answers.get(&answer_key(request, policy_hash));
+        let hashes = [&served.policy_hash].into_iter().chain(&former);
+        let others = hashes.map(|policy_hash| answer_key(request, policy_hash));
+        for key in [key.clone()].into_iter().chain(others) {
+            let stored = serving.answers.get(&key);
             if let Some(stored) = stored.map_err(Refusal::fault)? {
                 return Ok(Payment::Earlier(stored));
             }

@@ -7,6 +7,7 @@ use super::order::Order;
 use super::request::Request;
 use super::trail::Trail;
 use crate::base::schema::Field;
+use crate::node::private::Scope;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Task};
 
@@ -32,7 +33,11 @@ impl Vetted {
         } = &request;
         let logic = origin.sandbox.vet(&call.query, &served.table.schema)?;
         let task = served.task(&call.query, &logic);
-        let order = Order::new(&task, served, &origin.sandbox)?;
+        let scope = match call.pooling {
+            Some(_) => Scope::Pooled,
+            None => Scope::Alone,
+        };
+        let order = Order::new(&task, served, &origin.sandbox, scope)?;
         trail.vetted(served, &task);
         Ok(Self(Work {
             request,

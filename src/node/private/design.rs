@@ -10,13 +10,21 @@ use crate::query::{Expr, Metric, Plan};
 use crate::stats::private::second::{Layout, Origin, Range};
 use crate::stats::private::{Estimand, Step, StepKind, Weight};
 
-/// A quantile's own draw.
-pub const DRAW: Weight = Weight::new(12.0, 3.0);
+/// A quantile's own draw, and that of its interval, which adds less than a tenth to its error.
+pub const DRAW: Weight = Weight::new(18.5, 14.0);
+pub const REACH: Weight = Weight::new(1.5, 1.5);
 /// Each of the scores by which a logistic fit nears its solution, before the one that is released.
 pub const APPROACH: Weight = Weight::new(8.0, 8.0);
 pub const APPROACHES: usize = 4;
 /// Stands for bounds that are not found yet, where only a layout's size matters.
 const ANY_RANGE: Range = Range::new([0.0, 1.0], Origin::Found);
+
+/// Whether an answer will be read by itself, or added to those of other sites.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Alone,
+    Pooled,
+}
 
 pub struct Design {
     pub variables: Vec<Variable>,
@@ -65,12 +73,15 @@ pub enum Source {
     /// The number of people in each group, which the threshold needs too.
     Sizes,
     Measurement(usize),
-    /// A tree of ranks, and a draw of this quantile.
-    Quantile(usize, f64),
+    /// A draw of this quantile of that variable.
+    Draw {
+        variable: usize,
+        q: f64,
+    },
 }
 
 impl Design {
-    pub fn new(plan: &Plan, schema: &Schema, policy: &Policy) -> Result<Self> {
+    pub fn new(plan: &Plan, schema: &Schema, policy: &Policy, scope: Scope) -> Result<Self> {
         let mut design = Self {
             variables: Vec::new(),
             measurements: Vec::new(),
@@ -78,15 +89,18 @@ impl Design {
         };
         for (at, metric) in plan.metrics.iter().enumerate() {
             let estimand = declared::estimand(metric)?;
-            let source = match kind_of(metric, estimand, policy)? {
-                None => Source::Sizes,
-                Some(kind) => {
-                    let measurement = design.measure(plan, at, kind, schema)?;
-                    match estimand {
-                        Estimand::Quantile(q) => Source::Quantile(measurement, q),
-                        _ => Source::Measurement(measurement),
-                    }
+            let source = match (kind_of(metric, estimand, policy)?, estimand) {
+                (None, _) => Source::Sizes,
+                (_, Estimand::Quantile(q)) if scope == Scope::Alone => {
+                    let wanted = Variable {
+                        metric: at,
+                        argument: 0,
+                        range: declared::range(metric, 0, schema)?,
+                    };
+                    let variable = design.variable(plan, wanted);
+                    Source::Draw { variable, q }
                 }
+                (Some(kind), _) => Source::Measurement(design.measure(plan, at, kind, schema)?),
             };
             design.sources.push(source);
         }
@@ -96,15 +110,10 @@ impl Design {
     /// The steps that read the rows within the cap.
     pub fn steps(&self) -> Vec<Step> {
         let mut steps = Vec::new();
-        for _ in self
-            .variables
-            .iter()
-            .filter(|variable| variable.range.is_none())
-        {
-            steps.extend(bounds::WEIGHTS.map(|weight| Step {
-                weight,
-                kind: StepKind::Choice,
-            }));
+        for variable in &self.variables {
+            if variable.range.is_none() {
+                steps.extend(bounds::WEIGHTS.map(Step::choice));
+            }
         }
         for measurement in &self.measurements {
             let kind = StepKind::Noise(self.outline(measurement).sensitivity());
@@ -121,17 +130,32 @@ impl Design {
                 );
             }
         }
-        for _ in self
-            .sources
-            .iter()
-            .filter(|source| matches!(source, Source::Quantile(..)))
-        {
-            steps.push(Step {
-                weight: DRAW,
-                kind: StepKind::Choice,
-            });
+        for source in &self.sources {
+            if matches!(source, Source::Draw { .. }) {
+                steps.extend([DRAW, REACH].map(Step::choice));
+            }
         }
         steps
+    }
+
+    /// Whether it needs more than the number of people in each group.
+    pub fn reads_rows(&self) -> bool {
+        self.sources.iter().any(|source| *source != Source::Sizes)
+    }
+
+    pub fn draws_a_quantile(&self) -> bool {
+        self.sources
+            .iter()
+            .any(|source| matches!(source, Source::Draw { .. }))
+    }
+
+    /// A layout of the size that each metric's will have.
+    pub fn outlines(&self) -> impl Iterator<Item = Layout> {
+        self.sources.iter().map(|source| match *source {
+            Source::Sizes => Layout::Count,
+            Source::Measurement(at) => self.outline(&self.measurements[at]),
+            Source::Draw { .. } => Layout::Drawn(ANY_RANGE),
+        })
     }
 
     /// A layout of the size and the sensitivity that the measurement will have.
@@ -215,7 +239,7 @@ impl Measurement {
             Kind::Count => Weight::new(20.0, 10.0),
             Kind::Bins(_) | Kind::Powers(Powers::Sum | Powers::Mean) => Weight::new(20.0, 15.0),
             Kind::Powers(Powers::Spread) => Weight::new(35.0, 45.0),
-            Kind::Ranks => Weight::new(8.0, 4.0),
+            Kind::Ranks => Weight::new(20.0, 10.0),
             Kind::Products | Kind::Score => Weight::new(60.0, 70.0),
         }
     }
@@ -253,7 +277,9 @@ fn kind_of(metric: &Metric, estimand: Estimand, policy: &Policy) -> Result<Optio
             };
             return Err(declared::cannot_give(metric, &instead));
         }
-        Estimand::Count if person.is_none() && metric.arguments.is_empty() => return Ok(None),
+        Estimand::Count if !policy.people_may_repeat() && metric.arguments.is_empty() => {
+            return Ok(None);
+        }
         Estimand::Count => Kind::Count,
         Estimand::Histogram(edges) => Kind::Bins(edges.to_vec()),
         Estimand::Sum => Kind::Powers(Powers::Sum),

@@ -136,12 +136,16 @@ impl Run {
 /// The loss of a point that has `less` of the `n` values below it, and `through` at or below it.
 /// One more value moves it by at most 1.
 pub fn rank_loss([less, through]: [usize; 2], n: usize, q: f64) -> usize {
+    let gap = rank_gap(less, n, q).max(rank_gap(n - through, n, 1.0 - q));
+    gap.max(0) as usize
+}
+
+/// How far `count` of the `n` values are over the share `q` of them, rounded up, in units of the
+/// most that one more value moves that by.
+pub fn rank_gap(count: usize, n: usize, q: f64) -> i64 {
     let parts = (q * PARTS as f64).round() as i64;
-    let wanted = parts * n as i64;
-    let distance = (less as i64 * PARTS - wanted)
-        .max(wanted - through as i64 * PARTS)
-        .max(0);
-    (distance as usize).div_ceil(parts.max(PARTS - parts) as usize)
+    let short = parts * n as i64 - count as i64 * PARTS;
+    -short.div_euclid(parts.max(PARTS - parts))
 }
 
 /// `x` times a power of ten. Dividing by a whole power gives the double that a decimal is read as.

@@ -7,6 +7,7 @@ use rand::SeedableRng;
 use rand::rngs::ChaCha20Rng;
 
 use super::blocks::Blocks;
+use super::design::Scope;
 use super::first::FirstPlan;
 use super::keys::MayLeave;
 use super::plan::PrivatePlan;
@@ -37,12 +38,13 @@ impl Mechanism {
         schema: &Schema,
         policy: &Policy,
         epsilon: Option<f64>,
+        scope: Scope,
     ) -> Result<Self, Error> {
         if policy.privacy.revision == 1 {
             return FirstPlan::new(plan, schema, policy, epsilon).map(Self::FirstPlan);
         }
         Ok(Self::Plan(
-            PrivatePlan::new(plan, schema, policy, epsilon)?.into(),
+            PrivatePlan::new(plan, schema, policy, epsilon, scope)?.into(),
         ))
     }
 
@@ -59,6 +61,14 @@ impl Mechanism {
             Self::Plan(plan) => plan.cost(),
             Self::FirstPlan(plan) => plan.cost,
             Self::Blocks(blocks) => blocks.cost(),
+        }
+    }
+
+    /// Whether its answer could be added to those of other sites.
+    pub fn pools(&self) -> bool {
+        match self {
+            Self::Plan(plan) => plan.pools(),
+            Self::FirstPlan(_) | Self::Blocks(_) => true,
         }
     }
 

@@ -12,10 +12,12 @@ mod keys;
 mod mechanism;
 mod people;
 mod plan;
+mod reach;
 mod rows;
 mod run;
 mod shares;
 
+pub use design::Scope;
 pub use former::former_policy_hashes;
 pub use mechanism::{Mechanism, hold};
 #[cfg(any(test, fuzzing))]

@@ -6,7 +6,7 @@ use rand::CryptoRng;
 
 use super::cost::epsilon_of;
 use super::declared;
-use super::design::{Design, Source};
+use super::design::{Design, Scope, Source};
 use super::keys::{Grouping, Keys, MayLeave, Threshold, empty_group};
 use super::people::{Cap, People};
 use super::rows::Rows;
@@ -54,8 +54,9 @@ impl PrivatePlan {
         schema: &Schema,
         policy: &Policy,
         epsilon: Option<f64>,
+        scope: Scope,
     ) -> Result<Self> {
-        let design = Design::new(plan, schema, policy)?;
+        let design = Design::new(plan, schema, policy, scope)?;
         declared::check_texts(plan)?;
         let keys = Keys::new(plan, schema, most_groups(&outlines(&design)))?;
         let epsilon = epsilon_of(epsilon, policy)?;
@@ -103,6 +104,11 @@ impl PrivatePlan {
         &self.keys
     }
 
+    /// Whether its answer could be added to those of other sites.
+    pub fn pools(&self) -> bool {
+        !self.design.draws_a_quantile()
+    }
+
     pub fn name(&self) -> &'static str {
         match (self.accountant.is_concentrated(), &self.keys) {
             (false, Keys::Declared(_)) => "discrete_laplace",
@@ -114,16 +120,13 @@ impl PrivatePlan {
 
     /// The time to allow for a run, in units of the steward's `reply_ms`. It follows from the plan.
     pub fn effort(&self) -> u32 {
-        let mut width = 0;
+        let width = self.design.outlines().map(|layout| layout.effort()).sum();
         let mut per_row = self.plan.operations();
         for measurement in &self.design.measurements {
             let layout = self.design.outline(measurement);
-            width += layout.width();
-            per_row += if layout.is_of_fit() {
-                layout.width()
-            } else {
-                0
-            };
+            if layout.is_of_fit() {
+                per_row += layout.width();
+            }
         }
         // Finding bounds, drawing a quantile and nearing a fit each take further passes.
         let further = self.design.steps().len() - self.design.measurements.len();
@@ -150,9 +153,16 @@ impl PrivatePlan {
             let rows = self.policy.privacy.rows_per_person;
             notes.push(format!("At most {rows} rows of each person count."));
         }
+        if self.shares.cap.is_some() {
+            notes.push(
+                "People with far more rows than most do not count in full. The intervals allow for \
+                 them, unless they are so few that the noise hides them."
+                    .into(),
+            );
+        }
         if self.keys.declared().is_none() {
             let least = self.threshold(1, &|_| true).least;
-            let more = if self.policy.person.is_some() {
+            let more = if self.policy.people_may_repeat() {
                 " It takes more where people have several rows."
             } else {
                 ""
@@ -176,7 +186,7 @@ impl PrivatePlan {
         rng: &mut impl CryptoRng,
     ) -> Result<Partial> {
         let program = Program::without_limit(&registry::check(&self.plan, &table.schema)?, table);
-        let people = people.filter(|_| self.policy.person.is_some());
+        let people = people.filter(|_| self.policy.people_may_repeat());
         if let (Some(keys), None) = (self.keys.declared(), people) {
             // No row's fate hangs on another's, so the rows need no pass of their own.
             return Ok(self.answer(&Rows::with_keys(&program, keys), self.census_of_rows(), rng));
@@ -229,7 +239,7 @@ impl PrivatePlan {
         let cap = match self.shares.cap {
             Some(weight) => Cap {
                 rows: people.choose_cap(self.accountant.exponential(weight, 1), rng),
-                keeps_some: self.design.measurements.is_empty(),
+                keeps_some: !self.design.reads_rows(),
             },
             None => Cap {
                 rows: privacy.rows_per_person,
@@ -270,8 +280,10 @@ impl PrivatePlan {
             accountant: self.accountant,
             rows,
             rows_per_person: census.rows_per_person,
+            unseen: census.left_out.map_or(0.0, LeftOut::most),
         };
-        let (measured, exact_sizes) = run.measure(rng);
+        let ranges = run.ranges(rng);
+        let (measured, exact_sizes) = run.measure(&ranges, rng);
         let sizes = census
             .sizes
             .clone()
@@ -287,11 +299,7 @@ impl PrivatePlan {
                     groups: sizes.iter().map(|&size| vec![size as f64]).collect(),
                 },
                 Source::Measurement(measurement) => measured[measurement].clone(),
-                Source::Quantile(ranks, q) => {
-                    let mut ranks = measured[ranks].clone();
-                    run.draw(&mut ranks, at, q, rng);
-                    ranks
-                }
+                Source::Draw { variable, q } => run.draw(at, ranges[variable], q, rng),
             };
             let tally = self.described(&released, self.design.sources[at], &census);
             metrics.push(Output {
@@ -397,12 +405,8 @@ impl PrivatePlan {
 
 /// A tally of the size that each metric's will have.
 fn outlines(design: &Design) -> Vec<Tally> {
-    let layouts = design.sources.iter().map(|source| match *source {
-        Source::Sizes => Layout::Count,
-        Source::Measurement(at) | Source::Quantile(at, _) => {
-            design.outline(&design.measurements[at])
-        }
-    });
-    let tallies = layouts.map(|layout| second::Tally::new(layout, Distribution::Laplace));
+    let tallies = design
+        .outlines()
+        .map(|layout| second::Tally::new(layout, Distribution::Laplace));
     tallies.map(Tally::Second).collect()
 }

@@ -3,12 +3,13 @@
 use rand::CryptoRng;
 
 use super::bounds;
-use super::design::{APPROACH, APPROACHES, DRAW, Design, Kind};
+use super::design::{APPROACH, APPROACHES, DRAW, Design, Kind, REACH};
 use super::grid::Grid;
+use super::reach::Drawn;
 use super::rows::{Rows, Tallier};
 use crate::node::engine::vector::Vector;
 use crate::stats::private::second::{Layout, Range, least_bin, newton_step};
-use crate::stats::private::{Accountant, NoiseLevel, Weight};
+use crate::stats::private::{Accountant, Distribution, NoiseLevel, Weight};
 
 pub struct Run<'a> {
     pub design: &'a Design,
@@ -16,6 +17,8 @@ pub struct Run<'a> {
     pub rows: &'a Rows<'a>,
     /// No person has more of `rows` than this.
     pub rows_per_person: u32,
+    /// The most rows that the cap is likely to have left out. It may be infinite.
+    pub unseen: f64,
 }
 
 /// What is released of one measurement.
@@ -37,8 +40,11 @@ struct Pass<'a> {
 
 impl Run<'_> {
     /// Each of the design's measurements, and the exact number of rows in each group.
-    pub fn measure(&self, rng: &mut impl CryptoRng) -> (Vec<Measured>, Vec<i128>) {
-        let ranges = self.ranges(rng);
+    pub fn measure(
+        &self,
+        ranges: &[Range],
+        rng: &mut impl CryptoRng,
+    ) -> (Vec<Measured>, Vec<i128>) {
         let mut passes = Vec::new();
         for measurement in &self.design.measurements {
             let layout = measurement.layout(|variable| ranges[variable]);
@@ -62,22 +68,38 @@ impl Run<'_> {
         (measured, sizes)
     }
 
-    /// Adds to each group's tree of ranks a draw of the quantile `q` of the metric's values.
-    pub fn draw(&self, ranks: &mut Measured, metric: usize, q: f64, rng: &mut impl CryptoRng) {
-        let mut by_group = vec![Vec::new(); ranks.groups.len()];
+    /// Draws each group's quantile `q` of the metric's values, and how far its interval reaches.
+    pub fn draw(&self, metric: usize, range: Range, q: f64, rng: &mut impl CryptoRng) -> Measured {
+        let mut by_group = vec![Vec::new(); self.rows.keys.len()];
         for value in self.rows.values(&self.rows.program.arguments[metric][0]) {
             by_group[value.group as usize].push(value.x);
         }
-        let grid = Grid::within(ranks.layout.ranges()[0]);
         // A person's rows may be in several groups, but their number over all groups is bounded.
-        let mechanism = self.accountant.exponential(DRAW, self.rows_per_person);
-        for (numbers, values) in ranks.groups.iter_mut().zip(by_group) {
-            numbers.push(grid.quantile(values.into_iter(), q, mechanism, rng));
+        let for_value = self.accountant.exponential(DRAW, self.rows_per_person);
+        let for_reach = self.accountant.exponential(REACH, self.rows_per_person);
+        let mut groups = Vec::new();
+        for mut values in by_group {
+            values.sort_unstable_by(f64::total_cmp);
+            let drawn = Drawn {
+                range,
+                q,
+                value: Grid::within(range).quantile(values.iter().copied(), q, for_value, rng),
+                unseen: self.unseen,
+            };
+            groups.push(vec![drawn.value, drawn.reach(&values, for_reach, rng)]);
+        }
+        Measured {
+            layout: Layout::Drawn(range),
+            noise: NoiseLevel {
+                distribution: Distribution::Laplace,
+                scale: 0.0,
+            },
+            groups,
         }
     }
 
     /// Each variable's. All groups have the same.
-    fn ranges(&self, rng: &mut impl CryptoRng) -> Vec<Range> {
+    pub fn ranges(&self, rng: &mut impl CryptoRng) -> Vec<Range> {
         let mut ranges = Vec::new();
         for variable in &self.design.variables {
             ranges.push(variable.range.unwrap_or_else(|| {

@@ -52,8 +52,8 @@ impl Shares {
             steps.push(Step { weight, kind });
             shares.sizes = Some(weight);
         }
-        let reads_rows = !design.measurements.is_empty();
-        if policy.person.is_none() || (!reads_rows && plan.keys.is_empty()) {
+        let reads_rows = design.reads_rows();
+        if !policy.people_may_repeat() || (!reads_rows && plan.keys.is_empty()) {
             return shares;
         }
         let chooses_cap = policy.privacy.rows_per_person == Privacy::MOST_ROWS;
@@ -71,10 +71,7 @@ impl Shares {
         }
         if chooses_cap {
             let weight = total(steps).times(FOR_CAP);
-            steps.push(Step {
-                weight,
-                kind: StepKind::Choice,
-            });
+            steps.push(Step::choice(weight));
             shares.cap = Some(weight);
         }
         shares

@@ -11,8 +11,8 @@ use super::noise::{Distribution, Noise, Sensitivity};
 
 /// Kept back from each share, so that no rounding can overspend.
 const SLACK: f64 = 1e-9;
-/// Below this, Gaussian noise could outgrow the sampler's integers.
-const LEAST_GAUSSIAN_EPSILON: f64 = 0.05;
+/// Wider Gaussian noise would outgrow the sampler's integers.
+const WIDEST_GAUSSIAN: f64 = (1u64 << 58) as f64;
 
 /// A step's part of the budget, beside the others', under each kind of accounting.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ impl Accountant {
             budget: Budget::Epsilon(epsilon),
             total,
         };
-        if delta <= 0.0 || epsilon < LEAST_GAUSSIAN_EPSILON {
+        if delta <= 0.0 {
             return pure;
         }
         let concentrated = Self {
@@ -76,12 +76,13 @@ impl Accountant {
     }
 
     pub fn noise(self, weight: Weight, sensitivity: Sensitivity) -> Noise {
-        match self.share(weight) {
-            Budget::Epsilon(_) => self.laplace(weight, sensitivity.l1),
-            Budget::Rho(rho) => {
-                Noise::at_least(Distribution::Gaussian, sensitivity.l2 / (2.0 * rho).sqrt())
+        if let Budget::Rho(rho) = self.share(weight) {
+            let scale = sensitivity.l2 / (2.0 * rho).sqrt();
+            if scale <= WIDEST_GAUSSIAN {
+                return Noise::at_least(Distribution::Gaussian, scale);
             }
         }
+        self.laplace(weight, sensitivity.l1)
     }
 
     /// Whatever is epsilon-differentially private is epsilon² / 2-zCDP.
@@ -128,6 +129,15 @@ impl Accountant {
         match level.distribution {
             Distribution::Laplace => level.scale * SQRT_2,
             Distribution::Gaussian => level.scale,
+        }
+    }
+}
+
+impl Step {
+    pub fn choice(weight: Weight) -> Self {
+        Self {
+            weight,
+            kind: StepKind::Choice,
         }
     }
 }

@@ -62,6 +62,9 @@ fn second_pool<'a>(estimand: Estimand<'a>, sites: &[Told<'a>]) -> Option<second:
         let Tally::Second(tally) = site.tally else {
             return None;
         };
+        if sites.len() > 1 && matches!(tally.layout, second::Layout::Drawn(_)) {
+            return None;
+        }
         match site.state {
             Some(State::Noisy(noisy)) => pool.add(tally, noisy, site.scale)?,
             Some(State::Withheld) | None => pool.add_hidden(tally),

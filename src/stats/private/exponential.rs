@@ -46,17 +46,25 @@ impl Exponential {
         movement: Movement,
         rng: &mut impl CryptoRng,
     ) -> usize {
-        let rate = match movement {
-            Movement::Up => self.epsilon,
-            Movement::EitherWay => self.epsilon / 2.0,
-        };
         let worst = candidates.iter().map(|candidate| candidate.loss).max();
-        let by_loss = weights(rate, worst.unwrap_or(0));
+        let by_loss = weights(self.rate(movement), worst.unwrap_or(0));
         let weights: Vec<_> = candidates
             .iter()
             .map(|candidate| candidate.prior * by_loss[candidate.loss.min(by_loss.len() - 1)])
             .collect();
         sampler::weighted(&weights, rng)
+    }
+
+    /// The loss that makes a candidate this many times less likely.
+    pub fn loss_at_odds(self, odds: f64, movement: Movement) -> f64 {
+        odds.ln() / self.rate(movement)
+    }
+
+    fn rate(self, movement: Movement) -> f64 {
+        match movement {
+            Movement::Up => self.epsilon,
+            Movement::EitherWay => self.epsilon / 2.0,
+        }
     }
 }
 

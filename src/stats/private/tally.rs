@@ -38,8 +38,8 @@ impl Tally {
         match self {
             Self::First(fit @ first::Tally::Products(_)) => fit.width() * FIT_EFFORT,
             Self::First(tally) => tally.width(),
-            Self::Second(tally) if tally.layout.is_of_fit() => tally.layout.width() * FIT_EFFORT,
-            Self::Second(tally) => tally.layout.width(),
+            Self::Second(tally) if tally.layout.is_of_fit() => tally.layout.effort() * FIT_EFFORT,
+            Self::Second(tally) => tally.layout.effort(),
         }
     }
 }

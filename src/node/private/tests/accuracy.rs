@@ -7,8 +7,9 @@ use super::dataset::{Dataset, normal, number, seeded};
 const RUNS: usize = 40;
 
 /// The root-mean-square errors of means, medians and standard deviations, in standard errors of
-/// each, for a Table 1 of 20 statistics with no declared bounds. `columns` has six of measurements.
-fn table_one(columns: &[Vec<f64>], epsilon: f64) -> [f64; 3] {
+/// each, for a Table 1 of 20 statistics with no declared bounds. `columns` has six of measurements,
+/// and some `queries` share them and an epsilon of 3.
+fn table_one(columns: &[Vec<f64>], queries: usize) -> [f64; 3] {
     let mut csv = String::from("who,c0,c1,c2,c3,c4,c5\n");
     for row in 0..columns[0].len() {
         let cells: Vec<_> = columns
@@ -17,26 +18,27 @@ fn table_one(columns: &[Vec<f64>], epsilon: f64) -> [f64; 3] {
             .collect();
         writeln!(csv, "p{row},{}", cells.join(",")).expect("written");
     }
-    let mut metrics = String::from("n: count(), older: mean(r => r.c0 > 60)");
+    let mut metrics = vec![String::new(); queries];
+    metrics[0] += "n: count(), ";
+    metrics[queries - 1] += "older: mean(r => r.c0 > 60), ";
     for at in 0..columns.len() {
         let x = format!("r => r.c{at}");
-        write!(
-            metrics,
-            ", a{at}: mean({x}), b{at}: quantile({x}, 0.5), c{at}: stddev({x})"
-        )
-        .expect("written");
+        metrics[at % queries] +=
+            &format!("a{at}: mean({x}), b{at}: quantile({x}, 0.5), c{at}: stddev({x}), ");
     }
     let dataset = Dataset::new(&csv, false);
-    let plan = dataset.plan(&format!("aggregate({{ {metrics} }})"), epsilon);
     let mut rng = seeded(4);
-    let results: Vec<_> = (0..RUNS)
-        .map(|_| dataset.answer(&plan, &mut rng).result)
-        .collect();
+    let mut results = Vec::new();
+    for metrics in metrics {
+        let plan = dataset.plan(&format!("aggregate({{ {metrics} }})"), 3.0 / queries as f64);
+        let answers = (0..RUNS).map(|_| dataset.answer(&plan, &mut rng).result);
+        results.push(answers.collect::<Vec<_>>());
+    }
     let mut squares = [0.0; 3];
     for (at, column) in columns.iter().enumerate() {
         let mut own = [0.0; 3];
         for (kind, (truth, error)) in truths(column).into_iter().enumerate() {
-            for result in &results {
+            for result in &results[at % queries] {
                 let given =
                     number(result, &format!("/{}{at}", ["a", "b", "c"][kind])).expect("a number");
                 own[kind] += ((given - truth) / error).powi(2) / RUNS as f64;
@@ -46,7 +48,7 @@ fn table_one(columns: &[Vec<f64>], epsilon: f64) -> [f64; 3] {
         println!("column {at}: {:.2?}", own.map(f64::sqrt));
     }
     println!(
-        "means, medians and standard deviations: {:.2?}",
+        "means, medians and standard deviations in {queries} queries: {:.2?}",
         squares.map(f64::sqrt)
     );
     squares.map(f64::sqrt)
@@ -63,7 +65,10 @@ fn truths(column: &[f64]) -> [(f64, f64); 3] {
     let error = (second / n).sqrt();
     [
         (mean, error),
-        (sorted[sorted.len() / 2], 1.2533 * error),
+        (
+            sorted[sorted.len() / 2],
+            error_of_median(&sorted).max(1.2533 * error),
+        ),
         (
             second.sqrt(),
             ((fourth / second - second) / (4.0 * n)).sqrt(),
@@ -71,8 +76,26 @@ fn truths(column: &[f64]) -> [(f64, f64); 3] {
     ]
 }
 
-fn assert_usable([means, medians, deviations]: [f64; 3]) {
-    assert!(means <= 1.0 && medians <= 0.5 && deviations <= 2.5);
+/// By the bootstrap. The median of rounded values can jump by a whole step, which the formula for
+/// normal values does not allow for.
+fn error_of_median(sorted: &[f64]) -> f64 {
+    let n = sorted.len() as f64;
+    let mut moments = [0.0; 3];
+    for (rank, x) in sorted.iter().enumerate() {
+        let chance = (-2.0 * (rank as f64 - n / 2.0).powi(2) / n).exp();
+        for (power, moment) in (0..).zip(&mut moments) {
+            *moment += chance * (x - sorted[sorted.len() / 2]).powi(power);
+        }
+    }
+    let [total, first, second] = moments;
+    (second / total - (first / total).powi(2)).sqrt()
+}
+
+/// A dataset's default is an epsilon of at most 1 for each query, so it takes three there.
+fn assert_usable(columns: &[Vec<f64>]) {
+    for [means, medians, deviations] in [1, 3].map(|queries| table_one(columns, queries)) {
+        assert!(means <= 1.0 && medians <= 0.5 && deviations <= 2.5);
+    }
 }
 
 #[test]
@@ -87,7 +110,7 @@ fn a_table_one_of_3000_rows_needs_no_bounds() {
         |z| -3e6 + 4e5 * z,
     ];
     let columns = shapes.map(|shape| (0..3000).map(|_| shape(normal(&mut rng))).collect());
-    assert_usable(table_one(&columns, 3.0));
+    assert_usable(&columns);
 }
 
 #[test]
@@ -108,7 +131,7 @@ fn a_table_one_of_the_heart_study_ten_times_over_needs_no_bounds() {
             .collect();
         cells.repeat(10)
     });
-    assert_usable(table_one(&columns, 3.0));
+    assert_usable(&columns);
 }
 
 #[test]

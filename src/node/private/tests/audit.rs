@@ -12,9 +12,11 @@ use crate::base::keys::Secret;
 use crate::base::logic::{Logic, Query};
 use crate::node::admission::Caller;
 use crate::node::ledger::Ledger;
+use crate::node::private::Scope;
 use crate::node::private::blocks::Blocks;
 use crate::node::private::bounds;
 use crate::node::private::grid::Grid;
+use crate::node::private::reach::Drawn;
 use crate::node::sandbox::{Sandbox, Task};
 use crate::stats::private::second::{Origin, Range};
 use crate::stats::private::{Accountant, Exponential, Step, StepKind, Tally};
@@ -169,6 +171,29 @@ fn no_plan_loses_more_than_its_epsilon_and_half_the_noise_is_caught() {
 }
 
 #[test]
+fn a_pooled_quantile_loses_no_more_than_its_epsilon_and_half_the_noise_is_caught() {
+    let mut tables = neighbours("z,9\n", false);
+    for table in &mut tables {
+        table.scope = Scope::Pooled;
+    }
+    let chain = "aggregate({ q: quantile(r => r.x, 0.5, { bounds: [0, 9] }) })";
+    audit(chain, Gap::Tight, |epsilon| {
+        let plan = tables[0].plan(chain, epsilon);
+        loss(0.0, |side, rng| {
+            let partial = tables[side].run(&plan, rng);
+            let State::Noisy(cells) = &partial.groups[0].states[0] else {
+                panic!("no tree");
+            };
+            // The added value is in the last coarse cell and the last fine one.
+            [cells[33], cells[cells.len() - 1]]
+                .map(|count| count.clamp(0.0, 1.0))
+                .iter()
+                .sum()
+        })
+    });
+}
+
+#[test]
 fn no_plan_on_people_with_many_rows_loses_more_than_its_epsilon() {
     let many = "z,1\n".repeat(50);
     for (chain, added, gap) in [
@@ -262,12 +287,29 @@ fn no_choice_loses_more_than_its_epsilon_and_half_the_noise_is_caught() {
             )
         })
     });
-    audit("the centre of bounds", Gap::Tight, |epsilon| {
-        loss(0.0, |side, rng| {
-            let values = [1e14, 1e300].into_iter().take(1 + side);
-            Grid::All.quantile(values, 0.5, Exponential::new(epsilon), rng)
-        })
-    });
+    audit(
+        "the reach of a quantile's interval",
+        Gap::Tight,
+        |epsilon| {
+            let drawn = Drawn {
+                range: Range::new([0.0, 1.0], Origin::Stated),
+                q: 0.5,
+                value: 0.5,
+                unseen: 0.0,
+            };
+            // There is a little more slack than is wanted. A value off the middle then makes the
+            // reaches that leave it out more likely, and those that take it in less so.
+            let mut values = vec![0.5; (9.3 / epsilon).ceil() as usize + 3];
+            values.push(0.53);
+            loss(0.0, |side, rng| {
+                drawn.reach(
+                    &values[..values.len() - side],
+                    Exponential::new(epsilon),
+                    rng,
+                )
+            })
+        },
+    );
     audit("the spread of bounds", Gap::Tight, |epsilon| {
         loss(0.0, |side, rng| {
             bounds::spread(&[4.0, 1e300][..=side], 0.0, Exponential::new(epsilon), rng)

@@ -5,6 +5,7 @@
 use rand::RngExt;
 
 use super::dataset::{Dataset, normal, number, seeded};
+use crate::node::private::Scope;
 use crate::stats::{Share, finish};
 
 const LEAST_COVERAGE: f64 = 0.93;
@@ -58,7 +59,11 @@ fn coverage(case: &Case, metrics: &[(&str, &str)]) -> Vec<[f64; 2]> {
                 joined += &format!("p{},{cells}", joined.len());
             }
         }
-        sites.push(Dataset::new(&csv, crowds.iter().any(|crowd| crowd.1 > 1)));
+        let mut site = Dataset::new(&csv, crowds.iter().any(|crowd| crowd.1 > 1));
+        if case.sites.len() > 1 {
+            site.scope = Scope::Pooled;
+        }
+        sites.push(site);
     }
     let joined = Dataset::new(&joined, false);
     let mut shares = Vec::new();
@@ -173,6 +178,36 @@ fn intervals_hold_the_truth_where_too_few_have_many_rows_to_raise_the_cap() {
             2,
         );
     }
+}
+
+#[test]
+fn intervals_hold_the_truth_where_ever_fewer_people_have_ever_more_rows() {
+    let crowds = (0..24).map(|step| {
+        let people = (300.0 * 0.8f64.powi(step)) as usize;
+        let value = if step < 10 { PLAIN } else { |z| 70.0 + 9.0 * z };
+        (people, 1 + step as usize, value)
+    });
+    let case = Case {
+        sites: vec![crowds.collect()],
+        bounds: ", { bounds: [0, 100] }",
+        epsilon: 0.5,
+    };
+    assert_covers(&case, &SIMPLE, 5);
+}
+
+#[test]
+fn a_quantile_outside_its_bounds_or_near_an_end_has_an_open_interval_and_no_false_one() {
+    let metrics = [
+        ("quantile(r => r.x, 0.1 B)", ""),
+        ("quantile(r => r.x, 0.9 B)", ""),
+        ("quantile(r => r.x, 0.999 B)", ""),
+    ];
+    let case = Case {
+        sites: vec![vec![(2000, 1, SKEWED)]],
+        bounds: ", { bounds: [0, 30] }",
+        epsilon: 2.0,
+    };
+    assert_covers(&case, &metrics, 1);
 }
 
 #[test]

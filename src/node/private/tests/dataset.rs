@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 use crate::base::policy::{Mode, Policy};
-use crate::node::private::PrivatePlan;
+use crate::node::private::{PrivatePlan, Scope};
 use crate::node::sandbox::plan_of;
 use crate::node::sources::Reading;
 use crate::node::table::Table;
@@ -14,6 +14,7 @@ use crate::stats::{Finished, Partial, Share, finish};
 pub struct Dataset {
     pub table: Table,
     pub policy: Policy,
+    pub scope: Scope,
 }
 
 impl Dataset {
@@ -35,6 +36,7 @@ impl Dataset {
         Self {
             table: Table::from_csv(csv, &reading).expect("loads"),
             policy,
+            scope: Scope::Alone,
         }
     }
 
@@ -42,7 +44,7 @@ impl Dataset {
     pub fn plan(&self, chain: &str, epsilon: f64) -> PrivatePlan {
         let schema = &self.table.schema;
         let plan = plan_of(&format!("return table.{chain}"), schema).expect(chain);
-        PrivatePlan::new(&plan, schema, &self.policy, Some(epsilon)).expect(chain)
+        PrivatePlan::new(&plan, schema, &self.policy, Some(epsilon), self.scope).expect(chain)
     }
 
     pub fn run(&self, plan: &PrivatePlan, rng: &mut ChaCha8Rng) -> Partial {

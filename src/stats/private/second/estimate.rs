@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::knots::KNOTS;
+use super::layout::Layout;
 use super::pool::Pool;
 use super::tally::least_bin;
 use super::{fits, powers, quantiles};
@@ -62,6 +63,8 @@ fn why_open(metric: &str, pool: &Pool, estimates: &[Estimate]) -> Option<Note> {
         Some(Note::Swamped { metric })
     } else if last.value.is_nan() {
         Some(Note::NoBoundsFound { metric })
+    } else if matches!(pool.sites[0].tally.layout, Layout::Drawn(_)) {
+        Some(Note::FewBeyond { metric })
     } else {
         // Noise alone opens an end once in a long while, and that needs no note.
         let has_knots = pool

@@ -10,6 +10,8 @@ use crate::stats::moments::{dot, triangle};
 use crate::stats::private::noise::Sensitivity;
 use crate::stats::private::rank_tree::{self, FAN};
 
+const DRAW_EFFORT: usize = 100;
+
 /// Below, t is a value's place in its range, from 0 to 1, and u is that place from -1 to 1.
 ///
 /// `Sum`, `Mean` and `Spread` end in knots below the range and knots above it, unless the range is
@@ -27,6 +29,8 @@ pub enum Layout {
     Spread(Range),
     /// The count below the range, that above it, and then a tree of counts within it.
     Ranks(Range),
+    /// No tallies. The numbers are a quantile that was drawn, and how far its interval reaches.
+    Drawn(Range),
     /// How far the row lies outside its ranges; then the lower triangle of the products of 1 and
     /// each u.
     Products(Vec<Range>),
@@ -57,6 +61,7 @@ impl Layout {
     /// The number of its tallies.
     pub fn width(&self) -> usize {
         match self {
+            Self::Drawn(_) => 0,
             Self::Count => 1,
             Self::Bins(edges) => edges.len() + 1,
             Self::Sum(range) => 1 + 2 * range.knots(),
@@ -68,12 +73,22 @@ impl Layout {
         }
     }
 
+    /// The work on one group, as a number of tallies.
+    pub fn effort(&self) -> usize {
+        match self {
+            Self::Drawn(_) => DRAW_EFFORT,
+            _ => self.width(),
+        }
+    }
+
     pub fn ranges(&self) -> &[Range] {
         match self {
             Self::Count | Self::Bins(_) => &[],
-            Self::Sum(range) | Self::Mean(range) | Self::Spread(range) | Self::Ranks(range) => {
-                std::slice::from_ref(range)
-            }
+            Self::Sum(range)
+            | Self::Mean(range)
+            | Self::Spread(range)
+            | Self::Ranks(range)
+            | Self::Drawn(range) => std::slice::from_ref(range),
             Self::Products(ranges) | Self::Score(ranges) => ranges,
         }
     }
@@ -119,6 +134,7 @@ impl Layout {
     #[inline(always)]
     pub fn add(&self, row: &[f64], coefficients: &[f64], tallies: &mut [i128]) {
         match self {
+            Self::Drawn(_) => {}
             Self::Count => tallies[0] += 1,
             Self::Bins(edges) => tallies[bins::find(edges, row[0])] += 1,
             Self::Sum(range) => {

@@ -16,4 +16,5 @@ pub use estimate::estimate;
 pub use fits::newton_step;
 pub use layout::{Layout, Origin, Range};
 pub use pool::Pool;
+pub use quantiles::interval_around;
 pub use tally::{LeftOut, Tally, least_bin};

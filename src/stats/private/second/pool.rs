@@ -2,7 +2,7 @@
 
 use super::knots::Knots;
 use super::layout::{Layout, Origin, Range};
-use super::tally::Tally;
+use super::tally::{LeftOut, Tally};
 use crate::stats::private::estimand::{Estimand, usable};
 use crate::stats::private::noise::NoiseLevel;
 
@@ -17,7 +17,7 @@ pub struct Pool<'a> {
 pub struct Site<'a> {
     pub tally: &'a Tally,
     pub noisy: &'a [f64],
-    /// What follows the tallies: the quantile that the site drew, or where it took a score.
+    /// What follows the tallies: a drawn quantile and its reach, or where a score was taken.
     pub extra: &'a [f64],
     pub noise: NoiseLevel,
 }
@@ -53,9 +53,7 @@ impl<'a> Pool<'a> {
             extra,
             noise,
         });
-        if let Some(left_out) = tally.left_out {
-            self.unseen += left_out.at_most.unwrap_or(f64::INFINITY).max(0.0);
-        }
+        self.unseen += tally.left_out.map_or(0.0, LeftOut::most);
         is_sound.then_some(())
     }
 
@@ -106,7 +104,8 @@ fn extra_numbers(layout: &Layout, estimand: Estimand) -> Option<usize> {
         | (Layout::Mean(_) | Layout::Spread(_), Estimand::Mean)
         | (Layout::Spread(_), Estimand::Variance | Estimand::Stddev) => Some(0),
         (Layout::Bins(edges), Estimand::Histogram(own)) if edges == own => Some(0),
-        (Layout::Ranks(_), Estimand::Quantile(_)) => Some(1),
+        (Layout::Ranks(_), Estimand::Quantile(_)) => Some(0),
+        (Layout::Drawn(_), Estimand::Quantile(_)) => Some(2),
         (Layout::Products(ranges), Estimand::Correlation) if ranges.len() == 2 => Some(0),
         (Layout::Products(ranges), Estimand::Line(terms)) if ranges.len() == terms.len() + 1 => {
             Some(0)

@@ -1,10 +1,13 @@
-//! Quantiles. One site's is the value that it drew. Its interval, and the quantile of several
-//! sites, are read from their trees of counts.
+//! Quantiles. A site that is asked alone draws one, with its interval. Draws cannot be pooled, so
+//! the quantile of several sites is read from their trees of counts.
 
-use super::layout::Origin;
+use super::layout::{Layout, Origin, Range};
 use super::pool::{Pool, Site};
-use crate::stats::private::estimand::Estimate;
+use crate::stats::private::estimand::{Bounds, Estimate};
 use crate::stats::private::rank_tree::{self, FAN};
+
+/// An end of an interval that is past the range by this share of it is left open.
+const OVERREACH: f64 = 0.1;
 
 struct Cell {
     low: f64,
@@ -13,6 +16,37 @@ struct Cell {
 }
 
 pub fn quantile(pool: &Pool, q: f64) -> Estimate {
+    let site = &pool.sites[0];
+    match site.tally.layout {
+        Layout::Drawn(range) => drawn(site.extra[0], site.extra[1], range),
+        _ => of_trees(pool, q),
+    }
+}
+
+/// The interval that reaches this far to each side of a drawn quantile.
+pub fn interval_around(value: f64, reach: f64, range: Range) -> Bounds {
+    let overreach = OVERREACH * (range.high - range.low);
+    let mut ends = [value - reach, value + reach];
+    if ends[0] < range.low - overreach {
+        ends[0] = f64::NEG_INFINITY;
+    }
+    if ends[1] > range.high + overreach {
+        ends[1] = f64::INFINITY;
+    }
+    ends
+}
+
+fn drawn(value: f64, reach: f64, range: Range) -> Estimate {
+    let [low, high] = interval_around(value, reach, range);
+    match range.origin {
+        Origin::Certain => Estimate::new(value, [low.max(range.low), high.min(range.high)]),
+        // So few rows say nothing of their bounds either.
+        Origin::Found if low.is_infinite() && high.is_infinite() => Estimate::UNKNOWN,
+        Origin::Found | Origin::Stated => Estimate::new(value, [low, high]),
+    }
+}
+
+fn of_trees(pool: &Pool, q: f64) -> Estimate {
     let mut cells: Vec<_> = pool.sites.iter().flat_map(cells).collect();
     let n: f64 = cells.iter().map(|cell| cell.count).sum();
     // The running count has the noise of the coarse cells on each side, and of part of one more.
@@ -21,11 +55,8 @@ pub fn quantile(pool: &Pool, q: f64) -> Estimate {
     if pool.has_found_bounds() && n < margin {
         return Estimate::UNKNOWN;
     }
-    let value = match &pool.sites[..] {
-        [only] => only.extra[0],
-        // Half a row from each end, so that 0 and 1 find the first and the last value.
-        _ => value_at(&mut cells, (q * n).max(0.5).min(n - 0.5), Cell::middle),
-    };
+    // Half a row from each end, so that 0 and 1 find the first and the last value.
+    let value = value_at(&mut cells, (q * n).max(0.5).min(n - 0.5), Cell::middle);
     let first = q * n - margin - ((1.0 - q) * pool.unseen).max(0.0);
     let last = q * n + margin + (q * pool.unseen).max(0.0);
     let first = if first > 0.0 {

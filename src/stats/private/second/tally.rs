@@ -49,6 +49,11 @@ impl Tally {
 }
 
 impl LeftOut {
+    /// The most rows that are likely to be left out. It may be infinite.
+    pub fn most(self) -> f64 {
+        self.at_most.unwrap_or(f64::INFINITY).max(0.0)
+    }
+
     /// Reads knots to which each person added the rows that they lost, in units of `unit` rows.
     pub fn new(rows_per_person: u32, unit: f64, lost: Knots) -> Self {
         let mut rows = 0.0;
