@@ -10,6 +10,7 @@ use serde_json::json;
 use super::dataset::{Dataset, seeded};
 use crate::base::keys::Secret;
 use crate::base::logic::{Logic, Query};
+use crate::base::schema::Scalar;
 use crate::node::admission::Caller;
 use crate::node::ledger::Ledger;
 use crate::node::private::Scope;
@@ -170,27 +171,72 @@ fn no_plan_loses_more_than_its_epsilon_and_half_the_noise_is_caught() {
     }
 }
 
+/// Where a row's weight is spread over many tallies, no event tells neighbours apart as well as the
+/// bound allows. So these are held to the norms and shares in the manual.
 #[test]
-fn a_pooled_quantile_loses_no_more_than_its_epsilon_and_half_the_noise_is_caught() {
-    let mut tables = neighbours("z,9\n", false);
-    for table in &mut tables {
-        table.scope = Scope::Pooled;
-    }
-    let chain = "aggregate({ q: quantile(r => r.x, 0.5, { bounds: [0, 9] }) })";
-    audit(chain, Gap::Tight, |epsilon| {
-        let plan = tables[0].plan(chain, epsilon);
-        loss(0.0, |side, rng| {
-            let partial = tables[side].run(&plan, rng);
-            let State::Noisy(cells) = &partial.groups[0].states[0] else {
-                panic!("no tree");
+fn wide_tallies_have_all_the_noise_that_their_norms_call_for() {
+    let [mut table, _] = neighbours("", false);
+    table.scope = Scope::Pooled;
+    table.policy.privacy.delta_per_query = 1e-12;
+    for (metric, count, scale) in [
+        ("quantile(r => r.x, 0.5, B)", 0, 2.0),
+        ("correlation(r => r.x, r => r.x, B)", 1, 7.0),
+        ("linear(r => r.x, { t: r => r.x }, B)", 1, 7.0),
+        // Its last score has 60 parts of 92.
+        (
+            "logistic(r => r.x > 1, { t: r => r.x }, B)",
+            1,
+            9.0 * 92.0 / 60.0,
+        ),
+    ] {
+        let metric = metric.replace('B', "{ bounds: [0, 9] }");
+        let plan = table.plan(&format!("aggregate({{ m: {metric} }})"), EPSILON);
+        let mut rng = seeded(1);
+        let mut errors = Vec::new();
+        while errors.len() < 2000 {
+            let partial = table.run(&plan, &mut rng);
+            let State::Noisy(numbers) = &partial.groups[0].states[0] else {
+                panic!("{metric} has no numbers");
             };
-            // The added value is in the last coarse cell and the last fine one.
-            [cells[33], cells[cells.len() - 1]]
-                .map(|count| count.clamp(0.0, 1.0))
+            match count {
+                // Nearly all the cells of a tree are empty.
+                0 => errors.extend(numbers.iter().map(|x| x.abs())),
+                at => errors.push((numbers[at] - 24.0).abs()),
+            }
+        }
+        let mean = errors.iter().sum::<f64>() / errors.len() as f64;
+        assert!((mean / scale - 1.0).abs() < 0.1, "{metric}: {mean}");
+    }
+}
+
+#[test]
+fn a_key_of_one_person_shows_no_more_often_than_delta_allows() {
+    let [_, mut table] = neighbours(
+        "z,97
+z,98
+z,99
+",
+        true,
+    );
+    table.policy.egress.min_cell = 1;
+    table.policy.privacy.rows_per_person = 3;
+    table.policy.privacy.delta_per_query = 0.1;
+    let plan = table.plan(
+        "groupBy({ x: r => r.x }).aggregate({ n: count() })",
+        EPSILON,
+    );
+    let mut rng = seeded(1);
+    let mut shown = 0;
+    for _ in 0..2000 {
+        let groups = table.run(&plan, &mut rng).groups;
+        shown += usize::from(
+            groups
                 .iter()
-                .sum()
-        })
-    });
+                .any(|group| group.key[0] > Scalar::Number(9.0)),
+        );
+    }
+    // A threshold half as high would show it more than a tenth of the time.
+    assert!((50..200).contains(&shown), "{shown}");
 }
 
 #[test]

@@ -146,7 +146,7 @@ fn intervals_hold_the_truth_of_skewed_values_with_no_bounds() {
             epsilon: 1.0,
         },
         &all()[2..],
-        4,
+        3,
     );
 }
 

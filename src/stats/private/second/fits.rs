@@ -10,9 +10,10 @@ use crate::stats::private::estimand::{Estimand, Estimate};
 use crate::stats::private::noise::{Distribution, NoiseLevel};
 use crate::stats::private::stream::Stream;
 
-/// Of this many redrawn estimates, the tenth from each end bounds 95%.
+/// Of this many redrawn estimates, the tenth from each end would bound 95%. The redraws are always
+/// the same, so their own error never averages out, and the seventh is taken.
 const REDRAWS: usize = 399;
-const TAIL: usize = 10;
+const TAIL: usize = 7;
 /// A fit has no interval if clamping or the cap on rows cut more than this share of its rows.
 const MOST_CUT: f64 = 0.03;
 /// The range of a variable that needs no scaling.
