@@ -687,6 +687,7 @@ fn with_little_noise_pooled_sites_that_find_their_own_bounds_give_the_exact_answ
 fn a_saved_receipt_of_revision_2_verifies_and_shows_what_was_saved() {
     let world = World::new();
     let saved = include_str!("../fixtures/v2/private-pooled.json");
+    assert!(saved.contains(r#"\"revision\":2"#));
     let shown = world
         .liop(
             "nobody",

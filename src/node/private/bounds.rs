@@ -9,15 +9,16 @@ use super::grid::{Grid, rank_loss};
 use crate::stats::private::second::{Origin, Range};
 use crate::stats::private::{Accountant, Candidate, Exponential, Movement, Weight};
 
-const CENTRE: Weight = Weight::new(4.0, 2.0);
-const SPREAD: Weight = Weight::new(3.0, 1.5);
-const RADIUS: Weight = Weight::new(5.0, 5.0);
+const CENTRE: Weight = Weight::new(4.0, 1.5);
+const SPREAD: Weight = Weight::new(3.0, 1.0);
+const RADIUS: Weight = Weight::new(8.0, 8.0);
 pub const WEIGHTS: [Weight; 3] = [CENTRE, SPREAD, RADIUS];
 
 /// The spread is a power of two, in quarters: from 1e-9 to 1e16.
 const SPREADS: std::ops::RangeInclusive<i32> = -120..=212;
 /// The radii that are tried, after the spread itself. Noise grows with the radius, so a wider one
-/// must earn its place by the values that it takes in.
+/// must earn its place by the values that it takes in. A variance's squared error grows with the
+/// fourth power of the radius, so past the usual ones the prior must fall at least as fast.
 const RADII: [Stretch; 3] = [
     Stretch {
         steps: 7,
@@ -30,13 +31,13 @@ const RADII: [Stretch; 3] = [
         prior_bits: 3,
     },
     Stretch {
-        steps: 14,
+        steps: 4,
         octaves: 1.0,
-        prior_bits: 1,
+        prior_bits: 4,
     },
 ];
 /// The chosen radius leaves a few values outside, and this takes in most of those.
-const MARGIN: f64 = 1.15;
+const MARGIN: f64 = 1.2;
 
 /// Radii that each are wider than the last by some octaves, and less likely by some bits.
 struct Stretch {
