@@ -14,6 +14,10 @@ const SPREAD: Weight = Weight::new(3.0, 1.0);
 const RADIUS: Weight = Weight::new(8.0, 8.0);
 pub const WEIGHTS: [Weight; 3] = [CENTRE, SPREAD, RADIUS];
 
+/// Before any row is seen, a centre ten times as large is this many times less likely.
+const ODDS_PER_DECADE: f64 = 4.0;
+/// At each power of ten.
+const MOST_BALLAST: f64 = 2000.0;
 /// The spread is a power of two, in quarters: from 1e-9 to 1e16.
 const SPREADS: std::ops::RangeInclusive<i32> = -120..=212;
 /// The radii that are tried, after the spread itself. Noise grows with the radius, so a wider one
@@ -49,7 +53,8 @@ struct Stretch {
 /// `values` has no NaN, and at most `rows` of them are one person's.
 pub fn find(values: &[f64], rows: u32, accountant: Accountant, rng: &mut impl CryptoRng) -> Range {
     let median = accountant.exponential(CENTRE, rows);
-    let centre = Grid::All.quantile(values.iter().copied(), 0.5, median, rng);
+    let weighed = values.iter().copied().chain(ballast(median));
+    let centre = Grid::All.quantile(weighed, 0.5, median, rng);
     // Values at the centre say nothing of the spread, and in some columns they are most.
     let mut distances: Vec<_> = values
         .iter()
@@ -72,6 +77,15 @@ pub fn find(values: &[f64], rows: u32, accountant: Accountant, rng: &mut impl Cr
     // Narrower bounds could not be told apart as doubles.
     let radius = (radius * MARGIN).max(centre.abs() * 1e-9);
     Range::new([centre - radius, centre + radius], Origin::Found)
+}
+
+/// Made-up values at each power of ten, on both sides of zero. Where the rows are too few to settle
+/// the centre, these keep it small, and not at some size that would turn the noise into trillions.
+fn ballast(mechanism: Exponential) -> impl Iterator<Item = f64> {
+    // Passing one value adds 2 to the loss of a median.
+    let each = mechanism.loss_at_odds(ODDS_PER_DECADE, Movement::EitherWay) / 2.0;
+    let powers = (1..16).flat_map(|power| [10f64.powi(power), -10f64.powi(power)]);
+    powers.flat_map(move |power| std::iter::repeat_n(power, each.min(MOST_BALLAST) as usize))
 }
 
 pub fn spread(

@@ -145,6 +145,21 @@ fn a_table_one_of_the_heart_study_ten_times_over_needs_no_bounds() {
 }
 
 #[test]
+fn too_few_rows_to_find_bounds_give_a_null_or_a_rough_mean_and_no_absurd_one() {
+    let rows: String = (0..300)
+        .map(|who| format!("p{who},{}\n", 100 + who))
+        .collect();
+    let dataset = Dataset::new(&format!("who,x\n{rows}"), false);
+    let plan = dataset.plan("aggregate({ m: mean(r => r.x) })", 0.25);
+    let mut rng = seeded(8);
+    let means = (0..200).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/m"));
+    let errors: Vec<_> = means.map(|mean| (mean - 250.0).abs()).collect();
+    let rough = errors.iter().filter(|&&error| error < 100.0).count();
+    println!("{rough} of {} means are within 100", errors.len());
+    assert!(rough > 100 && errors.iter().all(|&error| error < 1e5));
+}
+
+#[test]
 fn a_person_column_adds_little_noise_where_each_has_one_row() {
     let rows: String = (0..100).map(|who| format!("p{who},1\n")).collect();
     let [without, with] = [false, true].map(|has_person| {
