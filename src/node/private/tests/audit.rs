@@ -333,29 +333,31 @@ fn no_choice_loses_more_than_its_epsilon_and_half_the_noise_is_caught() {
             )
         })
     });
-    audit(
-        "the reach of a quantile's interval",
-        Gap::Tight,
-        |epsilon| {
-            let drawn = Drawn {
-                range: Range::new([0.0, 1.0], Origin::Stated),
-                q: 0.5,
-                value: 0.5,
-                unseen: 0.0,
-            };
-            // There is a little more slack than is wanted. A value off the middle then makes the
-            // reaches that leave it out more likely, and those that take it in less so.
-            let mut values = vec![0.5; (9.3 / epsilon).ceil() as usize + 3];
-            values.push(0.53);
-            loss(0.0, |side, rng| {
-                drawn.reach(
-                    &values[..values.len() - side],
-                    Exponential::new(epsilon),
-                    rng,
-                )
-            })
-        },
-    );
+    audit("a reach", Gap::Tight, |epsilon| {
+        let drawn = Drawn {
+            range: Range::new([0.0, 1.0], Origin::Stated),
+            q: 0.5,
+            value: 0.5,
+            unseen: 0.0,
+        };
+        // There is a little more slack than is wanted. A value off the middle then makes the
+        // reaches that leave it out more likely, and those that take it in less so.
+        let mut values = vec![0.5; (9.3 / epsilon).ceil() as usize + 3];
+        values.push(0.53);
+        loss(0.0, |side, rng| {
+            drawn.reach(
+                &values[..values.len() - side],
+                Exponential::new(epsilon),
+                rng,
+            )
+        })
+    });
+    audit("the centre of bounds", Gap::Tight, |epsilon| {
+        loss(0.0, |side, rng| {
+            let values = [1e14, 1e300].into_iter().take(1 + side);
+            Grid::All.quantile(values, 0.5, Exponential::new(epsilon), rng)
+        })
+    });
     audit("the spread of bounds", Gap::Tight, |epsilon| {
         loss(0.0, |side, rng| {
             bounds::spread(&[4.0, 1e300][..=side], 0.0, Exponential::new(epsilon), rng)
