@@ -73,7 +73,7 @@ function main(tree, table, inputs) {
       if (!isSameResult(first, asData(runOnce(program, inputs)))) ordering.refuse();
     }
     return result;
-  } catch (error) {
+  } catch {
     return stuck('it throws an error here. A dry run shows which');
   }
 }
