@@ -1,8 +1,9 @@
 //! Holds one metric of one group against the rules, by what its statistic rests on.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use roaring::RoaringBitmap;
+use roaring::{MultiOps, RoaringBitmap};
 
 use super::literal::{Condition, Literal, Split, id_of};
 use super::outline::{Argument, MetricOutline, Piece, Value};
@@ -420,10 +421,10 @@ impl Cell<'_, '_> {
         power: u8,
     ) -> Result<bool, Refusal> {
         for case in cases {
-            let mut own = RoaringBitmap::new();
-            for subset in &case.subsets {
-                own |= rows & &*subset.rows;
-            }
+            let own = match &case.subsets[..] {
+                [only] if only.rows.is_subset(rows) => Arc::clone(&only.rows),
+                subsets => Arc::new(subsets.iter().map(|subset| rows & &*subset.rows).union()),
+            };
             if self.parts.sets.people().are_few(self.parts.min_cell, &own) {
                 return Ok(false);
             }

@@ -50,19 +50,20 @@ impl Cuts {
                 continue;
             }
             let inside = region & cut.inside;
-            let outside = region - cut.inside;
-            if !people.are_at_least(least, &inside) || !people.are_at_least(least, &outside) {
+            let leaves_enough = people.surely_reach(least, region.len() - shared)
+                || people.are_at_least(least, &(region - cut.inside));
+            if !leaves_enough || !people.are_at_least(least, &inside) {
                 return Added::Refused;
             }
-            halves.push((at, inside, outside));
+            halves.push((at, inside));
         }
         let added = if halves.is_empty() {
             Added::Known
         } else {
             Added::New
         };
-        for (at, inside, outside) in halves {
-            line.regions[at] = outside;
+        for (at, inside) in halves {
+            line.regions[at] -= &inside;
             line.regions.push(inside);
         }
         self.known.insert(cut.id);

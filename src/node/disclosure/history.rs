@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cuts::{Cut, Cuts};
 use super::literal::{Id, Literal, forget_positions, id_of};
+use super::overlaps::Factor;
 use super::sets::{Rows, Sets, Subset};
 use super::span::{Added, Limits, Span, Vector};
 use super::versions::Survivors;
@@ -196,6 +197,7 @@ impl History {
                 let mut vector = vector(sets, &record.subset(sets, over)?, weight.as_ref())?;
                 if !matches!(survivors, Survivors::Same) {
                     vector.rows = survivors.among(&vector.rows);
+                    vector.factors = None;
                     // The same condition on the present rows is another vector.
                     vector.id = rand::random();
                     let lost = *rows as f64 - vector.rows.len() as f64;
@@ -262,8 +264,16 @@ impl Record {
 fn vector(sets: &Sets, over: &Subset, weight: Option<&Expr>) -> Result<Vector, Refusal> {
     let weights = weight.map(|weight| sets.values(weight)).transpose()?;
     let id = id_of(&(over.id, weights.as_ref().map(|weights| weights.id)));
+    let mut factors = Vec::new();
+    for literal in &over.literals {
+        factors.push(Factor {
+            rows: sets.rows_of(literal)?,
+            literal: literal.clone(),
+        });
+    }
     Ok(Vector {
         id,
+        factors: Some(factors),
         rows: Arc::clone(&over.rows),
         weights,
         lost: None,

@@ -146,13 +146,14 @@ fn group(rows: Rows, levels: &[Arc<Levels>], parts: &Parts) -> Result<Grouping, 
         for group in groups {
             parts.check_time()?;
             for (level, rows) in &large {
-                let rows = &*group.rows & &***rows;
+                let rows = if group.rows.len() == parts.sets.table.rows as u64 {
+                    Arc::clone(rows)
+                } else {
+                    Arc::new(&*group.rows & &***rows)
+                };
                 if people.are_at_least(parts.min_cell, &rows) {
                     let key = group.key.iter().chain([*level]).cloned().collect();
-                    finer.push(Found {
-                        key,
-                        rows: Arc::new(rows),
-                    });
+                    finer.push(Found { key, rows });
                 }
             }
         }

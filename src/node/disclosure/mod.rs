@@ -13,6 +13,7 @@ mod history;
 mod judge;
 mod literal;
 mod outline;
+mod overlaps;
 mod parts;
 mod people;
 mod plain;

@@ -63,10 +63,12 @@ impl People {
 
     /// Whether `rows` are those of `least` people or more.
     pub fn are_at_least(&self, least: u64, rows: &RoaringBitmap) -> bool {
-        if rows.len() >= least.saturating_mul(self.most_rows as u64) {
-            return true;
-        }
-        self.count_up_to(least, rows.iter()) >= least
+        self.surely_reach(least, rows.len()) || self.count_up_to(least, rows.iter()) >= least
+    }
+
+    /// Whether any `rows` rows must be those of `least` people or more.
+    pub fn surely_reach(&self, least: u64, rows: u64) -> bool {
+        rows >= least.saturating_mul(self.most_rows as u64)
     }
 
     /// Whether `rows` are somebody's, but of fewer than `least` people.

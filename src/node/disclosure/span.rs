@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
 use super::literal::Id;
+use super::overlaps::{Factor, Overlap, Overlaps};
 use super::people::People;
 use super::sets::{Rows, Values, bytes_of};
 use crate::stats::moments::{dot, forward};
@@ -30,13 +31,17 @@ const MAX_RANK: usize = 2000;
 const DEPENDENT: f64 = 1e-11;
 /// On a large table, most vectors add so little to anybody's leverage that a bound on it will do.
 const SLIGHT: f64 = 1e-3;
-const MAX_BOUNDED: f64 = 0.05;
+const MAX_BOUNDED: f64 = 0.15;
 const ROUNDING: f64 = 1e-6;
+/// A row's share that is this small is rounding.
+const NO_SHARE: f64 = 1e-20;
 
 #[derive(Clone)]
 pub struct Vector {
     pub id: Id,
     pub rows: Rows,
+    /// The sets whose common rows these are, if it is of the present table.
+    pub factors: Option<Vec<Factor>>,
     pub weights: Option<Arc<Values>>,
     /// If it is from an earlier version of the table, and may have had other rows then: how many
     /// more.
@@ -49,6 +54,7 @@ pub struct Span {
     /// The Cholesky factor of the basis's inner products.
     factor: Vec<Vec<f64>>,
     known: HashSet<Id>,
+    overlaps: Overlaps,
     /// Weighted sums that are counted, but are not in the basis.
     counted: usize,
     /// Each person's leverage is at most their entry here, plus `bounded`.
@@ -87,12 +93,7 @@ impl Span {
         if vector.rows.is_empty() || self.known.contains(&vector.id) {
             return Added::Known;
         }
-        let products: Vec<_> = self
-            .basis
-            .par_iter()
-            .with_min_len(16)
-            .map(|other| other.dot(&vector))
-            .collect();
+        let products = self.products(&vector);
         let mut row = forward(&self.factor, |at| products[at]);
         let coefficients = self.backward(&row);
         let length = vector.dot(&vector);
@@ -151,20 +152,40 @@ impl Span {
     }
 
     pub fn bytes(&self) -> usize {
-        let mut weights = HashMap::new();
-        for values in self
-            .basis
-            .iter()
-            .filter_map(|vector| vector.weights.as_ref())
-        {
-            weights.insert(values.id, 8 * values.numbers.len());
+        let mut shared = HashMap::new();
+        let mut own = 32 * (self.leverage.len() + self.known.len());
+        for vector in &self.basis {
+            own += bytes_of(&vector.rows) + 4 * self.basis.len();
+            if let Some(values) = &vector.weights {
+                shared.insert(values.id, 8 * values.numbers.len());
+            }
+            for Factor { literal, rows } in vector.factors.iter().flatten() {
+                shared.entry(literal.id()).or_insert_with(|| bytes_of(rows));
+            }
         }
-        self.basis
-            .iter()
-            .map(|vector| bytes_of(&vector.rows) + 4 * self.basis.len())
-            .sum::<usize>()
-            + weights.values().sum::<usize>()
-            + 32 * (self.leverage.len() + self.known.len())
+        own + shared.values().sum::<usize>()
+    }
+
+    /// The inner product of `vector` with each of the basis.
+    fn products(&mut self, vector: &Vector) -> Vec<f64> {
+        let mut overlaps = Vec::new();
+        for other in &self.basis {
+            overlaps.push(match (&vector.factors, &other.factors) {
+                (Some(own), Some(others)) => self.overlaps.between(own, others),
+                _ => Overlap::Unknown,
+            });
+        }
+        let pairs = self.basis.par_iter().zip(overlaps).with_min_len(16);
+        let products = pairs.map(|(other, overlap)| {
+            let are_sets = vector.weights.is_none() && other.weights.is_none();
+            match overlap {
+                Overlap::Apart => 0.0,
+                Overlap::Inside if are_sets => vector.rows.len() as f64,
+                Overlap::Around if are_sets => other.rows.len() as f64,
+                Overlap::Inside | Overlap::Around | Overlap::Unknown => other.dot(vector),
+            }
+        });
+        products.collect()
     }
 
     fn has_room(&self, vector: &Vector, people: &People) -> bool {
@@ -239,22 +260,20 @@ impl Span {
         if rest <= DEPENDENT * length {
             return None;
         }
-        let parts = || self.parts(vector, coefficients);
-        let largest = vector.largest()
-            + parts()
-                .map(|(other, x)| x.abs() * other.largest())
-                .sum::<f64>();
+        let mut parts: Vec<_> = self.parts(vector, coefficients).collect();
+        parts.push((vector, -1.0));
+        let largest = largest_entry(&parts);
         let bound = largest * largest / rest * people.most_rows as f64;
         let bounded = self.bounded + bound;
         if bound <= SLIGHT && bounded <= MAX_BOUNDED && self.highest + bounded < MAX_LEVERAGE {
             return Some((rest, Gain::AtMost(bound)));
         }
-        let mut touched = RoaringBitmap::clone(&vector.rows);
-        for (other, _) in parts() {
+        let mut touched = RoaringBitmap::new();
+        for (other, _) in &parts {
             touched |= &*other.rows;
         }
         let mut residual = vec![0.0; touched.max().map_or(0, |last| last as usize + 1)];
-        for (part, coefficient) in parts().chain([(vector, -1.0)]) {
+        for (part, coefficient) in parts {
             for row in part.rows.iter() {
                 residual[row as usize] += coefficient * part.at(row);
             }
@@ -270,7 +289,10 @@ impl Span {
         // The shares of one person's rows are added, which is at least that person's leverage.
         let mut gains = HashMap::default();
         for row in touched.iter() {
-            *gains.entry(people.of_row(row)).or_default() += residual[row as usize].powi(2) / rest;
+            let share = residual[row as usize].powi(2) / rest;
+            if share > NO_SHARE {
+                *gains.entry(people.of_row(row)).or_default() += share;
+            }
         }
         Some((rest, Gain::Exact(gains)))
     }
@@ -317,4 +339,21 @@ impl Vector {
             .map(|row| self.at(row) * other.at(row))
             .sum()
     }
+}
+
+/// A bound on the size of each entry of a combination. A set can only add its coefficient to an
+/// entry, where a weight may have either sign.
+fn largest_entry(parts: &[(&Vector, f64)]) -> f64 {
+    let mut above = 0.0;
+    let mut below = 0.0;
+    for (part, coefficient) in parts {
+        let size = coefficient.abs() * part.largest();
+        if part.weights.is_some() || *coefficient > 0.0 {
+            above += size;
+        }
+        if part.weights.is_some() || *coefficient < 0.0 {
+            below += size;
+        }
+    }
+    f64::max(above, below)
 }

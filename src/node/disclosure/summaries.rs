@@ -16,7 +16,7 @@ use super::parts::Parts;
 use super::ruling::Ruling;
 use super::sets::Sets;
 use super::summary_file::{self, FOLDER, Line, MAX_FILE_BYTES};
-use super::versions::{Versions, damaged};
+use super::versions::{Survivors, Versions, damaged};
 use crate::base::error::Result;
 use crate::base::keys::{Home, Secret};
 use crate::base::util::{json_text, lock, sha256_hex};
@@ -34,8 +34,8 @@ pub struct Summaries {
     histories: Mutex<LruCache<String, Slot>>,
     /// The length that each file has reached, so that one which is cut short is noticed.
     ends: Mutex<BTreeMap<String, u64>>,
-    /// Held while a dataset's file of rows is brought up to date.
-    versions: Mutex<()>,
+    /// By dataset, the table that its file of rows is up to. It is held while one is brought up.
+    marked: Mutex<BTreeMap<String, String>>,
 }
 
 /// One agent, and the table that it asks about.
@@ -74,6 +74,8 @@ struct Loaded {
     /// The table that `history` was worked out on. A reload makes another.
     sets: std::sync::Weak<Sets>,
     history: History,
+    /// What `history` takes in memory.
+    bytes: usize,
     file_bytes: usize,
 }
 
@@ -86,7 +88,7 @@ impl Summaries {
             folder,
             histories: Mutex::new(LruCache::unbounded()),
             ends: Mutex::new(ends),
-            versions: Mutex::default(),
+            marked: Mutex::default(),
         })
     }
 
@@ -109,7 +111,7 @@ impl Summaries {
         if !std::ptr::eq(loaded.sets.as_ptr(), Arc::as_ptr(subject.sets)) {
             *loaded = self.load(&file, subject)?;
         }
-        if loaded.history.bytes() > MAX_BYTES || loaded.file_bytes > MAX_FILE_BYTES / 2 {
+        if loaded.bytes > MAX_BYTES || loaded.file_bytes > MAX_FILE_BYTES / 2 {
             return Err(Refusal::HistoryFull);
         }
         let mut parts = Parts::new(
@@ -120,7 +122,10 @@ impl Summaries {
         );
         let ruling = judge(outline, guesses, &mut parts);
         let added = self.store(&file, subject, &mut loaded)?;
-        self.make_room(&file, loaded.history.bytes());
+        if added.is_some() {
+            loaded.bytes = loaded.history.bytes();
+        }
+        self.make_room(&file, loaded.bytes);
         Ok(Ruled { ruling, added })
     }
 
@@ -161,14 +166,6 @@ impl Summaries {
     }
 
     fn load(&self, file: &str, subject: &Subject) -> Result<Loaded, Refusal> {
-        let versions = {
-            let _updating = lock(&self.versions);
-            let path = self
-                .folder
-                .join(format!("{}.rows", sha256_hex(subject.dataset)));
-            Versions::update(&path, &subject.sets.table, subject.rows_hash, subject.key)
-                .map_err(Refusal::fault)?
-        };
         let path = self.folder.join(file);
         let text = summary_file::read(&path).map_err(Refusal::fault)?;
         if lock(&self.ends)
@@ -177,20 +174,42 @@ impl Summaries {
         {
             return Err(Refusal::fault(damaged(&path)));
         }
+        let lines: Option<Vec<_>> = text.lines().map(Line::parse).collect();
+        let lines = lines.ok_or_else(|| Refusal::fault(damaged(&path)))?;
+        let versions = self.versions(subject, &lines).map_err(Refusal::fault)?;
         let mut history = History::default();
-        for line in text.lines() {
-            let line = Line::parse(line).ok_or_else(|| Refusal::fault(damaged(&path)))?;
-            history.recall(
-                subject.sets,
-                &line.record,
-                &versions.survivors(&line.rows_hash),
-            )?;
+        for line in &lines {
+            let survivors = match &versions {
+                Some(versions) => versions.survivors(&line.rows_hash),
+                None => Survivors::Same,
+            };
+            history.recall(subject.sets, &line.record, &survivors)?;
         }
         Ok(Loaded {
             sets: Arc::downgrade(subject.sets),
+            bytes: history.bytes(),
             history,
             file_bytes: text.len(),
         })
+    }
+
+    /// Brings the dataset's file of rows up to date. That file is large, so it is read again only
+    /// for `lines` that are of an earlier table.
+    fn versions(&self, subject: &Subject, lines: &[Line]) -> Result<Option<Versions>> {
+        let mut marked = lock(&self.marked);
+        let is_marked = marked
+            .get(subject.dataset)
+            .is_some_and(|hash| hash == subject.rows_hash);
+        if is_marked && lines.iter().all(|line| line.rows_hash == subject.rows_hash) {
+            return Ok(None);
+        }
+        let path = self
+            .folder
+            .join(format!("{}.rows", sha256_hex(subject.dataset)));
+        let versions =
+            Versions::update(&path, &subject.sets.table, subject.rows_hash, subject.key)?;
+        marked.insert(subject.dataset.into(), subject.rows_hash.into());
+        Ok(Some(versions))
     }
 
     fn make_room(&self, used: &str, bytes: usize) {
