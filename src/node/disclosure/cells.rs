@@ -1,6 +1,5 @@
 //! Holds one metric of one group against the rules, by what its statistic rests on.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use roaring::{MultiOps, RoaringBitmap};
@@ -11,14 +10,11 @@ use super::parts::{Factors, Parts};
 use super::plain::{Plain, raised};
 use super::ruling::Withheld;
 use super::sets::{Subset, Values};
-use super::values::{Sample, is_steered};
+use super::values::{Cover, Sample};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
 use crate::query::{Comparison, Expr, Op, Unary};
 use crate::stats::{Guess, RestsOn};
-
-/// A fit with fewer people than this for each coefficient comes close to giving their rows back.
-pub const PEOPLE_PER_TERM: u64 = 3;
 
 pub struct Cell<'a, 'p> {
     pub parts: &'a mut Parts<'p>,
@@ -29,9 +25,9 @@ pub struct Cell<'a, 'p> {
 }
 
 /// One case of an argument, within each condition of the group.
-struct Admitted {
-    value: Value,
-    subsets: Vec<Subset>,
+pub struct Admitted {
+    pub value: Value,
+    pub subsets: Vec<Subset>,
 }
 
 impl Cell<'_, '_> {
@@ -43,6 +39,9 @@ impl Cell<'_, '_> {
         };
         if self.rows.is_empty() {
             return Ok(None);
+        }
+        if self.has_a_few_faults()? {
+            return Ok(Some(Withheld::Whole));
         }
         let is_shown = match metric.rests_on() {
             RestsOn::Presence => self.admit(&presence_cases(argument))?.is_some(),
@@ -56,6 +55,27 @@ impl Cell<'_, '_> {
             }
         };
         Ok((!is_shown).then_some(Withheld::Whole))
+    }
+
+    /// A value that is not finite makes its cell null. Where a few people have one, the cells
+    /// beside that are withheld too, or the null would show which is theirs.
+    fn has_a_few_faults(&self) -> Result<bool, Refusal> {
+        let sets = self.parts.sets;
+        for expr in self.metric.computed_values() {
+            let values = sets.values(expr)?;
+            if values.faulty.is_empty() {
+                continue;
+            }
+            for part in self.group {
+                for wider in Factors::of(&part.literals).subsets() {
+                    let faulty = &values.faulty & &*sets.subset(wider)?.rows;
+                    if sets.people().are_few(self.parts.min_cell, &faulty) {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn may_count_distinct(&mut self, argument: &Argument) -> Result<bool, Refusal> {
@@ -108,109 +128,18 @@ impl Cell<'_, '_> {
         };
         let present = self.parts.sets.rows_of(&self.present(&argument.whole))?;
         let values = self.parts.sets.values(&argument.whole)?;
-        Ok(self.summarise(&cases, 1)?
-            && self.sample(&values, &(self.rows & &*present)).hides_rank(q))
-    }
-
-    /// A correlation or a fit: the sums of the products of each two arguments, of which `terms` may
-    /// steer it.
-    fn may_multiply(&mut self, terms: &[Argument], guess: Option<&Guess>) -> Result<bool, Refusal> {
-        let arguments = &self.metric.arguments;
-        let sets = self.parts.sets;
-        let complete: Condition = arguments
-            .iter()
-            .map(|argument| self.present(&argument.whole))
-            .collect();
-        let rows = self.rows & &*sets.subset(complete.clone())?.rows;
-        let least = self
-            .parts
-            .min_cell
-            .max(PEOPLE_PER_TERM * arguments.len() as u64);
-        if !sets.people().are_at_least(least, &rows)
-            || !self.admit_complete(&complete, rows.len())?
-        {
-            return Ok(false);
-        }
-        let mut all = Vec::new();
-        for argument in arguments {
-            let pieces = self.with_flags_as_tests(argument)?;
-            let Some(cases) = self.admit(&pieces)? else {
-                return Ok(false);
-            };
-            if !(self.summarise(&cases, 1)?
-                && self.weigh_tests(&cases, 1)?
-                && self.are_spread(&cases, &rows, 2)?)
-            {
-                return Ok(false);
-            }
-            all.push((pieces, cases));
-        }
-        // With one term, the result gives back the whole cross-table.
-        if let [(firsts, _), (seconds, _)] = &all[..]
-            && self.admit(&crossed(firsts, seconds))?.is_none()
-        {
-            return Ok(false);
-        }
-        for (at, (_, cases)) in all.iter().enumerate() {
-            let others = arguments
-                .iter()
-                .enumerate()
-                .filter(|(other, _)| *other != at);
-            let columns: BTreeSet<_> = others
-                .flat_map(|(_, argument)| argument.whole.columns())
-                .collect();
-            for column in &columns - &arguments[at].whole.columns() {
-                if !self.weigh_by(column, cases)? {
-                    return Ok(false);
-                }
-            }
-        }
-        let values = terms
-            .iter()
-            .map(|term| sets.values(&term.whole))
-            .collect::<Result<Vec<_>, _>>()?;
-        let values: Vec<_> = values.iter().map(|values| &**values).collect();
-        let weight = |point: &[f64]| match guess {
-            Some(guess) => self.metric.statistic.row_weight(&guess.coefficients, point),
-            None => Some(1.0),
+        let is_mixed = cases.iter().any(|case| {
+            matches!(&case.value, Value::Plain(expr, plain) if expr.columns().len() > 1 || plain.products().count() > 1)
+        });
+        let cover = if is_mixed {
+            Cover::Shared
+        } else {
+            Cover::SharedOrInside
         };
-        Ok(!is_steered(&values, &rows, sets.people(), weight))
-    }
-
-    /// Notes the set that is left when a fit drops the rows with nulls, so that it cannot drop one
-    /// person alone.
-    fn admit_complete(&mut self, complete: &Condition, rows: u64) -> Result<bool, Refusal> {
-        if rows == self.rows.len() {
-            return Ok(true);
-        }
-        let (sets, min_cell) = (self.parts.sets, self.parts.min_cell);
-        let own: BTreeSet<_> = self
-            .metric
-            .arguments
-            .iter()
-            .flat_map(|argument| argument.whole.columns())
-            .collect();
-        let mut admitted = true;
-        for part in self.group {
-            let factors = Factors::of(&part.literals);
-            let tested = factors
-                .tests()
-                .flat_map(|(at, (columns, _))| columns.iter().map(move |column| (at, column)));
-            let tested = tested.map(|(at, column)| (column.as_str(), factors.but(at)));
-            for (column, condition) in own
-                .iter()
-                .map(|column| (*column, part.literals.clone()))
-                .chain(tested)
-            {
-                self.parts.history.allow_dropped(sets, column, min_cell)?;
-                admitted &= self.parts.summarise(
-                    column,
-                    condition.into_iter().chain(complete.clone()),
-                    None,
-                )?;
-            }
-        }
-        Ok(admitted)
+        Ok(self.summarise(&cases, 1)?
+            && self
+                .sample(&values, &(self.rows & &*present))
+                .hides_rank(q, cover))
     }
 
     /// A bin with too few people is withheld, and with it enough others that it does not follow
@@ -259,7 +188,7 @@ impl Cell<'_, '_> {
     }
 
     /// The rows of each case, if the agent may learn how many each has.
-    fn admit(&mut self, pieces: &[Piece]) -> Result<Option<Vec<Admitted>>, Refusal> {
+    pub(super) fn admit(&mut self, pieces: &[Piece]) -> Result<Option<Vec<Admitted>>, Refusal> {
         let mut cases = Vec::new();
         let mut admitted = true;
         for piece in pieces {
@@ -284,7 +213,7 @@ impl Cell<'_, '_> {
     }
 
     /// The sum of a value that has two levels counts the people at each, as the sum of a test does.
-    fn with_flags_as_tests(&self, argument: &Argument) -> Result<Vec<Piece>, Refusal> {
+    pub(super) fn with_flags_as_tests(&self, argument: &Argument) -> Result<Vec<Piece>, Refusal> {
         let mut pieces = Vec::new();
         for piece in &argument.pieces {
             let levels = match &piece.value {
@@ -311,7 +240,7 @@ impl Cell<'_, '_> {
 
     /// Notes the sets over which each column of the value is summed, and what it is weighted by
     /// there.
-    fn summarise(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
+    pub(super) fn summarise(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
         for case in cases {
             let weighted = match &case.value {
                 Value::Constant(_) => Vec::new(),
@@ -339,7 +268,7 @@ impl Cell<'_, '_> {
     /// The sum of a value over those who pass a test is also a weighted count of that test's
     /// column. A bare column as the weight is what every table of means has, and only counts
     /// against a limit.
-    fn weigh_tests(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
+    pub(super) fn weigh_tests(&mut self, cases: &[Admitted], power: u8) -> Result<bool, Refusal> {
         for case in cases {
             let Value::Plain(expr, _) = &case.value else {
                 continue;
@@ -390,31 +319,9 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
-    /// Notes that `column` is summed with another argument of a fit as its weight.
-    fn weigh_by(&mut self, column: &str, cases: &[Admitted]) -> Result<bool, Refusal> {
-        for case in cases {
-            let weight = match &case.value {
-                Value::Constant(Scalar::Null | Scalar::Boolean(false) | Scalar::Number(0.0)) => {
-                    continue;
-                }
-                Value::Constant(_) | Value::Counted(_) => None,
-                Value::Plain(expr, _) => Some(expr),
-            };
-            for subset in &case.subsets {
-                if !self
-                    .parts
-                    .summarise(column, subset.literals.clone(), weight)?
-                {
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(true)
-    }
-
     /// Whether, among `rows`, each case has enough people, and no few make up its value or a term
     /// of that.
-    fn are_spread(
+    pub(super) fn are_spread(
         &self,
         cases: &[Admitted],
         rows: &RoaringBitmap,
@@ -438,7 +345,7 @@ impl Cell<'_, '_> {
             for expr in terms.chain([expr.clone()]) {
                 if !self
                     .sample(&*self.parts.sets.values(&expr)?, &own)
-                    .may_be_summed(power)
+                    .may_be_summed(power, plain.is_linear())
                 {
                     return Ok(false);
                 }
@@ -457,7 +364,7 @@ impl Cell<'_, '_> {
     }
 
     /// The rows on which `expr` gives a number.
-    fn present(&self, expr: &Expr) -> Literal {
+    pub(super) fn present(&self, expr: &Expr) -> Literal {
         Literal::present(&self.as_number(expr))
     }
 
@@ -529,20 +436,4 @@ fn presence_cases(argument: &Argument) -> Vec<Piece> {
         }
     }
     pieces
-}
-
-/// The cells of the cross-table of two arguments, if both have cases.
-fn crossed(firsts: &[Piece], seconds: &[Piece]) -> Vec<Piece> {
-    let mut cells = Vec::new();
-    if firsts.len() > 1 && seconds.len() > 1 {
-        for first in firsts {
-            for second in seconds {
-                cells.push(Piece {
-                    when: [&first.when[..], &second.when].concat(),
-                    value: Value::Constant(Scalar::Null),
-                });
-            }
-        }
-    }
-    cells
 }

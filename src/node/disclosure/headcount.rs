@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cells::PEOPLE_PER_TERM;
+use super::fits::PEOPLE_PER_TERM;
 use super::people::{Headcount, People};
 use super::sets::Sets;
 use super::standouts;

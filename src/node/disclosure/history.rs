@@ -15,7 +15,7 @@ use crate::node::refusal::Refusal;
 use crate::query::Expr;
 
 /// A region of two people would be half one person's.
-const FEWEST_IN_A_REGION: u64 = 3;
+pub const FEWEST_IN_A_REGION: u64 = 3;
 
 #[derive(Default)]
 pub struct History {

@@ -45,20 +45,29 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
     let filter = filter.collect::<Result<Vec<_>, _>>()?;
     let Grouping {
         mut groups,
-        leaves_rows_out,
+        mut leaves_rows_out,
     } = group(union(&filter), &levels, parts)?;
     if groups.len() > MAX_GROUPS {
         return Err(Refusal::TooManyGroups(MAX_GROUPS));
     }
-    let rows = leaves_rows_out.then(|| Arc::new(groups.iter().map(|group| &*group.rows).union()));
-    let may_lack_groups =
-        leaves_rows_out || could_leave_rows_out(outline, &filter, &levels, parts)?;
     // Where one group must be withheld to hide another, it is the smallest.
     groups.sort_by_key(|group| std::cmp::Reverse(group.rows.len()));
     let mut rulings = Vec::new();
+    let mut listed = Vec::new();
     for group in groups {
-        rulings.push(judge_group(outline, group, guesses, parts)?);
+        let rows = Arc::clone(&group.rows);
+        let ruling = judge_group(outline, group, guesses, parts)?;
+        // To list a group at all says that it has enough people, which may hang on one of them.
+        if ruling.is_counted || outline.keys.is_empty() {
+            rulings.push(ruling);
+            listed.push(rows);
+        } else {
+            leaves_rows_out = true;
+        }
     }
+    let rows = leaves_rows_out.then(|| Arc::new(listed.iter().map(Arc::as_ref).union()));
+    let may_lack_groups =
+        leaves_rows_out || could_leave_rows_out(outline, &filter, &levels, parts)?;
     rulings.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(Ruling {
         groups: rulings,
@@ -116,6 +125,12 @@ fn admit_group(
         .into_iter()
         .map(|condition| sets.subset(condition))
         .collect::<Result<Vec<_>, _>>()?;
+    // A group that only just has enough people, from several small parts, must leave no more trace
+    // in the history than one that has too few.
+    let is_large = |subset: &Subset| sets.people().are_at_least(parts.min_cell, &subset.rows);
+    if !outline.keys.is_empty() && !subsets.iter().any(is_large) {
+        return Ok(None);
+    }
     let mut admitted =
         subsets.iter().map(|subset| subset.rows.len()).sum::<u64>() == group.rows.len();
     for subset in &subsets {

@@ -8,6 +8,7 @@
 mod cells;
 mod conditions;
 mod cuts;
+mod fits;
 mod headcount;
 mod history;
 mod judge;

@@ -46,7 +46,7 @@ pub enum Value {
     Constant(Scalar),
     /// What a statistic of numbers takes.
     Plain(Expr, Plain),
-    /// Any function of one column, for a statistic that only counts.
+    /// A column of any type, for a statistic that only counts.
     Counted(Expr),
 }
 
@@ -107,6 +107,23 @@ impl MetricOutline {
         self.statistic.rests_on(&self.measure)
     }
 
+    /// Its plain values that are more than a column.
+    pub fn computed_values(&self) -> Vec<&Expr> {
+        let mut values = Vec::new();
+        for argument in &self.arguments {
+            if matches!(self.rests_on(), RestsOn::Bins(_)) {
+                values.push(&argument.whole);
+            }
+            for piece in &argument.pieces {
+                if let Value::Plain(expr, _) = &piece.value {
+                    values.push(expr);
+                }
+            }
+        }
+        values.retain(|value| !value.operands.is_empty());
+        values
+    }
+
     fn of(metric: &Metric, no_rows: &Table) -> Result<Self, Obstacle> {
         let unknown = Obstacle {
             at: metric.at,
@@ -138,26 +155,36 @@ fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Pie
         let expr = folded(&case.value, no_rows);
         let value = match &expr.op {
             Op::Constant(constant) => Value::Constant(constant.clone()),
-            _ if !only_counts => Value::Plain(expr.clone(), Plain::of(&expr)?),
-            _ if expr.columns().len() == 1 => Value::Counted(expr),
-            _ => return Err(Obstacle::new(&expr, Cause::MixedColumns)),
+            Op::Column(_) if only_counts => Value::Counted(expr),
+            // The values of a step could be counted to find one person on its far side.
+            _ if matches!(rests_on, RestsOn::DistinctValues) => {
+                return Err(Obstacle::new(&expr, Cause::NotAColumn));
+            }
+            _ => Value::Plain(expr.clone(), Plain::of(&expr)?),
         };
         pieces.push(Piece {
             when: case.when,
             value,
         });
     }
+    if matches!(rests_on, RestsOn::Rank(_) | RestsOn::DistinctValues) && is_padded(&pieces) {
+        return Err(Obstacle::new(argument, Cause::Padded));
+    }
     Ok(pieces)
 }
 
-/// The bins of any function of one column are sets of that column's values. Of several, each edge
-/// is a test.
+/// Whether a column's values stand beside others that the agent chose. Those would count as people
+/// on one side of a rank, and so make a quantile of the column's extreme.
+fn is_padded(pieces: &[Piece]) -> bool {
+    let values = pieces.iter().map(|piece| &piece.value);
+    let mut present = values.filter(|value| !matches!(value, Value::Constant(Scalar::Null)));
+    present.clone().count() > 1 && present.any(|value| !matches!(value, Value::Constant(_)))
+}
+
+/// The bins of one column are sets of that column's values. Of several, each edge is a test.
 fn check_bins(argument: &Expr, edges: &[f64]) -> Result<(), Obstacle> {
-    if argument.columns().len() <= 1 {
-        return Ok(());
-    }
     let plain = Plain::of(argument)?;
-    if !edges.iter().all(|edge| plain.is_cut_roundly_at(*edge)) {
+    if argument.columns().len() > 1 && !edges.iter().all(|edge| plain.is_cut_roundly_at(*edge)) {
         return Err(Obstacle::new(argument, Cause::FineThreshold));
     }
     Ok(())

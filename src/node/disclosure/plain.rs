@@ -30,6 +30,8 @@ pub enum Cause {
     Packed,
     FineThreshold,
     MixedColumns,
+    NotAColumn,
+    Padded,
     TooManyCases,
 }
 
@@ -91,6 +93,12 @@ impl Plain {
     /// Its terms, but for the constant.
     pub fn products(&self) -> impl Iterator<Item = &Product> {
         self.terms.keys().filter(|product| !product.0.is_empty())
+    }
+
+    /// Whether it is a weighted sum of columns as they are.
+    pub fn is_linear(&self) -> bool {
+        let mut readings = self.products().map(Product::single);
+        readings.all(|reading| reading.is_some_and(|reading| reading.scale == Scale::Linear))
     }
 
     /// Whether comparing it with `threshold` is a cut such as people choose, and no probe for one
@@ -421,6 +429,13 @@ impl fmt::Display for Obstacle {
             Cause::MixedColumns => {
                 "this mixes several columns in a way that the rules cannot follow. Give each \
                  column a key or a test of its own, and write bands with `? :`"
+            }
+            Cause::NotAColumn => {
+                "only a column's own values can be counted as distinct. Group by this value instead"
+            }
+            Cause::Padded => {
+                "a quantile or a distinct count may have only one value that is not null. Put the \
+                 test in `where`"
             }
             Cause::TooManyCases => {
                 "these tests have too many cases to check. Test fewer columns at once"

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use futures::FutureExt;
 
-use super::cells::PEOPLE_PER_TERM;
+use super::fits::PEOPLE_PER_TERM;
 use super::headcount::{self, GroupHeadcount};
 use super::ruling::{GroupRuling, Ruling, Withheld};
 use super::sets::Sets;
@@ -231,8 +231,9 @@ impl Pass<'_> {
         let mut notes = Vec::new();
         if partial.may_lack_groups {
             notes.push(format!(
-                "Groups of fewer than {k} people are left out, and there may be some. Fewer keys \
-                 or wider bands would bring their people in."
+                "Some groups may be left out: those of fewer than {k} people, and those from which \
+                 a small one, or one person's value, would follow. Fewer keys or wider bands would \
+                 bring their people in."
             ));
         }
         if partial.suppressed > 0 && self.job.guesses.is_none() {
@@ -305,7 +306,8 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
         ),
         RestsOn::Rank(_) => format!(
             "fewer than {k} people (min_cell) share it or lie on one side of it. Ask for a \
-             percentile nearer the middle, such as quantile(f, 0.05) or quantile(f, 0.95)"
+             percentile nearer the middle, such as quantile(f, 0.05) or quantile(f, 0.95), or for \
+             a histogram if the value has several columns"
         ),
         RestsOn::Bins(_) => format!(
             "a bin has fewer than {k} people (min_cell), and so are the bins from which such a one \

@@ -54,6 +54,8 @@ pub struct Values {
     pub largest: f64,
     /// Its values, if the table has no more than two.
     pub few: Option<Vec<f64>>,
+    /// The rows on which it is NaN or infinite.
+    pub faulty: RoaringBitmap,
 }
 
 struct Cache {
@@ -178,6 +180,7 @@ impl Sets {
             return Ok(values);
         }
         let typed = Checker::new(&self.table.schema).number(&expr)?;
+        let mut faulty = RoaringBitmap::new();
         let (numbers, bytes) = match Compiler::new(&self.table).key(&typed)?.vector {
             Vector::Column(Column::Numbers(numbers)) => (numbers, 0),
             vector => {
@@ -186,6 +189,11 @@ impl Sets {
                     .into_par_iter()
                     .flat_map_iter(|rows| vector.evaluate(rows))
                     .collect();
+                for (row, x) in (0..).zip(&numbers) {
+                    if !x.is_finite() && !is_null(*x) {
+                        faulty.insert(row);
+                    }
+                }
                 (numbers.into(), 8 * self.table.rows)
             }
         };
@@ -197,6 +205,7 @@ impl Sets {
             id,
             largest: finite.reduce(|| 0.0, f64::max),
             few: few(&numbers),
+            faulty,
             numbers,
         });
         self.keep(id, bytes, Cached::Values(Arc::clone(&values)));

@@ -13,6 +13,19 @@ use crate::stats::moments::Moments;
 /// No person may have this much of a fit to themselves.
 const MAX_LEVERAGE: f64 = 0.5;
 
+/// A sum, a count and the size of one level give the sizes of this many levels.
+const SOLVABLE_LEVELS: usize = 3;
+/// Each power, root or log of a column that is summed gives one more.
+const SOLVABLE_LEVELS_OF_A_CURVE: usize = 16;
+
+/// What keeps the value at a rank from being one person's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cover {
+    SharedOrInside,
+    /// The digits of a value of several columns could give each of them, and so a row.
+    Shared,
+}
+
 /// The values of one expression, on some rows that all have one.
 pub struct Sample<'a> {
     pub values: &'a Values,
@@ -23,21 +36,27 @@ pub struct Sample<'a> {
 
 impl Sample<'_> {
     /// Whether the sums of its powers, up to this one, may be told.
-    pub fn may_be_summed(&self, power: u8) -> bool {
+    pub fn may_be_summed(&self, power: u8, is_linear: bool) -> bool {
+        let solvable = if is_linear {
+            SOLVABLE_LEVELS.max(usize::from(power) + 1)
+        } else {
+            SOLVABLE_LEVELS_OF_A_CURVE
+        };
         self.rows.is_empty()
-            || (!self.counts_a_few(power) && (1..=power).all(|power| !self.is_dominated(power)))
+            || (!self.counts_a_few(solvable) && (1..=power).all(|power| !self.is_dominated(power)))
     }
 
     /// Whether the value with a share `q` of the others below it is shared by enough people, or has
     /// enough on each side.
-    pub fn hides_rank(&self, q: f64) -> bool {
+    pub fn hides_rank(&self, q: f64, cover: Cover) -> bool {
         let Some(last) = self.rows.len().checked_sub(1) else {
             return true;
         };
         let rank = q * last as f64;
         let (low, high) = (rank.floor() as usize, rank.ceil() as usize);
         let surely_enough = self.min_cell as usize * self.people.most_rows;
-        if high >= surely_enough && last as usize - low >= surely_enough {
+        let may_be_inside = cover == Cover::SharedOrInside;
+        if may_be_inside && high >= surely_enough && last as usize - low >= surely_enough {
             return true;
         }
         let mut sorted: Vec<_> = self.rows.iter().map(|row| (self.at(row), row)).collect();
@@ -52,7 +71,7 @@ impl Sample<'_> {
             let end = sorted.partition_point(|(x, _)| *x <= sorted[at].0);
             are_enough(&sorted[start..end])
         };
-        (are_enough(&sorted[..high]) && are_enough(&sorted[low + 1..]))
+        (may_be_inside && are_enough(&sorted[..high]) && are_enough(&sorted[low + 1..]))
             || (is_shared(low) && is_shared(high))
     }
 
@@ -62,9 +81,8 @@ impl Sample<'_> {
 
     /// Whether the sums would count a few people: those at one of so few levels that the sums give
     /// each level's size, or those who differ from a value that all the others share.
-    fn counts_a_few(&self, power: u8) -> bool {
+    fn counts_a_few(&self, solvable: usize) -> bool {
         let enough = self.min_cell;
-        let solvable = usize::from(power) + 1;
         let mut levels: HashMap<u64, Vec<u32>> = HashMap::new();
         for row in self.rows.iter() {
             let rows = levels.entry(identity(self.at(row))).or_default();

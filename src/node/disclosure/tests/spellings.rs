@@ -16,7 +16,12 @@ const NAMES: [&str; 9] = [
 ];
 
 /// `NAME` stands for each of those.
-const TESTED: [&str; 16] = [
+const TESTED: [&str; 19] = [
+    "where(r => (NAME && r.ill === 1) || (r.age === 74 && r.sex === 0)).groupBy({ g: r => 1 \
+     }).aggregate({ n: count() })",
+    "groupBy({ g: r => (NAME && r.ill === 1) || (r.age === 74 && r.sex === 0) }).aggregate({ n: \
+     count() })",
+    "groupBy({ ill: r => r.ill }).aggregate({ n: count(r => NAME ? null : 1) })",
     "where(r => NAME).aggregate({ x: mean(r => r.chol), n: count() })",
     "where(r => NAME && r.ill === 1).aggregate({ n: count() })",
     "where(r => NAME).where(r => r.chol > 250).aggregate({ n: count() })",
@@ -35,7 +40,13 @@ const TESTED: [&str; 16] = [
     "aggregate({ x: linear(r => r.chol, { young: r => NAME ? 1 : 0 }) })",
 ];
 
-const UNTESTED: [&str; 10] = [
+const UNTESTED: [&str; 16] = [
+    "groupBy({ ill: r => r.ill }).aggregate({ x: countDistinct(r => Math.sign(r.age - 29)) })",
+    "groupBy({ ill: r => r.ill }).aggregate({ x: count(r => 0 / (r.age - 29)) })",
+    "groupBy({ ill: r => r.ill }).aggregate({ x: histogram(r => 1 / (r.age - 29), [0, 0.04, 1]) })",
+    "groupBy({ ill: r => r.ill }).aggregate({ x: mean(r => Math.log(r.dose)) })",
+    "aggregate({ x: quantile(r => r.ill === 0 ? r.age : 0, 0.5) })",
+    "aggregate({ x: quantile(r => r.chol + Math.log(r.age), 0.25) })",
     "aggregate({ x: sum(r => r.chol / (1 + 1e6 * (r.age - 29) ** 2)) })",
     "aggregate({ x: sum(r => r.chol * Math.exp(-r.age * 9)) })",
     "aggregate({ x: sum(r => r.chol * Math.max(0, 30 - r.age)) })",
@@ -126,20 +137,46 @@ fn a_total_that_one_person_makes_up_is_withheld() {
     }
 }
 
+#[test]
+fn sums_that_would_solve_for_the_size_of_a_rare_level_are_withheld() {
+    let result = Analyst::new(&table(204, 0), Rules::All).result(
+        "where(r => r.age <= 36).aggregate({ n: count(), dose: sum(r => r.dose), chol: sum(r => \
+         r.chol), squares: sum(r => r.chol ** 2) })",
+    );
+    assert!(result["n"] == 15 && result["chol"].is_number(), "{result}");
+    assert!(
+        result["dose"].is_null() && result["squares"].is_null(),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_fit_on_two_tests_that_one_person_passes_together_is_withheld() {
+    let fit = |age: u32| {
+        let terms = format!("{{ tall: r => r.height > 191, young: r => r.age < {age} }}");
+        Analyst::new(&table(204, 0), Rules::All)
+            .result(&format!("aggregate({{ x: linear(r => r.chol, {terms}) }})"))
+    };
+    assert!(fit(36)["x"].is_null());
+    assert!(fit(60)["x"].is_object());
+}
+
 fn replies(steps: &str, rules: Rules) -> [Reply; 2] {
     [table(204, 0), table(281, 1)].map(|table| Analyst::new(&table, rules).ask(steps))
 }
 
-/// 280 people of 35 to 74, and one of 29 who has these values.
+/// 280 people of 35 to 74, and one of 29 who has these values and the only dose of 0. Four women
+/// are 74.
 fn table(chol: u32, ill: u32) -> String {
-    let mut text = format!("age,sex,height,chol,ill\n29,1,199,{chol},{ill}\n");
+    let mut text = format!("age,sex,height,chol,dose,ill\n29,1,199,{chol},0,{ill}\n");
     for i in 0..280 {
         let age = 35 + i % 40;
         let height = 150 + i * 7 % 43;
         let chol = 150 + i * 37 % 211;
         text += &format!(
-            "{age},{},{height},{chol},{}\n",
+            "{age},{},{height},{chol},{},{}\n",
             i / 40 % 2,
+            1 + i / 7 % 2,
             u8::from(i * i % 97 < age)
         );
     }
