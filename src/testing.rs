@@ -14,12 +14,12 @@ pub fn seeded(cases: u32) -> Config {
 
 /// A file of cases from `../shared`. A checkout may lack that folder, so a test that calls this is
 /// marked `#[ignore = "needs ../shared"]`.
-pub fn shared_cases(name: &str) -> Option<serde_json::Value> {
+pub fn shared_cases(name: &str) -> serde_json::Value {
     let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../shared/cases")
         .join(name);
     let bytes = std::fs::read(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()));
-    Some(serde_json::from_slice(&bytes).expect("JSON"))
+    serde_json::from_slice(&bytes).expect("JSON")
 }
 
 pub fn wire_fixture() -> serde_json::Value {

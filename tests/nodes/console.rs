@@ -157,7 +157,7 @@ fn characters_that_take_no_room_are_spelled_out() {
     let world = World::new();
     let node = reviewed_node(&world, "");
     let console = Console::open(&world);
-    let logic = r"return { verdict: 'né' + '\u200b\ufe01\u{e0041}'.repeat(records.length / 100) }";
+    let logic = r"return { verdict: 'né' + '\u200b\ufe01\u{e0041}'.repeat(records[0].age / 20) }";
     let id = hold(&world, &node, logic, &[]);
     let spelled = r"né\u{200b}\u{fe01}\u{e0041}";
     assert_shows(&console.get(&format!("review?id={id}")), &[spelled]);

@@ -382,15 +382,15 @@ pub fn patients(rows: std::ops::Range<usize>) -> String {
 }
 
 /// A file of `../shared`, a folder of public tables and cases. A checkout may lack it, so its tests are ignored.
-pub fn shared(name: &str) -> Option<String> {
+pub fn shared(name: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../shared")
         .join(name);
-    std::fs::read_to_string(path).ok()
+    std::fs::read_to_string(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
 }
 
-pub fn shared_cases(name: &str) -> Option<Value> {
-    shared(&format!("cases/{name}")).map(|text| serde_json::from_str(&text).expect("JSON"))
+pub fn shared_cases(name: &str) -> Value {
+    serde_json::from_str(&shared(&format!("cases/{name}"))).expect("JSON")
 }
 
 /// Whether both have one shape, with numbers equal to within `tolerance` of their size.

@@ -9,9 +9,9 @@ const COUNT: &str = "return table.aggregate({ n: count() })";
 #[test]
 #[ignore = "needs ../shared"]
 fn the_shared_plans_hold_over_four_hospitals() {
-    let cases = shared_cases("plans.json").expect("the cases");
+    let cases = shared_cases("plans.json");
     let tables = ["cleveland", "hungarian", "switzerland", "va"]
-        .map(|site| shared(&format!("data/heart_{site}.csv")).expect("a table"));
+        .map(|site| shared(&format!("data/heart_{site}.csv")));
     let world = World::new();
     let bootstrap = world.bootstrap();
     let _sites = world.sites(&bootstrap, &tables, "");
@@ -55,7 +55,7 @@ fn without_dropped(mut result: serde_json::Value) -> serde_json::Value {
 #[ignore = "needs ../shared"]
 fn missing_values_are_left_out_of_tests_over_four_hospitals() {
     let tables = ["cleveland", "hungarian", "switzerland", "va"]
-        .map(|site| shared(&format!("data/heart_{site}.csv")).expect("a table"));
+        .map(|site| shared(&format!("data/heart_{site}.csv")));
     let world = World::new();
     let bootstrap = world.bootstrap();
     let _sites = world.sites(&bootstrap, &tables, "");
@@ -93,7 +93,7 @@ fn the_certified_values_of_nist_hold() {
         ("mavro", 2.001856, 0.000429123454003053, 1e-11),
         ("numacc4", 10000000.2, 0.1, 1e-7),
     ] {
-        let table = shared(&format!("data/strd_{name}.csv")).expect("a table");
+        let table = shared(&format!("data/strd_{name}.csv"));
         let plan = "return table.aggregate({ mean: mean(r => r.y), sd: stddev(r => r.y) })";
         let result = world
             .run(&world.serve(name, &table, "", &[]), plan, &[])

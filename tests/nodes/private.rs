@@ -248,7 +248,7 @@ fn one_person_counts_for_no_more_rows_than_the_steward_says_and_the_interval_all
 #[ignore = "needs ../shared"]
 fn a_census_with_repeated_people_counts_each_once() {
     let world = World::new();
-    let table = shared("data/pums_dup.csv").expect("the shared table");
+    let table = shared("data/pums_dup.csv");
     let rules =
         format!("{AMPLE}mode = 'private'\nperson = 'pid'\nprivacy = {{ rows_per_person = 1 }}");
     let node = world.serve("pums", &table, &rules, &[]);

@@ -129,7 +129,7 @@ async fn generated_programs_give_the_same_split_as_they_do_on_the_rows() {
 #[tokio::test]
 #[ignore = "needs ../shared"]
 async fn most_honest_cases_on_public_tables_are_answered_unattended() {
-    let all = shared_cases("honest.json").expect("the cases");
+    let all = shared_cases("honest.json");
     let mut waiting = Vec::new();
     for (file, unit) in [
         ("heart_cleveland.csv", "one_row_per_person = true\n"),
@@ -139,7 +139,7 @@ async fn most_honest_cases_on_public_tables_are_answered_unattended() {
         let cases = all.as_array().expect("a list").iter();
         let own: Value = cases.filter(|case| case["data"] == file).cloned().collect();
         let expected = Expected {
-            table: shared(&format!("data/{file}")).expect("the table"),
+            table: shared(&format!("data/{file}")),
             cases: serde_json::from_value(own).expect("cases"),
         };
         waiting.extend(unanswered(&expected, unit, 1e-9).await);

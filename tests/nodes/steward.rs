@@ -79,7 +79,7 @@ fn init_writes_a_config_that_serves_and_publishes_nothing_from_the_rows() {
 #[test]
 #[ignore = "needs ../shared"]
 fn init_finds_the_identifiers_of_a_real_export() {
-    let table = shared("data/synthea_patients.csv").expect("a table");
+    let table = shared("data/synthea_patients.csv");
     let world = World::new();
     let columns = world
         .steward(&["init", &world.write("patients.csv", table)])

@@ -1,6 +1,6 @@
 //! Finds a plan's groups, and holds each of their cells against the rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use roaring::{MultiOps, RoaringBitmap};
@@ -14,6 +14,7 @@ use super::ruling::{GroupRuling, Ruling, Withheld};
 use super::sets::{Levels, Rows, Subset};
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
+use crate::query::Expr;
 use crate::stats::Guess;
 
 /// Each group is compared with every other, so there is a lower limit than for a trusted agent.
@@ -57,8 +58,7 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
     for group in groups {
         let rows = Arc::clone(&group.rows);
         let ruling = judge_group(outline, group, guesses, parts)?;
-        // To list a group at all says that it has enough people, which may hang on one of them.
-        if ruling.is_counted || outline.keys.is_empty() {
+        if ruling.is_counted || lists_withheld_groups(outline) {
             rulings.push(ruling);
             listed.push(rows);
         } else {
@@ -74,6 +74,16 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
         may_lack_groups,
         rows,
     })
+}
+
+/// To list a group at all says that it has enough people. With tests of two columns, an agent could
+/// name one person by the first, and make that hang on their value in the second.
+fn lists_withheld_groups(outline: &Outline) -> bool {
+    let mut columns: BTreeSet<_> = outline.keys.iter().flat_map(Expr::columns).collect();
+    for literal in outline.filter.iter().flatten() {
+        columns.extend(literal.columns().iter().map(String::as_str));
+    }
+    outline.keys.is_empty() || columns.len() <= 1
 }
 
 fn judge_group(

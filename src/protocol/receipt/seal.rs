@@ -100,7 +100,7 @@ mod tests {
     #[test]
     #[ignore = "needs ../shared"]
     fn receipts_of_the_reference_sdk_are_accepted() {
-        let cases = crate::testing::shared_cases("receipts-v1.json").expect("the shared cases");
+        let cases = crate::testing::shared_cases("receipts-v1.json");
         for case in cases.as_array().expect("a list") {
             let text = |key: &str| case[key].as_str().expect("text");
             let image_id = Logic::javascript(text("logic")).image_id();

@@ -61,7 +61,7 @@ fn no_known_leak_gets_through_on_made_up_patients() {
 #[test]
 #[ignore = "needs ../shared"]
 fn no_known_leak_gets_through_on_the_cleveland_table() {
-    check_every_leak(&shared("data/heart_cleveland.csv").expect("the table"));
+    check_every_leak(&shared("data/heart_cleveland.csv"));
 }
 
 #[test]

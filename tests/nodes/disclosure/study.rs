@@ -45,7 +45,7 @@ struct Cells {
 #[test]
 #[ignore = "needs ../shared"]
 fn three_tables_1_subgroups_and_fits_on_the_cleveland_table_are_shown_exactly() {
-    let table = shared("data/heart_cleveland.csv").expect("the table");
+    let table = shared("data/heart_cleveland.csv");
     let world = World::new();
     let guarded = world.guard("guarded", &table, "", &[]);
     let trusting = world.serve("trusting", &table, "", &[]);
