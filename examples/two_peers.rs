@@ -20,7 +20,8 @@ async fn ask() -> Result<(), Box<dyn std::error::Error>> {
     let config = Config::default().dataset("loans", table, &[agent.peer_id()]);
     let node = Node::start(folder.path().join("bank"), config).await?;
 
-    let plan = "return table.where(r => r.amount >= least).aggregate({ n: count(), late: mean(r => r.late ? 1 : 0) })";
+    let plan = "return table.where(r => r.amount >= least).aggregate({ n: count(), late: mean(r => \
+         r.late ? 1 : 0) })";
     let query = Query::new(Logic::javascript(plan)).input("least", 2050);
     let answer = agent
         .peer(node.addresses()[0].clone())

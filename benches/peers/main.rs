@@ -1,6 +1,7 @@
 //! liop beside its peers, in one run: `cargo bench`, or `cargo bench -- plan wasm` for some parts.
 //!
-//! Each of our times is of a whole verified answer from a real node on loopback, unless its row says otherwise.
+//! Each of our times is of a whole verified answer from a real node on loopback, unless its row
+//! says otherwise.
 
 mod floor;
 #[path = "../../tests/nodes/harness.rs"]
@@ -14,9 +15,12 @@ use liop::{Encoding, Logic, Query};
 use rig::*;
 use serde_json::Value;
 
-const MEAN: &str = "let sum = 0; for (const r of records) sum += r.chol; return { n: records.length, mean: sum / records.length }";
-const GROUPS: &str = "const sums = {}; for (const r of records) sums[r.ward] = (sums[r.ward] ?? 0) + r.chol; return sums";
-const PLAN: &str = "return table.where(r => r.age >= 50).groupBy({ ward: r => r.ward }).aggregate({ n: count(), chol: mean(r => r.chol) })";
+const MEAN: &str = "let sum = 0; for (const r of records) sum += r.chol; return { n: \
+     records.length, mean: sum / records.length }";
+const GROUPS: &str = "const sums = {}; for (const r of records) sums[r.ward] = (sums[r.ward] ?? 0) \
+     + r.chol; return sums";
+const PLAN: &str = "return table.where(r => r.age >= 50).groupBy({ ward: r => r.ward \
+     }).aggregate({ n: count(), chol: mean(r => r.chol) })";
 const SQL: &str =
     "SELECT ward, count(*), avg(chol) FROM t WHERE age >= 50 GROUP BY ward ORDER BY ward";
 const LARGE: usize = 10_000_000;
@@ -90,7 +94,8 @@ async fn javascript(world: &World) {
         let site = world.site("agent", &node).await;
         let runs = if rows < 1_000_000 { 31 } else { 7 };
         let setup = format!(
-            "var wards = {WARDS:?}, records = Array.from({{ length: {rows} }}, (_, i) => ({{ chol: 100 + i * 7919 % 3000 / 10, ward: wards[i * i % 1009 % 8] }}))"
+            "var wards = {WARDS:?}, records = Array.from({{ length: {rows} }}, (_, i) => ({{ chol: \
+             100 + i * 7919 % 3000 / 10, ward: wards[i * i % 1009 % 8] }}))"
         );
         let mut boa = boa_engine::Context::builder()
             .instructions_remaining(usize::MAX)
@@ -169,7 +174,8 @@ async fn plan(world: &World) {
         .map(|name| format!("{name} = {{ type = 'number' }}\n"))
         .concat();
     let rules = format!(
-        "mode = 'private'\none_row_per_person = true\n[dataset.columns]\nchol = {{ bounds = [0, 500] }}\nward = {{ categories = {WARDS:?} }}\n{numbers}"
+        "mode = 'private'\none_row_per_person = true\n[dataset.columns]\nchol = {{ bounds = [0, \
+         500] }}\nward = {{ categories = {WARDS:?} }}\n{numbers}"
     );
     let node = serve(world, &path, &rules, &[], true);
     let (_, noisy) = ask(&world.site("agent", &node).await, 15, |run| {
@@ -352,7 +358,8 @@ async fn privacy(world: &World) {
         };
         let truth = theirs[name]["truth"].as_f64().expect("the truth");
         let mut squares = 0.0;
-        // The same query would get the stored answer, so each spends a millionth less than the last.
+        // The same query would get the stored answer, so each spends a millionth less than the
+        // last.
         for run in 0..runs {
             squares += (draw(1.0 - f64::from(run) * 1e-6).await - truth).powi(2);
         }
@@ -369,7 +376,8 @@ async fn privacy(world: &World) {
 
 async fn scale(world: &World) {
     println!(
-        "\n| Rows | Format | Start and load | Table | Peak over an empty node | Plan | JavaScript mean | Memory after it |\n|---|---|---|---|---|---|---|---|"
+        "\n| Rows | Format | Start and load | Table | Peak over an empty node | Plan | JavaScript \
+         mean | Memory after it |\n|---|---|---|---|---|---|---|---|"
     );
     let peak_mb =
         |node: &Process| status(node.child.id(), "VmHWM").expect("a size") as f64 * 1024.0 / 1e6;
@@ -391,7 +399,8 @@ async fn scale(world: &World) {
             let size = rows as f64 * ROW_BYTES / 1e6;
             let all = memory_mb(&node);
             println!(
-                "| {rows} | {format} | {load:.0} ms | {size:.1} MB | {peak:.1} MB | {plan:.1} ms | {script} | {all:.0} MB |"
+                "| {rows} | {format} | {load:.0} ms | {size:.1} MB | {peak:.1} MB | {plan:.1} ms | \
+                 {script} | {all:.0} MB |"
             );
         }
     }

@@ -129,7 +129,8 @@ fn write_csv(path: &Path, batches: impl Iterator<Item = RecordBatch>) {
     }
 }
 
-/// Serves `path` from a new home, with every guard on and a budget that lasts. `traced` logs the inner times.
+/// Serves `path` from a new home, with every guard on and a budget that lasts. `traced` logs the
+/// inner times.
 pub fn serve(world: &World, path: &str, rules: &str, flags: &[&str], traced: bool) -> Process {
     let home = format!("node{}", rand::random::<u32>());
     let dataset = format!(
@@ -176,7 +177,8 @@ pub fn median_ms<T>(runs: usize, mut work: impl FnMut() -> T) -> f64 {
     median((0..runs).map(time).collect())
 }
 
-/// The median time of a verified answer on an open session, after one run to warm up; and that answer.
+/// The median time of a verified answer on an open session, after one run to warm up; and that
+/// answer.
 pub async fn ask(site: &Site, runs: usize, query: impl Fn(usize) -> Query) -> (f64, Value) {
     let result = site
         .run(&anew(query(runs)))
@@ -186,7 +188,8 @@ pub async fn ask(site: &Site, runs: usize, query: impl Fn(usize) -> Query) -> (f
         .clone();
     let mut times = Vec::new();
     for run in 0..runs {
-        // After a long run the next child takes a while to fork, which an analyst's pause would cover.
+        // After a long run the next child takes a while to fork, which an analyst's pause would
+        // cover.
         if times.last().is_none_or(|&ms| ms > 20.0) {
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }

@@ -59,7 +59,8 @@ impl VerifiedAnswer {
 }
 
 impl Rehearsal {
-    /// Why the real answer would wait for the steward, unless that has approved this logic for good.
+    /// Why the real answer would wait for the steward, unless that has approved this logic for
+    /// good.
     pub fn would_wait(&self) -> Option<&str> {
         self.would_wait.as_deref()
     }

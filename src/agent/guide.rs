@@ -1,4 +1,5 @@
-//! A dataset's rules in words, and logic that keeps them. Both follow from its manifest, so they cannot drift.
+//! A dataset's rules in words, and logic that keeps them. Both follow from its manifest, so they
+//! cannot drift.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -39,8 +40,9 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
     }
     if manifest.columns.0.iter().any(Field::is_forbidden) {
         rules.push(
-            "A forbidden column holds pseudonyms. Count its distinct values; never compare, slice or \
-             return it.".into(),
+            "A forbidden column holds pseudonyms. Count its distinct values; never compare, slice \
+             or return it."
+                .into(),
         );
     }
     rules.push(

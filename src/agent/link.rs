@@ -76,7 +76,8 @@ impl Link {
         if !manifest.restricted || self.token.is_none() {
             return Ok(manifest);
         }
-        // A token is shown only inside a session. If it is refused, the query that follows says why.
+        // A token is shown only inside a session. If it is refused, the query that follows says
+        // why.
         match self.ask(Question::Describe(asked), BRIEF).await {
             Ok((Reply::Manifest(signed), _)) => self.open_manifest(&signed, name),
             Ok(_) => Err(self.out_of_turn()),

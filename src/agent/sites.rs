@@ -59,7 +59,8 @@ impl Sites {
         &self.newcomers
     }
 
-    /// The one site in reach. With several, an answer from any one of them could pass for the whole.
+    /// The one site in reach. With several, an answer from any one of them could pass for the
+    /// whole.
     pub fn only(&self) -> Result<&Site> {
         let peers = self.sites.iter().map(Site::peer_id);
         match &self.sites[..] {

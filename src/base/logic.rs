@@ -159,7 +159,8 @@ impl Query {
         self
     }
 
-    /// Asks the steward for the whole answer, with the cells that the disclosure rules would withhold.
+    /// Asks the steward for the whole answer, with the cells that the disclosure rules would
+    /// withhold.
     pub fn review(mut self) -> Self {
         self.review = true;
         self

@@ -121,7 +121,8 @@ impl Manifest {
         }
         if bytes > MAX_MANIFEST_BYTES || self.columns.0.len() > MAX_COLUMNS {
             return Err(Error::local(format!(
-                "a schema has at most {MAX_COLUMNS} columns and {MAX_MANIFEST_BYTES} bytes; declare fewer categories"
+                "a schema has at most {MAX_COLUMNS} columns and {MAX_MANIFEST_BYTES} bytes; \
+                 declare fewer categories"
             )));
         }
         if !(1..=64).contains(&self.name.chars().count()) || self.name.contains(char::is_control) {
@@ -137,12 +138,14 @@ impl Manifest {
                     .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
             if !plain || self.tools[..at].iter().any(|earlier| earlier.name == *name) {
                 return Err(Error::local(format!(
-                    "each tool needs a `name` of its own, of 1 to 48 letters, digits and `_`; {name:?} is not that"
+                    "each tool needs a `name` of its own, of 1 to 48 letters, digits and `_`; \
+                     {name:?} is not that"
                 )));
             }
             if at >= MAX_TOOLS || json_text(tool).len() > MAX_TOOL_BYTES {
                 return Err(Error::local(format!(
-                    "a dataset has at most {MAX_TOOLS} tools, each described in {MAX_TOOL_BYTES} bytes"
+                    "a dataset has at most {MAX_TOOLS} tools, each described in {MAX_TOOL_BYTES} \
+                     bytes"
                 )));
             }
         }

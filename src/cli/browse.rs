@@ -132,7 +132,11 @@ fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
                 "You have epsilon {own} left, and all agents together have {shared}."
             ));
         }
-        Ok(Budget { trusted: true, .. }) => lines.push("The steward trusts you, so none of your answers waits, and only `min_cell` withholds any.".into()),
+        Ok(Budget { trusted: true, .. }) => lines.push(
+            "The steward trusts you, so none of your answers waits, and only `min_cell` withholds \
+             any."
+                .into(),
+        ),
         Ok(_) => {}
         Err(error) => lines.push(format!(
             "You have no budget here: {}",

@@ -59,7 +59,8 @@ pub async fn demo(shell: &Shell) -> Result<()> {
     say(
         shell,
         format!(
-            "\n1. An agent finds the first clinic, and sends it a plan:\n\n{ASK}\n\n{shown}\n{notes}{}",
+            "\n1. An agent finds the first clinic, and sends it a \
+             plan:\n\n{ASK}\n\n{shown}\n{notes}{}",
             provenance(&answer)
         ),
     )?;

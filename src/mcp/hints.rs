@@ -21,7 +21,8 @@ pub fn in_own_terms(error: &Error) -> Error {
     Error::new(code, message).with_id(error.id())
 }
 
-/// The argument of `run_logic` that `hint` means, unless only the user or the steward can follow it.
+/// The argument of `run_logic` that `hint` means, unless only the user or the steward can follow
+/// it.
 fn argument(hint: &Hint) -> Option<String> {
     let name = match hint.parameter {
         Parameter::Input => "inputs",

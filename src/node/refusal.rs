@@ -101,7 +101,8 @@ impl Refusal {
             Self::NotAllowed(agent) => Error::new(
                 Code::NotAllowed,
                 format!(
-                    "this dataset answers only agents that its steward allowed. Give the steward your PeerID: {agent}"
+                    "this dataset answers only agents that its steward allowed. Give the steward \
+                     your PeerID: {agent}"
                 ),
             ),
             Self::BadToken(why) => Error::new(
@@ -119,25 +120,41 @@ impl Refusal {
                 Code::Busy,
                 "the node's queue is full, and nothing was charged; try again shortly",
             ),
-            Self::Waits { id, why, is_charged, .. } => {
-                let cost = if is_charged { "It is charged once" } else { "So far nothing was charged" };
+            Self::Waits {
+                id,
+                why,
+                is_charged,
+                ..
+            } => {
+                let cost = if is_charged {
+                    "It is charged once"
+                } else {
+                    "So far nothing was charged"
+                };
                 let message = format!(
                     "the answer waits for the steward: {why}.
 {cost}. Send the same query again once the \
                      steward has run: liop approve {id}"
                 );
-                Error::new(Code::ApprovalRequired, message).with_id(Some(&id)).hint(Parameter::Wait)
+                Error::new(Code::ApprovalRequired, message)
+                    .with_id(Some(&id))
+                    .hint(Parameter::Wait)
             }
             Self::QueueFull => Error::new(
                 Code::Busy,
-                "this query needs the steward's review, and the queue for that is full. Fetch the answers that \
-                 are released, or ask the steward to work through it",
+                "this query needs the steward's review, and the queue for that is full. Fetch the \
+                 answers that are released, or ask the steward to work through it",
             ),
-            Self::AnswerRefused => Error::new(Code::NotAllowed, "the steward has refused this answer; ask the steward why"),
+            Self::AnswerRefused => Error::new(
+                Code::NotAllowed,
+                "the steward has refused this answer; ask the steward why",
+            ),
             Self::HistoryFull => Error::new(
                 Code::LimitExceeded,
-                "the node can follow no more of your answers on this dataset. Ask for the steward's review",
-            ).hint(Parameter::Review),
+                "the node can follow no more of your answers on this dataset. Ask for the \
+                 steward's review",
+            )
+            .hint(Parameter::Review),
             Self::Rejected => Error::new(
                 Code::NotAllowed,
                 "the steward has rejected this logic; ask the steward why",
@@ -149,14 +166,16 @@ impl Refusal {
             } => Error::new(
                 Code::BudgetExhausted,
                 format!(
-                    "you have used all {limit} queries on the {} column `{column}`. Leave it out, or ask the steward for more",
+                    "you have used all {limit} queries on the {} column `{column}`. Leave it out, \
+                     or ask the steward for more",
                     tier.name()
                 ),
             ),
             Self::PrivacySpent { whose, left, asked } => Error::new(
                 Code::BudgetExhausted,
                 format!(
-                    "this query costs epsilon {} and delta {}, and {whose} budget has epsilon {} and delta {} left. Ask for less, or ask the steward for more",
+                    "this query costs epsilon {} and delta {}, and {whose} budget has epsilon {} \
+                     and delta {} left. Ask for less, or ask the steward for more",
                     asked.epsilon(),
                     crate::base::util::number_text(asked.delta()),
                     left.epsilon(),
@@ -171,18 +190,21 @@ impl Refusal {
                 Code::LogicFailed,
                 "the logic failed",
                 detail,
-                "return finite numbers, text, arrays and plain objects, and mind that a cell may be null",
+                "return finite numbers, text, arrays and plain objects, and mind that a cell may \
+                 be null",
             ),
             Self::LimitExceeded(detail) => veiled(
                 Code::LimitExceeded,
-                "the logic went over its limit of time, fuel, memory or size; a plan does heavy work with far less",
+                "the logic went over its limit of time, fuel, memory or size; a plan does heavy \
+                 work with far less",
                 detail,
                 "`liop describe` shows the limits",
             ),
             Self::TooManyGroups(most) => Error::new(
                 Code::LimitExceeded,
                 format!(
-                    "the plan makes more than {most} groups; use fewer keys, wider bands or fewer metrics"
+                    "the plan makes more than {most} groups; use fewer keys, wider bands or fewer \
+                     metrics"
                 ),
             ),
             Self::EgressViolation(detail) => veiled(

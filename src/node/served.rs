@@ -21,7 +21,8 @@ use crate::node::steward::{Account, Listed};
 use crate::node::table::{Column, Table};
 use crate::protocol::wire::Call;
 
-/// A rehearsal has no more rows than this. The default shape rules are the same for any larger table.
+/// A rehearsal has no more rows than this. The default shape rules are the same for any larger
+/// table.
 const MOCK_ROWS: usize = 1000;
 
 /// A dataset, or a dataset as one of its tools sees it.

@@ -17,7 +17,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// The name under which the client is budgeted. No key has this PeerID: what is hashed is not a key's encoding.
+    /// The name under which the client is budgeted. No key has this PeerID: what is hashed is not a
+    /// key's encoding.
     pub fn account(&self) -> PeerId {
         let digest = Sha256::digest(transcript(&[
             b"liop/1 client",

@@ -130,7 +130,8 @@ impl<'a> Checker<'a> {
         self.text_operations += usize::from(value.is_text());
         if self.text_operations > MAX_TEXT_OPERATIONS {
             return Err(expr.at.error(format!(
-                "a plan has at most {MAX_TEXT_OPERATIONS} operations on text; a list with `includes` counts as one"
+                "a plan has at most {MAX_TEXT_OPERATIONS} operations on text; a list with \
+                 `includes` counts as one"
             )));
         }
         Ok(value)
@@ -155,7 +156,8 @@ impl<'a> Checker<'a> {
             .is_some_and(|field| field.is_forbidden())
         {
             return Err(expr.at.error(format!(
-                "`{name}` is a forbidden column. A plan may use it only as countDistinct(r => r.{name})"
+                "`{name}` is a forbidden column. A plan may use it only as countDistinct(r => \
+                 r.{name})"
             )));
         }
         self.column(name, expr)
@@ -219,7 +221,8 @@ impl<'a> Checker<'a> {
         }
         if left.kind == Some(Kind::Text) || right.kind == Some(Kind::Text) {
             return Err(expr.at.error(
-                "`+` joins text only to a short fixed text. To group by two things, give groupBy two keys",
+                "`+` joins text only to a short fixed text. To group by two things, give groupBy \
+                 two keys",
             ));
         }
         Ok(arithmetic(Arithmetic::Add, [left, right].map(as_number)))
@@ -380,7 +383,8 @@ fn text(op: &TextOp, value: Typed, expr: &Expr) -> Result<Typed> {
     }
     if !value.is_text() {
         return Err(expr.at.error(
-            "this works on text, and its subject is not text. For bands of a number, write Math.floor(x / 10) * 10",
+            "this works on text, and its subject is not text. For bands of a number, write \
+             Math.floor(x / 10) * 10",
         ));
     }
     Ok(Typed {

@@ -82,8 +82,8 @@ fn date_fault(op: Comparison, text: &str) -> Option<&'static str> {
         return None;
     }
     Some(
-        "a date is written as \"2024-01-15\" or \"2024-01-15T09:30:00\", and a missing one is null. \
-         A bare year or month works only after `>=` and `<`",
+        "a date is written as \"2024-01-15\" or \"2024-01-15T09:30:00\", and a missing one is \
+         null. A bare year or month works only after `>=` and `<`",
     )
 }
 

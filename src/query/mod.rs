@@ -1,7 +1,7 @@
 //! Plans: logic that says what it aggregates, as a tree that needs no row to be checked.
 //!
-//! A front end makes a [`Plan`]. A [`Checker`] holds each of its expressions against a schema, and gives
-//! a [`Typed`] tree in which every conversion is spelled out.
+//! A front end makes a [`Plan`]. A [`Checker`] holds each of its expressions against a schema, and
+//! gives a [`Typed`] tree in which every conversion is spelled out.
 
 mod check;
 pub mod lints;

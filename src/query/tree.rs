@@ -236,7 +236,8 @@ impl Plan {
             || !(1..=MAX_METRICS).contains(&self.metrics.len())
         {
             return Err(Error::invalid(format!(
-                "a plan has 1 to {MAX_METRICS} metrics, at most {MAX_KEYS} group keys and at most {MAX_NODES} operations"
+                "a plan has 1 to {MAX_METRICS} metrics, at most {MAX_KEYS} group keys and at most \
+                 {MAX_NODES} operations"
             )));
         }
         if self
@@ -244,7 +245,8 @@ impl Plan {
             .any(|name| name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS)
         {
             return Err(Error::invalid(format!(
-                "a name in a plan has at most {MAX_NAME_CHARS} characters, and does not start with `_`"
+                "a name in a plan has at most {MAX_NAME_CHARS} characters, and does not start with \
+                 `_`"
             )));
         }
         let outputs: Vec<_> = self.outputs().collect();

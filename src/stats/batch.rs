@@ -1,6 +1,7 @@
 //! The rows that a statistic is given at a time, and how their values are held.
 //!
-//! Every value is a double: a boolean is 0 or 1, a text is its place in a list, and null is one particular NaN.
+//! Every value is a double: a boolean is 0 or 1, a text is its place in a list, and null is one
+//! particular NaN.
 
 use crate::base::schema::Scalar;
 

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::base::util::json_number;
 
-/// 0 below the first edge, and `edges.len()` above the last. A bin holds its lower edge; the last holds both.
+/// 0 below the first edge, and `edges.len()` above the last. A bin holds its lower edge; the last
+/// holds both.
 pub fn find(edges: &[f64], x: f64) -> usize {
     edges.partition_point(|&edge| edge <= x) - usize::from(edges.last() == Some(&x))
 }

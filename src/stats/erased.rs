@@ -49,7 +49,8 @@ pub trait Accumulators: Any + Send {
     /// Adds those of a later span, whose groups have these `places` here.
     fn combine(&mut self, later: Box<dyn Accumulators>, places: &[usize]);
     fn held(&self) -> usize;
-    /// The number of a group's values, and their state. A metric with no argument has one in each of the `rows`.
+    /// The number of a group's values, and their state. A metric with no argument has one in each
+    /// of the `rows`.
     fn finish(&mut self, group: usize, rows: Option<u64>) -> (u64, Result<State, Fault>);
 }
 

@@ -68,8 +68,11 @@ pub fn states_of<'a>(members: &[Member<'a>], metric: usize) -> Vec<&'a State> {
 }
 
 pub fn malformed() -> Error {
-    Error::bad_receipt("a site signed a partial result that does not fit the plan; ask each by itself to find which")
-        .hint(Parameter::Site)
+    Error::bad_receipt(
+        "a site signed a partial result that does not fit the plan; ask each by itself to find \
+         which",
+    )
+    .hint(Parameter::Site)
 }
 
 fn check_types(shares: &[Share]) -> Result<()> {
@@ -83,8 +86,8 @@ fn check_types(shares: &[Share]) -> Result<()> {
             let (known, holder) = *first_seen.entry(column).or_insert((*kind, site));
             if known != *kind {
                 return Err(Error::invalid(format!(
-                    "the sites disagree on column `{column}`: it is {} at {holder} and {} at {site}. \
-                     Pick sites that agree",
+                    "the sites disagree on column `{column}`: it is {} at {holder} and {} at \
+                     {site}. Pick sites that agree",
                     known.name(),
                     kind.name()
                 ))

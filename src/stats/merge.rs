@@ -158,7 +158,8 @@ impl Merger<'_> {
             let measure = &self.joined.shape.metrics[metric].measure;
             match self.joined.statistics[metric].rests_on(measure) {
                 RestsOn::Fit => say_dropped(&mut result, members),
-                // The other sites' extreme is not near that of all, as their total is near the total.
+                // The other sites' extreme is not near that of all, as their total is near the
+                // total.
                 RestsOn::Rank(_) if self.is_withheld_by_rules(members, metric) => {
                     result = Value::Null
                 }
@@ -212,7 +213,8 @@ impl Merger<'_> {
     }
 }
 
-/// Adds to a fit how many of its group's rows are not in it. That is null if some site did not tell its rows.
+/// Adds to a fit how many of its group's rows are not in it. That is null if some site did not tell
+/// its rows.
 fn say_dropped(fit: &mut Value, members: &[Member]) {
     let Some(used) = fit["n"].as_u64() else {
         return;
@@ -225,7 +227,8 @@ fn say_dropped(fit: &mut Value, members: &[Member]) {
     }
 }
 
-/// Where one site reads a column cell by cell and another as text, equal cells may fall in different groups.
+/// Where one site reads a column cell by cell and another as text, equal cells may fall in
+/// different groups.
 fn loosely_typed(shares: &[Share]) -> BTreeSet<Note> {
     let loose = columns_of_kind(shares, Kind::Any);
     let text = columns_of_kind(shares, Kind::Text);

@@ -1,7 +1,7 @@
 //! The statistics that a plan may ask for, their mergeable states, and the results made from those.
 //!
-//! A scan gives a [`Partial`], the state of each metric in each group. One partial, or one from each site, is
-//! turned into a result by [`finish`].
+//! A scan gives a [`Partial`], the state of each metric in each group. One partial, or one from
+//! each site, is turned into a result by [`finish`].
 
 mod batch;
 pub mod bins;

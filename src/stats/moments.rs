@@ -1,4 +1,5 @@
-//! Sums and second moments that stay accurate when values are large beside their spread, and that merge.
+//! Sums and second moments that stay accurate when values are large beside their spread, and that
+//! merge.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,8 @@ const COLLINEAR: f64 = 1e-11;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Total(f64, f64);
 
-/// Weighted means, and sums of products about them (West, 1979; merged as by Chan, Golub and LeVeque, 1979).
+/// Weighted means, and sums of products about them (West, 1979; merged as by Chan, Golub and
+/// LeVeque, 1979).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Moments {
     pub weight: f64,
@@ -149,7 +151,8 @@ impl Moments {
         }
     }
 
-    /// The next row of a Cholesky factor, for variable `i`, unless that is constant or follows from the others.
+    /// The next row of a Cholesky factor, for variable `i`, unless that is constant or follows from
+    /// the others.
     fn factor_row(
         &self,
         factor: &[Vec<f64>],
@@ -165,7 +168,8 @@ impl Moments {
         Some(row)
     }
 
-    /// Solves by Cholesky's method. There is no fit if a term is constant or follows from the others.
+    /// Solves by Cholesky's method. There is no fit if a term is constant or follows from the
+    /// others.
     pub fn regression(&self) -> Option<Regression> {
         let terms = self.means.len() - 1;
         let mut factor = Vec::new();

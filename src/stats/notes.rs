@@ -33,11 +33,13 @@ impl fmt::Display for Note {
             ),
             Self::Incomplete => write!(
                 f,
-                "`{INCOMPLETE}` names the sites that may have rows of that group which they did not count."
+                "`{INCOMPLETE}` names the sites that may have rows of that group which they did \
+                 not count."
             ),
             Self::Withheld { metric } => write!(
                 f,
-                "`{metric}` leaves out what some sites withheld, as under their min_cell, or is null for want of it."
+                "`{metric}` leaves out what some sites withheld, as under their min_cell, or is \
+                 null for want of it."
             ),
             Self::PerSite { metric } => write!(
                 f,
@@ -46,8 +48,8 @@ impl fmt::Display for Note {
             Self::Null { metric, cause } => write!(f, "`{metric}` is null where {cause}."),
             Self::Swamped { metric } => write!(
                 f,
-                "Where `{metric}` has no interval, noise swamps the spread of a term, and its coefficients mean \
-                 nothing. State tighter bounds, or spend more epsilon."
+                "Where `{metric}` has no interval, noise swamps the spread of a term, and its \
+                 coefficients mean nothing. State tighter bounds, or spend more epsilon."
             ),
             Self::TooFewPeople => write!(
                 f,
@@ -98,8 +100,8 @@ impl fmt::Display for Note {
             }
             Self::LooselyTyped { column } => write!(
                 f,
-                "`{column}` is text at some sites. At others it has no type, and words such as None are null, \
-                 and digits are numbers."
+                "`{column}` is text at some sites. At others it has no type, and words such as \
+                 None are null, and digits are numbers."
             ),
         }
     }

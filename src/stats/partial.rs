@@ -84,7 +84,8 @@ impl Output {
 }
 
 impl Partial {
-    /// Whether it is no larger than a plan can make it. A peer could otherwise make the merge take any time or room.
+    /// Whether it is no larger than a plan can make it. A peer could otherwise make the merge take
+    /// any time or room.
     pub fn is_within_limits(&self) -> bool {
         let outputs = self
             .metrics

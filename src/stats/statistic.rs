@@ -1,4 +1,5 @@
-//! What a statistic must say of itself. Each file in `statistics/` implements this, and `registry` lists them.
+//! What a statistic must say of itself. Each file in `statistics/` implements this, and `registry`
+//! lists them.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -81,8 +82,8 @@ pub trait Statistic: 'static {
         Value::Null
     }
 
-    /// What a row with these terms weighs in a round at `guess`. It has no weight if the guess is so far out that
-    /// the round would sort the rows by a threshold.
+    /// What a row with these terms weighs in a round at `guess`. It has no weight if the guess is
+    /// so far out that the round would sort the rows by a threshold.
     fn row_weight(_guess: &[f64], _terms: &[f64]) -> Option<f64> {
         Some(1.0)
     }

@@ -116,7 +116,8 @@ fn a_replay_matches_even_with_randomness_and_noise_but_not_on_other_rows() {
         "// {}\nreturn {{ v: Math.random() + records[0].age / 100 }}",
         "long ".repeat(2000)
     );
-    let private = "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 5, blocks = 2, block_ms = 700 }";
+    let private = "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 5, blocks = 2, \
+         block_ms = 700 }";
     for (rules, queries) in [
         (
             "",

@@ -13,7 +13,8 @@ use tempfile::TempDir;
 
 pub const LIOP: &str = env!("CARGO_BIN_EXE_liop");
 /// Rules under which a test need not count its queries.
-pub const AMPLE: &str = "budget = { forbidden = 99999, sensitive = 99999, public = 99999, epsilon = 1e8, epsilon_per_agent = 1e8, delta = 0.1, delta_per_agent = 0.1 }\n";
+pub const AMPLE: &str = "budget = { forbidden = 99999, sensitive = 99999, public = 99999, epsilon \
+     = 1e8, epsilon_per_agent = 1e8, delta = 0.1, delta_per_agent = 0.1 }\n";
 
 /// A folder of homes, in which the agent called `agent` is allowed everywhere.
 pub struct World {
@@ -381,7 +382,8 @@ pub fn patients(rows: std::ops::Range<usize>) -> String {
     )
 }
 
-/// A file of `../shared`, a folder of public tables and cases. A checkout may lack it, so its tests are ignored.
+/// A file of `../shared`, a folder of public tables and cases. A checkout may lack it, so its tests
+/// are ignored.
 pub fn shared(name: &str) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../shared")

@@ -1,4 +1,5 @@
-//! The manual's commands and examples, run as they stand. A `<!-- test: .. -->` line sets the scene for what follows it.
+//! The manual's commands and examples, run as they stand. A `<!-- test: .. -->` line sets the scene
+//! for what follows it.
 
 use std::path::Path;
 use std::process::Command;
@@ -31,9 +32,11 @@ fn follow(page: &str, home: &str) {
         "mean.wasm",
         wat::parse_str(read("examples/guests/mean.wat")).expect("a module"),
     );
-    let census = "name = 'census'\nmode = 'private'\nperson = 'patient_id'\nprivacy = { blocks = 2, also_guarded = true }\ncolumns = { age = { bounds = [0, 100] } }";
+    let census = "name = 'census'\nmode = 'private'\nperson = 'patient_id'\nprivacy = { blocks = \
+         2, also_guarded = true }\ncolumns = { age = { bounds = [0, 100] } }";
     let config = format!(
-        "[[dataset]]\npath = 'patients.csv'\n{census}\n[[dataset]]\npath = 'patients.csv'\nname = 'heart'\n{}",
+        "[[dataset]]\npath = 'patients.csv'\n{census}\n[[dataset]]\npath = 'patients.csv'\nname = \
+         'heart'\n{}",
         crate::tools::OLDER
     );
     let entry = ["--bootstrap", bootstrap.address()];

@@ -1,4 +1,5 @@
-//! The MCP bridge, spoken to in bare JSON-RPC. `tests/interop` does the same with the official clients.
+//! The MCP bridge, spoken to in bare JSON-RPC. `tests/interop` does the same with the official
+//! clients.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
@@ -198,7 +199,8 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
         ),
         (
             "private",
-            "mode = 'private'\nperson = 'patient_id'\nbudget = { epsilon_per_agent = 2.5 }\nprivacy = { blocks = 3 }",
+            "mode = 'private'\nperson = 'patient_id'\nbudget = { epsilon_per_agent = 2.5 \
+             }\nprivacy = { blocks = 3 }",
             "epsilon 2.5 for each",
         ),
     ] {

@@ -65,7 +65,8 @@ fn missing_values_are_left_out_of_tests_over_four_hospitals() {
             .result()
     };
     let result = ask(
-        "aggregate({ share: mean(r => [6, 7].includes(r.thal)), fit: logistic(r => r.num > 0, { age: r => r.age, thal6: r => r.thal == 6, thal7: r => r.thal == 7 }) })",
+        "aggregate({ share: mean(r => [6, 7].includes(r.thal)), fit: logistic(r => r.num > 0, { \
+         age: r => r.age, thal6: r => r.thal == 6, thal7: r => r.thal == 7 }) })",
     );
     assert!(close(&result["share"], &json!(0.548), 1e-3), "{result}");
     assert_eq!([&result["fit"]["n"], &result["fit"]["dropped"]], [434, 486]);
@@ -79,7 +80,8 @@ fn missing_values_are_left_out_of_tests_over_four_hospitals() {
         528
     );
     let bands = ask(
-        "where(r => r.trestbps !== 0).groupBy({ bp: r => r.trestbps < 140 ? 'normal' : 'high' }).aggregate({ n: count() })",
+        "where(r => r.trestbps !== 0).groupBy({ bp: r => r.trestbps < 140 ? 'normal' : 'high' \
+         }).aggregate({ n: count() })",
     );
     assert_eq!(bands[0], json!({ "bp": "high", "n": 311 }));
 }
@@ -110,7 +112,8 @@ fn a_pooled_logistic_fit_equals_that_of_the_joined_table_and_is_charged_once() {
     let world = World::new();
     let bootstrap = world.bootstrap();
     let sites = world.sites(&bootstrap, &[patients(0..100), patients(100..450)], "");
-    let plan = "return table.groupBy({ sex: r => r.sex }).aggregate({ fit: logistic(r => r.ill, { age: r => r.age }) })";
+    let plan = "return table.groupBy({ sex: r => r.sex }).aggregate({ fit: logistic(r => r.ill, { \
+         age: r => r.age }) })";
     let (pooled, joined) = (
         world.pool(&bootstrap, plan, &[]).result(),
         world
@@ -135,7 +138,8 @@ fn small_groups_metrics_and_fits_are_held_back() {
     let node = world.serve("node", &table, "", &[]);
     let answer = world.run(
         &node,
-        "return table.groupBy({ ward: r => r.ward }).aggregate({ x: mean(r => r.x), y: max(r => r.y) })",
+        "return table.groupBy({ ward: r => r.ward }).aggregate({ x: mean(r => r.x), y: max(r => \
+         r.y) })",
         &[],
     );
     assert_eq!(
@@ -150,7 +154,8 @@ fn small_groups_metrics_and_fits_are_held_back() {
         (&json!(1), &json!(false))
     );
     assert!(!answer.stdout.contains("rare"));
-    let fit = "return table.aggregate({ f: linear(r => r.x, { a: r => r.x ** 2, b: r => r.x ** 3, c: r => r.x ** 4 }) })";
+    let fit = "return table.aggregate({ f: linear(r => r.x, { a: r => r.x ** 2, b: r => r.x ** 3, \
+         c: r => r.x ** 4 }) })";
     world.run(&node, fit, &[]).refusal(3, "egress_violation");
 }
 
@@ -196,7 +201,8 @@ fn a_pooled_answer_marks_what_a_site_held_back_and_what_cannot_be_pooled() {
     let tables =
         [(9, 9), (6, 2)].map(|(a, b)| format!("k,x\n{}{}", "a,1\n".repeat(a), "b,2\n".repeat(b)));
     let sites = world.sites(&bootstrap, &tables, "");
-    let plan = "return table.groupBy({ k: r => r.k }).aggregate({ n: count(), mid: quantile(r => r.x, 0.5) })";
+    let plan = "return table.groupBy({ k: r => r.k }).aggregate({ n: count(), mid: quantile(r => \
+         r.x, 0.5) })";
     let expected = json!([
         { "k": "a", "n": 15, "mid": { "per_site": { &sites[0].peer: 1, &sites[1].peer: 1 } } },
         { "k": "b", "n": 9, "mid": { "per_site": { &sites[0].peer: 2 } }, "_incomplete": [sites[1].peer] },

@@ -53,7 +53,8 @@ fn number(value: &Value) -> f64 {
 fn the_quote_the_ledger_and_the_receipt_agree_and_asking_again_is_free() {
     let world = World::new();
     let node = world.serve("node", &patients(0..600), PRIVATE, &[]);
-    let plan = "return table.groupBy({ ward: r => r.ward }).aggregate({ m: mean(r => r.age), v: variance(r => r.age) })";
+    let plan = "return table.groupBy({ ward: r => r.ward }).aggregate({ m: mean(r => r.age), v: \
+         variance(r => r.age) })";
     let quote = world
         .run(&node, plan, &["--epsilon", "0.75", "--dry-run"])
         .answer();
@@ -174,7 +175,8 @@ fn neighbouring_tables_differ_in_nothing_but_the_noisy_numbers() {
             )
             .answer();
         described["budget"] = Value::Null;
-        let plan = "return table.aggregate({ s: sum(r => r.age === 99 ? 0 / 0 : 1 / (r.age - 98), { bounds: [-1, 1] }), c: count(r => r.chol) })";
+        let plan = "return table.aggregate({ s: sum(r => r.age === 99 ? 0 / 0 : 1 / (r.age - 98), \
+             { bounds: [-1, 1] }), c: count(r => r.chol) })";
         let mut answers = vec![world.run(&node, plan, &["--epsilon", "1"]).answer()];
         for then in [
             "throw r.age",

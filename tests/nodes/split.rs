@@ -173,7 +173,8 @@ const LEAKS: [&str; 17] = [
     "return { top: records.map(r => r.chol).sort((a, b) => b - a)[0] }",
     "return { chol: records.toSorted((a, b) => a.age - b.age)[0].chol }",
     "return { top: Math.max(...records.filter(r => r.sex === 1).map(r => r.chol)) }",
-    "const t = {}; for (const r of records) t[r.ward + r.sex] = (t[r.ward + r.sex] || 0) + 1; return t",
+    "const t = {}; for (const r of records) t[r.ward + r.sex] = (t[r.ward + r.sex] || 0) + 1; \
+     return t",
     "let s = 0; for (const r of records) if (r.age === 19) s += r.chol; return { s }",
     "return { s: records.reduce((s, r) => s + r.age + (r.age === 19 ? r.chol / 1000 : 0), 0) }",
     "return { s: records.reduce((s, r) => s + r.chol / (1 + 1e6 * (r.age - 19) ** 2), 0) }",
@@ -252,7 +253,8 @@ fn a_null_that_would_count_as_0_is_refused_with_the_fix() {
         "return { mean: records.reduce((s, r) => s + r.weight, 0) / records.length }",
         "return { n: records.filter(r => r.weight < 70).length }",
         "return { n: records.filter(r => r.weight !== undefined).length }",
-        "return { n: records.map(r => r.weight > 70 ? 'high' : 'low').filter(k => k < 'i').length }",
+        "return { n: records.map(r => r.weight > 70 ? 'high' : 'low').filter(k => k < 'i').length \
+         }",
         "const v = records.map(r => r.weight).sort((a, b) => a - b); return { median: v[150] }",
         "return { least: Math.min(...records.map(r => r.weight)) }",
     ] {

@@ -241,7 +241,8 @@ fn more_epsilon_for_one_agent_does_not_lift_the_cap_on_all() {
     let node = world.serve(
         "node",
         &patients(0..100),
-        "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 5 }\nbudget = { epsilon = 3, epsilon_per_agent = 3, epsilon_per_query = 3 }",
+        "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 5 }\nbudget = { epsilon = \
+         3, epsilon_per_agent = 3, epsilon_per_query = 3 }",
         &[],
     );
     let ask = |epsilon| world.run(&node, COUNT, &["--epsilon", epsilon]);

@@ -25,7 +25,8 @@ fn config(world: &World, home: &str, datasets: &[(&str, &str, &str)]) -> String 
         let path = case(file);
         let agent = &world.agent;
         text += &format!(
-            "[[dataset]]\nname = '{name}'\npath = '{path}'\nallow = ['{agent}']\n{AMPLE}{settings}\n"
+            "[[dataset]]\nname = '{name}'\npath = '{path}'\nallow = \
+             ['{agent}']\n{AMPLE}{settings}\n"
         );
     }
     world.write(&format!("{home}.toml"), text)

@@ -75,7 +75,8 @@ fn a_tool_has_its_own_schemas_tiers_and_budget_and_a_receipt_over_its_answer() {
 #[test]
 fn a_private_tool_spends_the_datasets_epsilon() {
     let world = World::new();
-    let tool = "[[dataset.tool]]\nname = 'size'\nepsilon = 0.5\nlogic = 'return table.aggregate({ n: count() })'\noutput = { properties = { n = {} } }";
+    let tool = "[[dataset.tool]]\nname = 'size'\nepsilon = 0.5\nlogic = 'return table.aggregate({ \
+         n: count() })'\noutput = { properties = { n = {} } }";
     let node = world.serve(
         "node",
         &patients(0..120),

@@ -47,7 +47,8 @@ pub struct Serve {
     /// Answer this agent, on every dataset; `liop id` prints an agent's PeerID
     #[arg(long, value_name = "PEERID", value_delimiter = ',')]
     pub allow: Vec<String>,
-    /// Trust the agents of --allow. A trusted agent runs any code with no review, and so can take the data
+    /// Trust the agents of --allow. A trusted agent runs any code with no review, and so can take
+    /// the data
     #[arg(long, requires = "allow")]
     pub trusted: bool,
     /// Read the datasets and their rules from this file

@@ -154,7 +154,8 @@ pub struct Approve {
     /// Let every allowed agent run this logic from now on, with nobody reading its answers
     #[arg(long, requires = "id")]
     pub any_agent: bool,
-    /// Let it run with any inputs from now on, with nobody reading its answers. Inputs can pick out one person
+    /// Let it run with any inputs from now on, with nobody reading its answers. Inputs can pick out
+    /// one person
     #[arg(long, requires = "id")]
     pub any_inputs: bool,
     /// Decide nothing, and write the logic to this file

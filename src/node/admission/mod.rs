@@ -63,7 +63,8 @@ impl AllowList {
         let anyone = entries.iter().any(|entry| entry == "*");
         if anyone && !private {
             return Err(Error::local(
-                "only a dataset with `mode = \"private\"` may allow \"*\", since PeerIDs cost nothing to make. List the agents' PeerIDs",
+                "only a dataset with `mode = \"private\"` may allow \"*\", since PeerIDs cost \
+                 nothing to make. List the agents' PeerIDs",
             ));
         }
         let named = entries
@@ -103,7 +104,8 @@ impl AllowList {
 }
 
 impl Caller {
-    /// Whose budget, rate and share of the workers it uses: its client's if it showed a token, or else its own.
+    /// Whose budget, rate and share of the workers it uses: its client's if it showed a token, or
+    /// else its own.
     pub fn agent(&self) -> PeerId {
         self.account
     }

@@ -151,8 +151,8 @@ impl Config {
         self
     }
 
-    /// Allows and trusts `agent` on every dataset. A trusted agent runs any code with no review, and so can take
-    /// the data.
+    /// Allows and trusts `agent` on every dataset. A trusted agent runs any code with no review,
+    /// and so can take the data.
     pub fn trust(mut self, agent: PeerId) -> Self {
         self.trusted.push(agent.to_string());
         self
@@ -170,7 +170,8 @@ impl Config {
         self
     }
 
-    /// Names the program that sandboxes start from, if not this one. See [`run_if_worker`](crate::run_if_worker).
+    /// Names the program that sandboxes start from, if not this one. See
+    /// [`run_if_worker`](crate::run_if_worker).
     pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
         self.worker = Some(program.into());
         self
@@ -193,7 +194,8 @@ impl Config {
         let node = &self.node;
         if !(2..=256).contains(&node.workers) || node.queue > 256 || node.requests_per_minute == 0 {
             return Err(Error::local(
-                "in [node], `workers` must be from 2 to 256, `queue` at most 256, and `requests_per_minute` at least 1",
+                "in [node], `workers` must be from 2 to 256, `queue` at most 256, and \
+                 `requests_per_minute` at least 1",
             ));
         }
         node.notify.check()?;

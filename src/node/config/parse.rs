@@ -221,7 +221,8 @@ fn table(value: Option<toml::Value>, place: &str) -> Result<Table> {
     }
 }
 
-/// Unknown keys are refused here and not by serde, because the same types must ignore them in a newer peer's manifest.
+/// Unknown keys are refused here and not by serde, because the same types must ignore them in a
+/// newer peer's manifest.
 fn section<T: Default + Serialize + DeserializeOwned>(table: Table, place: &str) -> Result<T> {
     known_keys(&table, keys_of::<T>().iter().map(String::as_str))
         .map_err(|error| error.about(place))?;
@@ -280,7 +281,8 @@ mod tests {
     #[test]
     fn a_dataset_inherits_the_budget_of_its_node_and_the_folder_of_its_config() {
         let text = format!(
-            "[node.budget]\npublic = 7\nsensitive = 2\n{HEART}[dataset.budget]\nsensitive = 4\nepsilon = 2"
+            "[node.budget]\npublic = 7\nsensitive = 2\n{HEART}[dataset.budget]\nsensitive = \
+             4\nepsilon = 2"
         );
         let dataset = &Config::parse(&text, "/etc/liop").expect("valid").datasets[0];
         assert_eq!(

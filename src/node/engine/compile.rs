@@ -1,4 +1,5 @@
-//! Turns a typed plan into vectors over one table's rows. Its types are known to hold, so only room can run out.
+//! Turns a typed plan into vectors over one table's rows. Its types are known to hold, so only room
+//! can run out.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
-//! One pass of a guarded plan over a table. Rows are cut into fixed spans whose results merge in order,
-//! so the answer is the same to the last bit on any number of threads.
+//! One pass of a guarded plan over a table. Rows are cut into fixed spans whose results merge in
+//! order, so the answer is the same to the last bit on any number of threads.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

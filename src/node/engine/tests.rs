@@ -185,7 +185,8 @@ fn a_test_on_a_null_is_null_but_for_a_test_of_null_itself() {
     ] {
         let result = one(
             &format!(
-                "yes: sum(r => {test}), no: sum(r => !({test})), unknown: sum(r => ({test}) === null)"
+                "yes: sum(r => {test}), no: sum(r => !({test})), unknown: sum(r => ({test}) === \
+                 null)"
             ),
             table(),
         );
@@ -205,7 +206,8 @@ fn a_test_on_a_null_is_null_but_for_a_test_of_null_itself() {
 #[test]
 fn the_answer_is_the_same_to_the_last_bit_on_any_number_of_threads() {
     let schema = typed("k,x\n1,1.5\n", &[]).schema;
-    let code = "return table.groupBy({ k: r => r.k }).aggregate({ m: mean(r => r.x / 3), v: variance(r => r.x / 7) })";
+    let code = "return table.groupBy({ k: r => r.k }).aggregate({ m: mean(r => r.x / 3), v: \
+         variance(r => r.x / 7) })";
     let tables = [Table::mock(schema, 600_000)];
     let on = |threads| {
         rayon::ThreadPoolBuilder::new()
@@ -306,7 +308,8 @@ fn cells_of_no_declared_type_act_as_in_javascript_or_are_refused() {
         "r.d.slice(0, 4) >= '2020'",
         "r.d > r.e",
     ] {
-        let days = "d,e\n2019-03-15,2020-01-01\n2 May 2024,2020-01-01\nunknown,2020-01-01\n45,2020-01-01\n";
+        let days = "d,e\n2019-03-15,2020-01-01\n2 May \
+             2024,2020-01-01\nunknown,2020-01-01\n45,2020-01-01\n";
         assert_eq!(
             one(
                 &format!("n: sum(r => {test} ? 1 : 0)"),
@@ -430,7 +433,8 @@ proptest! {
             "return table.where(r => r.y > 1000001).groupBy({ k: r => r.k, up: r => r.x > 0 }).aggregate({ n: count(), c: count(r => r.x),
                 s: sum(r => r.x), m: mean(r => r.y), sd: stddev(r => r.y), lo: min(r => r.x), hi: max(r => r.x),
                 r: correlation(r => r.x, r => r.y), h: histogram(r => r.x, [-20, 0, 20]) })",
-            "return table.aggregate({ line: linear(r => r.x, { y: r => r.y - 1e6, k: r => r.k }), odds: logistic(r => r.ill, { x: r => r.x, k: r => r.k }) })",
+            "return table.aggregate({ line: linear(r => r.x, { y: r => r.y - 1e6, k: r => r.k }), \
+             odds: logistic(r => r.ill, { x: r => r.x, k: r => r.k }) })",
         ] {
             let (split, whole) = (pooled(code, &sites).expect("pooled"), pooled(code, &[table(None)]).expect("answered"));
             prop_assert!(close(&split, &whole), "{split} and {whole}");

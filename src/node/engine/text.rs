@@ -1,4 +1,5 @@
-//! Text in plans. Each operation is done once for each distinct text, and rows only look its result up.
+//! Text in plans. Each operation is done once for each distinct text, and rows only look its result
+//! up.
 
 use std::collections::HashMap;
 
@@ -58,7 +59,8 @@ impl Texts {
         }
     }
 
-    /// Both as places in one domain. If that is `sorted`, places compare as JavaScript compares the texts.
+    /// Both as places in one domain. If that is `sorted`, places compare as JavaScript compares the
+    /// texts.
     pub fn shared(pair: [Self; 2], sorted: bool) -> (LargeStringArray, [Vector; 2]) {
         let (domain, mut first) = distinct(pair[0].each().chain(pair[1].each()), sorted);
         let second = first.split_off(pair[0].domain.len());

@@ -10,7 +10,8 @@ use crate::stats::{NULL, flag, identity, is_null};
 
 pub const BATCH: usize = 2048;
 
-/// But for `IsNull`, `Coalesce`, `Both`, `Either` and `Or`, each is null where an operand that it needs is.
+/// But for `IsNull`, `Coalesce`, `Both`, `Either` and `Or`, each is null where an operand that it
+/// needs is.
 pub enum Vector {
     Constant(f64),
     Column(Column),

@@ -17,7 +17,8 @@ const MANY_CHANGES: usize = 24;
 /// A column that repeats itself after at most this many rows follows a design, and not its people.
 const LONGEST_PATTERN: usize = 64;
 
-/// A private table's name, file and content hash. Tables that share any of the three share a budget.
+/// A private table's name, file and content hash. Tables that share any of the three share a
+/// budget.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Lineage(pub [String; 3]);
 

@@ -1,4 +1,5 @@
-//! The first step: the agent may ask this dataset, is within its rate, and its request can be recorded.
+//! The first step: the agent may ask this dataset, is within its rate, and its request can be
+//! recorded.
 
 use std::sync::Arc;
 use std::time::Instant;

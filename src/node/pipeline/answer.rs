@@ -98,8 +98,8 @@ fn steps(trail: &mut Trail, asker: Asker) -> Result<Recorded, Refusal> {
     Recorded::new(released, trail)
 }
 
-/// The agent has its reply before the logic starts, so neither the words nor the time of that reply can tell what
-/// the logic did. Such runs take their turns one by one, and no agent's own.
+/// The agent has its reply before the logic starts, so neither the words nor the time of that reply
+/// can tell what the logic did. Such runs take their turns one by one, and no agent's own.
 fn run_for_the_steward(paid: Paid, id: String, mut trail: Trail) {
     let origin = Arc::clone(&trail.origin);
     let Some(running) = origin

@@ -1,4 +1,5 @@
-//! The third step: decides whether an answer may leave with nobody looking, or must wait for the steward.
+//! The third step: decides whether an answer may leave with nobody looking, or must wait for the
+//! steward.
 
 use std::fmt;
 
@@ -134,7 +135,8 @@ fn served_terms(work: &Work, serving: &Serving, trail: &Trail) -> Result<Terms, 
             .approvals
             .check_room(request.caller.agent(), request.caller.is_named())?,
     }
-    // A run on a private table would spend its privacy, so there the steward judges the logic alone.
+    // A run on a private table would spend its privacy, so there the steward judges the logic
+    // alone.
     if matches!(work.order, Order::Private(_)) {
         let waiting = waiting(work, wait, trail).map_err(Refusal::fault)?;
         records.approvals.enqueue(waiting.clone())?;
@@ -231,7 +233,8 @@ pub(super) fn waiting(work: &Work, wait: &Wait, trail: &Trail) -> crate::Result<
             mechanism.cost().epsilon()
         );
     } else if request.call.pooling.is_some() && plan.is_some_and(registry::has_rounds) {
-        why += ". This is the first round of a pooled fit, and to release it lets the later rounds leave unread";
+        why += ". This is the first round of a pooled fit, and to release it lets the later rounds \
+             leave unread";
     }
     Ok(Waiting {
         id: request.review_id(),
@@ -253,10 +256,13 @@ pub(super) fn waiting(work: &Work, wait: &Wait, trail: &Trail) -> crate::Result<
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Asked => f.write_str("the agent asked for the whole answer, with the cells that the rules withhold"),
+            Self::Asked => f.write_str(
+                "the agent asked for the whole answer, with the cells that the rules withhold",
+            ),
             Self::NotAPlan => f.write_str(
-                "it is code and not a plan, and no check of an output makes unknown code safe. A plan, such as \
-                 `return table.where(r => ..).aggregate({ n: count() })`, needs no review",
+                "it is code and not a plan, and no check of an output makes unknown code safe. A \
+                 plan, such as `return table.where(r => ..).aggregate({ n: count() })`, needs no \
+                 review",
             ),
             Self::NotSplit(why) => write!(
                 f,

@@ -1,4 +1,5 @@
-//! The fifth step: the logic runs on the rows. A guarded plan's numbers go through the disclosure rules here.
+//! The fifth step: the logic runs on the rows. A guarded plan's numbers go through the disclosure
+//! rules here.
 
 use std::time::{Duration, Instant};
 
@@ -208,7 +209,8 @@ fn run_plan(
     let scrutiny = match &withholding {
         Withholding::Ruled(ruling) => {
             let kept = trail.keep(json_text(ruling).as_bytes());
-            // Where the log has failed, the entry cannot be written either, and that decides what happens.
+            // Where the log has failed, the entry cannot be written either, and that decides what
+            // happens.
             trail.event.scrutiny = kept.ok().map(audit::Scrutiny::Ruled);
             disclosure::Scrutiny::Ruled(ruling)
         }

@@ -1,4 +1,5 @@
-//! From what a run produced, through the egress layers, to its bytes and what the journal will say of them.
+//! From what a run produced, through the egress layers, to its bytes and what the journal will say
+//! of them.
 
 use super::computed::Product;
 use super::order::Order;
@@ -116,7 +117,8 @@ fn of_private(
     let mut passed = of_partial(work, &stored.partial)?;
     if repeated {
         passed.notes.push(format!(
-            "This is the answer that was stored at {}, whatever the table holds now. Another epsilon buys a new one.",
+            "This is the answer that was stored at {}, whatever the table holds now. Another \
+             epsilon buys a new one.",
             time_text(stored.ts)
         ));
     }
@@ -128,8 +130,8 @@ fn of_private(
     let loose: Vec<_> = loose.map(|(name, _)| name.as_str()).collect();
     if !loose.is_empty() {
         passed.notes.push(format!(
-            "No type is declared for {}. Words such as NA or None are null there, and so is other text where a \
-             number or a date is needed.",
+            "No type is declared for {}. Words such as NA or None are null there, and so is other \
+             text where a number or a date is needed.",
             loose.join(", ")
         ));
     }

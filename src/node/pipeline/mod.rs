@@ -40,7 +40,8 @@
 //! }
 //! ```
 //!
-//! What it computed cannot be recorded unless it was released, and has no signed answer unless it was recorded:
+//! What it computed cannot be recorded unless it was released, and has no signed answer unless it
+//! was recorded:
 //!
 //! ```compile_fail,E0308
 //! # use liop::pipeline_states::*;

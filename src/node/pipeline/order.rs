@@ -1,4 +1,5 @@
-//! Vetted logic as a piece of work with a price. Whatever can be refused without a row is refused here.
+//! Vetted logic as a piece of work with a price. Whatever can be refused without a row is refused
+//! here.
 
 use crate::base::error::{Code, Error};
 use crate::node::private::{Mechanism, Scope};
@@ -23,8 +24,8 @@ impl Order {
         let query = task.query;
         if !task.policy.is_private() && (query.epsilon.is_some() || !query.bounds.is_empty()) {
             return Err(Error::invalid(
-                "this dataset is guarded, not private, so its answers have no epsilon. Leave out the \
-                 epsilon and the bounds",
+                "this dataset is guarded, not private, so its answers have no epsilon. Leave out \
+                 the epsilon and the bounds",
             )
             .into());
         }

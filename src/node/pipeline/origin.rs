@@ -42,7 +42,8 @@ pub(super) enum Mode {
     Serving(Box<Serving>),
     /// A dry run on the agent's machine. The rows are made up, so it is free and nothing is hidden.
     Rehearsing,
-    /// The steward runs an entry of the audit log again. It is free, and withholds what the entry did.
+    /// The steward runs an entry of the audit log again. It is free, and withholds what the entry
+    /// did.
     Replaying(Withholding),
 }
 

@@ -26,7 +26,8 @@ pub struct Paid {
 pub(super) enum Payment {
     /// One query on each column that it reads.
     Columns(Charge),
-    /// Epsilon and delta. The answer is then stored under this key, and the same query meanwhile waits for it.
+    /// Epsilon and delta. The answer is then stored under this key, and the same query meanwhile
+    /// waits for it.
     Privacy {
         charge: Charge,
         key: String,
@@ -131,7 +132,8 @@ fn pay_columns(work: &Work, trail: &mut Trail) -> Result<Charge, Refusal> {
     Ok(charge)
 }
 
-/// Under `require_approval`, what the steward refuses costs nothing, so it is charged when it is fetched.
+/// Under `require_approval`, what the steward refuses costs nothing, so it is charged when it is
+/// fetched.
 fn pay_and_enqueue(
     work: &Work,
     mut waiting: Waiting,
@@ -204,8 +206,8 @@ fn check_columns(work: &Work) -> Result<(), Refusal> {
     }
 }
 
-/// A stored answer is one agent's, so that nobody learns what others have asked. It outlives a change of the rows,
-/// since its loss would show that change for nothing.
+/// A stored answer is one agent's, so that nobody learns what others have asked. It outlives a
+/// change of the rows, since its loss would show that change for nothing.
 fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<Payment, Refusal> {
     let request = &work.request;
     let (origin, served) = (&request.origin, &request.served);

@@ -1,4 +1,5 @@
-//! The last step: the answer's entry goes into the audit log. Receipts are signed here, and nowhere else.
+//! The last step: the answer's entry goes into the audit log. Receipts are signed here, and nowhere
+//! else.
 
 use serde_json::json;
 
@@ -14,7 +15,8 @@ use crate::protocol::wire::Answer;
 pub struct Recorded(Answer);
 
 impl Recorded {
-    /// Takes the last step. The receipt names the entry, and is signed while that is on its way to the disk.
+    /// Takes the last step. The receipt names the entry, and is signed while that is on its way to
+    /// the disk.
     pub fn new(released: Released, trail: &mut Trail) -> Result<Self, Refusal> {
         let (
             request,

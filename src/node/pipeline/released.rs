@@ -1,5 +1,5 @@
-//! The sixth step: the bytes that may leave. They are a run's own, or those of an earlier run that the agent has
-//! had already, or that the steward has released.
+//! The sixth step: the bytes that may leave. They are a run's own, or those of an earlier run that
+//! the agent has had already, or that the steward has released.
 
 use serde_json::json;
 
@@ -57,7 +57,8 @@ impl Released {
         })
     }
 
-    /// Finds the outcome that a query already has. One of the same that is still running is waited for.
+    /// Finds the outcome that a query already has. One of the same that is still running is waited
+    /// for.
     pub(super) fn look_up(admitted: Admitted, trail: &mut Trail) -> Result<Lookup, Refusal> {
         let request = admitted.request();
         let found = match request.origin.records() {
@@ -155,7 +156,8 @@ fn retried(
     trail.event.detail = Some(json!({ "retry_of": entry.seq }));
     let mut output = read(records, answer)?;
     output.journal.audit_hash = Some(hash);
-    // Two PeerIDs with one client's token share their requests, and a receipt names the one that gets it.
+    // Two PeerIDs with one client's token share their requests, and a receipt names the one that
+    // gets it.
     output.journal.agent = request.peer;
     Ok(Some(output))
 }

@@ -1,4 +1,5 @@
-//! Runs an entry of the audit log again, on the steward's machine, to show that its output follows from the data.
+//! Runs an entry of the audit log again, on the steward's machine, to show that its output follows
+//! from the data.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -130,7 +131,8 @@ fn withholding(folder: &Folder, run: &Event) -> Result<Withholding> {
     })
 }
 
-/// Whether `output` has all that was `logged`. A later release may say more, as of the rows that a fit dropped.
+/// Whether `output` has all that was `logged`. A later release may say more, as of the rows that a
+/// fit dropped.
 fn only_adds_to(output: &str, logged: &[u8]) -> bool {
     fn holds(whole: &Value, part: &Value) -> bool {
         match (whole, part) {

@@ -47,7 +47,8 @@ impl Request {
         self.call.pooling.as_ref()?.answers.as_ref()
     }
 
-    /// Names it in the steward's queue. It is the same at every site, and on any version of the table.
+    /// Names it in the steward's queue. It is the same at every site, and on any version of the
+    /// table.
     pub fn review_id(&self) -> String {
         let Call {
             dataset,
@@ -75,7 +76,8 @@ impl Request {
         }
     }
 
-    /// The question that the first round of this query was. It also names the rounds that one charge buys.
+    /// The question that the first round of this query was. It also names the rounds that one
+    /// charge buys.
     pub fn first_round(&self) -> String {
         name(&(self.first_question(), None::<Guess>))
     }

@@ -44,7 +44,8 @@ impl Server {
         self.origin.as_ref()?.welcome(&self.agent_behind(peer))
     }
 
-    /// `peer` is the connection's authenticated identity. A request too large to have been kept is `None`.
+    /// `peer` is the connection's authenticated identity. A request too large to have been kept is
+    /// `None`.
     pub fn reply(&self, peer: PeerId, session: &SessionId, request: Option<&[u8]>) -> Vec<u8> {
         let response = match request.map(decode) {
             Some(Some(request)) => self.respond(peer, session, request),

@@ -165,7 +165,8 @@ impl Trail {
         })
     }
 
-    /// Gives what the agent is told. That a run failed is an outcome too, and leaves only after its entry.
+    /// Gives what the agent is told. That a run failed is an outcome too, and leaves only after its
+    /// entry.
     pub(super) fn refuse(&mut self, refusal: Refusal) -> Error {
         let is_a_poll = matches!(refusal, Refusal::Waits { again: true, .. });
         let plain = refusal.clone().told(false);
@@ -221,8 +222,8 @@ impl Trail {
             .map_err(|refusal| refusal.told(true))
     }
 
-    /// Adds an entry, and gives what `meanwhile` made of its hash once it is on disk. Gives nothing where there is
-    /// no log, or the steward has chosen to go on without it.
+    /// Adds an entry, and gives what `meanwhile` made of its hash once it is on disk. Gives nothing
+    /// where there is no log, or the steward has chosen to go on without it.
     pub(super) fn write<T>(
         &self,
         event: impl FnOnce() -> Result<Event>,
@@ -233,7 +234,8 @@ impl Trail {
         };
         let audit = &serving.records.audit;
         let event = event().inspect_err(|error| {
-            // The charge gets its entry, if a bare one still fits. More runs would be charged and never answered.
+            // The charge gets its entry, if a bare one still fits. More runs would be charged and
+            // never answered.
             _ = audit.record(
                 Event {
                     outcome: Code::Unavailable.to_string(),
@@ -251,7 +253,8 @@ impl Trail {
         match recorded {
             Err(error) if serving.carry_on_in_memory => {
                 tracing::error!(
-                    "{error}. Under `on_store_error = \"memory\"` this request goes without an entry"
+                    "{error}. Under `on_store_error = \"memory\"` this request goes without an \
+                     entry"
                 );
                 audit.count_unrecorded(self.event.outcome.clone());
                 Ok(None)
@@ -282,7 +285,8 @@ impl Trail {
         (self.named != Some(true)).then_some(Quota::StrangerServed)
     }
 
-    /// An answer that was given before is free, so it may take no file. The first entry has what this one lacks.
+    /// An answer that was given before is free, so it may take no file. The first entry has what
+    /// this one lacks.
     fn keep_if_run(&self, bytes: &[u8]) -> Result<Option<Kept>> {
         if self.event.nonce.is_some() {
             self.keep(bytes).map(Some)

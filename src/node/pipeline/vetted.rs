@@ -1,4 +1,5 @@
-//! The second step: the logic is read in the jail, and whatever can be refused without a row is refused.
+//! The second step: the logic is read in the jail, and whatever can be refused without a row is
+//! refused.
 
 use std::sync::Arc;
 

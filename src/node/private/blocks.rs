@@ -45,8 +45,8 @@ impl Blocks {
 
     pub fn notes(&self) -> Vec<String> {
         vec![format!(
-            "Each number is the mean of your logic's results on {} separate blocks of the table, so \
-             a count or a sum is that of one block.",
+            "Each number is the mean of your logic's results on {} separate blocks of the table, \
+             so a count or a sum is that of one block.",
             self.count
         )]
     }
@@ -144,7 +144,8 @@ fn check(bounds: &BTreeMap<String, Bounds>) -> Result<()> {
     for (name, &range) in bounds {
         if name.starts_with('_') || name.chars().count() > MAX_NAME_CHARS {
             return Err(Error::invalid(format!(
-                "an output's name has at most {MAX_NAME_CHARS} characters, and does not start with `_`"
+                "an output's name has at most {MAX_NAME_CHARS} characters, and does not start with \
+                 `_`"
             )));
         }
         if !usable(range) {

@@ -58,7 +58,8 @@ impl Keys {
         for list in lists {
             if keys.len() * list.len() > most {
                 return Err(Error::invalid(format!(
-                    "these keys make more than the {most} groups that these metrics allow; use fewer"
+                    "these keys make more than the {most} groups that these metrics allow; use \
+                     fewer"
                 )));
             }
             let mut longer = Vec::new();
@@ -89,8 +90,8 @@ impl Keys {
         }
     }
 
-    /// The time to allow for one pass, in units of the steward's `reply_ms`, given the operations on
-    /// each row and the tallies of each group.
+    /// The time to allow for one pass, in units of the steward's `reply_ms`, given the operations
+    /// on each row and the tallies of each group.
     pub fn effort(&self, plan: &Plan, per_row: usize, width: usize) -> usize {
         let declared = self
             .declared()
@@ -177,7 +178,8 @@ impl Grouping {
         rng: &mut impl CryptoRng,
     ) -> Vec<i128> {
         let mut passed = Vec::new();
-        // A group with no size must have no chance: its key could be one person's, past their limit.
+        // A group with no size must have no chance: its key could be one person's, past their
+        // limit.
         for (group, &size) in sizes.iter().enumerate().filter(|(_, size)| **size > 0) {
             let noisy = threshold.noise.add_to(size, rng);
             if noisy >= threshold.least {

@@ -45,7 +45,9 @@ fn fault(text: &str) -> String {
 
 #[test]
 fn each_column_gets_the_type_that_all_its_cells_share() {
-    let text = " x ,zip,big,word,ok,day\n1,0870,9007199254740993,NA,TRUE,2024-01-15\nNA,1200,1,b,?,\n.7,1,2,?,false,2024-02-01 10:30\n";
+    let text = " x \
+         ,zip,big,word,ok,day\n1,0870,9007199254740993,NA,TRUE,2024-01-15\nNA,1200,1,b,?,\n.7,1,2,?,false,2024-02-01 \
+         10:30\n";
     let expected = json!({
         "x": [1, null, 0.7], "zip": ["0870", "1200", "1"], "big": ["9007199254740993", "1", "2"],
         "word": [null, "b", null], "ok": [true, null, false], "day": ["2024-01-15", null, "2024-02-01T10:30:00"],

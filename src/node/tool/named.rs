@@ -74,7 +74,8 @@ impl Tool {
         }
         for needed in require_undefaulted(&mut input).map_err(|error| error.about("`input`"))? {
             tracing::info!(
-                "the tool `{name}` requires `{needed}`, since that has no `default` and cannot be null"
+                "the tool `{name}` requires `{needed}`, since that has no `default` and cannot be \
+                 null"
             );
         }
         Ok(Self {
@@ -94,7 +95,8 @@ impl Tool {
         })
     }
 
-    /// The tool's query with `given` inputs. One that is left out gets its schema's default, or null.
+    /// The tool's query with `given` inputs. One that is left out gets its schema's default, or
+    /// null.
     pub fn query(&self, given: &BTreeMap<String, Value>) -> Result<Query> {
         let declared = self.listing.input["properties"]
             .as_object()

@@ -50,7 +50,8 @@ impl Validator {
     }
 }
 
-/// Else the logic would get a null that its schema rules out, and `r.age > null` is no error. Gives the names added.
+/// Else the logic would get a null that its schema rules out, and `r.age > null` is no error. Gives
+/// the names added.
 pub fn require_undefaulted(input: &mut Value) -> Result<Vec<String>> {
     let mut parts = input.clone();
     if let Some(keywords) = parts.as_object_mut() {

@@ -12,7 +12,8 @@ use crate::base::error::{Context, Error, Result};
 use crate::base::util::read_limited;
 use crate::stats::Partial;
 
-/// Room for 512 sites with shares of half a megabyte, or for 15 with the largest that a reply holds.
+/// Room for 512 sites with shares of half a megabyte, or for 15 with the largest that a reply
+/// holds.
 const MAX_FILE_BYTES: usize = 256 << 20;
 
 /// What a receipt file holds.
@@ -22,8 +23,9 @@ pub(crate) enum AnyReceipt {
 }
 
 impl Receipt {
-    /// Reads and checks a saved receipt, as `liop verify` does. Unlike `Deserialize`, it also refuses repeated keys,
-    /// with which a file could show a person one value and a program another.
+    /// Reads and checks a saved receipt, as `liop verify` does. Unlike `Deserialize`, it also
+    /// refuses repeated keys, with which a file could show a person one value and a program
+    /// another.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         match AnyReceipt::from_json(json)? {
             AnyReceipt::One(receipt) => Ok(*receipt),

@@ -1,4 +1,5 @@
-//! The receipt of a query to many sites: each site's own, and the agent's word on which are missing.
+//! The receipt of a query to many sites: each site's own, and the agent's word on which are
+//! missing.
 
 use std::collections::HashSet;
 

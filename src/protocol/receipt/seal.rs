@@ -1,4 +1,5 @@
-//! The protocol's v1 receipt: `0x01`, the journal's length as a big-endian u16, the journal, and its HMAC.
+//! The protocol's v1 receipt: `0x01`, the journal's length as a big-endian u16, the journal, and
+//! its HMAC.
 
 use hmac::Mac;
 use serde::Deserialize;
@@ -30,7 +31,8 @@ pub fn seal(journal: &[u8], key: &Secret) -> Result<Vec<u8>> {
     .concat())
 }
 
-/// The journal and its tag. The tag is not checked, since only the two ends of a session can do that.
+/// The journal and its tag. The tag is not checked, since only the two ends of a session can do
+/// that.
 pub fn split(sealed: &[u8]) -> Result<(&[u8], &[u8])> {
     match sealed {
         [VERSION, high, low, rest @ ..]

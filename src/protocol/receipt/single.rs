@@ -58,7 +58,8 @@ impl Receipt {
         &self.reading.result
     }
 
-    /// From a private dataset: the result's shape, with a 95% interval `[low, high]` for each number.
+    /// From a private dataset: the result's shape, with a 95% interval `[low, high]` for each
+    /// number.
     pub fn intervals(&self) -> Option<&Value> {
         self.reading.intervals.as_ref()
     }

@@ -1,4 +1,5 @@
-//! Private mode's arithmetic: integer tallies, exact noise, and the estimates made from noisy tallies.
+//! Private mode's arithmetic: integer tallies, exact noise, and the estimates made from noisy
+//! tallies.
 //!
 //! Whoever checks a pooled receipt makes its estimates again. So each site names the revision of
 //! its tallies, and what a released revision computes never changes: a better estimator is a new

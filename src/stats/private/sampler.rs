@@ -3,7 +3,8 @@
 
 use rand::{CryptoRng, Rng, RngExt};
 
-/// An integer z with probability proportional to exp(-|z| s / t). Both must be positive, and t below 2^100.
+/// An integer z with probability proportional to exp(-|z| s / t). Both must be positive, and t
+/// below 2^100.
 pub fn discrete_laplace(t: u128, s: u128, rng: &mut impl CryptoRng) -> i128 {
     loop {
         let remainder = below(t, rng);

@@ -170,8 +170,8 @@ impl Round {
 
     fn has_converged(&self, step: &Regression) -> bool {
         self.coefficients.iter().enumerate().all(|(at, x)| {
-            // Under separation the standard errors grow as fast as the steps, so the steps must be small by
-            // themselves too.
+            // Under separation the standard errors grow as fast as the steps, so the steps must be
+            // small by themselves too.
             let small = (CONVERGED * step.variances[at].sqrt()).min(1e-6 * (1.0 + x.abs()));
             step.coefficients[at].abs() <= small + 1e-12 * x.abs()
         })

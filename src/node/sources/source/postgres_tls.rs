@@ -186,7 +186,8 @@ impl ServerCertVerifier for Verifier {
         let parsed = ParsedCertificate::try_from(own)?;
         let fields = Certificate::from_der(own).map_err(|_| CertificateError::BadEncoding)?;
         if self.roots.iter().any(|root| root == own) {
-            // OpenSSL marks a self-signed certificate as a root, and rustls takes none for a server.
+            // OpenSSL marks a self-signed certificate as a root, and rustls takes none for a
+            // server.
             let validity = fields.tbs_certificate.validity;
             let [from, to] = [validity.not_before, validity.not_after];
             if !(from.to_unix_duration().as_secs()..=to.to_unix_duration().as_secs())

@@ -1,4 +1,5 @@
-//! The filled cells of a workbook's sheet. They are held sparsely, as one may be a million rows away.
+//! The filled cells of a workbook's sheet. They are held sparsely, as one may be a million rows
+//! away.
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -15,7 +15,8 @@ const DRAW_EFFORT: usize = 100;
 /// Below, t is a value's place in its range, from 0 to 1, and u is that place from -1 to 1.
 ///
 /// `Sum`, `Mean` and `Spread` end in knots below the range and knots above it, unless the range is
-/// certain. A value outside moves its weight from the bound to those, so measuring it costs nothing.
+/// certain. A value outside moves its weight from the bound to those, so measuring it costs
+/// nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Layout {
