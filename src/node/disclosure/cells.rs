@@ -128,8 +128,9 @@ impl Cell<'_, '_> {
         };
         let present = self.parts.sets.rows_of(&self.present(&argument.whole))?;
         let values = self.parts.sets.values(&argument.whole)?;
-        let is_mixed = cases.iter().any(|case| {
-            matches!(&case.value, Value::Plain(expr, plain) if expr.columns().len() > 1 || plain.products().count() > 1)
+        let is_mixed = cases.iter().any(|case| match &case.value {
+            Value::Plain(expr, plain) => expr.columns().len() > 1 || plain.products().count() > 1,
+            Value::Constant(_) | Value::Counted(_) => false,
         });
         let cover = if is_mixed {
             Cover::Shared
