@@ -346,7 +346,7 @@ impl Cell<'_, '_> {
             for expr in terms.chain([expr.clone()]) {
                 if !self
                     .sample(&*self.parts.sets.values(&expr)?, &own)
-                    .may_be_summed(power, plain.is_linear())
+                    .may_be_summed(power, plain.degree())
                 {
                     return Ok(false);
                 }

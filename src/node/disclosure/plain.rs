@@ -95,10 +95,17 @@ impl Plain {
         self.terms.keys().filter(|product| !product.0.is_empty())
     }
 
-    /// Whether it is a weighted sum of columns as they are.
-    pub fn is_linear(&self) -> bool {
-        let mut readings = self.products().map(Product::single);
-        readings.all(|reading| reading.is_some_and(|reading| reading.scale == Scale::Linear))
+    /// Its highest power, if each of its terms is a whole power of one column.
+    pub fn degree(&self) -> Option<u8> {
+        let mut degree = 1;
+        for product in self.products() {
+            let (reading, halves) = product.0.first_key_value()?;
+            if product.0.len() > 1 || reading.scale != Scale::Linear || halves % 2 != 0 {
+                return None;
+            }
+            degree = degree.max(u8::try_from(halves / 2).ok()?);
+        }
+        Some(degree)
     }
 
     /// Whether comparing it with `threshold` is a cut such as people choose, and no probe for one

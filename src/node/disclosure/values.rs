@@ -15,7 +15,9 @@ const MAX_LEVERAGE: f64 = 0.5;
 
 /// A sum, a count and the size of one level give the sizes of this many levels.
 const SOLVABLE_LEVELS: usize = 3;
-/// Each power, root or log of a column that is summed gives one more.
+/// The powers up to this one make a mean, a variance and a skewness.
+const HIGHEST_MOMENT: usize = 3;
+/// Each other power, root or log of a column that is summed gives one level more.
 const SOLVABLE_LEVELS_OF_A_CURVE: usize = 16;
 
 /// What keeps the value at a rank from being one person's.
@@ -35,12 +37,12 @@ pub struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    /// Whether the sums of its powers, up to this one, may be told.
-    pub fn may_be_summed(&self, power: u8, is_linear: bool) -> bool {
-        let solvable = if is_linear {
-            SOLVABLE_LEVELS.max(usize::from(power) + 1)
-        } else {
-            SOLVABLE_LEVELS_OF_A_CURVE
+    /// Whether the sums of its powers, up to this one, may be told. It is a polynomial of `degree`,
+    /// if it is one.
+    pub fn may_be_summed(&self, power: u8, degree: Option<u8>) -> bool {
+        let solvable = match degree.map(|degree| usize::from(degree * power)) {
+            Some(highest @ ..=HIGHEST_MOMENT) => SOLVABLE_LEVELS.max(highest + 1),
+            _ => SOLVABLE_LEVELS_OF_A_CURVE,
         };
         self.rows.is_empty()
             || (!self.counts_a_few(solvable) && (1..=power).all(|power| !self.is_dominated(power)))

@@ -141,11 +141,11 @@ fn a_total_that_one_person_makes_up_is_withheld() {
 fn sums_that_would_solve_for_the_size_of_a_rare_level_are_withheld() {
     let result = Analyst::new(&table(204, 0), Rules::All).result(
         "where(r => r.age <= 36).aggregate({ n: count(), dose: sum(r => r.dose), chol: sum(r => \
-         r.chol), squares: sum(r => r.chol ** 2) })",
+         r.chol), logs: sum(r => Math.log(r.chol)) })",
     );
     assert!(result["n"] == 15 && result["chol"].is_number(), "{result}");
     assert!(
-        result["dose"].is_null() && result["squares"].is_null(),
+        result["dose"].is_null() && result["logs"].is_null(),
         "{result}"
     );
 }
