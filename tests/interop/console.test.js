@@ -84,13 +84,13 @@ test("a steward allows an agent, reads an answer, releases it and finds it again
   await follow("Agents");
   const form = page.locator("#allow");
   await form.getByLabel("PeerID").fill(agent);
-  await form.getByLabel("Who it is").fill("Dr Okafor, stroke study");
+  await form.getByLabel("Who it is").fill("Stroke study");
   await press("Allow");
   assert.match(await page.getByRole("status").innerText(), /is allowed on heart, with no expiry/);
 
   await hold(PLAN, "--review");
   await follow("Review");
-  await follow("Dr Okafor, stroke study asks about heart");
+  await follow("Stroke study asks about heart");
   assert.deepEqual(await page.locator("#question li").allInnerTexts(), [
     "Take the rows where age is at least 70 and smoker is 1.",
     "Group them by ward.",

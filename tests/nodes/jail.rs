@@ -101,11 +101,10 @@ async fn after_1000_mixed_runs_the_node_is_as_it_was() {
         "return records",
         "return (",
         HONEST,
-    ]
-    .map(js);
+    ];
     let batch = async |runs: usize| {
         let outcomes = futures::stream::iter(0..runs)
-            .map(|at| site.run(&kinds[at % 8]))
+            .map(async |at| site.run(&nth(kinds[at % 8], runs + at)).await)
             .buffered(4);
         assert_eq!(
             outcomes
@@ -116,12 +115,15 @@ async fn after_1000_mixed_runs_the_node_is_as_it_was() {
         );
     };
     let pid = node.child.id();
+    // The log's index is opened once, when the log first rolls over.
     let descriptors = || {
-        std::fs::read_dir(format!("/proc/{pid}/fd"))
-            .expect("listed")
+        let all = std::fs::read_dir(format!("/proc/{pid}/fd")).expect("listed");
+        all.flatten()
+            .flat_map(|entry| entry.path().read_link())
+            .filter(|file| !file.ends_with("audit/index"))
             .count()
     };
-    site.run(&kinds[0]).await.expect("answered");
+    site.run(&js(kinds[0])).await.expect("answered");
     eventually("two templates, with two spares each", || {
         node.descendants().len() == 6
     });

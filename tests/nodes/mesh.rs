@@ -131,10 +131,7 @@ fn tcp_and_websocket_both_carry_discovery_and_queries() {
             &["--listen", listen, "--bootstrap", &by_name],
         );
         assert_eq!(node.address().contains("/ws"), listen.contains("/ws"));
-        assert_eq!(
-            world.pool(&bootstrap, COUNT, &[]).answer()["sites"][0]["result"]["men"],
-            50
-        );
+        assert_eq!(world.pool(&bootstrap, COUNT, &[]).result()["men"], 50);
     }
 }
 

@@ -53,7 +53,7 @@ fn wss_reaches_only_a_node_whose_certificate_is_trusted_and_names_it() {
     assert_eq!(
         world
             .pool(&bootstrap, COUNT, &["--tls-ca", "ours.ca"])
-            .answer()["sites"][0]["result"],
+            .result(),
         60
     );
     world
