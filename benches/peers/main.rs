@@ -391,16 +391,12 @@ async fn scale(world: &World) {
             let peak = peak_mb(&node) - empty;
             let site = world.site("agent", &node).await;
             let plan = ask(&site, 9, |_| js(PLAN)).await.0;
-            let script = if rows < LARGE {
-                format!("{:.1} ms", ask(&site, 5, |_| js(MEAN)).await.0)
-            } else {
-                "refused".into()
-            };
+            let script = ask(&site, 5, |_| js(MEAN)).await.0;
             let size = rows as f64 * ROW_BYTES / 1e6;
             let all = memory_mb(&node);
             println!(
                 "| {rows} | {format} | {load:.0} ms | {size:.1} MB | {peak:.1} MB | {plan:.1} ms | \
-                 {script} | {all:.0} MB |"
+                 {script:.1} ms | {all:.0} MB |"
             );
         }
     }

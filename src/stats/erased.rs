@@ -27,6 +27,7 @@ pub trait AnyStatistic: Sync {
         state: &State,
         is_withheld: &dyn Fn(usize, u64) -> bool,
     ) -> State;
+    fn trimmed(&self, measure: &Measure, state: &State) -> State;
     /// Whether the state, or a part of it, was withheld.
     fn withholds(&self, measure: &Measure, state: &State) -> bool;
     /// The result of several sites' states together.
@@ -145,6 +146,17 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
             .flatten()
             .and_then(|state| S::without(state, is_withheld));
         rest.as_ref().map_or(State::Withheld, Self::encode)
+    }
+
+    fn trimmed(&self, measure: &Measure, state: &State) -> State {
+        match Self::decode(measure, state) {
+            Ok(Some(mut own)) => {
+                S::trim(&mut own);
+                Self::encode(&own)
+            }
+            Ok(None) => state.clone(),
+            Err(Mismatch) => State::Withheld,
+        }
     }
 
     fn withholds(&self, measure: &Measure, state: &State) -> bool {

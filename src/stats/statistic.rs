@@ -62,6 +62,9 @@ pub trait Statistic: 'static {
         None
     }
 
+    /// Blanks what no result needs of a state, for an agent that is under the disclosure rules.
+    fn trim(_state: &mut Self::State) {}
+
     /// Whether some part of the state was withheld.
     fn has_gaps(_state: &Self::State) -> bool {
         false

@@ -172,7 +172,8 @@ impl Pass<'_> {
                 (Ok(state), Some(Withheld::Bins(bins))) => {
                     self.without(metric, &state, &|bin, _| bins.binary_search(&bin).is_ok())
                 }
-                (Ok(state), None) => state,
+                (Ok(state), None) => self.statistics[metric]
+                    .trimmed(&self.program.plan.metrics[metric].measure, &state),
             });
         }
         Some(Group {

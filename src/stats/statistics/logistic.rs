@@ -85,6 +85,14 @@ impl Statistic for Logistic {
         Ok(own.clone())
     }
 
+    /// The sum of the squared residuals weighs each outcome by the odds that the agent guessed, so
+    /// a steep guess would make it one person's. Newton's step does not use it.
+    fn trim(state: &mut Round) {
+        if let Some(squares) = state.moments.products.last_mut() {
+            *squares = 0.0;
+        }
+    }
+
     fn merge(own: &mut Round, other: Round) -> Result<(), Mismatch> {
         if own.coefficients != other.coefficients {
             return Err(Mismatch);

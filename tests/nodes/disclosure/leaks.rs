@@ -82,6 +82,29 @@ fn a_site_s_share_of_a_pooled_answer_follows_the_rules() {
     assert_eq!(answer["result"]["_incomplete"], json!([few.peer]));
 }
 
+#[test]
+fn a_share_of_a_logistic_fit_lacks_the_one_sum_that_a_guess_could_aim_at_an_outcome() {
+    let world = World::new();
+    let code = "return table.aggregate({ x: logistic(r => r.num > 0, { age: r => r.age }) })";
+    let [allowed, trusted] = [
+        world.guard("allowed", &made_up_heart(), "", &[]),
+        world.serve("trusted", &made_up_heart(), "", &[]),
+    ]
+    .map(|node| {
+        world
+            .run(&node, code, &["--all", "--site", &node.peer])
+            .answer()
+    });
+    let squares = |answer: &Value| {
+        let output = answer["sites"][0]["receipt"]["output"].as_str();
+        let share: Value = serde_json::from_str(output.expect("a share")).expect("JSON");
+        share["groups"][0]["states"][0]["logistic"]["moments"]["products"][2].as_f64()
+    };
+    assert_eq!(squares(&allowed), Some(0.0));
+    assert!(squares(&trusted) > Some(0.0));
+    assert!(allowed["result"]["x"].is_object() && allowed["result"] == trusted["result"]);
+}
+
 fn check_every_leak(table: &str) {
     let world = World::new();
     let rules = format!("{AMPLE}limits = {{ time_ms = 1000 }}");
