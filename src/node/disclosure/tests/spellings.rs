@@ -126,6 +126,28 @@ fn an_extreme_is_shown_only_if_enough_people_share_it() {
 }
 
 #[test]
+fn a_quantile_whose_digits_would_give_a_row_is_withheld() {
+    let result = Analyst::new(&table(204, 0), Rules::All).result(
+        "aggregate({ packed: quantile(r => r.chol + Math.log(r.age), 0.5), \
+         plain: quantile(r => r.chol, 0.5) })",
+    );
+    assert!(
+        result["packed"].is_null() && result["plain"].is_number(),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_quantile_that_is_padded_to_reach_an_extreme_waits() {
+    // 160 people have sex 0, so that the highest of their values has rank 159 of 280.
+    let padded = "aggregate({ x: quantile(r => r.sex === 0 ? r.chol : 9999, 159 / 280) })";
+    assert_eq!(
+        Analyst::new(&table(204, 0), Rules::All).ask(padded),
+        Reply::Waits
+    );
+}
+
+#[test]
 fn a_total_that_one_person_makes_up_is_withheld() {
     let steps = "aggregate({ sum: sum(r => r.chol), spread: stddev(r => r.chol), \
                  fit: linear(r => r.height, { chol: r => r.chol }) })";
