@@ -55,7 +55,7 @@ async fn a_hundred_fresh_identities_get_no_more_than_the_datasets_cap() {
     let node = world.serve(
         "node",
         &patients(0..500),
-        "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 20 }",
+        "mode = 'private'\nperson = 'patient_id'\nprivacy = { reply_ms = 20, rows_per_person = 2 }",
         &["--allow", "*"],
     );
     let query = js("return table.aggregate({ n: count() })").epsilon(0.3);

@@ -235,7 +235,8 @@ fn one_person_counts_for_no_more_rows_than_the_steward_says_and_the_interval_all
     let table = patients(0..100) + &"P9,50,1,200,east,1\n".repeat(500);
     let rules = by_person(PRIVATE).replace("reply_ms", "rows_per_person = 4, reply_ms");
     let node = world.serve("node", &table, &format!("{AMPLE}{rules}"), &[]);
-    let answer = world.run(&node, COUNT, &["--epsilon", "10000"]).answer();
+    // The count of rows left out has far more noise than the result, and here it must have none.
+    let answer = world.run(&node, COUNT, &["--epsilon", "1000000"]).answer();
     assert_eq!(answer["result"]["n"], 104);
     assert!(holds(&answer["intervals"]["n"], 600.0), "{answer}");
     assert!(
