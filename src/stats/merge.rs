@@ -157,7 +157,7 @@ impl Merger<'_> {
             let mut result = self.result_of(&states, metric)?;
             let measure = &self.joined.shape.metrics[metric].measure;
             match self.joined.statistics[metric].rests_on(measure) {
-                RestsOn::Fit => say_dropped(&mut result, members),
+                RestsOn::Fit => say_dropped(&mut result, members, metric),
                 // The other sites' extreme is not near that of all, as their total is near the
                 // total.
                 RestsOn::Rank(_) if self.is_withheld_by_rules(members, metric) => {
@@ -213,16 +213,17 @@ impl Merger<'_> {
     }
 }
 
-/// Adds to a fit how many of its group's rows are not in it. That is null if some site did not tell
-/// its rows.
-fn say_dropped(fit: &mut Value, members: &[Member]) {
+/// Adds to a fit how many rows lacked a value, at the sites that are in it. That is null if one of
+/// those did not tell its rows.
+fn say_dropped(fit: &mut Value, members: &[Member], metric: usize) {
     let Some(used) = fit["n"].as_u64() else {
         return;
     };
-    if members.iter().any(|member| member.rows.is_some()) {
-        let rows = members
-            .iter()
-            .try_fold(0u64, |rows, member| rows.checked_add(member.rows?));
+    let mut fitted = members
+        .iter()
+        .filter(|member| member.states[metric] != State::Withheld);
+    if fitted.clone().any(|member| member.rows.is_some()) {
+        let rows = fitted.try_fold(0u64, |rows, member| rows.checked_add(member.rows?));
         fit["dropped"] = json!(rows.and_then(|rows| rows.checked_sub(used)));
     }
 }

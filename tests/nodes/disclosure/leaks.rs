@@ -80,6 +80,12 @@ fn a_site_s_share_of_a_pooled_answer_follows_the_rules() {
     let withheld = shares.filter(|site| site["receipt"].to_string().contains("withheld"));
     assert_eq!(withheld.count(), 1, "{answer}");
     assert_eq!(answer["result"]["_incomplete"], json!([few.peer]));
+
+    // The rows of a site that withholds a fit are not among those that lack a value.
+    let code = "return table.aggregate({ x: linear(r => r.chol, { old: r => r.age >= 77 }) })";
+    let result = world.pool(&bootstrap, code, &[]).result();
+    assert_eq!(result["_incomplete"], json!([few.peer]));
+    assert_eq!([&result["x"]["n"], &result["x"]["dropped"]], [300, 0]);
 }
 
 #[test]
