@@ -167,8 +167,13 @@ impl World {
 
     /// `liop run d --json`, straight to `node`.
     pub fn run(&self, node: &Process, code: &str, flags: &[&str]) -> Output {
+        self.run_as("agent", node, code, flags)
+    }
+
+    /// As `run`, from another home.
+    pub fn run_as(&self, home: &str, node: &Process, code: &str, flags: &[&str]) -> Output {
         self.liop(
-            "agent",
+            home,
             &[
                 &["run", "d", "--json", "--peer", node.address(), "-e", code],
                 flags,

@@ -87,20 +87,7 @@ fn a_release_binds_the_agent_and_the_inputs_unless_the_steward_widens_it() {
     let node = world.guard("node", &patients(0..100), "", &["--allow", other.trim()]);
     let ask = |home: &str, cutoff: u32| {
         let input = format!("cutoff={cutoff}");
-        world.liop(
-            home,
-            &[
-                "run",
-                "d",
-                "--json",
-                "--peer",
-                node.address(),
-                "-e",
-                PICK,
-                "--input",
-                &input,
-            ],
-        )
+        world.run_as(home, &node, PICK, &["--input", &input])
     };
     world
         .steward(&["approve", &held(ask("agent", 50))])
@@ -206,18 +193,7 @@ fn nobody_is_trusted_until_the_steward_says_so_and_is_told_what_that_means() {
     let world = World::new();
     let own = world.liop("node", &["id"]).stdout;
     let node = world.guard("node", &patients(0..100), "", &["--allow", own.trim()]);
-    let flags = [
-        "run",
-        "d",
-        "--json",
-        "--peer",
-        node.address(),
-        "-e",
-        PICK,
-        "--input",
-        "cutoff=50",
-    ];
-    held(world.liop("node", &flags));
+    held(world.run_as("node", &node, PICK, &AT_50));
     let granted = world.liop("node", &["allow", &world.agent, "--trusted"]);
     assert!((granted.stdout + &granted.stderr).contains("can take the data"));
     assert_eq!(

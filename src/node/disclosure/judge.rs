@@ -55,10 +55,11 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
     groups.sort_by_key(|group| std::cmp::Reverse(group.rows.len()));
     let mut rulings = Vec::new();
     let mut listed = Vec::new();
+    let lists_withheld = lists_withheld_groups(outline);
     for group in groups {
         let rows = Arc::clone(&group.rows);
         let ruling = judge_group(outline, group, guesses, parts)?;
-        if ruling.is_counted || lists_withheld_groups(outline) {
+        if ruling.is_counted || lists_withheld {
             rulings.push(ruling);
             listed.push(rows);
         } else {
