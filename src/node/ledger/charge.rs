@@ -216,7 +216,13 @@ impl Ledger {
             books.store.open_request(request);
         }
         let raised = books.store.after(&amounts);
-        self.write(&mut books, amounts).map_err(Refusal::fault)?;
+        let queued = books.store.add_unwritten(amounts);
+        // Charges that come in while the disk is busy then share its next write.
+        drop(books);
+        if let Err(error) = queued.wait() {
+            let mut books = lock(&self.books);
+            self.fail(&mut books, error).map_err(Refusal::fault)?;
+        }
         Ok(Charge(raised))
     }
 
@@ -230,9 +236,12 @@ impl Ledger {
     }
 
     pub(super) fn write(&self, books: &mut Books, amounts: Vec<(String, u64)>) -> Result<()> {
-        let Err(error) = books.store.add(amounts) else {
-            return Ok(());
-        };
+        let written = books.store.add(amounts);
+        written.or_else(|error| self.fail(books, error))
+    }
+
+    /// Notes a failed write, and gives its error unless the steward chose to go on in memory.
+    fn fail(&self, books: &mut Books, error: Error) -> Result<()> {
         _ = self.failure.set(error.clone());
         if !self.carry_on_in_memory {
             return Err(error);

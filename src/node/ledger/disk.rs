@@ -1,16 +1,16 @@
 //! The ledger's files: a sled database, and beside it a mark that shows when that has lost charges.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::base::error::Result;
 use crate::base::keys::{Home, OnDisk, sync_folder};
-use crate::base::util::{Counter, read_limited, replace_file};
+use crate::base::util::{Counter, lock, read_limited, replace_file};
 use crate::node::audit::Counters;
 
 pub const FOLDER: &str = "ledger";
@@ -38,15 +38,34 @@ pub struct Disk {
     file: File,
     /// sled drops a damaged tail in silence. The sum of all counters, kept apart, shows the loss.
     mark: File,
+    queue: Mutex<Queue>,
+    /// How many batches are on disk. It is held during a write, so that those who wait share the
+    /// next. After a failure, what is on disk is unknown, and nothing more is written.
+    written: Mutex<Result<u64>>,
 }
+
+#[derive(Default)]
+struct Queue {
+    /// All the changes that no write has taken yet.
+    changes: Batch,
+    /// How many batches were ever queued.
+    batches: u64,
+    /// What the counters add up to with all of those.
+    total: u128,
+}
+
+/// A batch that is on its way to the disk. The default is one that needs no disk.
+#[derive(Default)]
+#[must_use = "nothing is on disk until it is waited for"]
+pub struct Queued(Option<(Arc<Disk>, u64)>);
 
 /// Holds the last handle of the database, so it must follow any other in its struct. sled panics
 /// if the sync fails as it closes, and that must not hide the error that led to the closing.
 struct Closer(Option<sled::Db>);
 
-/// Changes that reach the disk together.
+/// Changes that reach the disk together. A key with no count is removed.
 #[derive(Default)]
-pub struct Batch(sled::Batch);
+pub struct Batch(HashMap<String, Option<u64>>);
 
 impl Database {
     /// Opens the database, or makes one. The inner error is damage, and the outer is the disk's.
@@ -114,14 +133,47 @@ impl Database {
                 .open(&mark)
                 .on_disk("write", &mark)?,
             folder,
+            queue: Mutex::default(),
+            written: Mutex::new(Ok(0)),
         })
     }
 }
 
 impl Disk {
-    /// Returns once `batch` is on disk. With it, the counters add up to `total`.
-    pub fn write(&self, batch: Batch, total: u128) -> Result<()> {
-        let flushed = self.db.apply_batch(batch.0).and_then(|()| self.db.flush());
+    /// With `batch`, the counters add up to `total`. Batches reach the disk in this order.
+    pub fn queue(self: &Arc<Self>, batch: Batch, total: u128) -> Queued {
+        let mut queue = lock(&self.queue);
+        queue.changes.0.extend(batch.0);
+        queue.batches += 1;
+        queue.total = total;
+        Queued(Some((Arc::clone(self), queue.batches)))
+    }
+
+    fn write_through(&self, batch: u64) -> Result<()> {
+        let mut written = lock(&self.written);
+        if written.clone()? >= batch {
+            return Ok(());
+        }
+        let mut queue = lock(&self.queue);
+        let taken = Queue {
+            changes: std::mem::take(&mut queue.changes),
+            ..*queue
+        };
+        drop(queue);
+        let outcome = self.write(taken.changes, taken.total);
+        *written = outcome.clone().map(|()| taken.batches);
+        outcome
+    }
+
+    fn write(&self, changes: Batch, total: u128) -> Result<()> {
+        let mut batch = sled::Batch::default();
+        for (key, count) in changes.0 {
+            match count {
+                Some(count) => batch.insert(key.as_bytes(), &count.to_be_bytes()),
+                None => batch.remove(key.as_bytes()),
+            }
+        }
+        let flushed = self.db.apply_batch(batch).and_then(|()| self.db.flush());
         flushed
             .map_err(io::Error::from)
             .and_then(|_| self.file.sync_data())
@@ -136,6 +188,16 @@ impl Disk {
     }
 }
 
+impl Queued {
+    /// Returns once the batch is on disk.
+    pub fn wait(self) -> Result<()> {
+        match self.0 {
+            Some((disk, batch)) => disk.write_through(batch),
+            None => Ok(()),
+        }
+    }
+}
+
 impl Drop for Closer {
     fn drop(&mut self) {
         _ = catch_unwind(AssertUnwindSafe(|| drop(self.0.take())));
@@ -144,7 +206,7 @@ impl Drop for Closer {
 
 impl Batch {
     pub fn set(&mut self, key: &str, count: u64) {
-        self.0.insert(key.as_bytes(), &count.to_be_bytes());
+        self.0.insert(key.into(), Some(count));
     }
 
     pub fn open(&mut self, request: &str) {
@@ -152,7 +214,7 @@ impl Batch {
     }
 
     pub fn settle(&mut self, request: &str) {
-        self.0.remove(format!("{OPEN}{request}").into_bytes());
+        self.0.insert(format!("{OPEN}{request}"), None);
     }
 }
 

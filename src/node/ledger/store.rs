@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::disk::{self, Batch, Database, Disk, FOLDER};
+use super::disk::{self, Batch, Database, Disk, FOLDER, Queued};
 use crate::base::error::{Error, Result};
 use crate::base::keys::Home;
 use crate::node::audit::Counters;
@@ -12,7 +13,7 @@ use crate::node::audit::Counters;
 pub struct Store {
     counts: Counters,
     total: u128,
-    disk: Option<Disk>,
+    disk: Option<Arc<Disk>>,
     /// Requests that an earlier process left open.
     unsettled: HashSet<String>,
     /// Those that this one has open.
@@ -103,7 +104,7 @@ impl Found {
         };
         let database = self.database.insert(database);
         Ok(Store {
-            disk: Some(database.disk(home)?),
+            disk: Some(Arc::new(database.disk(home)?)),
             unsettled: database.open_requests.clone(),
             ..Store::in_memory(database.counts.clone())
         })
@@ -164,9 +165,15 @@ impl Store {
 
     /// Adds to several counters at once. Memory has the new counts even if the disk fails.
     pub fn add(&mut self, amounts: Vec<(String, u64)>) -> Result<()> {
+        self.add_unwritten(amounts).wait()
+    }
+
+    /// Like [`add`](Self::add), but the caller waits for the disk, and can let go of the store
+    /// first.
+    pub fn add_unwritten(&mut self, amounts: Vec<(String, u64)>) -> Queued {
         let raised = self.after(&amounts);
         if raised.is_empty() && !self.urgent {
-            return Ok(());
+            return Queued::default();
         }
         self.urgent = false;
         let mut batch = Batch::default();
@@ -182,8 +189,8 @@ impl Store {
             }
         }
         match &self.disk {
-            Some(disk) => disk.write(batch, self.total),
-            None => Ok(()),
+            Some(disk) => disk.queue(batch, self.total),
+            None => Queued::default(),
         }
     }
 
@@ -194,6 +201,7 @@ impl Store {
 
     #[cfg(test)]
     pub fn break_disk(&mut self) {
-        self.disk.as_mut().expect("on disk").break_it();
+        let disk = self.disk.as_mut().and_then(Arc::get_mut);
+        disk.expect("on disk, and idle").break_it();
     }
 }

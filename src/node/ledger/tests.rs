@@ -65,6 +65,29 @@ fn a_failed_write_refuses_unless_the_steward_chose_memory() {
 }
 
 #[test]
+fn charges_that_share_a_write_are_all_on_disk_and_none_is_past_the_cap() {
+    let (_folder, home) = home();
+    let open = || Ledger::open(&home, Found::in_home(&home).expect("read"), false).expect("opens");
+    let ledger = open();
+    let caller = Caller::assumed(PeerId::random());
+    let age = field("age", Tier::Public);
+    let limits = Caps::default();
+    let spend = || {
+        let charges = (0..5).map(|_| ledger.charge_columns(&caller, "d", &limits, &[&age]));
+        charges.filter(Result::is_ok).count()
+    };
+    let paid: usize = std::thread::scope(|threads| {
+        let all: Vec<_> = (0..8).map(|_| threads.spawn(spend)).collect();
+        all.into_iter().map(|it| it.join().expect("ends")).sum()
+    });
+    assert_eq!(paid, 25);
+    drop(ledger);
+    assert_eq!(Found::in_home(&home).expect("read").mark, Some(25));
+    let left = open().columns_left(caller.agent(), "d", &limits, &[age]);
+    assert_eq!(left.columns["age"], 0);
+}
+
+#[test]
 fn a_table_keeps_its_spending_through_a_chain_of_renames_moves_and_edits() {
     let ledger = Ledger::scratch();
     let limits = Caps::default();
