@@ -1,9 +1,9 @@
 //! The agent itself: its key, its settings, whom it trusts, and its two ways onto the mesh.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use libp2p::{Multiaddr, PeerId};
@@ -14,7 +14,11 @@ use super::site::{Site, SiteSettings};
 use crate::base::error::Result;
 use crate::base::keys::{Home, Identity};
 use crate::base::tls::Tls;
+use crate::base::util::lock;
 use crate::mesh::{Mesh, Role};
+
+/// The most nodes with which an agent keeps its session from one look-up to the next.
+const MAX_KEPT_LINKS: usize = 256;
 
 /// An identity that asks questions.
 ///
@@ -37,6 +41,8 @@ pub struct Agent {
     pub(super) settings: SiteSettings,
     mesh: OnceLock<Result<Mesh>>,
     scout: OnceLock<Result<Mesh>>,
+    /// To nodes that showed their pinned key. The last used is first.
+    kept_links: Mutex<VecDeque<Arc<Link>>>,
 }
 
 impl Agent {
@@ -57,6 +63,7 @@ impl Agent {
             },
             mesh: OnceLock::new(),
             scout: OnceLock::new(),
+            kept_links: Mutex::default(),
         })
     }
 
@@ -76,6 +83,7 @@ impl Agent {
     /// each request.
     pub fn token(mut self, node: PeerId, file: impl Into<PathBuf>) -> Self {
         self.tokens.insert(node, file.into());
+        lock(&self.kept_links).retain(|link| link.peer != node);
         self
     }
 
@@ -147,6 +155,21 @@ impl Agent {
         let token = self.tokens.get(&peer).cloned();
         let link = Link::new(mesh, self.peer_id(), peer, addresses.to_vec(), token);
         Ok(Arc::new(link))
+    }
+
+    /// The link that was kept for a node at these addresses, or else a new one.
+    pub(super) fn kept_link(&self, peer: PeerId, addresses: &[Multiaddr]) -> Result<Arc<Link>> {
+        let is_wanted = |link: &&Arc<Link>| link.peer == peer && link.addresses == addresses;
+        let kept = lock(&self.kept_links).iter().find(is_wanted).cloned();
+        kept.map_or_else(|| self.link(peer, addresses), Ok)
+    }
+
+    /// Spares later queries to that node a handshake.
+    pub(super) fn keep_link(&self, link: &Arc<Link>) {
+        let mut kept = lock(&self.kept_links);
+        kept.retain(|other| other.peer != link.peer);
+        kept.push_front(Arc::clone(link));
+        kept.truncate(MAX_KEPT_LINKS);
     }
 
     /// The mesh on which look-ups are made, under a second key.

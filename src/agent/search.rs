@@ -182,6 +182,9 @@ impl Agent {
         if sites.is_empty() {
             return Err(self.why_no_site(dataset, missing, &sought.newcomers).await);
         }
+        for site in &sites {
+            self.keep_link(&site.link);
+        }
         Ok(Sites {
             sites,
             missing,
@@ -197,7 +200,7 @@ impl Agent {
             let message = format!("{peer} does not announce `{dataset}` now; its node may be down");
             return Err(Error::new(Code::NotFound, message));
         };
-        Site::describe(&self.link(peer, addresses)?, dataset, &self.settings).await
+        Site::describe(&self.kept_link(peer, addresses)?, dataset, &self.settings).await
     }
 
     async fn why_no_site(&self, dataset: &str, missing: Vec<Hole>, newcomers: &[PeerId]) -> Error {
