@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use lru::LruCache;
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
+use serde_json::Value;
 
 use super::habits::Script;
 use super::notes::{Charged, Note};
@@ -106,7 +107,7 @@ impl Guardian {
             Source::Script(text) => self.vet_script(text, query, schema, named),
             Source::Module(bytes) => {
                 let key = format!("module {}", query.logic.image_id());
-                let module = self.cached(key, || self.compile(bytes))?;
+                let module = self.cached(key, None, || self.compile(bytes))?;
                 let unforbidden = (0..schema.0.len()).filter(|&at| !schema.0[at].is_forbidden());
                 Ok(Arc::new(Vetted {
                     work: Arc::clone(&module.work),
@@ -128,7 +129,9 @@ impl Guardian {
         let inputs = query.inputs_json();
         let schema_json = json_text(schema);
         let key = sha256_hex(json_text(&(&code, &inputs, &named, &schema_json)));
-        self.cached(key, || {
+        let alike = without_numbers(&Value::from_iter(query.inputs.clone()));
+        let script_key = sha256_hex(json_text(&("script", &code, alike, &named, &schema_json)));
+        self.cached(key, Some(script_key), || {
             let job = Job::VetScript {
                 code,
                 schema: schema_json,
@@ -204,24 +207,43 @@ impl Guardian {
         })
     }
 
+    /// A script is kept under `script_key`, and any other logic under `key`.
     fn cached(
         &self,
         key: String,
+        script_key: Option<String>,
         make: impl FnOnce() -> Result<Cached, Refusal>,
     ) -> Result<Arc<Vetted>, Refusal> {
-        if let Some(found) = lock(&self.cache).get(&key) {
-            return Ok(Arc::clone(&found.vetted));
+        for key in script_key.iter().chain([&key]) {
+            if let Some(found) = lock(&self.cache).get(key) {
+                return Ok(Arc::clone(&found.vetted));
+            }
         }
         let made = make()?;
         let vetted = Arc::clone(&made.vetted);
         let mut cache = lock(&self.cache);
-        cache.put(key, made);
+        let is_a_script = matches!(vetted.work(), Work::Script(_));
+        cache.put(script_key.filter(|_| is_a_script).unwrap_or(key), made);
         while cache.len() > MAX_CACHED
             || cache.iter().map(|(_, entry)| entry.bytes).sum::<usize>() > MAX_CACHED_BYTES
         {
             cache.pop_lru();
         }
         Ok(vetted)
+    }
+}
+
+/// Inputs as the vetting of a script sees them. It asks only whether one is a number, while a plan
+/// has the numbers in it.
+fn without_numbers(input: &Value) -> Value {
+    match input {
+        Value::Number(_) => 0.into(),
+        Value::Array(items) => items.iter().map(without_numbers).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key.clone(), without_numbers(field)))
+            .collect(),
+        Value::Null | Value::Bool(_) | Value::String(_) => input.clone(),
     }
 }
 
