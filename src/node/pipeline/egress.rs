@@ -88,6 +88,7 @@ fn of_guest(work: &Work, outcome: Outcome, seed: &Secret) -> Result<Passed, Refu
             )
         })?;
     let mut passed = Passed::plain(bytes);
+    passed.notes = outcome.notes;
     if passed.bytes.noisy() {
         let threshold = served.policy().noise.small_dataset_threshold;
         passed.notes.push(format!(

@@ -1,7 +1,7 @@
 //! Runs strangers' code. None of it is run, or even parsed, in the node's own process.
 //!
 //! In the node: `runner`, `split`, `task`, `gate`, `guardian`, `pool` and `template`.
-//! In the jail: `worker`, `jail`, `vet`, `js` and `wasm`.
+//! In the jail: `worker`, `jail`, `usual`, `vet`, `js` and `wasm`.
 //! Both sides know `protocol`, `notes` and `habits`.
 
 mod gate;
@@ -16,6 +16,7 @@ mod runner;
 mod split;
 mod task;
 mod template;
+mod usual;
 mod vet;
 mod wasm;
 mod worker;

@@ -38,6 +38,8 @@ pub struct Outcome {
     pub output: Result<RawOutput, Refusal>,
     pub fuel: u64,
     pub console: Vec<String>,
+    /// What a reader of the output should know.
+    pub notes: Vec<String>,
 }
 
 /// What JavaScript gave, and whether one of its habits decided that.
@@ -120,6 +122,7 @@ impl Sandbox {
             output,
             fuel: ran.fuel.min(task.key().allowance.fuel),
             console: console(&ran.console),
+            notes: Vec::new(),
         })
     }
 
@@ -132,11 +135,12 @@ impl Sandbox {
         deadline: Instant,
         oracle: &mut dyn Oracle,
     ) -> Result<Outcome, Unsplit> {
+        let mut notes = Vec::new();
         let ran = match task.vetted.work() {
             Work::Script(script) if script.tree.is_empty() => {
                 split::run_without_rows(&self.pool, task, seed, deadline)?
             }
-            _ => split::run(&self.pool, task, seed, deadline, oracle)?,
+            _ => split::run(&self.pool, task, seed, deadline, oracle, &mut notes)?,
         };
         let output = match ran.output {
             Ok(json) => Ok(RawOutput::new(json)),
@@ -147,6 +151,7 @@ impl Sandbox {
             output,
             fuel: ran.fuel.min(split::SPLITTING.allowance.fuel),
             console: console(&ran.console),
+            notes,
         })
     }
 

@@ -21,6 +21,10 @@ use crate::query::Plan;
 const MAX_QUESTIONS: usize = 256;
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_REASON_CHARS: usize = 500;
+/// The most groups that one question puts in order.
+const MAX_ORDERED: usize = 256;
+const KEY_ORDER: &str = "Groups are listed in the order of their keys, and so are ties in a sort. \
+    On the rows they would be in the order of their first rows, which tells of single people.";
 /// The same for every table, since the child holds none of it. The table's own time limit holds
 /// too, where that is shorter.
 pub(super) const SPLITTING: Key = Key {
@@ -61,9 +65,17 @@ pub enum Unsplit {
 #[serde(rename_all = "snake_case")]
 enum Question {
     Plan(Plan),
-    FirstRow(Plan),
-    Stuck { line: u32, why: String },
-    Missing { line: u32, column: String },
+    FirstRows(Vec<Plan>),
+    /// No question: the result lists groups in another order than it would on the rows.
+    KeyOrder,
+    Stuck {
+        line: u32,
+        why: String,
+    },
+    Missing {
+        line: u32,
+        column: String,
+    },
 }
 
 pub(super) fn run(
@@ -72,6 +84,7 @@ pub(super) fn run(
     seed: &Secret,
     deadline: Instant,
     oracle: &mut dyn Oracle,
+    notes: &mut Vec<String>,
 ) -> Result<Ran, Unsplit> {
     let child = pool.child(&SPLITTING, Frame::default);
     let child = child.map_err(|cause| Unsplit::Failed(Refusal::fault(cause)))?;
@@ -84,7 +97,7 @@ pub(super) fn run(
             Ok(Said::End(ran)) => return Ok(ran),
             Err(_) => return Err(too_much_work()),
         };
-        let answer = reply(&question, task, oracle)?;
+        let answer = reply(&question, task, oracle, notes)?;
         said = child.exchange(&json_text(&answer), deadline, MAX_MESSAGE_BYTES);
     }
     Err(Unsplit::Stuck(format!(
@@ -98,12 +111,25 @@ pub(super) fn too_much_work() -> Unsplit {
     )
 }
 
-fn reply(question: &str, task: &Task, oracle: &mut dyn Oracle) -> Result<Value, Unsplit> {
+fn reply(
+    question: &str,
+    task: &Task,
+    oracle: &mut dyn Oracle,
+    notes: &mut Vec<String>,
+) -> Result<Value, Unsplit> {
     let question = serde_json::from_str(question)
         .map_err(|_| Unsplit::Stuck("its tests or sums are nested too deeply".into()))?;
     let answer = match question {
         Question::Plan(plan) => oracle.answer(&plan),
-        Question::FirstRow(plan) => oracle.first_row(&plan).map(|row| Some(json!(row))),
+        Question::FirstRows(plans) => {
+            let plans = plans.iter().take(MAX_ORDERED);
+            let rows: Result<Vec<_>, _> = plans.map(|plan| oracle.first_row(plan)).collect();
+            rows.map(|rows| Some(json!(rows)))
+        }
+        Question::KeyOrder => {
+            *notes = vec![KEY_ORDER.into()];
+            Ok(Some(Value::Null))
+        }
         Question::Stuck { line, why } => {
             let why = printable(&clipped(&why, MAX_REASON_CHARS)).to_string();
             return Err(Unsplit::Stuck(format!("line {line}: {why}")));

@@ -17,7 +17,7 @@ use super::jail::{self, Cell, Enclosure};
 use super::protocol::{
     Command, Ending, Engine, Job, READY, Reply, SPARES, Said, Setup, WORKER_NAME, receive, send,
 };
-use super::{js, vet, wasm};
+use super::{js, usual, vet, wasm};
 use crate::base::error::{Context, Result};
 use crate::base::util::json_text;
 
@@ -99,9 +99,12 @@ fn prepare(control: &mut UnixStream) -> Result<(Prepared, Cell)> {
     let setup: Setup = receive(control, usize::MAX).context("cannot read the setup")?;
     let enclosure = Enclosure::enter(setup.require_landlock)?;
     let prepared = match setup.engine {
-        Engine::Vet => Prepared::Vet,
+        Engine::Vet => usual::vet_a_plan().map(|()| Prepared::Vet)?,
         Engine::Script => Prepared::Script(Box::new(js::Realm::new(setup.allowance, setup.rows)?)),
-        Engine::Split => Prepared::Split(Box::new(js::Realm::for_splitting(setup.allowance)?)),
+        Engine::Split => {
+            let realm = js::Realm::for_splitting(setup.allowance, &usual::tree()?)?;
+            Prepared::Split(Box::new(realm))
+        }
         Engine::Module => Prepared::Module(Box::new(wasm::Runtime::new(
             setup.allowance,
             setup.rows,
@@ -156,8 +159,10 @@ fn work(
         return Ok(());
     }
     cell.enter().map_err(io::Error::other)?;
-    if calm && let Prepared::Script(realm) = prepared {
-        realm.warm_up();
+    match prepared {
+        Prepared::Script(realm) | Prepared::Split(realm) if calm => realm.warm_up(),
+        Prepared::Vet if calm => _ = usual::vet_a_plan(),
+        _ => {}
     }
     socket.write_all(&[READY])?;
     let done = match (receive(&mut socket, usize::MAX)?, prepared) {

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use super::host::{self, Host};
 use super::output::{self, Stop};
-use super::{harden, room, rows, splitter};
+use super::splitter::Splitter;
+use super::{harden, room, rows};
 use crate::base::error::{Context as _, Result};
 use crate::base::util::clipped;
 use crate::node::sandbox::habits::Habits;
@@ -30,6 +31,8 @@ const SETUP_FUEL: u64 = 10_000;
 const MAX_WARM_ROWS: usize = 32_000;
 /// A split run makes about as much garbage as a loop over so many rows.
 const SPLIT_ROOM_ROWS: usize = 16_000;
+/// About what the split of a group-by allocates.
+const SPLIT_WARM_BYTES: usize = 2 << 20;
 const USUAL_LOGIC: &str = "'use strict'; (function (list) { return (function () {
     let sum = 0;
     for (const r of list.filter(r => r.x > 0)) sum += r.x;
@@ -42,7 +45,7 @@ pub struct Realm {
     helpers: JsObject,
     row_prototype: JsObject,
     records: Option<JsObject>,
-    splitter: Option<JsObject>,
+    splitter: Option<Splitter>,
     rows: usize,
     allowance: Allowance,
 }
@@ -66,10 +69,10 @@ impl Realm {
         Ok(realm)
     }
 
-    /// A realm that has the splitter, and no rows.
-    pub fn for_splitting(allowance: Allowance) -> Result<Self> {
+    /// A realm that has the splitter, and no rows. It warms up on the tree `usual`.
+    pub fn for_splitting(allowance: Allowance, usual: &str) -> Result<Self> {
         let mut realm = Self::build(allowance, None).context("cannot set up JavaScript")?;
-        let splitter = splitter::load(&realm.helpers, &mut realm.context);
+        let splitter = Splitter::load(&realm.helpers, usual, &mut realm.context);
         realm.splitter = Some(splitter.context("cannot set up the splitter")?);
         realm.run_the_usual();
         room::put_off_collection(room::for_garbage(SPLIT_ROOM_ROWS, allowance.heap_bytes));
@@ -79,6 +82,9 @@ impl Realm {
     /// Most of a short run goes on the first touch of each page. A waiting child can do that.
     pub fn warm_up(&mut self) {
         self.run_the_usual();
+        if self.splitter.is_some() {
+            room::touch(SPLIT_WARM_BYTES);
+        }
         if let Some(records) = self.records.as_ref().filter(|_| self.rows <= MAX_WARM_ROWS) {
             // Reading a row counts a reference to it, and that is a write.
             for at in 0..self.rows {
@@ -144,7 +150,11 @@ impl Realm {
     }
 
     fn run_the_usual(&mut self) {
-        if let Ok(result) = self.context.eval(Source::from_bytes(USUAL_LOGIC)) {
+        let ran = match &self.splitter {
+            Some(splitter) => splitter.warm_up(&mut self.context),
+            None => self.context.eval(Source::from_bytes(USUAL_LOGIC)),
+        };
+        if let Ok(result) = ran {
             _ = output::to_json(&result, &self.row_prototype, &mut self.context);
         }
     }
@@ -152,8 +162,7 @@ impl Realm {
     fn evaluate(&mut self, run: Run) -> Result<String, Stop> {
         if let (Guest::Split { tree, table }, Some(splitter)) = (&run.guest, &self.splitter) {
             Host::with(|host| host.begin(run.seed, Vec::new(), Habits::default()));
-            let texts = [tree, table, &run.inputs].map(|it| JsString::from(it.as_str()).into());
-            let result = splitter.call(&JsValue::undefined(), &texts, &mut self.context)?;
+            let result = splitter.run(tree, table, &run.inputs, &mut self.context)?;
             return output::to_json(&result, &self.row_prototype, &mut self.context);
         }
         let Guest::Script {

@@ -28,6 +28,16 @@ pub fn put_off_collection(bytes: usize) {
     force_collect();
     // A large request makes the allocator tidy what was freed, which each child would else do.
     touch(0);
+    give_back_free_memory();
+}
+
+/// Each page that a template holds adds to the cost of each fork, and to the node's memory.
+fn give_back_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: `malloc_trim` takes no pointer, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// Has the kernel supply `bytes` now, for the allocator to hand out later.

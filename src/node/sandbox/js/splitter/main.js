@@ -20,7 +20,8 @@ const ordering = {
   arrange(groups, regionOfGroup) {
     if (groups.length < 2) return groups;
     if (this.isKnown) {
-      const places = new Map(groups.map(group => [group, firstRow(regionOfGroup(group))]));
+      const rows = firstRows(groups.map(regionOfGroup));
+      const places = new Map(groups.map((group, at) => [group, rows[at]]));
       return groups.toSorted((a, b) => places.get(a) - places.get(b));
     }
     this.line ??= line;

@@ -16,6 +16,7 @@
 //! | `builtins.js` | Properties, and calls of built-in functions |
 //! | `interpreter.js` | Statements and expressions, as `vet/tree.rs` wrote them |
 //! | `main.js` | The whole run, and the check that the order of the rows has no say |
+//! | `warm_up.js` | A run on made-up answers, for a child that waits |
 
 use std::cell::RefCell;
 use std::os::unix::net::UnixStream;
@@ -39,19 +40,49 @@ const SOURCE: &str = concat!(
     include_str!("builtins.js"),
     include_str!("interpreter.js"),
     include_str!("main.js"),
-    "return main; })"
+    include_str!("warm_up.js"),
+    "return [main, warmUp]; })"
 );
 
 thread_local!(static NODE: RefCell<Option<UnixStream>> = const { RefCell::new(None) });
 
-/// The function that runs logic, given its tree, the table's description and the inputs.
-pub fn load(helpers: &JsObject, context: &mut Context) -> JsResult<JsObject> {
-    let send = host::function(NativeFunction::from_fn_ptr(ask), context);
-    let module = context.eval(Source::from_bytes(SOURCE))?;
-    let module = module.as_callable().ok_or_else(JsNativeError::typ)?;
-    let arguments = [helpers.clone().into(), send.into()];
-    let main = module.call(&JsValue::undefined(), &arguments, context)?;
-    Ok(main.as_callable().ok_or_else(JsNativeError::typ)?)
+pub struct Splitter {
+    main: JsObject,
+    warm_up: JsObject,
+    /// The tree that it warms up on.
+    usual: JsValue,
+}
+
+impl Splitter {
+    pub fn load(helpers: &JsObject, usual: &str, context: &mut Context) -> JsResult<Self> {
+        let send = host::function(NativeFunction::from_fn_ptr(ask), context);
+        let module = callable(&context.eval(Source::from_bytes(SOURCE))?)?;
+        let arguments = [helpers.clone().into(), send.into()];
+        let exports = module.call(&JsValue::undefined(), &arguments, context)?;
+        let exports = exports.to_object(context)?;
+        Ok(Self {
+            main: callable(&exports.get(0, context)?)?,
+            warm_up: callable(&exports.get(1, context)?)?,
+            usual: JsString::from(usual).into(),
+        })
+    }
+
+    /// Runs logic. Its tree, the table's description and the inputs are JSON.
+    pub fn run(
+        &self,
+        tree: &str,
+        table: &str,
+        inputs: &str,
+        context: &mut Context,
+    ) -> JsResult<JsValue> {
+        let texts = [tree, table, inputs].map(|text| JsString::from(text).into());
+        self.main.call(&JsValue::undefined(), &texts, context)
+    }
+
+    pub fn warm_up(&self, context: &mut Context) -> JsResult<JsValue> {
+        let tree = std::slice::from_ref(&self.usual);
+        self.warm_up.call(&JsValue::undefined(), tree, context)
+    }
 }
 
 /// Lends `socket` to the splitter while `run` lasts.
@@ -59,6 +90,10 @@ pub fn connected<T>(socket: UnixStream, run: impl FnOnce() -> T) -> (Option<Unix
     NODE.set(Some(socket));
     let outcome = run();
     (NODE.take(), outcome)
+}
+
+fn callable(value: &JsValue) -> JsResult<JsObject> {
+    Ok(value.as_callable().ok_or_else(JsNativeError::typ)?)
 }
 
 fn ask(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {

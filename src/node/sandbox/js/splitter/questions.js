@@ -164,10 +164,10 @@ function levelsOf(variable) {
   return groups.map(group => group.key.at(-1));
 }
 
-/** The place of a region's first row. Only logic that may have the rows is told. */
-function firstRow(region) {
-  const tests = region.keys.map((key, at) => oneOf(key, [region.levels[at]]));
-  const plan = planOf([...region.filters, ...tests], [], 'count', []);
-  const row = JSON.parse(send(`{"first_row":${plan}}`));
-  return typeof row === 'number' ? row : stuck(ONE_ROW);
+/** The place of each region's first row. Only logic that may have the rows is told. */
+function firstRows(regions) {
+  const plans = regions.map(({ filters, keys, levels }) =>
+    planOf([...filters, ...keys.map((key, at) => oneOf(key, [levels[at]]))], [], 'count', []));
+  const rows = JSON.parse(send(`{"first_rows":[${plans}]}`));
+  return rows.length === regions.length && !rows.includes(null) ? rows : stuck(ONE_ROW);
 }

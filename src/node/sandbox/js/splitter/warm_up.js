@@ -1,0 +1,29 @@
+// A run on made-up answers, which asks the node nothing and leaves nothing behind.
+
+const USUAL_TABLE = JSON.stringify({
+  columns: [
+    { name: 'x', type: 'number', hasNulls: false },
+    { name: 'k', type: 'text', hasNulls: false },
+  ],
+  isOrdered: true,
+  isPooled: false,
+});
+
+function madeUpAnswer(question) {
+  const { plan, first_rows: groups } = JSON.parse(question);
+  if (plan === undefined) return JSON.stringify(groups.map((_, at) => at));
+  const values = plan.metrics.map(() => 10);
+  const keys = plan.keys.length === 0 ? [[]] : [['a'], ['b']];
+  return JSON.stringify({ groups: keys.map(key => ({ key, values })), mayLackGroups: false });
+}
+
+function warmUp(tree) {
+  const toTheNode = send;
+  send = madeUpAnswer;
+  try {
+    return main(tree, USUAL_TABLE, '{}');
+  } finally {
+    send = toTheNode;
+    for (const map of [answers, columns, contents, closures, slots, bornIn]) map.clear();
+  }
+}
