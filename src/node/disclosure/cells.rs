@@ -87,39 +87,12 @@ impl Cell<'_, '_> {
 
     fn may_sum(&mut self, argument: &Argument, power: u8) -> Result<bool, Refusal> {
         let pieces = self.with_flags_as_tests(argument)?;
-        self.let_a_count_skip_nulls(argument, &pieces)?;
         let Some(cases) = self.admit(&pieces)? else {
             return Ok(false);
         };
         Ok(self.summarise(&cases, power)?
             && self.weigh_tests(&cases, power)?
             && self.are_spread(&cases, self.rows, power)?)
-    }
-
-    /// The two sides of a test leave out those who lack its value, as a fit does. A table of counts
-    /// by group may then drop two people, though never one alone.
-    fn let_a_count_skip_nulls(
-        &mut self,
-        argument: &Argument,
-        pieces: &[Piece],
-    ) -> Result<(), Refusal> {
-        let sets = self.parts.sets;
-        let is_a_count = pieces
-            .iter()
-            .all(|piece| matches!(piece.value, Value::Constant(_)));
-        if !is_a_count
-            || sets.rows_of(&self.present(&argument.whole))?.len() == sets.table.rows as u64
-        {
-            return Ok(());
-        }
-        for literal in self.group.iter().flat_map(|part| &part.literals) {
-            for column in literal.columns() {
-                self.parts
-                    .history
-                    .allow_dropped(sets, column, self.parts.min_cell)?;
-            }
-        }
-        Ok(())
     }
 
     fn may_rank(&mut self, argument: &Argument, q: f64) -> Result<bool, Refusal> {
@@ -137,10 +110,18 @@ impl Cell<'_, '_> {
         } else {
             Cover::SharedOrInside
         };
-        Ok(self.summarise(&cases, 1)?
-            && self
-                .sample(&values, &(self.rows & &*present))
-                .hides_rank(q, cover))
+        let rows = self.rows & &*present;
+        let is_shown =
+            self.summarise(&cases, 1)? && self.sample(&values, &rows).hides_rank(q, cover);
+        // Each quantile is somebody's value, but an extreme is shown only if many share it.
+        let mut columns = argument.whole.columns().into_iter();
+        Ok(is_shown
+            && (q == 0.0
+                || q == 1.0
+                || columns.all(|column| {
+                    self.parts
+                        .admit_rank(column, &argument.whole, q, rows.len())
+                })))
     }
 
     /// A bin with too few people is withheld, and with it enough others that it does not follow

@@ -8,7 +8,7 @@ use super::cells::{Admitted, Cell};
 use super::history::FEWEST_IN_A_REGION;
 use super::literal::Condition;
 use super::outline::{Argument, Piece, Value};
-use super::parts::Factors;
+use super::sets::Subset;
 use super::values::is_steered;
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
@@ -36,11 +36,27 @@ impl Cell<'_, '_> {
             .parts
             .min_cell
             .max(PEOPLE_PER_TERM * arguments.len() as u64);
-        if !sets.people().are_at_least(least, &rows)
-            || !self.admit_complete(&complete, rows.len())?
-        {
+        if !sets.people().are_at_least(least, &rows) {
             return Ok(false);
         }
+        let Some(group) = self.admit_complete(&complete)? else {
+            return Ok(false);
+        };
+        let mut on_complete_rows = Cell {
+            parts: self.parts,
+            group: &group,
+            rows: &rows,
+            metric: self.metric,
+        };
+        on_complete_rows.may_multiply_complete(terms, guess)
+    }
+
+    fn may_multiply_complete(
+        &mut self,
+        terms: &[Argument],
+        guess: Option<&Guess>,
+    ) -> Result<bool, Refusal> {
+        let (arguments, sets, rows) = (&self.metric.arguments, self.parts.sets, self.rows);
         let mut all = Vec::new();
         for argument in arguments {
             let pieces = self.with_flags_as_tests(argument)?;
@@ -49,7 +65,7 @@ impl Cell<'_, '_> {
             };
             if !(self.summarise(&cases, 1)?
                 && self.weigh_tests(&cases, 1)?
-                && self.are_spread(&cases, &rows, 2)?)
+                && self.are_spread(&cases, rows, 2)?)
             {
                 return Ok(false);
             }
@@ -65,7 +81,7 @@ impl Cell<'_, '_> {
             let pairs = [(first, second), (first, third), (second, third)];
             if pairs
                 .iter()
-                .any(|(a, b)| self.meet_in_one_or_two(a, b, &rows))
+                .any(|(a, b)| self.meet_in_one_or_two(a, b, rows))
             {
                 return Ok(false);
             }
@@ -93,43 +109,25 @@ impl Cell<'_, '_> {
             Some(guess) => self.metric.statistic.row_weight(&guess.coefficients, point),
             None => Some(1.0),
         };
-        Ok(!is_steered(&values, &rows, sets.people(), weight))
+        Ok(!is_steered(&values, rows, sets.people(), weight))
     }
 
-    /// Notes the set that is left when a fit drops the rows with nulls, so that it cannot drop one
-    /// person alone.
-    fn admit_complete(&mut self, complete: &Condition, rows: u64) -> Result<bool, Refusal> {
-        if rows == self.rows.len() {
-            return Ok(true);
-        }
-        let (sets, min_cell) = (self.parts.sets, self.parts.min_cell);
-        let own: BTreeSet<_> = self
-            .metric
-            .arguments
-            .iter()
-            .flat_map(|argument| argument.whole.columns())
-            .collect();
-        let mut admitted = true;
+    /// The group without the rows that a fit drops for nulls. If those are of one or two people,
+    /// the fit and any sum over the whole group would give their values. It is the fit that is
+    /// withheld then, even if it comes first, since the sums are needed more.
+    fn admit_complete(&mut self, complete: &Condition) -> Result<Option<Vec<Subset>>, Refusal> {
+        let sets = self.parts.sets;
+        let mut group = Vec::new();
         for part in self.group {
-            let factors = Factors::of(&part.literals);
-            let tested = factors
-                .tests()
-                .flat_map(|(at, (columns, _))| columns.iter().map(move |column| (at, column)));
-            let tested = tested.map(|(at, column)| (column.as_str(), factors.but(at)));
-            for (column, condition) in own
-                .iter()
-                .map(|column| (*column, part.literals.clone()))
-                .chain(tested)
-            {
-                self.parts.history.allow_dropped(sets, column, min_cell)?;
-                admitted &= self.parts.summarise(
-                    column,
-                    condition.into_iter().chain(complete.clone()),
-                    None,
-                )?;
+            let kept = sets.subset(part.literals.iter().chain(complete).cloned())?;
+            let drops_a_few = kept.rows.len() < part.rows.len()
+                && (sets.people()).are_few(FEWEST_IN_A_REGION, &(&*part.rows - &*kept.rows));
+            if drops_a_few || !self.parts.admit(&kept)? {
+                return Ok(None);
             }
+            group.push(kept);
         }
-        Ok(admitted)
+        Ok(Some(group))
     }
 
     /// Whether the cross-table of two arguments has such a cell. With two terms, the result gives

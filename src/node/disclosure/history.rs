@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::allowances::{Allowance, Allowances};
 use super::cuts::{Cut, Cuts};
 use super::literal::{Id, Literal, forget_positions, id_of};
 use super::overlaps::Factor;
@@ -22,6 +23,7 @@ pub struct History {
     /// By column. Counts of rows that test no column stand under the empty name.
     spans: HashMap<String, Span>,
     cuts: Cuts,
+    allowances: Allowances,
     /// What is new since it was last taken.
     record: Record,
 }
@@ -55,10 +57,14 @@ enum Fact {
         whole: Vec<usize>,
         inside: Vec<usize>,
     },
-    /// A fit of this column dropped rows for their nulls.
-    Dropped {
+    Took {
         column: String,
-        min_cell: u64,
+        allowance: Allowance,
+        question: String,
+    },
+    Landmark {
+        column: String,
+        at: f64,
     },
 }
 
@@ -135,22 +141,31 @@ impl History {
         added != Added::Refused
     }
 
-    /// Lets sums of `column` leave out the few people who lack some value, if they are two or more.
-    pub fn allow_dropped(
-        &mut self,
-        sets: &Sets,
-        column: &str,
-        min_cell: u64,
-    ) -> Result<(), Refusal> {
-        let span = self.span(column);
-        if span.dropped.is_none() {
-            span.dropped = Some(sets.rarely_missing(min_cell)?);
-            self.record.facts.push(Fact::Dropped {
+    /// Counts a question against one of a column's allowances. Says whether it is among the first
+    /// `most`.
+    pub fn take(&mut self, column: &str, allowance: Allowance, id: Id, most: usize) -> bool {
+        let added = self.allowances.take(column, allowance, id, most);
+        if added == Added::New {
+            self.record.facts.push(Fact::Took {
                 column: column.into(),
-                min_cell,
+                allowance,
+                question: format!("{id:032x}"),
             });
         }
-        Ok(())
+        added != Added::Refused
+    }
+
+    /// Says whether a threshold is a landmark. It becomes one if none is within `step` of it.
+    pub fn mark(&mut self, column: &str, at: f64, step: f64) -> bool {
+        if !at.is_finite() {
+            return false;
+        }
+        let added = self.allowances.mark(column, at, step);
+        if added == Added::New {
+            let column = column.into();
+            self.record.facts.push(Fact::Landmark { column, at });
+        }
+        added != Added::Refused
     }
 
     pub fn take_record(&mut self) -> Option<Record> {
@@ -158,7 +173,8 @@ impl History {
     }
 
     pub fn bytes(&self) -> usize {
-        self.cuts.bytes() + self.spans.values().map(Span::bytes).sum::<usize>()
+        let spans: usize = self.spans.values().map(Span::bytes).sum();
+        spans + self.cuts.bytes() + self.allowances.bytes()
     }
 
     /// Adds what was told before, of a table of which these rows are left.
@@ -228,9 +244,15 @@ impl History {
                     0,
                 );
             }
-            Fact::Dropped { column, min_cell } => {
-                self.span(column).dropped = Some(sets.rarely_missing(*min_cell)?)
+            Fact::Took {
+                column,
+                allowance,
+                question,
+            } => {
+                let id = Id::from_str_radix(question, 16).map_err(Refusal::fault)?;
+                self.allowances.take(column, *allowance, id, usize::MAX);
             }
+            Fact::Landmark { column, at } => _ = self.allowances.mark(column, *at, 0.0),
         }
         Ok(())
     }

@@ -67,8 +67,11 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
         }
     }
     let rows = leaves_rows_out.then(|| Arc::new(listed.iter().map(Arc::as_ref).union()));
-    let may_lack_groups =
-        leaves_rows_out || could_leave_rows_out(outline, &filter, &levels, parts)?;
+    // A group that is withheld for a side of nobody must look like one with a side of a few.
+    let withholds_a_group = !outline.keys.is_empty() && rulings.iter().any(|it| !it.is_counted);
+    let may_lack_groups = leaves_rows_out
+        || withholds_a_group
+        || could_leave_rows_out(outline, &filter, &levels, parts)?;
     rulings.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(Ruling {
         groups: rulings,

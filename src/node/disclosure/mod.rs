@@ -5,9 +5,11 @@
 //! the table and against all that the agent was told before, and gives a [`Ruling`]. [`run`] scans
 //! the table, and is the only maker of a [`Disclosed`].
 
+mod allowances;
 mod cells;
 mod conditions;
 mod cuts;
+mod fine_tests;
 mod fits;
 mod headcount;
 mod history;
@@ -18,6 +20,8 @@ mod overlaps;
 mod parts;
 mod people;
 mod plain;
+mod probes;
+mod resolution;
 mod ruling;
 mod run;
 mod sets;

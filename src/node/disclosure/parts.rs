@@ -60,7 +60,8 @@ impl<'a> Parts<'a> {
         }
         self.check_time()?;
         let factors = Factors::of(&part.literals);
-        let verdict = self.tests_are_broad(&factors)?
+        let verdict = self.admit_fine_tests(&factors)?
+            && self.tests_are_broad(&factors)?
             && self.summarise_tested(&factors)?
             && self.is_large_or_surely_empty(part, &factors)?
             && self.cut_every_subset(&factors)?;
@@ -115,7 +116,7 @@ impl<'a> Parts<'a> {
             .sum(self.sets, column, &over, weight, self.min_cell)
     }
 
-    fn with_values(
+    pub(super) fn with_values(
         &self,
         condition: impl IntoIterator<Item = Literal>,
         columns: &BTreeSet<String>,

@@ -261,8 +261,8 @@ impl Pass<'_> {
             notes.push(format!(
                 "A number is also withheld if a test in it sets a few people apart, or if it could \
                  be combined with this answer or your earlier ones to single somebody out. Ask \
-                 about sets that have {k} people or more on each side and between any two, or ask \
-                 for the steward's review."
+                 about sets that have {k} people or more on each side and between any two, keep to the \
+                 thresholds that you have used, or ask for the steward's review."
             ));
         }
         notes
@@ -306,7 +306,8 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
              larger groups, or a median"
         ),
         RestsOn::Rank(_) => format!(
-            "fewer than {k} people (min_cell) share it or lie on one side of it. Ask for a \
+            "fewer than {k} people (min_cell) share it or lie on one side of it, or where you have \
+             had one quantile for every 10 of its people. Ask for a \
              percentile nearer the middle, such as quantile(f, 0.05) or quantile(f, 0.95), or for \
              a histogram if the value has several columns"
         ),
@@ -316,7 +317,8 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
         ),
         RestsOn::Products | RestsOn::Fit => format!(
             "a side of a 0/1 term has fewer than {k} people (min_cell), a coefficient fewer than \
-             {PEOPLE_PER_TERM}, one person steers it, or a value does not suit it. Try fewer \
+             {PEOPLE_PER_TERM}, one person steers it, it drops just one or two people for missing \
+             values, or a value does not suit it. Try fewer \
              terms, merged levels or a log"
         ),
     }

@@ -12,6 +12,7 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use super::literal::{Condition, Id, Literal, Split, forget_positions, id_of};
 use super::people::People;
+use super::resolution::Resolution;
 use crate::base::schema::{Kind, Scalar};
 use crate::base::util::lock;
 use crate::node::engine::scan::pieces;
@@ -68,6 +69,8 @@ enum Cached {
     Rows(Rows),
     Levels(Arc<Levels>),
     Values(Arc<Values>),
+    Resolution(Resolution),
+    Fact(bool),
 }
 
 impl Sets {
@@ -212,20 +215,28 @@ impl Sets {
         Ok(values)
     }
 
-    /// The people who lack a value in a column where fewer than `least` do.
-    pub fn rarely_missing(&self, least: u64) -> Result<RoaringBitmap, Refusal> {
-        let people = self.people();
-        let mut found = RoaringBitmap::new();
-        for (field, column) in self.table.schema.0.iter().zip(&self.table.columns) {
-            if (1..least as usize * people.most_rows).contains(&column.nulls()) {
-                let present = self.rows_of(&Literal::present(&Expr::of_column(&field.name)))?;
-                let missing = self.all() - &*present;
-                if people.are_few(least, &missing) {
-                    found.extend(missing.iter().map(|row| people.of_row(row)));
-                }
-            }
+    pub fn resolution(&self, column: &str) -> Result<Resolution, Refusal> {
+        let id = id_of(&("resolution", column));
+        if let Some(Cached::Resolution(resolution)) = self.cached(id) {
+            return Ok(resolution);
         }
-        Ok(found)
+        let resolution = Resolution::of(&self.values(&Expr::of_column(column))?.numbers);
+        self.keep(id, 0, Cached::Resolution(resolution));
+        Ok(resolution)
+    }
+
+    /// Whether some value of a column is that of fewer than `least` people. One whose values are
+    /// too many to list has such a value.
+    pub fn has_rare_values(&self, column: &str, least: u64) -> bool {
+        let id = id_of(&("rare", column, least));
+        if let Some(Cached::Fact(has)) = self.cached(id) {
+            return has;
+        }
+        let is_rare = |rows: &Rows| self.people().are_few(least, rows);
+        let levels = self.levels(&Split::Value(Expr::of_column(column)));
+        let has = levels.map_or(true, |levels| levels.values().any(is_rare));
+        self.keep(id, 0, Cached::Fact(has));
+        has
     }
 
     fn all(&self) -> RoaringBitmap {

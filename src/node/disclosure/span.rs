@@ -17,9 +17,6 @@ use super::sets::{Rows, Values, bytes_of};
 use crate::stats::moments::{dot, forward};
 
 const MAX_LEVERAGE: f64 = 0.5;
-/// For the few who lack a value, once a fit has left them out. Two of them together pass, and one
-/// does not.
-const MAX_LEVERAGE_OF_DROPPED: f64 = 0.75;
 const PEOPLE_PER_SET: usize = 10;
 /// Weighted sums tell as much as sets do, to an agent that knows the weights. A study needs more of
 /// them.
@@ -61,8 +58,6 @@ pub struct Span {
     leverage: HashMap<u32, f64, foldhash::fast::RandomState>,
     highest: f64,
     bounded: f64,
-    /// The people who have the higher limit.
-    pub dropped: Option<RoaringBitmap>,
     /// How many rows were lost by each set that was answered again on a changed table.
     losses: Vec<f64>,
 }
@@ -209,16 +204,8 @@ impl Span {
             return true;
         };
         gains.iter().all(|(person, gain)| {
-            let was_dropped = self
-                .dropped
-                .as_ref()
-                .is_some_and(|dropped| dropped.contains(*person));
-            let limit = if was_dropped {
-                MAX_LEVERAGE_OF_DROPPED
-            } else {
-                MAX_LEVERAGE
-            };
-            self.leverage.get(person).unwrap_or(&0.0) + self.bounded + gain < limit - ROUNDING
+            self.leverage.get(person).unwrap_or(&0.0) + self.bounded + gain
+                < MAX_LEVERAGE - ROUNDING
         })
     }
 

@@ -1,4 +1,5 @@
 mod analyst;
+mod probing;
 mod questions;
 mod search;
 mod spellings;

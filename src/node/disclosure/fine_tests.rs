@@ -1,0 +1,111 @@
+//! Keeps an agent from finding a value by moving a test until "nobody" turns into "withheld".
+//!
+//! A test may have an empty side if its threshold is a landmark: one that is a step or more from the
+//! agent's other landmarks. Any other test is fine. It needs enough people on both sides, so nobody
+//! and a few get the same reply. What it can still find is a value in the middle, as a quantile
+//! does, and so a set allows about as many fine tests as quantiles.
+
+use roaring::RoaringBitmap;
+
+use super::allowances::Allowance;
+use super::literal::{Split, id_of};
+use super::parts::{Factors, Parts};
+use super::probes::{self, Aim, Probe};
+use super::sets::Subset;
+use crate::node::refusal::Refusal;
+use crate::query::Expr;
+
+/// A set has one quantile, and one fine test, for this many people.
+const PEOPLE_PER_VALUE: u64 = 10;
+/// The quartiles.
+const FEWEST_VALUES: usize = 3;
+const LENIENT_OTHER_TESTS: usize = 2;
+/// As many answers of yes or no spell about three letters.
+const RARE_WORDS: usize = 16;
+
+impl Parts<'_> {
+    /// Whether each of a condition's fine tests may be asked, with each choice of the others.
+    pub(super) fn admit_fine_tests(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+        let mut admitted = true;
+        for (at, (columns, literals)) in factors.tests() {
+            for literal in literals {
+                for probe in probes::of(literal, self.sets)? {
+                    if !self.is_fine(&probe) {
+                        continue;
+                    }
+                    // A word that enough people have is a category, and a group may lack it.
+                    let others = match probe.aim {
+                        Aim::Words => Vec::new(),
+                        Aim::Threshold { .. } | Aim::Number { .. } | Aim::Other => factors.but(at),
+                    };
+                    for others in Factors::of(&others).subsets() {
+                        let whole = self.with_values(others, columns)?;
+                        admitted = admitted && self.admit_fine_test(&probe, &whole)?;
+                    }
+                }
+            }
+        }
+        Ok(admitted)
+    }
+
+    /// Counts a quantile of `column` over `rows` rows, and says whether it may be shown.
+    pub(super) fn admit_rank(&mut self, column: &str, value: &Expr, q: f64, rows: u64) -> bool {
+        let id = id_of(&(Split::Value(value.clone()).without_positions(), q));
+        self.history
+            .take(column, Allowance::Ranks(rows), id, self.most_values(rows))
+    }
+
+    fn is_fine(&mut self, probe: &Probe) -> bool {
+        let Probe { column, id, .. } = probe;
+        match probe.aim {
+            Aim::Threshold { at, step } | Aim::Number { at, step } => {
+                !self.history.mark(column, at, step)
+            }
+            Aim::Other => {
+                !self
+                    .history
+                    .take(column, Allowance::OtherTests, *id, LENIENT_OTHER_TESTS)
+            }
+            Aim::Words => self.sets.has_rare_values(column, self.min_cell),
+        }
+    }
+
+    fn admit_fine_test(&mut self, probe: &Probe, whole: &Subset) -> Result<bool, Refusal> {
+        self.check_time()?;
+        if whole.rows.is_empty() {
+            return Ok(true);
+        }
+        let Probe { column, id, .. } = probe;
+        let side = self.sets.rows_of(&probe.side)?;
+        let has_two_sides = self.has_two_sides(&side, whole);
+        let rows = whole.rows.len();
+        Ok(match probe.aim {
+            Aim::Number { .. } => {
+                has_two_sides
+                    || (self.sets.people()).are_at_least(self.min_cell, &(&*whole.rows & &*side))
+            }
+            Aim::Words => {
+                has_two_sides || (self.history).take(column, Allowance::RareWords, *id, RARE_WORDS)
+            }
+            Aim::Threshold { .. } | Aim::Other => {
+                let most = self.most_values(rows);
+                has_two_sides && (self.history).take(column, Allowance::FineTests(rows), *id, most)
+            }
+        })
+    }
+
+    fn has_two_sides(&self, side: &RoaringBitmap, whole: &Subset) -> bool {
+        let people = self.sets.people();
+        let inside = whole.rows.intersection_len(side);
+        let smaller = inside.min(whole.rows.len() - inside);
+        people.surely_reach(self.min_cell, smaller)
+            || (people.are_at_least(self.min_cell, &(&*whole.rows & side))
+                && people.are_at_least(self.min_cell, &(&*whole.rows - side)))
+    }
+
+    fn most_values(&self, rows: u64) -> usize {
+        let people = self.sets.people();
+        let per_person = self.sets.table.rows.div_ceil(people.count.max(1)).max(1);
+        ((rows / PEOPLE_PER_VALUE) as usize / per_person).max(FEWEST_VALUES)
+    }
+}

@@ -1,0 +1,220 @@
+//! Takes a test apart into the questions that it asks of a column's values.
+//!
+//! A count of nobody is shown, and a count of a few is withheld. An agent that could move a test
+//! freely would find the one value at which the first turns into the second: the highest in a
+//! group, or the next letter of a rare word. `Parts` therefore limits tests by their kind.
+
+use super::literal::{Id, Literal, Split, id_of};
+use super::resolution::Resolution;
+use super::sets::Sets;
+use crate::base::schema::{Kind, Scalar};
+use crate::node::refusal::Refusal;
+use crate::query::{Arithmetic, Comparison, Expr, Op, TextOp, Unary};
+
+pub struct Probe {
+    pub column: String,
+    pub aim: Aim,
+    /// The same for the same question.
+    pub id: Id,
+    /// The rows on one side of it.
+    pub side: Literal,
+}
+
+pub enum Aim {
+    /// It divides a column of numbers just below this value.
+    Threshold { at: f64, step: f64 },
+    /// It asks for one number.
+    Number { at: f64, step: f64 },
+    /// It asks for certain texts.
+    Words,
+    /// It divides the values in some other way.
+    Other,
+}
+
+struct Finder<'a> {
+    column: &'a str,
+    kind: Kind,
+    resolution: Resolution,
+    found: Vec<Probe>,
+}
+
+/// A test of several columns has none, as it can be cut only at round numbers.
+pub fn of(literal: &Literal, sets: &Sets) -> Result<Vec<Probe>, Refusal> {
+    let columns = literal.columns();
+    let (Some(column), 1) = (columns.first(), columns.len()) else {
+        return Ok(Vec::new());
+    };
+    let kind = sets.table.schema.field(column).map(|field| field.kind);
+    let resolution = match kind {
+        Some(Kind::Number) => sets.resolution(column)?,
+        _ => Resolution::NONE,
+    };
+    if kind == Some(Kind::Boolean) || resolution.is_coarse() {
+        return Ok(Vec::new());
+    }
+    let mut finder = Finder {
+        column,
+        kind: kind.unwrap_or(Kind::Any),
+        resolution,
+        found: Vec::new(),
+    };
+    let is_explained = match literal.split() {
+        Split::Presence(_) => true,
+        // A group is listed only if enough people have its value.
+        Split::Value(key) if key.column().is_some() => true,
+        Split::Value(expr) | Split::Truth(expr) => expr.column().is_some() || finder.explain(expr),
+        Split::Bins(value, edges) => finder.explain_bins(value, edges, literal.levels()),
+    };
+    if !is_explained {
+        finder.add(Aim::Other, id_of(literal.split()), literal.clone());
+    }
+    Ok(finder.found)
+}
+
+impl Finder<'_> {
+    /// Whether the value of `expr` follows from the probes that this adds.
+    fn explain(&mut self, expr: &Expr) -> bool {
+        if expr.column().is_some() {
+            return false;
+        }
+        if self.is_a_wide_band(expr) || self.explain_comparison(expr) {
+            return true;
+        }
+        let before = self.found.len();
+        if expr.operands.iter().all(|operand| self.explain(operand)) {
+            return true;
+        }
+        self.found.truncate(before);
+        let Some(aim) = self.aim_of(expr) else {
+            return false;
+        };
+        let side = passing(expr.clone());
+        self.add(aim, side.id(), side);
+        true
+    }
+
+    /// What a test asks, or nothing if `expr` is no test.
+    fn aim_of(&self, expr: &Expr) -> Option<Aim> {
+        let matches_text = match &expr.op {
+            Op::Compare(op) => !op.orders(),
+            Op::OneOf(_)
+            | Op::Text(TextOp::StartsWith(_) | TextOp::EndsWith(_) | TextOp::Includes(_)) => true,
+            _ => return None,
+        };
+        let is_text = self.kind == Kind::Text;
+        Some(if matches_text && is_text {
+            Aim::Words
+        } else {
+            Aim::Other
+        })
+    }
+
+    /// A comparison of the bare column with constants.
+    fn explain_comparison(&mut self, test: &Expr) -> bool {
+        let (op, constant) = match (&test.op, &test.operands[..]) {
+            (Op::Compare(op), [a, b]) if a.column().is_some() => (*op, &b.op),
+            (Op::Compare(op), [a, b]) if b.column().is_some() => (op.mirrored(), &a.op),
+            _ => return false,
+        };
+        match (constant, self.kind) {
+            (Op::Constant(Scalar::Null), _) => true,
+            (Op::Constant(Scalar::Text(day)), Kind::Date) => op.orders() && ends_a_month(op, day),
+            (Op::Constant(Scalar::Number(x)), Kind::Number) => {
+                match op {
+                    Comparison::Equal | Comparison::NotEqual => self.add_number(*x),
+                    Comparison::Less | Comparison::GreaterOrEqual => {
+                        self.add_threshold(Comparison::GreaterOrEqual, *x, test.clone());
+                    }
+                    Comparison::Greater | Comparison::LessOrEqual => {
+                        self.add_threshold(Comparison::Greater, *x, test.clone());
+                    }
+                }
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn explain_bins(&mut self, value: &Expr, edges: &[f64], bins: &[Scalar]) -> bool {
+        if value.column().is_none() || self.kind != Kind::Number {
+            return false;
+        }
+        for (at, edge) in edges.iter().enumerate() {
+            let beside = [at, at + 1].map(|bin| Scalar::Number(bin as f64));
+            if beside.iter().any(|bin| bins.contains(bin)) {
+                // The last bin holds its upper edge too.
+                let op = if at + 1 == edges.len() {
+                    Comparison::Greater
+                } else {
+                    Comparison::GreaterOrEqual
+                };
+                self.add_threshold(op, *edge, self.compared(op, *edge));
+            }
+        }
+        true
+    }
+
+    /// `Math.floor(r.age / 10)` and its kin, whose edges cannot be moved finely.
+    fn is_a_wide_band(&self, expr: &Expr) -> bool {
+        let (Op::Unary(Unary::Floor | Unary::Trunc), [inner]) = (&expr.op, &expr.operands[..])
+        else {
+            return false;
+        };
+        let width = match (&inner.op, &inner.operands[..]) {
+            (Op::Column(_), _) => &Op::Constant(Scalar::Number(1.0)),
+            (Op::Arithmetic(Arithmetic::Divide), [a, b]) if a.column().is_some() => &b.op,
+            _ => return false,
+        };
+        matches!(width, Op::Constant(Scalar::Number(x)) if self.resolution.is_a_wide_band(*x))
+    }
+
+    /// `test` has the same two sides as the column compared with `x`. Whether a value is negative,
+    /// zero or positive is asked all the time, and is no search.
+    fn add_threshold(&mut self, op: Comparison, x: f64, test: Expr) {
+        let (at, step) = (self.resolution.first_value(op, x), self.resolution.step);
+        if x != 0.0 {
+            self.add(Aim::Threshold { at, step }, id_of(&at), passing(test));
+        }
+    }
+
+    fn add_number(&mut self, at: f64) {
+        let step = self.resolution.step;
+        if at != 0.0 {
+            let side = passing(self.compared(Comparison::Equal, at));
+            self.add(Aim::Number { at, step }, side.id(), side);
+        }
+    }
+
+    fn compared(&self, op: Comparison, x: f64) -> Expr {
+        let constant = Expr::new(Op::Constant(Scalar::Number(x)), Vec::new());
+        Expr::new(
+            Op::Compare(op),
+            vec![Expr::of_column(self.column), constant],
+        )
+    }
+
+    fn add(&mut self, aim: Aim, id: Id, side: Literal) {
+        self.found.push(Probe {
+            column: self.column.into(),
+            aim,
+            id,
+            side,
+        });
+    }
+}
+
+fn passing(test: Expr) -> Literal {
+    Split::Truth(test).at(vec![Scalar::Boolean(true)])
+}
+
+/// Whether a comparison with this day, month or year divides dates between two months.
+fn ends_a_month(op: Comparison, day: &str) -> bool {
+    let Ok(date) = day.parse::<chrono::NaiveDate>() else {
+        return day.len() <= "2000-01".len();
+    };
+    let first_above = match op {
+        Comparison::Greater | Comparison::LessOrEqual => date.succ_opt(),
+        _ => Some(date),
+    };
+    first_above.is_some_and(|date| chrono::Datelike::day(&date) == 1)
+}

@@ -1,0 +1,125 @@
+//! Searches for one value, by moving a test and watching which numbers are withheld.
+
+use super::analyst::{Analyst, Reply, Rules};
+
+/// `T` stands for a threshold near the highest value among the men.
+const PROBES: [&str; 9] = [
+    "aggregate({ x: sum(r => r.chol > T) })",
+    "aggregate({ x: count(r => r.chol >= T ? 1 : null) })",
+    "aggregate({ x: sum(r => r.chol === T) })",
+    "where(r => r.chol <= T).aggregate({ n: count() })",
+    "where(r => r.sex === 1).aggregate({ x: sum(r => r.chol >= T) })",
+    "where(r => r.chol < 200 || r.chol > T).aggregate({ n: count() })",
+    "groupBy({ high: r => r.chol > T }).aggregate({ n: count() })",
+    "aggregate({ x: histogram(r => r.chol, [0, 250, T, 2000]) })",
+    "aggregate({ x: sum(r => Math.log(r.chol) > Math.log(T)) })",
+];
+
+#[test]
+fn a_threshold_that_is_moved_finely_does_not_find_the_highest_value() {
+    for probe in PROBES {
+        // The search has come to within a step of the value, from both sides.
+        let thresholds = [560, 570].into_iter().chain(561..570);
+        let queries: Vec<_> = thresholds
+            .map(|at| probe.replace('T', &at.to_string()))
+            .collect();
+        let differ = |rules| {
+            replies(563, "Yersinia", &queries, rules) != replies(567, "Yersinia", &queries, rules)
+        };
+        assert!(!differ(Rules::All), "{probe}");
+        assert!(differ(Rules::WithoutMemory), "{probe}");
+    }
+}
+
+#[test]
+fn a_rare_word_cannot_be_spelled_out() {
+    let mut queries = Vec::new();
+    for letter in 'A'..='Z' {
+        let test = format!("r.cause.startsWith('{letter}')");
+        queries.push(format!("aggregate({{ x: sum(r => {test}) }})"));
+    }
+    let differ =
+        |rules| replies(563, "Yersinia", &queries, rules) != replies(563, "Zika", &queries, rules);
+    assert!(!differ(Rules::All));
+    assert!(differ(Rules::WithoutMemory));
+}
+
+#[test]
+fn ordinary_tests_that_everybody_or_nobody_passes_are_answered() {
+    let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
+    for (test, count) in [
+        ("r.age >= 18", 281),
+        ("r.age > 17 && r.age < 120", 281),
+        ("r.chol > 0", 281),
+        ("r.chol > 1000", 0),
+        ("r.cause === 'none'", 0),
+        ("r.age !== 999", 281),
+        ("r.age === 74", 7),
+        ("r.age >= 65", 70),
+        ("r.age <= 64", 211),
+    ] {
+        let result = analyst.result(&format!("where(r => {test}).aggregate({{ n: count() }})"));
+        assert_eq!(result["n"], count, "{test}");
+    }
+}
+
+#[test]
+fn quantiles_do_not_list_the_values_of_a_small_group() {
+    let shown = |rules| {
+        let mut analyst = Analyst::new(&table(563, "Zika"), rules);
+        let is_shown = |rank: &u32| {
+            let metric = format!("quantile(r => r.chol, {rank} / 34)");
+            let steps = format!("where(r => r.age >= 70).aggregate({{ x: {metric} }})");
+            analyst.result(&steps)["x"].is_number()
+        };
+        (1..34).filter(is_shown).count()
+    };
+    assert_eq!(shown(Rules::All), 3);
+    assert!(shown(Rules::WithoutMemory) > 20);
+}
+
+#[test]
+fn a_fit_that_drops_two_people_is_withheld_and_one_that_drops_many_is_not() {
+    let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
+    let result = analyst.result(
+        "aggregate({ mean: mean(r => r.age), two: linear(r => r.age, { x: r => r.scan }), \
+         many: linear(r => r.age, { x: r => r.test }) })",
+    );
+    assert!(
+        result["mean"].is_number() && result["many"].is_object(),
+        "{result}"
+    );
+    assert!(result["two"].is_null(), "{result}");
+}
+
+#[test]
+fn a_fit_is_withheld_if_it_drops_just_one_person_from_a_group_that_was_summed() {
+    // Of the 28 who lack a test, one is in the ward.
+    let fit = "aggregate({ x: linear(r => r.chol, { test: r => r.test, ward: r => r.ward }) })";
+    let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
+    let by_ward = analyst.result("groupBy({ w: r => r.ward }).aggregate({ x: sum(r => r.chol) })");
+    assert!(by_ward[1]["x"].is_number() && analyst.result(fit)["x"].is_null());
+    assert!(Analyst::new(&table(563, "Zika"), Rules::All).result(fit)["x"].is_object());
+}
+
+fn replies(highest: u32, rare: &str, queries: &[String], rules: Rules) -> Vec<Reply> {
+    let mut analyst = Analyst::new(&table(highest, rare), rules);
+    queries.iter().map(|steps| analyst.ask(steps)).collect()
+}
+
+/// 280 people of 35 to 74, of whom 2 lack a scan and 28 a test, and one man with these values.
+fn table(highest: u32, rare: &str) -> String {
+    let mut text = format!("age,sex,chol,scan,test,cause,ward\n50,1,{highest},7,7,{rare},0\n");
+    for i in 0..280 {
+        let (age, sex, chol) = (35 + i % 40, i / 40 % 2, 150 + i * 37 % 211);
+        let unless = |is_missing: bool| match is_missing {
+            true => String::new(),
+            false => (i * 11 % 29).to_string(),
+        };
+        let (scan, test) = (unless(i % 140 == 3), unless(i % 10 == 1));
+        let cause = ["fall", "stroke", "cancer"][i % 3];
+        let ward = u8::from(i == 1 || i % 10 == 4);
+        text += &format!("{age},{sex},{chol},{scan},{test},{cause},{ward}\n");
+    }
+    text
+}
