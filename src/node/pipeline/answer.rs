@@ -15,7 +15,6 @@ use super::vetted::Vetted;
 use crate::base::error::Result;
 use crate::base::keys::{Identity, Secret};
 use crate::base::manifest::Manifest;
-use crate::base::util::lock;
 use crate::node::admission::Asker;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::Sandbox;
@@ -108,14 +107,14 @@ fn run_for_the_steward(paid: Paid, id: String, mut trail: Trail) {
     else {
         return;
     };
-    let spawned = std::thread::Builder::new()
-        .name("held run".into())
-        .spawn(move || {
-            let _running = running;
-            let _turn = origin.serving().map(|serving| lock(&serving.background));
-            // It ends in the steward's queue, and so gives nothing here.
-            _ = Released::new(Computed::new(paid, &mut trail), &mut trail);
-        });
+    let Some(serving) = origin.serving() else {
+        return;
+    };
+    let spawned = serving.background.start(paid.time_to_hide(), move || {
+        let _running = running;
+        // It ends in the steward's queue, and so gives nothing here.
+        _ = Released::new(Computed::new(paid, &mut trail), &mut trail);
+    });
     if let Err(cause) = spawned {
         tracing::error!("cannot start a run for review: {cause}");
     }

@@ -65,6 +65,7 @@
 mod admitted;
 mod answer;
 mod approved;
+mod background;
 mod claims;
 mod computed;
 mod egress;

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use libp2p::PeerId;
 
+use super::background::Background;
 use super::claims::Claims;
 use super::order::Order;
 use crate::base::error::{Error, Result};
@@ -53,8 +54,8 @@ pub(super) struct Serving {
     pub summaries: Summaries,
     pub is_development: bool,
     pub carry_on_in_memory: bool,
-    /// Held by the run, for the steward to review, whose turn it is.
-    pub background: Mutex<()>,
+    /// The runs that are for the steward to review.
+    pub(super) background: Arc<Background>,
     /// Locked for the whole of a load.
     config: Mutex<Config>,
 }
@@ -105,7 +106,7 @@ impl Origin {
             summaries: Summaries::open(home, ends)?,
             is_development: node.development,
             carry_on_in_memory,
-            background: Mutex::default(),
+            background: Arc::default(),
             config: Mutex::new(config.clone()),
         };
         let origin = Self {

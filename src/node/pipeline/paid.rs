@@ -1,5 +1,7 @@
 //! The fourth step: the budget is charged, on disk, before any row is read.
 
+use std::time::Duration;
+
 use super::approved::{self, Approved, Terms, Wait};
 use super::claims::Claim;
 use super::order::Order;
@@ -96,6 +98,15 @@ impl Paid {
         approvals.enqueue(waiting)?;
         self.terms.wait = Some(wait);
         Ok(self)
+    }
+
+    /// How long its logic could run by its own choice. A plan has no such choice.
+    pub(super) fn time_to_hide(&self) -> Duration {
+        if !matches!(self.work.order, Order::Guest) {
+            return Duration::ZERO;
+        }
+        // JavaScript runs a second time if a habit may have changed its result.
+        2 * Duration::from_millis(self.work.request.served.policy().limits.time_ms)
     }
 
     pub(super) fn into_parts(self) -> (Work, Terms, Payment) {
