@@ -29,6 +29,7 @@ mod node;
 mod protocol;
 mod query;
 mod stats;
+mod study;
 #[cfg(test)]
 mod testing;
 
@@ -47,3 +48,4 @@ pub use node::pipeline::states as pipeline_states;
 pub use node::{Node, config::Config, sandbox::run_if_worker};
 pub use protocol::budget::Budget;
 pub use protocol::receipt::{Hole, PooledReceipt, PrivacyCost, Receipt};
+pub use study::{Family, Fit, Survival, Table1, Ties};

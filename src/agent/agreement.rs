@@ -25,8 +25,14 @@ struct Held<'a> {
     field: &'a Field,
 }
 
-/// Refuses a query on a column whose values would not line up across `sites`.
-pub fn check(sites: &[&Manifest], query: &Query) -> Result<()> {
+/// Refuses a query on a column whose values would not line up across `sites`. Of a study it is
+/// known which columns it reads.
+pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>) -> Result<()> {
+    let use_of = |name: &str| match read {
+        Some(read) if read.contains(name) => use_in_study(name, query),
+        Some(_) => Use::None,
+        None => use_of(name, query),
+    };
     let mut columns: BTreeMap<&str, Vec<Held>> = BTreeMap::new();
     for site in sites {
         for field in &site.columns.0 {
@@ -39,9 +45,9 @@ pub fn check(sites: &[&Manifest], query: &Query) -> Result<()> {
     let mut faults = Vec::new();
     for (name, holders) in &columns {
         if let Some(fault) = in_type(holders) {
-            faults.extend((use_of(name, query) != Use::None).then_some(fault));
+            faults.extend((use_of(name) != Use::None).then_some(fault));
         } else if let Some(fault) = in_spelling(holders) {
-            faults.extend((use_of(name, query) == Use::AsWritten).then_some(fault));
+            faults.extend((use_of(name) == Use::AsWritten).then_some(fault));
         }
     }
     if faults.is_empty() {
@@ -69,9 +75,9 @@ fn in_type(holders: &[Held]) -> Option<String> {
     Some(format!(
         "the sites disagree on column `{name}`: it is {} at {} and {} at {}. {advice}",
         first.field.kind.name(),
-        first.site.peer,
+        first.site.site_name(),
         other.field.kind.name(),
-        other.site.peer
+        other.site.site_name()
     ))
 }
 
@@ -81,15 +87,15 @@ fn in_spelling(holders: &[Held]) -> Option<String> {
         for (label, written) in held.spellings() {
             let (known, site) = first_seen
                 .entry(label)
-                .or_insert((written.clone(), held.site.peer));
+                .or_insert((written.clone(), held.site.site_name()));
             if known.is_disjoint(&written) {
                 let name = &held.field.name;
                 return Some(format!(
                     "the sites disagree on column `{name}`: {site} and {} spell a label in \
                      different case or spacing, and it would count as two. Each must set \
                      `columns.{}.case = \"lower\"`, or the query can read the column with \
-                     `.toLowerCase()`",
-                    held.site.peer,
+                     `lower()` in SQL or `.toLowerCase()`",
+                    held.site.site_name(),
                     toml_key(name)
                 ));
             }
@@ -121,6 +127,24 @@ impl Held<'_> {
         }
         spellings
     }
+}
+
+/// A column that a study reads is caseless if each mention is inside `lower` or `upper`.
+fn use_in_study(name: &str, query: &Query) -> Use {
+    let text = String::from_utf8_lossy(query.logic.source().bytes());
+    let name = regex::escape(name);
+    let pattern = format!(
+        r#"(?i)(?<cased>(?:lower|upper)\s*\(\s*(?:trim\s*\(\s*)?(?:\w+\.)?"?|\bas\s+)?\b{name}\b"#
+    );
+    let Ok(mentions) = Regex::new(&pattern) else {
+        return Use::AsWritten;
+    };
+    let cased = mentions.captures_iter(&text);
+    let cased: Vec<_> = cased.map(|it| it.name("cased").is_some()).collect();
+    if cased.is_empty() || cased.contains(&false) {
+        return Use::AsWritten;
+    }
+    Use::Caseless
 }
 
 /// Only a node parses logic, so this goes by where the name stands in its text.

@@ -113,7 +113,7 @@ fn guarded_rules(policy: &Policy, rows: usize) -> Vec<String> {
             budget.public, budget.sensitive, budget.forbidden
         ),
         format!(
-            "A plan is exact. It leaves out groups, and gives null for metrics, of fewer than {} \
+            "SQL, models and plans are exact. They leave out groups, and give null for numbers, of fewer than {} \
              people.",
             egress.min_cell
         ),
@@ -152,18 +152,8 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
         return Vec::new();
     }
     let policy = &manifest.policy;
-    let mut open = manifest
-        .columns
-        .0
-        .iter()
-        .filter(|field| !field.is_forbidden());
-    let number = open.clone().find(|field| {
-        field.kind == Kind::Number && (field.bounds.is_some() || !policy.is_private())
-    });
-    // Without declared categories, a column's values may be too many, or unfit to leave.
-    let category = open.find(|field| {
-        field.categories.is_some() || field.kind == Kind::Boolean && !policy.is_private()
-    });
+    let number = a_number(manifest);
+    let category = a_category(manifest);
     let mean = number.map_or(String::new(), |field| {
         format!(", mean: mean(r => {})", cell(field))
     });
@@ -174,10 +164,7 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
             cell(field)
         )
     }));
-    let budget = &policy.budget;
-    let tenth = (budget.epsilon_per_agent.min(budget.epsilon) * 100.0).round() / 1000.0;
-    let epsilon = tenth.min(budget.most_epsilon()).clamp(LEAST_EPSILON, 0.3);
-    let epsilon = policy.is_private().then_some(epsilon);
+    let epsilon = modest_epsilon(policy);
     let mut examples: Vec<_> = plans
         .into_iter()
         .map(|logic| Example {
@@ -201,6 +188,54 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
         }
     }));
     examples
+}
+
+/// The same in SQL, as far as SQL goes.
+pub fn sql_examples(manifest: &Manifest) -> Vec<Example> {
+    if manifest.restricted || manifest.studies == 0 {
+        return Vec::new();
+    }
+    let table = quoted(&manifest.name);
+    let mean = a_number(manifest).map(|field| format!(", avg({}) as mean", quoted(&field.name)));
+    let mean = mean.unwrap_or_default();
+    let mut queries = vec![format!("select count(*) as n{mean} from {table}")];
+    queries.extend(a_category(manifest).map(|field| {
+        let key = quoted(&field.name);
+        format!("select {key}, count(*) as n from {table} group by {key}")
+    }));
+    let examples = queries.into_iter().map(|logic| Example {
+        logic,
+        epsilon: modest_epsilon(&manifest.policy),
+        bounds: None,
+    });
+    examples.collect()
+}
+
+fn a_number(manifest: &Manifest) -> Option<&Field> {
+    let is_private = manifest.policy.is_private();
+    let mut fields = manifest.columns.0.iter();
+    fields.find(|it| {
+        !it.is_forbidden() && it.kind == Kind::Number && (it.bounds.is_some() || !is_private)
+    })
+}
+
+/// Without declared categories, a column's values may be too many, or unfit to leave.
+fn a_category(manifest: &Manifest) -> Option<&Field> {
+    let is_private = manifest.policy.is_private();
+    let mut fields = manifest.columns.0.iter().filter(|it| !it.is_forbidden());
+    fields.find(|it| it.categories.is_some() || (it.kind == Kind::Boolean && !is_private))
+}
+
+fn modest_epsilon(policy: &Policy) -> Option<f64> {
+    let budget = &policy.budget;
+    let tenth = (budget.epsilon_per_agent.min(budget.epsilon) * 100.0).round() / 1000.0;
+    let epsilon = tenth.min(budget.most_epsilon()).clamp(LEAST_EPSILON, 0.3);
+    policy.is_private().then_some(epsilon)
+}
+
+/// Any name may be a keyword, so each is quoted.
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 fn cell(field: &Field) -> String {

@@ -18,6 +18,7 @@ pub(crate) mod report;
 mod search;
 mod site;
 mod sites;
+mod study;
 #[cfg(all(test, feature = "node"))]
 mod tests;
 

@@ -14,6 +14,7 @@ pub fn listing(site: &Site) -> Value {
     json!({
         "name": manifest.name,
         "peer": manifest.peer,
+        "site": manifest.site_name(),
         "addresses": site.addresses(),
         "mode": manifest.policy.mode,
         "approximate_rows": manifest.approximate_rows,
@@ -100,6 +101,9 @@ pub fn verified(receipt: &AnyReceipt) -> Value {
         AnyReceipt::One(one) => verified_site(one),
         AnyReceipt::Pooled(many) => pooled(many, many.sites().iter().map(verified_site).collect()),
     };
+    if let Some(study) = receipt.study() {
+        shown["asked"] = study.into();
+    }
     shown["valid"] = true.into();
     shown["notes"] = json!(receipt.notes());
     shown
@@ -116,6 +120,7 @@ fn verified_site(receipt: &Receipt) -> Value {
 /// The result, with what a reader must know beside it.
 fn reading(receipt: &Receipt) -> Value {
     let mut shown = json!({ "result": receipt.result(), "peer": receipt.signer() });
+    shown["site"] = receipt.site().into();
     if let Some(intervals) = receipt.intervals() {
         shown["intervals"] = intervals.clone();
     }

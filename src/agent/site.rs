@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::answer::VerifiedAnswer;
 use super::link::{BRIEF, Link};
+use super::study::check_release;
 use crate::base::error::{Code, Error, Result};
 use crate::base::logic::{Logic, Query};
 use crate::base::manifest::Manifest;
@@ -45,6 +46,11 @@ impl Site {
     /// The node.
     pub fn peer_id(&self) -> PeerId {
         self.link.peer
+    }
+
+    /// Its name in results: its steward's, or else its PeerID.
+    pub fn name(&self) -> String {
+        self.manifest.site_name()
     }
 
     /// The dataset's name.
@@ -109,6 +115,13 @@ impl Site {
         &self.manifest
     }
 
+    pub(super) fn described_by(&self, manifest: Manifest) -> Self {
+        Self {
+            manifest: Arc::new(manifest),
+            ..self.clone()
+        }
+    }
+
     /// Refuses to work from a manifest that tells nothing. The node says why it told no more.
     pub(crate) async fn check_described(&self) -> Result<()> {
         if !self.manifest.restricted {
@@ -166,6 +179,9 @@ impl Site {
         query: &Query,
         pooling: Option<Pooling>,
     ) -> Result<VerifiedAnswer> {
+        if query.logic.study()?.is_some() {
+            check_release(&self.manifest)?;
+        }
         let pooled = pooling.is_some();
         let answers = pooling.as_ref().and_then(|round| round.answers.clone());
         let later_round = pooling

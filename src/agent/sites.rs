@@ -7,16 +7,21 @@ use libp2p::PeerId;
 use regex::Regex;
 
 use super::agreement;
-use super::{Site, VerifiedAnswer};
+use super::study::{Compiled, check_names};
+use super::{Rehearsal, Site, VerifiedAnswer};
 use crate::base::error::{Code, Error, Parameter, Result};
 use crate::base::keys::Identity;
 use crate::base::logic::{Query, Source};
-use crate::base::util::printable;
+use crate::base::manifest::STUDIES;
+use crate::base::shape::Shape;
+use crate::base::util::{clipped, printable};
 use crate::protocol::receipt::{
-    Answers, Hole, MAX_STEPS, PooledReceipt, Progress, Receipt, Rounds,
+    Answers, Asked, Hole, MAX_STEPS, PooledReceipt, Progress, Receipt, Rounds, reply_to,
 };
 use crate::protocol::wire::Pooling;
-use crate::stats::{Guess, Round, Share, run_rounds};
+use crate::stats::ranks::POOLED_QUANTILE;
+use crate::stats::{Guess, Partial, Round, Share, run_rounds};
+use crate::study::{self, Given};
 
 /// The sites of a dataset, of which at least one is in reach.
 #[derive(Debug)]
@@ -59,10 +64,32 @@ impl Sites {
         &self.newcomers
     }
 
+    /// Only the sites with these names or PeerIDs, which must all be in reach.
+    pub fn among(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
+        let is_called =
+            |site: &Site, name: &str| site.name() == name || site.peer_id().to_string() == name;
+        let mut names = names.iter().map(AsRef::as_ref);
+        let is_known = |name: &&str| self.sites.iter().any(|site| is_called(site, name));
+        if let Some(unknown) = names.clone().find(|name| !is_known(name)) {
+            let message = format!(
+                "no site called `{}` is in reach. Those that are: {}",
+                clipped(unknown, 64),
+                self.names()
+            );
+            return Err(Error::new(Code::NotFound, message));
+        }
+        let all = self.sites.len() + self.missing.len();
+        self.sites
+            .retain(|site| names.clone().any(|name| is_called(site, name)));
+        names.next().ok_or_else(|| Error::usage("name a site"))?;
+        self.missing.clear();
+        self.passed_over += all - self.sites.len();
+        Ok(self)
+    }
+
     /// The one site in reach. With several, an answer from any one of them could pass for the
     /// whole.
     pub fn only(&self) -> Result<&Site> {
-        let peers = self.sites.iter().map(Site::peer_id);
         match &self.sites[..] {
             [site] => {
                 for hole in &self.missing {
@@ -76,14 +103,16 @@ impl Sites {
             _ => Err(Error::usage(format!(
                 "`{}` has several sites: {}. Ask them all, or choose one",
                 self.sites[0].dataset(),
-                peers
-                    .map(|peer| peer.to_string())
-                    .collect::<Vec<_>>()
-                    .join(", ")
+                self.names()
             ))
             .hint(Parameter::All)
             .hint_value(Parameter::Site, "PEERID")),
         }
+    }
+
+    fn names(&self) -> String {
+        let names: Vec<_> = self.sites.iter().map(Site::name).collect();
+        names.join(", ")
     }
 
     /// Asks every site at once, for as many rounds as a fit or JavaScript needs.
@@ -98,10 +127,35 @@ impl Sites {
         self.ask(query, true).await
     }
 
+    /// A dry run under the first site's rules, on rows that hold the levels of all. See
+    /// [`Site::rehearse`].
+    pub async fn rehearse(&self, query: &Query) -> Result<Rehearsal> {
+        let manifests: Vec<_> = self.sites.iter().map(Site::manifest).collect();
+        let merged = Shape::merged(&manifests).levels;
+        let mut manifest = manifests[0].clone();
+        if manifests.iter().all(|it| !it.restricted) {
+            let columns = &manifest.columns;
+            let own = merged
+                .into_iter()
+                .filter(|it| columns.position(&it.0).is_some());
+            manifest.levels = own.collect();
+        }
+        self.sites[0].described_by(manifest).rehearse(query).await
+    }
+
     pub(crate) async fn ask(&self, query: &Query, allow_partial: bool) -> Result<Pooled> {
         query.check()?;
         let manifests: Vec<_> = self.sites.iter().map(Site::manifest).collect();
-        agreement::check(&manifests, query)?;
+        check_names(&manifests)?;
+        let mut study = None;
+        if let Some(text) = query.logic.study()? {
+            if manifests.iter().all(|it| it.restricted) {
+                self.sites[0].check_described().await?;
+            }
+            study = Some(Compiled::of(text, query, &manifests)?);
+        }
+        let read = study.as_ref().map(|study| study.program.columns());
+        agreement::check(&manifests, query, read.as_ref())?;
         let mut pooled = Pooled {
             dataset: self.sites[0].dataset().into(),
             answers: Vec::new(),
@@ -125,16 +179,24 @@ impl Sites {
             }));
         }
         let id = query.id.unwrap_or_else(rand::random);
+        let is_guarded = manifests.iter().all(|it| !it.policy.is_private());
+        let can_pool_ranks =
+            is_guarded && manifests.len() > 1 && manifests.iter().all(|it| it.studies == STUDIES);
         let mut asking = Asking {
             sites: &self.sites,
             query,
-            id,
+            pooling: Pooling {
+                id,
+                ..Pooling::default()
+            },
             pooled: &mut pooled,
         };
-        let is_guarded = manifests.iter().all(|it| !it.policy.is_private());
-        if is_guarded && is_ordinary_javascript(query) {
+        if let Some(study) = study {
+            asking.run_study(study).await?;
+        } else if is_guarded && is_ordinary_javascript(query) {
             asking.run_steps().await?;
         } else {
+            asking.pooling.ranks = can_pool_ranks && may_have_quantiles(query);
             run_rounds(&mut asking).await?;
         }
         Ok(pooled)
@@ -229,11 +291,19 @@ fn is_ordinary_javascript(query: &Query) -> bool {
     matches!(query.logic.source(), Source::Script(code) if !PLAN_END.is_match(code))
 }
 
+fn may_have_quantiles(query: &Query) -> bool {
+    let Source::Script(code) = query.logic.source() else {
+        return false;
+    };
+    code.contains("quantile") || code.contains("median")
+}
+
 /// A query on its way through the rounds.
 struct Asking<'a> {
     sites: &'a [Site],
     query: &'a Query,
-    id: [u8; 16],
+    /// What each round of the plan in hand is sent with.
+    pooling: Pooling,
     pooled: &'a mut Pooled,
 }
 
@@ -269,9 +339,9 @@ impl Asking<'_> {
             .collect();
         let requests = asked.iter().map(|site| {
             let pooling = Pooling {
-                id: self.id,
                 guesses: guesses.map(|all| self.guesses_for(site, all)),
                 answers: answers.cloned(),
+                ..self.pooling.clone()
             };
             site.send(self.query, Some(pooling))
         });
@@ -287,6 +357,67 @@ impl Asking<'_> {
                 }),
             }
         }
+    }
+
+    /// Takes a study through its steps, each of which is an ordinary pooled plan.
+    async fn run_study(&mut self, Compiled { shape, program }: Compiled) -> Result<()> {
+        self.pooled.rounds.study = Some(Asked {
+            logic: String::from_utf8_lossy(self.query.logic.source().bytes()).into(),
+            shape: shape.clone(),
+        });
+        let mut given = Given::new(shape.clone(), self.names_in_reach());
+        let mut steps = Vec::new();
+        while !self.must_stop() && !given.sites.is_empty() {
+            let step = match given.progress(&program)? {
+                study::Progress::Ask(step) => step,
+                study::Progress::Done(_) => {
+                    steps.pop().ok_or_else(|| {
+                        Error::invalid("this asks nothing of the table, so no site was asked")
+                    })?;
+                    self.pooled.rounds.steps = steps;
+                    break;
+                }
+            };
+            let hash = given.hash_with(&step);
+            self.pooling.study = Some(given.clone());
+            if step.each_site {
+                self.ask(&[], None, None).await;
+            } else {
+                run_rounds(self).await?;
+            }
+            if self.must_stop() || self.pooled.answers.is_empty() {
+                break;
+            }
+            if self.pooled.answers.len() < given.sites.len() {
+                // The steps so far count a site that the later ones would not. Only a first step
+                // that the other sites would have been asked anyway still holds.
+                given = Given::new(shape.clone(), self.names_in_reach());
+                steps.clear();
+                let first = given.progress(&program)?;
+                if !matches!(first, study::Progress::Ask(it) if given.hash_with(&it) == hash) {
+                    continue;
+                }
+            }
+            let round = self.pooled.answers.iter().map(|it| it.receipt().clone());
+            let round: Vec<_> = round.collect();
+            let mut hashes = round.iter().map(|it| it.journal().step_hash.as_ref());
+            if hashes.any(|own| own != Some(&hash)) {
+                return Err(Error::bad_receipt(
+                    "a site took another step of this study than this agent did. Have them run the \
+                     same release",
+                ));
+            }
+            given.replies.push(reply_to(&step, &round)?);
+            steps.push(round);
+        }
+        Ok(())
+    }
+
+    fn names_in_reach(&self) -> Vec<String> {
+        let missing: Vec<_> = self.pooled.missing.iter().map(|hole| hole.peer).collect();
+        let sites = self.sites.iter();
+        let in_reach = sites.filter(|site| !missing.contains(&site.peer_id()));
+        in_reach.map(Site::name).collect()
     }
 
     /// Pools JavaScript plan by plan. If that cannot be done, each site answers by itself.
@@ -328,8 +459,8 @@ impl Asking<'_> {
             }
         };
         self.pooled.rounds = Rounds {
-            steps: Vec::new(),
             obstacle: Some(obstacle),
+            ..Rounds::default()
         };
         if !self.must_stop() {
             let receipts = self.pooled.answers.iter().map(VerifiedAnswer::receipt);
@@ -348,19 +479,31 @@ impl Asking<'_> {
         })
     }
 
-    /// A site is told only of the groups that it has shown itself.
+    /// A site is told only of the groups that it has shown itself. Only one that trusts this agent
+    /// is asked for the values around a quantile.
     fn guesses_for(&self, site: &Site, all: &[Guess]) -> Vec<Guess> {
-        let mut receipts = self.pooled.answers.iter().map(VerifiedAnswer::receipt);
-        let own = receipts.find(|receipt| receipt.signer() == site.peer_id());
-        let groups = own
-            .and_then(Receipt::partial)
-            .map(|partial| partial.groups)
-            .unwrap_or_default();
-        let shown = all.iter().filter(|guess| {
-            groups
-                .binary_search_by(|group| group.key.cmp(&guess.key))
-                .is_ok()
-        });
-        shown.cloned().collect()
+        let mut answers = self.pooled.answers.iter();
+        let own = answers.find(|answer| answer.receipt().signer() == site.peer_id());
+        let is_trusted = own.is_some_and(|answer| answer.budget().trusted);
+        let partial = own.and_then(|answer| answer.receipt().partial());
+        let Partial {
+            groups, metrics, ..
+        } = partial.unwrap_or_default();
+        let mut guesses = Vec::new();
+        for guess in all {
+            if groups
+                .binary_search_by(|it| it.key.cmp(&guess.key))
+                .is_err()
+            {
+                continue;
+            }
+            let mut guess = guess.clone();
+            let output = metrics.get(guess.metric);
+            if !is_trusted && output.is_some_and(|it| it.measure.name == POOLED_QUANTILE) {
+                guess.coefficients.clear();
+            }
+            guesses.push(guess);
+        }
+        guesses
     }
 }

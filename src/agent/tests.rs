@@ -224,9 +224,9 @@ async fn a_site_that_has_forgotten_a_fit_goes_on_with_it_for_another_charge() {
     let site = agent.find("d").await.expect("found").sites.remove(0);
     let fit = "return table.aggregate({ f: logistic(r => r.x > 0, { x: r => r.x }) })";
     let later_round = crate::protocol::wire::Pooling {
-        answers: None,
         id: [1; 16],
         guesses: Some(Vec::new()),
+        ..Default::default()
     };
     let query = Query::new(Logic::javascript(fit));
     let answer = site

@@ -1,6 +1,7 @@
 //! What an agent sends: logic, and the query around it.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -9,16 +10,21 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::base::error::{Code, Error, Result};
+use crate::base::manifest::STUDIES;
 use crate::base::util::{json_text, printable, sha256_hex};
 
 const MAX_MODULE_BYTES: usize = 8 << 20;
 const MAX_SCRIPT_BYTES: usize = 256 << 10;
+const MAX_STUDY_BYTES: usize = 64 << 10;
 const MAX_INPUT_BYTES: usize = 256 << 10;
 const MAX_INPUTS: usize = 256;
 const MAX_BOUNDS: usize = 64;
 const MAX_COLUMN_BYTES: usize = 64 << 10;
 
-/// JavaScript (which may be a plan) or a WebAssembly module.
+/// A study's first line starts so, as no JavaScript does. Its version and its kind follow.
+const STUDY_MARK: &str = "#liop-study-";
+
+/// SQL, a model, a table, JavaScript (which may be a plan) or a WebAssembly module.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Logic {
     source: Source,
@@ -31,6 +37,13 @@ pub struct Logic {
 pub(crate) enum Source {
     Script(String),
     Module(#[serde(with = "serde_bytes")] Vec<u8>),
+}
+
+/// A study as it travels, without its first line.
+#[derive(Clone, Copy)]
+pub(crate) struct StudyText<'a> {
+    pub kind: &'a str,
+    pub text: &'a str,
 }
 
 /// How a WebAssembly guest wants its rows on stdin.
@@ -71,6 +84,28 @@ impl Logic {
         Self::from_source(Source::Script(source.into()))
     }
 
+    /// A `SELECT` of aggregates. Its result is a list of rows.
+    pub fn sql(text: impl AsRef<str>) -> Self {
+        Self::of_study("sql", text.as_ref().trim_start_matches('\u{feff}'))
+    }
+
+    /// SQL if `text` starts as a statement of SQL does, and else JavaScript.
+    pub fn from_text(text: impl Into<String>) -> Self {
+        static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r#"(?ix) \A (?: [\s(\u{feff}] | --.*\n | /\*(?s:.*?)\*/ )*
+                (?: select (?: \s*[*(] | \s+[^\s=.] | \s*\z )
+                  | (?: with | from | insert | update | delete \s+ from | create | drop | alter
+                      | show | describe | explain | summarize ) \s+ [\w"] )"#;
+            Regex::new(pattern).expect("a fixed pattern")
+        });
+        let text = text.into();
+        if STATEMENT.is_match(&text) {
+            Self::sql(text)
+        } else {
+            Self::javascript(text)
+        }
+    }
+
     /// A WebAssembly module if the bytes start as one does, else JavaScript in UTF-8.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
         if bytes.starts_with(b"\0asm") {
@@ -85,6 +120,42 @@ impl Logic {
     /// The SHA-256, in hex, of the module or of the trimmed code without its envelope.
     pub fn image_id(&self) -> String {
         self.image_id.clone()
+    }
+
+    /// The logic in a file. It is SQL if the file is named so, or starts as SQL does.
+    pub(crate) fn from_file(path: &Path, bytes: Vec<u8>) -> Result<Self> {
+        let is_named_sql = path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("sql"));
+        Ok(match Self::from_bytes(bytes)?.source {
+            Source::Script(text) if is_named_sql => Self::sql(text),
+            Source::Script(text) => Self::from_text(text),
+            module @ Source::Module(_) => Self::from_source(module),
+        })
+    }
+
+    pub(crate) fn of_study(kind: &str, text: &str) -> Self {
+        Self::javascript(format!("{STUDY_MARK}{STUDIES} {kind}\n{text}"))
+    }
+
+    /// The study that it is, if it is one.
+    pub(crate) fn study(&self) -> Result<Option<StudyText<'_>>> {
+        let Source::Script(whole) = &self.source else {
+            return Ok(None);
+        };
+        let Some(marked) = code_of(whole).strip_prefix(STUDY_MARK) else {
+            return Ok(None);
+        };
+        let (first_line, text) = marked.split_once('\n').unwrap_or((marked, ""));
+        within(text.len(), "bytes of SQL or of a formula", MAX_STUDY_BYTES)?;
+        match first_line.trim_end().split_once(' ') {
+            Some((version, kind)) if version == STUDIES.to_string() => {
+                Ok(Some(StudyText { kind, text }))
+            }
+            _ => Err(Error::invalid(format!(
+                "this release reads studies of version {STUDIES} only; upgrade it"
+            ))),
+        }
     }
 
     pub(crate) fn source(&self) -> &Source {
@@ -209,6 +280,7 @@ impl Query {
         if !numbers.all(|x| x.is_finite()) {
             return Err(Error::invalid("epsilon and bounds must be finite numbers"));
         }
+        self.logic.study()?;
         match &self.logic.source {
             Source::Script(text) => within(text.len(), "bytes of JavaScript", MAX_SCRIPT_BYTES)?,
             Source::Module(bytes) => within(bytes.len(), "bytes of WebAssembly", MAX_MODULE_BYTES)?,

@@ -1,4 +1,4 @@
-//! What a node says of a dataset: its schema and its rules, but no value.
+//! What a node says of a dataset: its schema and its rules, but nobody's own value.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::base::cells::folded;
 use crate::base::error::{Code, Error, Result, suggestion_or};
 use crate::base::keys::{Identity, Purpose, Signed};
 use crate::base::policy::Policy;
-use crate::base::schema::{MAX_COLUMNS, Schema};
+use crate::base::schema::{MAX_COLUMNS, Scalar, Schema};
 use crate::base::util::{clipped, json_text};
 
 const MAX_MANIFEST_BYTES: usize = 4 << 20;
@@ -19,11 +19,21 @@ pub const MAX_DATASETS: usize = 64;
 const MAX_TOOLS: usize = 64;
 const MAX_TOOL_BYTES: usize = 16 << 10;
 const MAX_DESCRIPTION_CHARS: usize = 2000;
+/// Fewer than a PeerID has, so that no site can take another's.
+const MAX_SITE_CHARS: usize = 40;
+/// The version of studies that this release runs. It fixes the plans that a study's text comes to.
+pub const STUDIES: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub name: String,
     pub peer: PeerId,
+    /// What its steward calls this site.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
+    /// The version of studies that the node runs, or 0 for none.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub studies: u32,
     pub description: String,
     /// Rounded down to one digit. A private dataset gives none.
     pub approximate_rows: Option<usize>,
@@ -32,6 +42,12 @@ pub struct Manifest {
     /// For each column of text, how some of the labels that many people have are spelled.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub spellings: BTreeMap<String, Vec<Spelling>>,
+    /// By column, the values that many people share. Only an allowed agent is told them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub levels: BTreeMap<String, Vec<Scalar>>,
+    /// By column, what the steward says of it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub descriptions: BTreeMap<String, String>,
     pub policy: Policy,
     pub tools: Vec<ToolListing>,
     /// It is all that an agent is told who is not allowed: the name and the mode.
@@ -71,16 +87,25 @@ impl Manifest {
         (rows / unit * unit).max(1)
     }
 
+    /// The site's name in results: its steward's, or else its PeerID.
+    pub fn site_name(&self) -> String {
+        self.site.clone().unwrap_or_else(|| self.peer.to_string())
+    }
+
     /// What may be said of it to anyone.
     pub fn restricted(&self) -> Self {
         Self {
             name: self.name.clone(),
             peer: self.peer,
+            site: None,
+            studies: self.studies,
             description: String::new(),
             approximate_rows: None,
             development: false,
             columns: Schema::default(),
             spellings: BTreeMap::new(),
+            levels: BTreeMap::new(),
+            descriptions: BTreeMap::new(),
             policy: Policy {
                 mode: self.policy.mode,
                 ..Policy::default()
@@ -114,7 +139,17 @@ impl Manifest {
     }
 
     fn check(&self, bytes: usize) -> Result<()> {
-        if self.description.chars().count() > MAX_DESCRIPTION_CHARS {
+        if self
+            .site
+            .as_deref()
+            .is_some_and(|site| !is_a_site_name(site))
+        {
+            return Err(Error::local(format!(
+                "a `site` has 1 to {MAX_SITE_CHARS} letters, digits, spaces and `-_.'`"
+            )));
+        }
+        let mut descriptions = self.descriptions.values().chain([&self.description]);
+        if descriptions.any(|text| text.chars().count() > MAX_DESCRIPTION_CHARS) {
             return Err(Error::local(format!(
                 "a `description` has at most {MAX_DESCRIPTION_CHARS} characters"
             )));
@@ -202,6 +237,17 @@ impl SignedManifest {
     }
 }
 
+fn is_a_site_name(name: &str) -> bool {
+    let is_plain = name
+        .chars()
+        .all(|c| c.is_alphanumeric() || " -_.'".contains(c));
+    is_plain && name.trim() == name && (1..=MAX_SITE_CHARS).contains(&name.chars().count())
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -212,11 +258,15 @@ mod tests {
         let manifest = Manifest {
             name: "heart".into(),
             peer: node.peer_id(),
+            site: None,
+            studies: STUDIES,
             description: String::new(),
             approximate_rows: None,
             development: false,
             columns: Schema::default(),
             spellings: BTreeMap::new(),
+            levels: BTreeMap::new(),
+            descriptions: BTreeMap::new(),
             policy: Policy::default(),
             tools: Vec::new(),
             restricted: false,

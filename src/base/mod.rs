@@ -7,6 +7,8 @@ pub mod logic;
 pub mod manifest;
 pub mod policy;
 pub mod schema;
+pub mod shape;
 pub mod spreadsheet;
+pub mod tidy;
 pub mod tls;
 pub mod util;

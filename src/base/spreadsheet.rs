@@ -4,23 +4,15 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
+use crate::base::tidy;
 use crate::base::util::{json_text, printable};
 
 /// What starts a formula. Some spreadsheets take the full-width forms too.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-/// One line for each row, with nested values under dotted names, and intervals as `.low` and
-/// `.high`.
+/// A result as a tidy table.
 pub fn csv(value: &Value, intervals: Option<&Value>) -> String {
-    let spans = intervals.unwrap_or(&Value::Null);
-    let rows: Vec<_> = match value {
-        Value::Array(rows) => rows
-            .iter()
-            .enumerate()
-            .map(|(at, row)| flat_row(row, &spans[at]))
-            .collect(),
-        row => vec![flat_row(row, spans)],
-    };
+    let rows = tidy::rows(value, intervals);
     if rows.is_empty() {
         return String::new();
     }
@@ -76,51 +68,6 @@ fn inert(text: &str) -> String {
     parts.join(";")
 }
 
-fn flat_row(row: &Value, spans: &Value) -> Map<String, Value> {
-    let name = if row.is_object() { "" } else { "value" };
-    let mut cells = Map::new();
-    flatten(name, row, spans, &mut cells);
-    cells
-}
-
-fn flatten(name: &str, value: &Value, span: &Value, cells: &mut Map<String, Value>) {
-    match value {
-        Value::Object(fields) => {
-            for (key, value) in fields {
-                flatten(&dotted(name, key), value, &span[key], cells);
-            }
-        }
-        Value::Array(items) => {
-            for (at, value) in items.iter().enumerate() {
-                flatten(&dotted(name, &at.to_string()), value, &span[at], cells);
-            }
-        }
-        _ => {
-            put(name.into(), value, cells);
-            if let Some([low, high]) = span.as_array().map(Vec::as_slice) {
-                put(dotted(name, "low"), low, cells);
-                put(dotted(name, "high"), high, cells);
-            }
-        }
-    }
-}
-
-fn dotted(name: &str, key: &str) -> String {
-    if name.is_empty() {
-        key.to_owned()
-    } else {
-        format!("{name}.{key}")
-    }
-}
-
-/// A key with a dot in it can meet a nested one. Neither may hide the other.
-fn put(mut name: String, value: &Value, cells: &mut Map<String, Value>) {
-    while cells.contains_key(&name) {
-        name.push('_');
-    }
-    cells.insert(name, value.clone());
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -135,6 +82,33 @@ mod tests {
         assert_eq!(
             csv(&rows, Some(&spans)),
             "'=k,x,x.low,x.high,a.b,a.b_\n'=cmd(),-117.63331139400017,-200,0,1,\"p,q\"\n"
+        );
+    }
+
+    #[test]
+    fn a_histogram_a_fit_and_a_curve_have_a_line_for_each_bin_term_and_time() {
+        let bins = json!({ "edges": [0, 10], "counts": [40], "below": 0, "above": null });
+        assert_eq!(
+            csv(
+                &json!([{ "sex": 1, "h": bins, "_incomplete": ["a", "b"] }]),
+                None
+            ),
+            "sex,_incomplete,metric,from,to,count\n1,\"a, b\",h,,0,0\n1,\"a, b\",h,0,10,40\n\
+             1,\"a, b\",h,10,,\n"
+        );
+        let terms = json!([{ "term": "a", "estimate": 1 }, { "term": "b", "estimate": 2 }]);
+        assert_eq!(
+            csv(&json!({ "n": 9, "terms": terms }), None),
+            "n,term,estimate\n9,a,1\n9,b,2\n"
+        );
+        let curve = json!({ "group": "x", "points": [{ "time": 1 }, { "time": 2 }] });
+        assert_eq!(
+            csv(&json!({ "curves": [curve], "logrank": { "p": 0.5 } }), None),
+            "logrank.p,group,time\n0.5,x,1\n0.5,x,2\n"
+        );
+        assert_eq!(
+            csv(&json!({ "men": { "n": 5 }, "women": { "n": 6 } }), None),
+            "key,n\nmen,5\nwomen,6\n"
         );
     }
 

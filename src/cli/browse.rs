@@ -9,8 +9,7 @@ use super::shell::{Shell, tell};
 use crate::agent::{Agent, Site, guide, report};
 use crate::base::error::Result;
 use crate::base::manifest::{Manifest, ToolListing};
-use crate::base::policy::Policy;
-use crate::base::schema::Field;
+use crate::base::schema::{Field, Scalar};
 use crate::base::util::{clipped, json_text, printable};
 use crate::protocol::budget::Budget;
 
@@ -21,7 +20,15 @@ pub async fn discover(shell: &Shell, route: &Route) -> Result<()> {
         if sites.is_empty() {
             return "No dataset is in reach.".into();
         }
-        let header = ["dataset", "mode", "rows", "columns", "site", "description"];
+        let header = [
+            "dataset",
+            "mode",
+            "rows",
+            "columns",
+            "name",
+            "site",
+            "description",
+        ];
         aligned(&header, sites.iter().map(dataset_row).collect())
     })
 }
@@ -75,6 +82,7 @@ fn dataset_row(site: &Site) -> Vec<String> {
         } else {
             manifest.columns.0.len().to_string()
         },
+        manifest.site.clone().unwrap_or_default(),
         manifest.peer.to_string(),
         clipped(&manifest.description, 60),
     ]
@@ -84,6 +92,15 @@ fn dataset_row(site: &Site) -> Vec<String> {
 fn entry(manifest: &Manifest, budget: &Result<Budget>) -> Value {
     let mut entry = json!(manifest);
     entry["mode"] = json!(manifest.policy.mode);
+    for (at, field) in manifest.columns.0.iter().enumerate() {
+        let column = &mut entry["columns"][at];
+        if let Some(levels) = manifest.levels.get(&field.name) {
+            column["levels"] = levels.iter().map(Scalar::json).collect();
+        }
+        if let Some(description) = manifest.descriptions.get(&field.name) {
+            column["description"] = description.as_str().into();
+        }
+    }
     entry["budget"] = json!(budget.as_ref().ok());
     if let Err(error) = budget {
         entry["budget_error"] = json!(error);
@@ -93,7 +110,11 @@ fn entry(manifest: &Manifest, budget: &Result<Budget>) -> Value {
 
 /// One site's dataset, for people.
 fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
-    let Manifest { name, peer, .. } = manifest;
+    let name = &manifest.name;
+    let peer = match &manifest.site {
+        Some(site) => format!("{site}, {}", manifest.peer),
+        None => manifest.peer.to_string(),
+    };
     let mode = manifest.policy.mode.name();
     let rows = manifest.approximate_rows;
     let rows = rows.map_or(String::new(), |rows| format!(", {rows}+ rows"));
@@ -112,9 +133,17 @@ fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
     if manifest.development {
         lines.push("The node is in development mode.".into());
     }
-    let header = ["column", "type", "tier", "queries left", "declared values"];
+    let header = [
+        "column",
+        "type",
+        "tier",
+        "queries left",
+        "declared values",
+        "common values",
+        "its steward says",
+    ];
     let fields = manifest.columns.0.iter();
-    let columns = fields.map(|field| column_row(field, &manifest.policy, budget.as_ref().ok()));
+    let columns = fields.map(|field| column_row(field, manifest, budget.as_ref().ok()));
     lines.push(format!("\n{}", aligned(&header, columns.collect())));
     if !manifest.tools.is_empty() {
         let header = ["tool", "inputs", "epsilon", "description"];
@@ -146,7 +175,8 @@ fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
     lines.join("\n")
 }
 
-fn column_row(field: &Field, policy: &Policy, budget: Option<&Budget>) -> Vec<String> {
+fn column_row(field: &Field, manifest: &Manifest, budget: Option<&Budget>) -> Vec<String> {
+    let policy = &manifest.policy;
     let left = match budget.and_then(|budget| budget.columns.get(&field.name)) {
         Some(left) => format!("{left} of {}", policy.budget.queries(field.tier)),
         None => String::new(),
@@ -158,13 +188,27 @@ fn column_row(field: &Field, policy: &Policy, budget: Option<&Budget>) -> Vec<St
     if let Some(categories) = &field.categories {
         declared.push(json_text(categories));
     }
+    let levels = manifest.levels.get(&field.name).into_iter().flatten();
+    let levels: Vec<_> = levels.filter_map(Scalar::text).collect();
+    let description = manifest.descriptions.get(&field.name);
     vec![
         field.name.clone(),
         field.kind.name().into(),
         field.tier.name().into(),
         left,
         clipped(&declared.join(", "), 100),
+        shortened(&levels.join(", ")),
+        shortened(description.map_or("", String::as_str)),
     ]
+}
+
+/// The JSON has it whole.
+fn shortened(text: &str) -> String {
+    let start = clipped(text, 100);
+    if start.len() < text.len() {
+        return start + "...";
+    }
+    start
 }
 
 fn tool_row(tool: &ToolListing) -> Vec<String> {

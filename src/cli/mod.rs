@@ -16,6 +16,7 @@ mod hints;
 mod init;
 mod log_writer;
 mod mcp;
+mod paper;
 mod program;
 mod render;
 mod route;
@@ -25,6 +26,7 @@ mod serve;
 mod shell;
 #[cfg(feature = "node")]
 mod steward;
+mod studies;
 mod verify;
 
 pub use program::command_line;

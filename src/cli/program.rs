@@ -12,7 +12,7 @@ use tracing_subscriber::EnvFilter;
 use super::args::{Cli, Command};
 use super::log_writer::{self, Flush};
 use super::shell::{Failure, Shell, write_out};
-use super::{browse, doctor, hints, mcp, run, verify};
+use super::{browse, doctor, hints, mcp, run, studies, verify};
 #[cfg(feature = "node")]
 use super::{demo, serve, steward};
 use crate::agent::Agent;
@@ -93,6 +93,9 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<(), Failure> {
         Command::Discover(route) => browse::discover(shell, &route).await?,
         Command::Describe(target) => browse::describe(shell, &target).await?,
         Command::Run(run) => run::run(shell, &run).await?,
+        Command::Fit(fit) => studies::fit(shell, *fit).await?,
+        Command::Survival(survival) => studies::survival(shell, *survival).await?,
+        Command::Table1(table) => studies::table1(shell, *table).await?,
         Command::Call(call) => run::call(shell, &call).await?,
         Command::Mcp(mcp) => mcp::mcp(shell, mcp).await?,
         Command::Verify(verify) => verify::verify(shell, &verify)?,

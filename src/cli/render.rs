@@ -3,7 +3,9 @@
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Map, Value};
 
+use super::paper::{self, Grid};
 use crate::base::spreadsheet::distinct;
+use crate::base::tidy;
 use crate::base::util::{json_text, number_text, printable};
 
 const BAR_WIDTH: f64 = 40.0;
@@ -24,6 +26,10 @@ struct Bin<'a> {
 
 /// A result as aligned tables, with bars for a histogram and coefficients for a fit.
 pub fn result(value: &Value, intervals: Option<&Value>) -> String {
+    if tidy::is_table1(value) {
+        let Grid { header, lines } = paper::table1(value);
+        return aligned(&Vec::from_iter(header.iter().map(String::as_str)), lines);
+    }
     let spans = intervals.unwrap_or(&Value::Null);
     let mut parts = Vec::new();
     match value {
@@ -32,7 +38,7 @@ pub fn result(value: &Value, intervals: Option<&Value>) -> String {
             parts.push(row.list());
             parts.extend(row.figures(""));
         }
-        Value::Array(items) if !items.is_empty() && items.iter().all(Value::is_object) => {
+        Value::Array(items) if tidy::is_list(value) => {
             let objects = items.iter().filter_map(Value::as_object).enumerate();
             let rows: Vec<_> = objects
                 .map(|(at, fields)| Row {
@@ -51,6 +57,51 @@ pub fn result(value: &Value, intervals: Option<&Value>) -> String {
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n")
+}
+
+/// A result as one table in Markdown. Text from a table or a peer makes no link, image or tag.
+pub fn markdown(value: &Value, intervals: Option<&Value>) -> String {
+    let Grid { header, lines } = if tidy::is_table1(value) {
+        paper::table1(value)
+    } else {
+        tidy_grid(value, intervals)
+    };
+    let columns = (0..header.len()).filter(|&at| lines.iter().any(|line| !line[at].is_empty()));
+    let columns: Vec<_> = columns.collect();
+    let written = |line: &Vec<String>| {
+        let cells: Vec<_> = columns.iter().map(|&at| escaped(&line[at])).collect();
+        format!("| {} |\n", cells.join(" | "))
+    };
+    let body: String = lines.iter().map(written).collect();
+    format!(
+        "{}{}|\n{body}",
+        written(&header),
+        "|---".repeat(columns.len())
+    )
+}
+
+fn tidy_grid(value: &Value, intervals: Option<&Value>) -> Grid {
+    let rows = tidy::rows(value, intervals);
+    let header = distinct(rows.iter().flat_map(Map::keys).map(String::as_str));
+    let lines = rows.iter().map(|row| {
+        let cells = header.iter().map(|name| row.get(*name).map(bare_cell));
+        cells.map(Option::unwrap_or_default).collect()
+    });
+    Grid {
+        lines: lines.collect(),
+        header: header.into_iter().map(String::from).collect(),
+    }
+}
+
+fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in printable(text).chars() {
+        if r"\`*_[]<>|&~$".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
 /// Columns of numbers stand to the right, others to the left. Columns with no value are left out.
@@ -90,12 +141,22 @@ impl Row<'_> {
         plain.map(|(key, _)| key.as_str())
     }
 
-    /// One line for each of those.
+    /// One line for each of those, or for each part of one that is an object.
     fn list(&self) -> String {
-        let lines = self
-            .plain_keys()
-            .map(|key| vec![key.into(), self.cell(key)]);
-        aligned(&[], lines.collect())
+        let mut lines = Vec::new();
+        for key in self.plain_keys() {
+            let Some(parts) = self.fields[key].as_object().filter(|it| !it.is_empty()) else {
+                lines.push(vec![key.into(), self.cell(key)]);
+                continue;
+            };
+            for (name, part) in parts {
+                lines.push(vec![
+                    format!("{key}.{name}"),
+                    cell(part, &self.spans[key][name]),
+                ]);
+            }
+        }
+        aligned(&[], lines)
     }
 
     fn line(&self, header: &[&str]) -> Vec<String> {
@@ -115,7 +176,7 @@ impl Row<'_> {
         let values: Vec<_> = self
             .fields
             .iter()
-            .filter(|(_, value)| !value.is_object())
+            .filter(|(_, value)| !value.is_object() && !is_figure(value))
             .map(|(key, value)| format!("{key} {}", bare_cell(value)))
             .collect();
         format!(" ({})", values.join(", "))
@@ -147,7 +208,7 @@ fn bare_cell(value: &Value) -> String {
     match value {
         Value::Number(_) => number(value),
         Value::String(text) => text.clone(),
-        _ => json_text(value),
+        _ => tidy::names(value).unwrap_or_else(|| json_text(value)),
     }
 }
 
@@ -164,34 +225,24 @@ fn number(value: &Value) -> String {
     number_text(text.parse().unwrap_or(x))
 }
 
+/// Whether it is shown below its row, and not in a cell.
 fn is_figure(value: &Value) -> bool {
-    figure(value, &Value::Null).is_some()
+    tidy::is_histogram(value) || tidy::is_plan_fit(value) || tidy::is_list(value)
 }
 
 fn figure(value: &Value, spans: &Value) -> Option<String> {
-    let keys: Vec<_> = value.as_object()?.keys().map(String::as_str).collect();
-    match keys[..] {
-        ["edges", "counts", "below", "above"] => histogram(value, spans),
-        ["n", "coefficients"] | ["n", "coefficients", "standard_errors", "deviance"] => {
-            fit(value, spans)
-        }
-        [
-            "n",
-            "coefficients",
-            "standard_errors",
-            "deviance",
-            "dropped",
-        ] => fit(value, spans),
-        _ => None,
+    if tidy::is_histogram(value) {
+        histogram(value, spans)
+    } else if tidy::is_plan_fit(value) {
+        fit(value, spans)
+    } else {
+        tidy::is_list(value).then(|| result(value, Some(spans)))
     }
 }
 
 fn histogram(value: &Value, spans: &Value) -> Option<String> {
     let edges: Vec<_> = value["edges"].as_array()?.iter().map(bare_cell).collect();
     let counts = value["counts"].as_array()?;
-    if counts.len() + 1 != edges.len() {
-        return None;
-    }
     let mut bins = Vec::from_iter(outer_bin("below", edges.first()?, value, spans));
     for (at, count) in counts.iter().enumerate() {
         bins.push(Bin {

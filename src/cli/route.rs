@@ -12,6 +12,7 @@ use super::args::{Route, Target};
 use super::shell::{Shell, tell};
 use crate::agent::{Agent, Sites};
 use crate::base::error::{Context, Error, Result};
+use crate::base::keys::parse_peer;
 use crate::base::tls::TlsFiles;
 use crate::base::util::{read_limited, replace_file};
 
@@ -107,7 +108,13 @@ impl Defaults {
 impl Target {
     pub async fn find(&self, agent: &Agent, every: bool) -> Result<Sites> {
         let name = &self.dataset;
-        let sites = agent.find_sites(name, &self.site, every).await?;
+        let sites = match self.site.iter().map(|site| parse_peer(site)).collect() {
+            Ok::<Vec<_>, _>(peers) => agent.find_sites(name, &peers, every).await?,
+            Err(_) => agent
+                .find_sites(name, &[], false)
+                .await?
+                .among(&self.site)?,
+        };
         for peer in sites.newcomers() {
             tell(&format!(
                 "warning: a newcomer announces `{name}`, and is left out. If you know it, run: \

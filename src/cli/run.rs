@@ -8,34 +8,58 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::args::{Call, Run};
+use super::args::{Asking, Call, Delivery, Run, Target};
 use super::render;
 use super::shell::{Failure, Shell, read_logic, tell};
 use crate::agent::{Agent, Receipts, Rehearsal, Site, Sites, VerifiedAnswer, report};
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::{Logic, Query};
 use crate::base::spreadsheet;
-use crate::base::util::folder_of;
-use crate::protocol::receipt::{Hole, PooledReceipt, PrivacyCost};
+use crate::base::util::{folder_of, printable};
+use crate::protocol::receipt::{Hole, PooledReceipt, PrivacyCost, Receipt};
 
 /// Where an answer goes, and in which form.
 struct Output<'a> {
     shell: &'a Shell,
     receipt: Option<&'a Path>,
-    csv: bool,
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    Csv,
+    Markdown,
 }
 
 pub async fn run(shell: &Shell, run: &Run) -> Result<(), Failure> {
-    let query = query(run)?;
-    let output = Output::new(shell, run.receipt.as_deref(), run.csv)?;
-    let target = &run.target;
+    ask(shell, &run.target, &run.asking, query(run)?).await
+}
+
+/// Sends any query as the flags say, and shows its answer.
+pub async fn ask(
+    shell: &Shell,
+    target: &Target,
+    run: &Asking,
+    mut query: Query,
+) -> Result<(), Failure> {
+    query.review = run.review;
+    query.epsilon = run.epsilon;
+    if let Some(name) = &run.request_id {
+        query = query.request_id(name);
+    }
+    query.check()?;
+    let output = Output::new(shell, &run.delivery)?;
     let patience = Duration::from_secs(run.timeout);
-    let agent = waiting(target.route.agent(shell)?.timeout(patience), run.wait);
+    let agent = waiting(
+        target.route.agent(shell)?.timeout(patience),
+        run.delivery.wait,
+    );
     let several_named = target.site.len() > 1;
     let needs_every_site = several_named || (run.all && !run.allow_partial);
     let sites = target.find(&agent, needs_every_site).await?;
     if run.dry_run {
-        let rehearsal = sites.reached()[0].rehearse(&query).await?;
+        let rehearsal = sites.rehearse(&query).await?;
         Ok(output.rehearsal(&rehearsal)?)
     } else if run.all || several_named {
         ask_all(&output, run, &sites, &query).await
@@ -47,8 +71,8 @@ pub async fn run(shell: &Shell, run: &Run) -> Result<(), Failure> {
 
 pub async fn call(shell: &Shell, call: &Call) -> Result<(), Failure> {
     let inputs = distinct(&call.input)?;
-    let output = Output::new(shell, call.receipt.as_deref(), call.csv)?;
-    let agent = waiting(call.target.route.agent(shell)?, call.wait);
+    let output = Output::new(shell, &call.delivery)?;
+    let agent = waiting(call.target.route.agent(shell)?, call.delivery.wait);
     let sites = call.target.find(&agent, false).await?;
     check_one_site(sites.reached(), &call.tool)?;
     let answer = sites.only()?.call(&call.tool, inputs).await?;
@@ -70,7 +94,7 @@ fn check_one_site(sites: &[Site], tool: &str) -> Result<()> {
     let flags: String = sites
         .iter()
         .filter(|site| site.manifest().tool(tool).is_ok())
-        .map(|site| format!("\n--site {}", site.peer_id()))
+        .map(|site| format!("\n--site {}", site.name()))
         .collect();
     if flags.is_empty() {
         sites[0].manifest().tool(tool)?;
@@ -83,22 +107,19 @@ fn check_one_site(sites: &[Site], tool: &str) -> Result<()> {
 fn query(run: &Run) -> Result<Query> {
     let logic = match &run.file {
         Some(path) => read_logic(path)?,
-        None => Logic::javascript(run.eval.clone().unwrap_or_default()),
+        None => Logic::from_text(run.eval.clone().unwrap_or_default()),
     };
     let mut query = Query::new(logic).encoding(run.encoding);
-    if let Some(names) = &run.columns {
-        let names = names.iter().map(|name| name.trim().to_owned());
-        query.columns = Some(names.filter(|name| !name.is_empty()).collect());
-    }
-    query.review = run.review;
-    query.epsilon = run.epsilon;
+    query.columns = run.columns.as_deref().map(names);
     query.inputs = distinct(&run.input)?;
     query.bounds = distinct(&run.bounds)?;
-    if let Some(name) = &run.request_id {
-        query = query.request_id(name);
-    }
-    query.check()?;
     Ok(query)
+}
+
+/// The names in a list that had commas between them.
+pub fn names(listed: &[String]) -> Vec<String> {
+    let names = listed.iter().map(|name| name.trim().to_owned());
+    names.filter(|name| !name.is_empty()).collect()
 }
 
 fn distinct<T: Clone>(pairs: &[(String, T)]) -> Result<BTreeMap<String, T>> {
@@ -113,12 +134,12 @@ fn distinct<T: Clone>(pairs: &[(String, T)]) -> Result<BTreeMap<String, T>> {
 
 async fn ask_all(
     output: &Output<'_>,
-    run: &Run,
+    run: &Asking,
     sites: &Sites,
     query: &Query,
 ) -> Result<(), Failure> {
     if sites.first_sight {
-        let name = &run.target.dataset;
+        let name = sites.reached()[0].dataset();
         let count = sites.reached().len() + sites.missing().len();
         tell(&format!(
             "note: this is the first look-up of `{name}`. The {count} site(s) that announce it \
@@ -136,12 +157,14 @@ async fn ask_all(
     };
     let text = match receipt.result() {
         Some(result) => output.text(result, receipt.intervals()),
-        None if output.csv => spreadsheet::csv(&site_by_site(&receipt), None),
-        None => pooled_text(&receipt),
+        None if output.format == Format::Text => pooled_text(&receipt),
+        None => output.text(&site_by_site(&receipt), None),
     };
     let delivered = output.deliver(&receipt, report::pooled(&receipt, answers), text);
     for Hole { peer, error } in pooled.missing() {
-        tell(&format!("warning: {peer} is missing: {error}"));
+        let site = sites.reached().iter().find(|site| site.peer_id() == *peer);
+        let site = site.map_or(peer.to_string(), Site::name);
+        tell(&format!("warning: {site} is missing: {error}"));
     }
     if !output.shell.json {
         tell_each("note", receipt.notes());
@@ -154,10 +177,18 @@ async fn ask_all(
 
 impl<'a> Output<'a> {
     /// An answer costs budget, so a receipt that could not be saved is found out first.
-    fn new(shell: &'a Shell, receipt: Option<&'a Path>, csv: bool) -> Result<Self> {
-        if csv && shell.json {
-            return Err(Error::usage("pass --csv or --json, not both"));
+    fn new(shell: &'a Shell, delivery: &'a Delivery) -> Result<Self> {
+        let format = match (delivery.csv, delivery.markdown) {
+            (true, _) => Format::Csv,
+            (_, true) => Format::Markdown,
+            _ => Format::Text,
+        };
+        if format != Format::Text && shell.json {
+            return Err(Error::usage(
+                "pass --csv, --markdown or --json, and not two of them",
+            ));
         }
+        let receipt = delivery.receipt.as_deref();
         if let Some(path) = receipt {
             let writable = if path.exists() {
                 File::options().write(true).open(path)
@@ -169,7 +200,7 @@ impl<'a> Output<'a> {
         Ok(Self {
             shell,
             receipt,
-            csv,
+            format,
         })
     }
 
@@ -248,10 +279,10 @@ impl<'a> Output<'a> {
     }
 
     fn text(&self, result: &Value, intervals: Option<&Value>) -> String {
-        if self.csv {
-            spreadsheet::csv(result, intervals)
-        } else {
-            render::result(result, intervals)
+        match self.format {
+            Format::Text => render::result(result, intervals),
+            Format::Csv => spreadsheet::csv(result, intervals),
+            Format::Markdown => render::markdown(result, intervals),
         }
     }
 }
@@ -270,7 +301,7 @@ pub fn pooled_text(receipt: &PooledReceipt) -> String {
     let mut text = String::new();
     for site in receipt.sites() {
         let result = render::result(site.result(), site.intervals());
-        text += &format!("{}\n{result}\n", site.signer());
+        text += &format!("{}\n{result}\n", printable(&site.site()));
     }
     text
 }
@@ -279,7 +310,7 @@ fn site_by_site(receipt: &PooledReceipt) -> Value {
     receipt
         .sites()
         .iter()
-        .map(|site| json!({ "site": site.signer(), "result": site.result() }))
+        .map(|site| json!({ "site": site.site(), "result": site.result() }))
         .collect()
 }
 
@@ -302,5 +333,16 @@ pub fn provenance(answer: &VerifiedAnswer) -> String {
         _ if columns.is_empty() => String::new(),
         _ => format!(" Queries left: {}.", columns.join(", ")),
     };
-    format!("Verified answer from {}.{account}", journal.node)
+    format!(
+        "Verified answer from {}.{account}",
+        signer(answer.receipt())
+    )
+}
+
+/// A site's name is its own word, so its PeerID stands beside it.
+pub fn signer(receipt: &Receipt) -> String {
+    match &receipt.journal().site {
+        Some(name) => format!("{name} ({})", receipt.signer()),
+        None => receipt.signer().to_string(),
+    }
 }

@@ -52,6 +52,7 @@ pub async fn serve(shell: &Shell, serve: Serve) -> Result<()> {
     } else {
         config.allow = serve.allow;
     }
+    config.node.site = serve.site.or(config.node.site);
     config.node.development |= serve.dev;
     stay(shell, config, serve.network).await.map_err(|error| {
         if serve.config.is_some() {

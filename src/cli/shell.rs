@@ -101,5 +101,5 @@ pub fn read_logic(path: &Path) -> Result<Logic> {
         };
         Error::new(code, format!("cannot read {}: {cause}", path.display()))
     })?;
-    Logic::from_bytes(bytes)
+    Logic::from_file(path, bytes)
 }

@@ -7,6 +7,7 @@ use super::shell::{Shell, read_logic};
 use super::{render, run};
 use crate::agent::report;
 use crate::base::error::{Error, Result};
+use crate::base::logic::shown_lines;
 use crate::base::util::{clipped, printable, time_text};
 use crate::protocol::receipt::{AnyReceipt, Receipt};
 
@@ -39,8 +40,14 @@ pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
             .iter()
             .map(|note| format!("note: {}\n", printable(note)))
             .collect();
+        let asked = receipt.study().map(|text| shown_lines(text.as_bytes()));
+        let asked: String = asked
+            .iter()
+            .flatten()
+            .map(|it| format!("asked: {it}\n"))
+            .collect();
         format!(
-            "{shown}\n{notes}The receipt is valid.\n{}",
+            "{shown}\n{asked}{notes}The receipt is valid.\n{}",
             sites.iter().map(vouched).collect::<String>()
         )
     })
@@ -49,7 +56,10 @@ pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
 fn vouched(receipt: &Receipt) -> String {
     let journal = receipt.journal();
     let mut lines = vec![
-        format!("signed by {} with Ed25519 and ML-DSA-65", journal.node),
+        format!(
+            "signed by {} with Ed25519 and ML-DSA-65",
+            run::signer(receipt)
+        ),
         format!("  dataset  {}", journal.dataset),
         format!("  agent    {}", journal.agent),
         format!("  logic    {}", journal.image_id),

@@ -279,7 +279,7 @@ impl Behind<'_> {
             @if self.people.are_few(apart) && !self.people.are_few(all) {
                 small.people.few { "all but " (apart) " of them count alike" }
             }
-            @if let Ok(RestsOn::Rank(_)) = rests_on {
+            @if let Ok(RestsOn::Rank(_) | RestsOn::Knots) = rests_on {
                 small.people.few { "may be one person's own value" }
             }
         }

@@ -1,14 +1,17 @@
-//! The tools that a model is offered: the bridge's own four, and those that stewards publish.
+//! The tools that a model is offered: the bridge's own, and those that stewards publish.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
-use super::directives::{LANGUAGE, remote};
+use super::directives::{FORMULAS, LANGUAGE, SQL, remote};
 use crate::agent::Site;
 use crate::base::manifest::ToolListing;
 use crate::base::util::{clipped, lock, sha256_hex};
+
+const DATASET: &str = "The dataset's name, as list_datasets gives it";
+const WHERE: &str = "Only the rows that pass this condition in SQL";
 
 /// Some clients take no more than 128 tools in all.
 const MAX_NAMED: usize = 100;
@@ -29,9 +32,8 @@ pub struct Named<'a> {
     pub tool: &'a ToolListing,
 }
 
-pub fn built_in() -> [Value; 4] {
-    let dataset = text("The dataset's name, as list_datasets gives it");
-    let list = tool(
+pub fn built_in() -> Vec<Value> {
+    let datasets = tool(
         "list_datasets",
         "Lists the tables on the mesh. You can ask them for aggregates, and never see their rows.",
         &[],
@@ -39,55 +41,89 @@ pub fn built_in() -> [Value; 4] {
     );
     let describe = tool(
         "describe_dataset",
-        "Gives a dataset's columns, rules, working examples and the budget that you have left. \
-         Call it before run_logic.",
+        "Gives a dataset's columns with their common values, its rules, working examples and the \
+         budget that you have left. Call it before you ask anything.",
         &["dataset"],
-        json!({ "dataset": dataset }),
+        json!({ "dataset": text(DATASET) }),
     );
-    let mut run = tool(
-        "run_logic",
-        &format!(
-            "Runs JavaScript beside a dataset, and gives the verified result. A real run spends \
-             budget, even if it fails.\n\n{}",
-            *LANGUAGE
-        ),
-        &["dataset", "logic"],
-        run_arguments(&dataset),
-    );
-    run["annotations"]["readOnlyHint"] = false.into();
     let verify = tool(
         "verify_receipt",
         "Checks a kept receipt again, and says who signed which result.",
         &["receipt_id"],
         json!({
-            "receipt_id": text("As run_logic gave it"),
+            "receipt_id": text("As an answer gave it"),
             "logic": text("Also check that the receipt answers this logic"),
         }),
     );
-    [list, describe, run, verify]
+    let mut tools = vec![datasets, describe];
+    tools.extend([
+        run_sql(),
+        fit_model(),
+        survival_curves(),
+        table1(),
+        run_logic(),
+    ]);
+    tools.push(verify);
+    tools
 }
 
-fn run_arguments(dataset: &Value) -> Value {
-    json!({
-        "dataset": dataset,
+fn run_sql() -> Value {
+    let description = format!("Answers a SELECT of aggregates. Try this first.\n\n{SQL}");
+    let own = json!({ "sql": text("One SELECT, from the table that has the dataset's name") });
+    query_tool("run_sql", &description, &["sql"], own)
+}
+
+fn fit_model() -> Value {
+    let description = format!("Fits a linear, logistic, Poisson or Cox model.\n\n{FORMULAS}");
+    let own = json!({
+        "formula": text("Such as `I(stage > 2) ~ age * sex + C(ward)`"),
+        "family": { "type": "string", "enum": ["gaussian", "binomial", "poisson"] },
+        "weights": text("A column or an expression to weigh each row by"),
+        "robust": flag("Give robust standard errors"),
+        "meta": flag("Fit each site by itself, and combine the fits by meta-analysis"),
+        "ties": { "type": "string", "enum": ["efron", "breslow"] },
+        "where": text(WHERE),
+    });
+    query_tool("fit_model", &description, &["formula"], own)
+}
+
+fn survival_curves() -> Value {
+    let description =
+        "Gives Kaplan-Meier curves at chosen times, with medians and the log-rank test.";
+    let own = json!({
+        "formula": text("Such as `Surv(time, event) ~ arm`, or `~ 1` on the right for one curve"),
+        "at": list("number", "The times at which to give each curve"),
+        "where": text(WHERE),
+    });
+    query_tool("survival_curves", description, &["formula"], own)
+}
+
+fn table1() -> Value {
+    let description = "Describes columns by group, as the first table of a paper does: counts and \
+        shares, means and deviations, medians and quartiles, what is missing, and the usual tests.";
+    let own = json!({
+        "by": text("The column to group by, or a condition in SQL"),
+        "columns": list("string", "The columns to describe and pay for; all if left out"),
+        "categorical": list("string", "Columns of numbers to count by level"),
+        "continuous": list("string", "Columns of numbers to average, however few their levels"),
+        "where": text(WHERE),
+    });
+    query_tool("table1", description, &[], own)
+}
+
+fn run_logic() -> Value {
+    let description = format!(
+        "Runs JavaScript beside a dataset, for what SQL and models cannot do.\n\n{}",
+        *LANGUAGE
+    );
+    let own = json!({
         "logic": text("The body of a function, which ends in `return`"),
         "inputs": {
             "type": "object",
             "description": "Values that the logic reads by name",
             "additionalProperties": true,
         },
-        "columns": {
-            "type": "array",
-            "items": { "type": "string" },
-            "description": "The columns to pay for, if the logic uses whole rows",
-        },
-        "all_sites": flag("Ask every site of the dataset, and pool the answers of a plan"),
-        "allow_partial": flag("With all_sites, answer even if a site is missing"),
-        "site": text("The peer of the one site to ask, where a dataset has several"),
-        "epsilon": {
-            "type": "number",
-            "description": "The privacy budget to spend; private datasets only",
-        },
+        "columns": list("string", "The columns to pay for, if the logic uses whole rows"),
         "bounds": {
             "type": "object",
             "description": "[low, high] for each output of logic that is not a plan; private \
@@ -99,9 +135,31 @@ fn run_arguments(dataset: &Value) -> Value {
                 "maxItems": 2,
             },
         },
-        "dry_run": flag("Run free on made-up rows; tells full errors, the cost, and if it would wait"),
+    });
+    query_tool("run_logic", &description, &["logic"], own)
+}
+
+/// The definition of a tool that spends budget, with the arguments that all those share.
+fn query_tool(name: &str, description: &str, required: &[&str], own: Value) -> Value {
+    let shared = json!({
+        "all_sites": flag("Ask every site of the dataset, and pool their answers"),
+        "allow_partial": flag("With all_sites, answer even if a site is missing"),
+        "site": text("The name or peer of the one site to ask, where a dataset has several"),
+        "epsilon": {
+            "type": "number",
+            "description": "The privacy budget to spend; private datasets only",
+        },
+        "dry_run": flag("Run free on made-up rows; tells errors, the cost, and if it would wait"),
         "review": flag("Ask the steward for the whole answer, with the cells that are withheld"),
-    })
+    });
+    let parts = [json!({ "dataset": text(DATASET) }), own, shared];
+    let properties = parts.iter().filter_map(Value::as_object).flatten();
+    let properties = properties.map(|(name, schema)| (name.clone(), schema.clone()));
+    let description = format!("{description}\n\nA real run spends budget, even if it fails.");
+    let required = [&["dataset"], required].concat();
+    let mut tool = tool(name, &description, &required, properties.collect());
+    tool["annotations"]["readOnlyHint"] = false.into();
+    tool
 }
 
 /// The definition of a tool that changes nothing.
@@ -121,6 +179,10 @@ fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> 
 
 fn text(description: &str) -> Value {
     json!({ "type": "string", "description": description })
+}
+
+fn list(kind: &str, description: &str) -> Value {
+    json!({ "type": "array", "items": { "type": kind }, "description": description })
 }
 
 fn flag(description: &str) -> Value {

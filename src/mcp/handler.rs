@@ -51,7 +51,7 @@ impl ServerHandler for Bridge {
     async fn list_tools(&self, _: Paging, _: Request) -> Result<ListToolsResult, ErrorData> {
         // The bridge's own tools can say what is wrong with the mesh, so they are always listed.
         let sites = self.sites().await.unwrap_or_default();
-        let mut tools = Vec::from(catalog::built_in());
+        let mut tools = catalog::built_in();
         tools.extend(self.names.assign(&sites).iter().map(Named::definition));
         model(json!({ "tools": tools }))
     }

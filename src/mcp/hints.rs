@@ -12,7 +12,7 @@ pub fn in_own_terms(error: &Error) -> Error {
         .replace("`liop discover`", "list_datasets");
     let arguments: Vec<_> = error.hints().iter().filter_map(argument).collect();
     if !arguments.is_empty() {
-        message += &format!("\nCall run_logic with {}", arguments.join(" or "));
+        message += &format!("\nCall it again with {}", arguments.join(" or "));
     }
     let code = match error.code() {
         Code::Usage => Code::InvalidLogic,
@@ -21,7 +21,7 @@ pub fn in_own_terms(error: &Error) -> Error {
     Error::new(code, message).with_id(error.id())
 }
 
-/// The argument of `run_logic` that `hint` means, unless only the user or the steward can follow
+/// The argument of a query that `hint` means, unless only the user or the steward can follow
 /// it.
 fn argument(hint: &Hint) -> Option<String> {
     let name = match hint.parameter {
@@ -54,6 +54,6 @@ mod tests {
             .hint_value(Parameter::Site, "PEERID")
             .hint(Parameter::Home);
         let told = in_own_terms(&error).to_string();
-        assert_eq!(told, "choose\nCall run_logic with all_sites or site");
+        assert_eq!(told, "choose\nCall it again with all_sites or site");
     }
 }

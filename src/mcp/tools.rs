@@ -15,6 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::keys::parse_peer;
 use crate::base::logic::{Logic, Query};
 use crate::base::util::{json_text, sha256_hex};
+use crate::study::{Fit, Survival, Table1};
 
 /// A result longer than this would crowd a model's context. Its receipt has it whole.
 const MAX_REPLY_BYTES: usize = 60_000;
@@ -25,11 +26,11 @@ struct Describe {
     dataset: String,
 }
 
+/// The arguments of any query, but for those that make its logic.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Run {
     dataset: String,
-    logic: String,
     #[serde(default)]
     inputs: BTreeMap<String, Value>,
     columns: Option<Vec<String>>,
@@ -57,11 +58,12 @@ struct Verify {
 }
 
 /// Which sites of a dataset a query goes to.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Serialize)]
 enum Reach {
     /// Its only one.
     Only,
     Site(PeerId),
+    Named(String),
     All {
         allow_partial: bool,
     },
@@ -77,7 +79,9 @@ impl Bridge {
         Some(match name {
             "list_datasets" => self.list().await,
             "describe_dataset" => self.describe(arguments).await,
-            "run_logic" => self.run(arguments).await,
+            "run_sql" | "fit_model" | "survival_curves" | "table1" | "run_logic" => {
+                self.run(name, arguments).await
+            }
             "verify_receipt" => self.verify(arguments),
             _ => return self.call_published(name, arguments).await,
         })
@@ -99,7 +103,7 @@ impl Bridge {
             Err(error) => json!({ "error": in_own_terms(&error) }),
         };
         if sites.len() > 1 {
-            described["sites"] = sites.iter().map(|site| json!(site.peer_id())).collect();
+            described["sites"] = sites.iter().map(|site| json!(site.name())).collect();
             described["note"] = "This describes the first site. Pass all_sites to ask them all, \
                                  or site to ask one."
                 .into();
@@ -107,7 +111,8 @@ impl Bridge {
         Ok(described)
     }
 
-    async fn run(&self, arguments: Map<String, Value>) -> Result<Value> {
+    async fn run(&self, tool: &str, mut arguments: Map<String, Value>) -> Result<Value> {
+        let logic = take_logic(tool, &mut arguments)?;
         let run: Run = parse(arguments)?;
         let reach = run.reach()?;
         let dataset = run.dataset;
@@ -117,34 +122,35 @@ impl Bridge {
             epsilon: run.epsilon,
             bounds: run.bounds,
             review: run.review,
-            ..Query::new(Logic::javascript(run.logic))
+            ..Query::new(logic)
         };
         query.check()?;
         if run.dry_run {
-            let sites = self.find(&dataset, reach).await?;
-            let rehearsal = sites.reached()[0].rehearse(&query).await?;
+            let sites = self.find(&dataset, &reach).await?;
+            let rehearsal = sites.rehearse(&query).await?;
             return Ok(report::rehearsal(&rehearsal));
         }
         let asked = sha256_hex(json_text(&(&dataset, query.digest(), query.review)));
-        let key = json_text(&(&asked, reach));
+        let key = json_text(&(&asked, &reach));
         query.id = Some(self.recent.request_id(asked.clone()));
         let bridge = self.clone();
         let work = async move { bridge.ask(&dataset, &query, reach).await };
         self.recent.once(key, &asked, work).await
     }
 
-    async fn find(&self, dataset: &str, reach: Reach) -> Result<Sites> {
+    async fn find(&self, dataset: &str, reach: &Reach) -> Result<Sites> {
         let agent = &self.agent;
         match reach {
             Reach::Only => agent.find_sites(dataset, &[], false).await,
             // A model may choose among the trusted sites. Only the user can add to them.
-            Reach::Site(site) => agent.find_trusted(dataset, site).await,
+            Reach::Site(site) => agent.find_trusted(dataset, *site).await,
+            Reach::Named(name) => agent.find_sites(dataset, &[], false).await?.among(&[name]),
             Reach::All { allow_partial } => agent.find_sites(dataset, &[], !allow_partial).await,
         }
     }
 
     async fn ask(&self, dataset: &str, query: &Query, reach: Reach) -> Result<Value> {
-        let sites = self.find(dataset, reach).await?;
+        let sites = self.find(dataset, &reach).await?;
         let Reach::All { allow_partial } = reach else {
             let answer = sites.only()?.run_explained(query).await?;
             return Ok(self.reply_of_one(&answer, &sites));
@@ -154,7 +160,11 @@ impl Bridge {
         let mut answers = Vec::new();
         for answer in pooled.answers() {
             answers.push(match receipt.result() {
-                Some(_) => json!({ "peer": answer.receipt().signer(), "budget": answer.budget() }),
+                Some(_) => json!({
+                    "peer": answer.receipt().signer(),
+                    "site": answer.receipt().site(),
+                    "budget": answer.budget(),
+                }),
                 None => without_receipt(report::answer(answer)),
             });
         }
@@ -181,7 +191,7 @@ impl Bridge {
         let id = self.recent.request_id(key.clone());
         let bridge = self.clone();
         let work = async move {
-            let sites = bridge.find(&dataset, Reach::Site(peer)).await?;
+            let sites = bridge.find(&dataset, &Reach::Site(peer)).await?;
             let answer = sites.only()?.call_as(Some(id), &tool, inputs).await?;
             Ok(bridge.reply_of_one(&answer, &sites))
         };
@@ -208,7 +218,7 @@ impl Bridge {
     fn verify(&self, arguments: Map<String, Value>) -> Result<Value> {
         let Verify { receipt_id, logic } = parse(arguments)?;
         let receipt = self.receipts.load(&receipt_id)?;
-        if logic.is_some_and(|logic| !receipt.sites()[0].is_for(&Logic::javascript(logic))) {
+        if logic.is_some_and(|logic| !receipt.sites()[0].is_for(&Logic::from_text(logic))) {
             return Err(Error::bad_receipt(
                 "the receipt is sound, but it answers other logic",
             ));
@@ -223,7 +233,7 @@ impl Run {
             Some(_) if self.all_sites => Err(Error::usage(
                 "pass all_sites to ask every site, or site to ask one, but not both",
             )),
-            Some(site) => Ok(Reach::Site(parse_peer(site)?)),
+            Some(site) => Ok(parse_peer(site).map_or(Reach::Named(site.clone()), Reach::Site)),
             None if self.all_sites => Ok(Reach::All {
                 allow_partial: self.allow_partial,
             }),
@@ -232,11 +242,44 @@ impl Run {
     }
 }
 
+/// Takes the arguments that make a tool's logic out of `arguments`.
+fn take_logic(tool: &str, arguments: &mut Map<String, Value>) -> Result<Logic> {
+    #[derive(Deserialize)]
+    struct Text {
+        #[serde(alias = "sql", alias = "query")]
+        logic: String,
+    }
+    let mut take = |names: &[&str]| -> Map<String, Value> {
+        let taken = names.iter().map(|name| arguments.shift_remove_entry(*name));
+        taken.flatten().collect()
+    };
+    Ok(match tool {
+        "fit_model" => {
+            let own = take(&[
+                "formula", "family", "weights", "robust", "meta", "ties", "where",
+            ]);
+            let fit: Fit = parse(own)?;
+            if fit.meta {
+                arguments.insert("all_sites".into(), true.into());
+            }
+            fit.into()
+        }
+        "survival_curves" => parse::<Survival>(take(&["formula", "at", "where"]))?.into(),
+        "table1" => {
+            let own = take(&["by", "columns", "categorical", "continuous", "where"]);
+            parse::<Table1>(own)?.into()
+        }
+        "run_sql" => Logic::sql(parse::<Text>(take(&["sql", "query", "logic"]))?.logic),
+        _ => Logic::from_text(parse::<Text>(take(&["logic"]))?.logic),
+    })
+}
+
 fn listing(site: &Site) -> Value {
     let manifest = site.manifest();
     json!({
         "dataset": manifest.name,
         "peer": manifest.peer,
+        "site": manifest.site_name(),
         "mode": manifest.policy.mode,
         "approximate_rows": manifest.approximate_rows,
         "columns": manifest.columns.0.len(),

@@ -1,14 +1,16 @@
 //! A table with the rules under which it is served.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::tool::Tool;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Secret};
 use crate::base::logic::Query;
-use crate::base::manifest::{Manifest, SignedManifest};
+use crate::base::manifest::{Manifest, STUDIES, SignedManifest};
 use crate::base::policy::{Mode, Policy, Tier};
 use crate::base::schema::{Field, Schema};
+use crate::base::shape::Shape;
 use crate::base::util::{json_text, sha256_hex, unix_millis};
 use crate::node::admission::AllowList;
 use crate::node::config::{DatasetSettings, ToolSettings};
@@ -20,6 +22,8 @@ use crate::node::sources::salt;
 use crate::node::steward::{Account, Listed};
 use crate::node::table::{Column, Table};
 use crate::protocol::wire::Call;
+use crate::query::texts_of;
+use crate::study::Setting;
 
 /// A rehearsal has no more rows than this. The default shape rules are the same for any larger
 /// table.
@@ -28,8 +32,9 @@ const MOCK_ROWS: usize = 1000;
 /// A dataset, or a dataset as one of its tools sees it.
 pub struct Served {
     pub manifest: Manifest,
+    pub shape: Shape,
     pub signed: SignedManifest,
-    /// For an agent that is not allowed, unless the schema is public.
+    /// For an agent that is not allowed. Even a public schema comes without its levels.
     pub restricted: Option<SignedManifest>,
     pub table: Arc<Table>,
     pub sets: Arc<Sets>,
@@ -78,12 +83,17 @@ impl Served {
             tools: listings.collect(),
             ..manifest(settings, &sets.table, host)?
         };
-        let is_public = settings.public_schema || allow.is_open();
+        let for_strangers = if settings.public_schema || allow.is_open() {
+            Manifest {
+                levels: BTreeMap::new(),
+                ..whole.clone()
+            }
+        } else {
+            whole.restricted()
+        };
         Ok(Self {
             tools,
-            restricted: (!is_public)
-                .then(|| whole.restricted().sign(host.node))
-                .transpose()?,
+            restricted: Some(for_strangers.sign(host.node)?),
             ..Self::new(whole, sets, &settings.source().place()?, allow, host)?
         })
     }
@@ -122,7 +132,7 @@ impl Served {
                 .unwrap_or(MOCK_ROWS)
                 .min(MOCK_ROWS),
         );
-        let table = Table::mock(manifest.columns.clone(), rows);
+        let table = Table::mock_of(&manifest, rows);
         manifest.peer = agent.peer_id();
         let allowed = [agent.peer_id().to_string()];
         let allow = AllowList::new(&allowed, if is_trusted { &allowed } else { &[] }, false)?;
@@ -140,12 +150,28 @@ impl Served {
     }
 
     fn new(
-        manifest: Manifest,
+        mut manifest: Manifest,
         sets: Arc<Sets>,
         file: &str,
         allow: AllowList,
         host: &Host,
     ) -> Result<Self> {
+        let egress = Egress::new(
+            &manifest.policy,
+            &manifest.columns,
+            sets.table.rows,
+            host.recognizer
+                .clone()
+                .filter(|_| manifest.policy.egress.ner),
+        )?;
+        // A level leaves as a group's key would.
+        for levels in manifest.levels.values_mut() {
+            levels.retain(|it| {
+                egress
+                    .check_keys(texts_of(std::slice::from_ref(it)))
+                    .is_ok()
+            });
+        }
         let Manifest {
             name,
             policy,
@@ -156,12 +182,8 @@ impl Served {
         let rows_hash = commitment(&table, name, &table.content_hash, host);
         Ok(Self {
             signed: manifest.sign(host.node)?,
-            egress: Egress::new(
-                policy,
-                columns,
-                table.rows,
-                host.recognizer.clone().filter(|_| policy.egress.ner),
-            )?,
+            shape: Shape::of(&manifest),
+            egress,
             lineage: Lineage([name.clone(), file.into(), table.content_hash.clone()]),
             // Whether a private table has changed is a fact about its people.
             dataset_hash: if policy.is_private() {
@@ -260,6 +282,15 @@ impl Served {
         }
     }
 
+    /// Where a study runs that is asked of this site alone.
+    pub fn setting(&self) -> Setting {
+        Setting {
+            sites: vec![self.manifest.site_name()],
+            is_private: self.policy().is_private(),
+            is_on_node: true,
+        }
+    }
+
     pub fn fields(&self, positions: &[usize]) -> Vec<&Field> {
         positions
             .iter()
@@ -315,15 +346,21 @@ fn allow_list(settings: &DatasetSettings) -> Result<AllowList> {
 
 /// With the table's own tiers, and no tools.
 fn manifest(settings: &DatasetSettings, table: &Table, host: &Host) -> Result<Manifest> {
+    let rules = settings.columns.iter();
+    let descriptions = rules.filter_map(|(name, it)| Some((name.clone(), it.description.clone()?)));
     Ok(Manifest {
         name: settings.name.clone(),
         peer: host.node.peer_id(),
+        site: settings.site.clone(),
+        studies: STUDIES,
         description: settings.description.clone(),
         approximate_rows: (settings.mode != Mode::Private)
             .then(|| Manifest::approximate(table.rows)),
         development: host.development,
         columns: table.schema.clone(),
         spellings: table.spellings(&settings.policy()?),
+        levels: table.levels(&settings.policy()?),
+        descriptions: descriptions.collect(),
         policy: settings.policy()?,
         tools: Vec::new(),
         restricted: false,

@@ -14,6 +14,7 @@ use crate::protocol::receipt::Answers;
 use crate::protocol::receipt::Issued;
 use crate::protocol::session::{Offer, Sealed};
 use crate::stats::Guess;
+use crate::study::Given;
 
 /// Parsed JSON takes many times the room of its text, so it has a limit of its own.
 const MAX_TERMS_BYTES: usize = 2 << 20;
@@ -99,7 +100,7 @@ pub struct Call {
 }
 
 /// Asks for a share of a pooled result.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pooling {
     /// The same in every round of one query.
@@ -110,6 +111,12 @@ pub struct Pooling {
     /// Asks for a step of pooled JavaScript, after these answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub answers: Option<Answers>,
+    /// Asks for the next step of a study.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub study: Option<Given>,
+    /// Asks for a plan's quantiles in the form that pools.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ranks: bool,
 }
 
 /// A node that ignored a term would answer another question, so an unknown one is refused.

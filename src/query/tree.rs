@@ -206,6 +206,25 @@ impl Plan {
         keys.chain(self.metrics.iter().map(|metric| metric.name.as_str()))
     }
 
+    /// The plan with `value` wherever it reads `column`.
+    pub fn with_constant(&self, column: &str, value: &Scalar) -> Self {
+        fn replace(expr: &mut Expr, column: &str, value: &Scalar) {
+            if expr.column() == Some(column) {
+                expr.op = Op::Constant(value.clone());
+            }
+            for operand in &mut expr.operands {
+                replace(operand, column, value);
+            }
+        }
+        let mut plan = self.clone();
+        let keys = plan.keys.iter_mut().map(|(_, key)| key);
+        let arguments = plan.metrics.iter_mut().flat_map(|it| &mut it.arguments);
+        for expr in plan.filters.iter_mut().chain(keys).chain(arguments) {
+            replace(expr, column, value);
+        }
+        plan
+    }
+
     pub fn operations(&self) -> usize {
         let mut nodes = 0;
         for expr in self.expressions() {

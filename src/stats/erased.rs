@@ -30,6 +30,7 @@ pub trait AnyStatistic: Sync {
     fn trimmed(&self, measure: &Measure, state: &State) -> State;
     /// Whether the state, or a part of it, was withheld.
     fn withholds(&self, measure: &Measure, state: &State) -> bool;
+    fn rank_error(&self, measure: &Measure, states: &[&State]) -> Option<f64>;
     /// The result of several sites' states together.
     fn result(
         &self,
@@ -162,6 +163,10 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
     fn withholds(&self, measure: &Measure, state: &State) -> bool {
         *state == State::Withheld
             || matches!(Self::decode(measure, state), Ok(Some(state)) if S::has_gaps(&state))
+    }
+
+    fn rank_error(&self, measure: &Measure, states: &[&State]) -> Option<f64> {
+        S::rank_error(&Self::merged(measure, states).ok()??)
     }
 
     fn result(

@@ -1,6 +1,6 @@
 //! Turns shares into a result: what the joined table would give, with every hole marked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
@@ -8,6 +8,7 @@ use super::join::{Joined, Member, malformed, states_of};
 use super::notes::{INCOMPLETE, Note};
 use super::partial::Share;
 use super::private::{Estimator, Tally, Told};
+use super::ranks::percentiles;
 use super::state::State;
 use super::statistic::{Mismatch, NoResult, RestsOn};
 use crate::base::error::Result;
@@ -18,6 +19,8 @@ pub struct Finished {
     /// In private mode: the same shape, with `[low, high]` for each number.
     pub intervals: Option<Value>,
     pub notes: BTreeSet<Note>,
+    /// By row and metric, how many percentiles each rank that is not exact may be off.
+    pub rank_errors: BTreeMap<(usize, usize), f64>,
 }
 
 struct Merger<'a> {
@@ -50,6 +53,16 @@ pub fn finish(shares: &[Share]) -> Result<Finished> {
     {
         merger.notes.insert(Note::BlocksWeighAlike);
     }
+    let rank_errors = rank_errors(&joined);
+    for (metric, output) in metrics.iter().enumerate() {
+        let own = rank_errors.iter().filter(|((_, at), _)| *at == metric);
+        if let Some(most) = own.map(|(_, error)| *error).reduce(f64::max) {
+            merger.notes.insert(Note::Approximate {
+                metric: output.name.clone(),
+                within: percentiles(most),
+            });
+        }
+    }
     let mut values = Vec::new();
     let mut intervals = Vec::new();
     for (key, members) in &joined.groups {
@@ -64,7 +77,23 @@ pub fn finish(shares: &[Share]) -> Result<Finished> {
             .then(|| merger.shaped(intervals))
             .transpose()?,
         notes: merger.notes,
+        rank_errors,
     })
+}
+
+fn rank_errors(joined: &Joined) -> BTreeMap<(usize, usize), f64> {
+    let mut errors = BTreeMap::new();
+    for (metric, statistic) in joined.statistics.iter().enumerate() {
+        let measure = &joined.shape.metrics[metric].measure;
+        if !matches!(statistic.rests_on(measure), RestsOn::Knots) {
+            continue;
+        }
+        for (row, members) in joined.groups.values().enumerate() {
+            let error = statistic.rank_error(measure, &states_of(members, metric));
+            errors.extend(error.map(|error| ((row, metric), error)));
+        }
+    }
+    errors
 }
 
 impl Merger<'_> {

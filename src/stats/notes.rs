@@ -11,6 +11,7 @@ pub enum Note {
     Incomplete,
     Withheld { metric: String },
     PerSite { metric: String },
+    Approximate { metric: String, within: String },
     Null { metric: String, cause: &'static str },
     Swamped { metric: String },
     LooselyTyped { column: String },
@@ -44,6 +45,10 @@ impl fmt::Display for Note {
             Self::PerSite { metric } => write!(
                 f,
                 "`{metric}` cannot be pooled exactly, so it is given for each site."
+            ),
+            Self::Approximate { metric, within } => write!(
+                f,
+                "`{metric}` is pooled from the sites' own percentiles, to within {within}."
             ),
             Self::Null { metric, cause } => write!(f, "`{metric}` is null where {cause}."),
             Self::Swamped { metric } => write!(

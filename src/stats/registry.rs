@@ -2,7 +2,7 @@
 
 use super::erased::AnyStatistic;
 use super::statistic::Arguments;
-use super::statistics::ALL;
+use super::statistics::{ALL, UNLISTED};
 use crate::base::error::{Error, Result};
 use crate::base::schema::Schema;
 use crate::base::util::clipped;
@@ -15,6 +15,7 @@ pub fn all() -> impl Iterator<Item = &'static dyn AnyStatistic> {
 /// The statistic that `measure` names, if it can be computed with that parameter.
 pub fn find(measure: &Measure) -> Result<&'static dyn AnyStatistic> {
     let statistic = all()
+        .chain(UNLISTED.iter().copied())
         .find(|statistic| statistic.signature().name == measure.name)
         .ok_or_else(|| {
             Error::invalid(format!(

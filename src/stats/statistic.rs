@@ -80,6 +80,11 @@ pub trait Statistic: 'static {
 
     fn result(measure: &Measure, state: &Self::State) -> Result<Value, NoResult>;
 
+    /// By how many percentiles the result may be off, if it is a rank that is not exact.
+    fn rank_error(_state: &Self::State) -> Option<f64> {
+        None
+    }
+
     /// The result where no row has a value.
     fn empty() -> Value {
         Value::Null
@@ -131,6 +136,8 @@ pub enum RestsOn<'a> {
     Powers(u8),
     /// The value with this share of the others below it.
     Rank(f64),
+    /// The values at some of the ranks that `ranks::coarse_ranks` lists.
+    Knots,
     /// How many values lie below the first of these edges, between each two, and above the last.
     Bins(&'a [f64]),
     /// The sums of the products of each two arguments.

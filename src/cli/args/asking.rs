@@ -34,9 +34,9 @@ pub struct Route {
 pub struct Target {
     /// The dataset's name, as `liop discover` lists it
     pub dataset: String,
-    /// Only this site of the dataset
-    #[arg(long, value_name = "PEERID", value_parser = parse_peer, value_delimiter = ',')]
-    pub site: Vec<PeerId>,
+    /// Only this site of the dataset, by its name or its PeerID
+    #[arg(long, value_name = "SITE", value_delimiter = ',')]
+    pub site: Vec<String>,
     #[command(flatten)]
     pub route: Route,
 }
@@ -46,9 +46,9 @@ pub struct Target {
 pub struct Run {
     #[command(flatten)]
     pub target: Target,
-    /// JavaScript or a WebAssembly module; - reads stdin
+    /// SQL, JavaScript or a WebAssembly module; - reads stdin
     pub file: Option<PathBuf>,
-    /// JavaScript, given here
+    /// SQL or JavaScript, given here
     #[arg(short, long, value_name = "CODE", allow_hyphen_values = true)]
     pub eval: Option<String>,
     /// A value for the logic, such as cutoff=60 or 'city="Oslo"'
@@ -60,13 +60,20 @@ pub struct Run {
     /// How a WebAssembly module gets its rows
     #[arg(long, value_parser = encoding(), default_value = "jsonl")]
     pub encoding: Encoding,
-    /// The privacy budget to spend on a private dataset
-    #[arg(long, value_name = "E", allow_negative_numbers = true)]
-    pub epsilon: Option<f64>,
     /// On a private dataset, declares an output of logic that is not a plan
     #[arg(long, value_name = "KEY=LO:HI", value_parser = bounds, value_delimiter = ',')]
     pub bounds: Vec<(String, [f64; 2])>,
-    /// Ask every site, and pool the answers of a plan
+    #[command(flatten)]
+    pub asking: Asking,
+}
+
+/// How a query is asked, whatever its logic.
+#[derive(Args)]
+pub struct Asking {
+    /// The privacy budget to spend on a private dataset
+    #[arg(long, value_name = "E", allow_negative_numbers = true)]
+    pub epsilon: Option<f64>,
+    /// Ask every site, and pool their answers
     #[arg(long)]
     pub all: bool,
     /// With --all, answer even if a site is missing
@@ -78,15 +85,8 @@ pub struct Run {
     /// Ask the steward for the whole answer, with the cells that would be withheld
     #[arg(long)]
     pub review: bool,
-    /// If the answer waits for the steward, go on asking until it is released or refused
-    #[arg(long)]
-    pub wait: bool,
-    /// Save the receipt
-    #[arg(long, value_name = "FILE")]
-    pub receipt: Option<PathBuf>,
-    /// Print the result as CSV
-    #[arg(long)]
-    pub csv: bool,
+    #[command(flatten)]
+    pub delivery: Delivery,
     /// Name the request. The same query under the same name gets its first outcome, and is charged
     /// once
     #[arg(long, value_name = "NAME")]
@@ -95,6 +95,23 @@ pub struct Run {
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=600))]
     pub timeout: u64,
+}
+
+/// What is done with an answer.
+#[derive(Args)]
+pub struct Delivery {
+    /// If the answer waits for the steward, go on asking until it is released or refused
+    #[arg(long)]
+    pub wait: bool,
+    /// Save the receipt
+    #[arg(long, value_name = "FILE")]
+    pub receipt: Option<PathBuf>,
+    /// Print the result as a tidy table in CSV
+    #[arg(long)]
+    pub csv: bool,
+    /// Print the result as a table in Markdown
+    #[arg(long, conflicts_with = "csv")]
+    pub markdown: bool,
 }
 
 #[derive(Args)]
@@ -106,15 +123,8 @@ pub struct Call {
     /// One of the tool's inputs
     #[arg(long, value_name = "KEY=JSON", value_parser = input)]
     pub input: Vec<(String, Value)>,
-    /// If the answer waits for the steward, go on asking until it is released or refused
-    #[arg(long)]
-    pub wait: bool,
-    /// Save the receipt
-    #[arg(long, value_name = "FILE")]
-    pub receipt: Option<PathBuf>,
-    /// Print the result as CSV
-    #[arg(long)]
-    pub csv: bool,
+    #[command(flatten)]
+    pub delivery: Delivery,
 }
 
 #[derive(Args)]

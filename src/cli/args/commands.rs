@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::asking::{Call, Mcp, Route, Run, Target, Trust, Verify};
+use super::studies::{Fit, Survival, Table1};
 use super::values::socket;
 #[cfg(feature = "node")]
 use super::{serving::Network, serving::Serve, steward::Steward};
@@ -68,14 +69,30 @@ pub enum Command {
     /// Show a dataset's columns and rules, and the budget that you have left
     #[command(after_help = "Example:\n  liop describe heart --bootstrap ADDR")]
     Describe(Target),
-    /// Run JavaScript, a plan or WebAssembly on a dataset
+    /// Run SQL, a plan, JavaScript or WebAssembly on a dataset
     #[command(after_help = "Examples:
+  liop run heart -e 'select sex, count(*) as n, avg(chol) from heart group by sex' --all
   liop run heart -e 'return { n: records.filter(r => r.age > cutoff).length }' --input cutoff=60
   liop run heart -e 'return table.groupBy({ sex: r => r.sex })\
 .aggregate({ chol: mean(r => r.chol) })' --all
   liop run heart mean.wasm --columns age --receipt r.json
   liop run census -e 'return table.aggregate({ n: count() })' --epsilon 0.5 --dry-run")]
     Run(Box<Run>),
+    /// Fit a linear, logistic, Poisson or Cox model, by formula
+    #[command(after_help = "Examples:
+  liop fit heart 'I(num > 0) ~ age * sex + C(cp)' --family binomial --all
+  liop fit trial 'Surv(time, event) ~ arm + age' --where 'age >= 40'")]
+    Fit(Box<Fit>),
+    /// Give Kaplan-Meier curves, and the log-rank test
+    #[command(
+        after_help = "Example:\n  liop survival trial 'Surv(time, event) ~ arm' --at 365,730"
+    )]
+    Survival(Box<Survival>),
+    /// Make the first table of a paper: each column by group, with the usual tests
+    #[command(after_help = "Examples:
+  liop table1 heart --by sex
+  liop table1 heart --by 'num > 0' --columns age,sex,cp --all --markdown")]
+    Table1(Box<Table1>),
     /// Call a tool that a steward has published
     #[command(after_help = "Example:\n  liop call heart older_than --input cutoff=60")]
     Call(Call),

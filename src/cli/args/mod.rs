@@ -8,9 +8,11 @@ mod reading;
 mod serving;
 #[cfg(feature = "node")]
 mod steward;
+mod studies;
 mod values;
 
-pub use asking::{Call, Mcp, Route, Run, Target, Trust, Verify};
+pub use asking::{Asking, Call, Delivery, Mcp, Route, Run, Target, Trust, Verify};
 pub use commands::{Cli, Command};
+pub use studies::{Family, Fit, Survival, Table1, Ties};
 #[cfg(feature = "node")]
 pub use {reading::Init, serving::*, steward::*};

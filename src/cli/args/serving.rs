@@ -44,6 +44,9 @@ pub struct Serve {
     /// The dataset's name [default: the file's, without its extension]
     #[arg(long, conflicts_with = "config")]
     pub name: Option<String>,
+    /// This site's name in results [default: its PeerID]
+    #[arg(long, value_name = "NAME", conflicts_with = "config")]
+    pub site: Option<String>,
     /// Answer this agent, on every dataset; `liop id` prints an agent's PeerID
     #[arg(long, value_name = "PEERID", value_delimiter = ',')]
     pub allow: Vec<String>,

@@ -54,6 +54,8 @@ pub struct Config {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct NodeSettings {
+    /// Its name in results, and the value of `site` in a study.
+    pub site: Option<String>,
     pub listen: Vec<Multiaddr>,
     pub bootstrap: Vec<Multiaddr>,
     /// Announced in place of the addresses listened on.
@@ -86,6 +88,9 @@ pub(crate) enum OnStoreError {
 #[serde(default)]
 pub(crate) struct DatasetSettings {
     pub name: String,
+    /// The node's, unless it has its own. It is here so that a replay knows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
     pub path: PathBuf,
     /// SQL for PostgreSQL, in place of a `path`.
     pub query: Option<String>,
@@ -158,6 +163,12 @@ impl Config {
         self
     }
 
+    /// Names this site in results, in place of its PeerID.
+    pub fn site(mut self, name: impl Into<String>) -> Self {
+        self.node.site = Some(name.into());
+        self
+    }
+
     /// Adds an address to listen on. With none, the node takes a free port on loopback.
     pub fn listen(mut self, address: Multiaddr) -> Self {
         self.node.listen.push(address);
@@ -184,6 +195,7 @@ impl Config {
             dataset
                 .allow
                 .extend(self.allow.iter().chain(&dataset.trusted).cloned());
+            dataset.site = dataset.site.or_else(|| self.node.site.clone());
             dataset.require_approval |= self.node.require_approval;
             dataset.path = std::path::absolute(&dataset.path).unwrap_or(dataset.path);
             dataset
@@ -314,6 +326,7 @@ impl DatasetSettings {
 impl Default for NodeSettings {
     fn default() -> Self {
         Self {
+            site: None,
             listen: Vec::new(),
             bootstrap: Vec::new(),
             external_address: Vec::new(),

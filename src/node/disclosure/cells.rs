@@ -48,6 +48,7 @@ impl Cell<'_, '_> {
             RestsOn::DistinctValues => self.may_count_distinct(argument)?,
             RestsOn::Powers(power) => self.may_sum(argument, power)?,
             RestsOn::Rank(q) => self.may_rank(argument, q)?,
+            RestsOn::Knots => return self.withheld_knots(argument),
             RestsOn::Bins(edges) => return self.withheld_bins(argument, edges),
             RestsOn::Products => self.may_multiply(&metric.arguments, None)?,
             RestsOn::Fit => {
@@ -95,7 +96,7 @@ impl Cell<'_, '_> {
             && self.are_spread(&cases, self.rows, power)?)
     }
 
-    fn may_rank(&mut self, argument: &Argument, q: f64) -> Result<bool, Refusal> {
+    pub(super) fn may_rank(&mut self, argument: &Argument, q: f64) -> Result<bool, Refusal> {
         let Some(cases) = self.admit(&argument.pieces)? else {
             return Ok(false);
         };

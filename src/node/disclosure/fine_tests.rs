@@ -103,7 +103,7 @@ impl Parts<'_> {
                 && people.are_at_least(self.min_cell, &(&*whole.rows - side)))
     }
 
-    fn most_values(&self, rows: u64) -> usize {
+    pub(super) fn most_values(&self, rows: u64) -> usize {
         let people = self.sets.people();
         let per_person = self.sets.table.rows.div_ceil(people.count.max(1)).max(1);
         ((rows / PEOPLE_PER_VALUE) as usize / per_person).max(FEWEST_VALUES)

@@ -14,6 +14,7 @@ mod fits;
 mod headcount;
 mod history;
 mod judge;
+mod knots;
 mod literal;
 mod outline;
 mod overlaps;

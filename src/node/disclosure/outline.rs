@@ -148,7 +148,11 @@ fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Pie
     let only_counts = match rests_on {
         RestsOn::Bins(edges) => return check_bins(argument, edges).map(|()| Vec::new()),
         RestsOn::Presence | RestsOn::DistinctValues => true,
-        RestsOn::Powers(_) | RestsOn::Rank(_) | RestsOn::Products | RestsOn::Fit => false,
+        RestsOn::Powers(_)
+        | RestsOn::Rank(_)
+        | RestsOn::Knots
+        | RestsOn::Products
+        | RestsOn::Fit => false,
     };
     let mut pieces = Vec::new();
     for case in conditions::of_value(argument, &no_rows.schema)? {
@@ -167,7 +171,11 @@ fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Pie
             value,
         });
     }
-    if matches!(rests_on, RestsOn::Rank(_) | RestsOn::DistinctValues) && is_padded(&pieces) {
+    if matches!(
+        rests_on,
+        RestsOn::Rank(_) | RestsOn::Knots | RestsOn::DistinctValues
+    ) && is_padded(&pieces)
+    {
         return Err(Obstacle::new(argument, Cause::Padded));
     }
     Ok(pieces)

@@ -251,10 +251,12 @@ impl Pass<'_> {
                 } else {
                     format!("it would rest on fewer than {k} people (min_cell)")
                 };
-                notes.push(format!(
-                    "`{}` is withheld, and null, where {why}.",
-                    output.name
-                ));
+                // Other sites may still give a pooled result its value.
+                let fate = match self.job.guesses {
+                    Some(_) => "withheld",
+                    None => "withheld, and null,",
+                };
+                notes.push(format!("`{}` is {fate} where {why}.", output.name));
             }
         }
         if partial.under_rules && notes.len() > usize::from(partial.may_lack_groups) {
@@ -310,6 +312,10 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
              had one quantile for every 10 of its people. Ask for a \
              percentile nearer the middle, such as quantile(f, 0.05) or quantile(f, 0.95), or for \
              a histogram if the value has several columns"
+        ),
+        RestsOn::Knots => format!(
+            "fewer than {k} people (min_cell) lie on each side of the site's own median, or the \
+             value has several columns. Try larger groups, or a histogram"
         ),
         RestsOn::Bins(_) => format!(
             "a bin has fewer than {k} people (min_cell), and so are the bins from which such a one \

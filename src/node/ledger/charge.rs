@@ -19,6 +19,7 @@ use crate::node::admission::Caller;
 use crate::node::audit::Counters;
 use crate::node::refusal::Refusal;
 use crate::protocol::budget::Budget;
+use crate::stats::FIT_ROUNDS;
 
 /// Proof that one run is paid for, on disk. It is never refunded.
 pub struct Charge(Counters);
@@ -179,7 +180,12 @@ impl Ledger {
 
     /// Lets the fit that `_paid` bought go on for more rounds under `ticket`.
     pub fn open_fit(&self, caller: &Caller, _paid: &Charge, ticket: String) {
-        lock(&self.fits).open(caller.agent(), ticket);
+        lock(&self.fits).open(caller.agent(), ticket, FIT_ROUNDS - 1);
+    }
+
+    /// Makes the next step of a pooled study free, once.
+    pub fn open_step(&self, caller: &Caller, _paid: &Charge, ticket: String) {
+        lock(&self.fits).open(caller.agent(), ticket, 1);
     }
 
     pub fn has_fit(&self, agent: PeerId, ticket: &str) -> bool {

@@ -1,10 +1,8 @@
-//! Pooled fits in progress. One charge buys all the rounds of one.
+//! Pooled fits and studies in progress. One charge buys all the rounds and steps of one.
 
 use std::collections::HashMap;
 
 use libp2p::PeerId;
-
-use crate::stats::FIT_ROUNDS;
 
 /// A fit does not expire, since a review may take days. The oldest makes room.
 const MAX_FITS_PER_AGENT: usize = 64;
@@ -18,7 +16,7 @@ struct Fit {
 }
 
 impl Fits {
-    pub fn open(&mut self, agent: PeerId, ticket: String) {
+    pub fn open(&mut self, agent: PeerId, ticket: String, rounds_left: u32) {
         let fits = self.0.entry(agent).or_default();
         fits.retain(|fit| fit.ticket != ticket);
         if fits.len() >= MAX_FITS_PER_AGENT {
@@ -26,7 +24,7 @@ impl Fits {
         }
         fits.push(Fit {
             ticket,
-            rounds_left: FIT_ROUNDS - 1,
+            rounds_left,
         });
     }
 

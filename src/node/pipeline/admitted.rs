@@ -32,10 +32,10 @@ impl Admitted {
         // The rounds of one pooled query count as one request.
         let is_a_later_round = request.as_ref().is_ok_and(|request| {
             let has_answers = request.answers().is_some_and(|answers| !answers.is_empty());
-            (request.guesses().is_some() || has_answers)
-                && origin
-                    .ledger()
-                    .has_fit(caller.agent(), &request.first_round())
+            let ticket = has_answers
+                .then(|| request.first_round())
+                .or(request.ticket());
+            ticket.is_some_and(|ticket| origin.ledger().has_fit(caller.agent(), &ticket))
         });
         if !is_a_later_round {
             origin.admission.count(&caller, Instant::now())?;

@@ -11,8 +11,8 @@ use crate::base::error::Error;
 use crate::base::util::{clipped, sha256_hex, unix_millis};
 use crate::node::disclosure::{Obstacle, Outline};
 use crate::node::refusal::Refusal;
-use crate::node::sandbox;
 use crate::node::steward::{Asking, Clearance, Stage, Waiting};
+use crate::stats::ranks::POOLED_QUANTILE;
 use crate::stats::registry;
 
 const SHOWN_INPUT_CHARS: usize = 2000;
@@ -34,6 +34,11 @@ pub(super) struct Terms {
 /// What a guarded plan is held against.
 pub(super) enum Scrutiny {
     Rules(Outline),
+    /// A study, whose plans meet the rules as it asks them.
+    EachPlan {
+        /// The steward has approved it for good, with any plan that the rules cannot judge.
+        is_cleared: bool,
+    },
     Settled(Withholding),
 }
 
@@ -43,6 +48,8 @@ pub(super) enum Wait {
     /// JavaScript, with what kept it from being split into plans.
     NotSplit(String),
     NotPlain(Obstacle),
+    /// A study that was found to have such a plan when it was first sent.
+    NotPlainEarlier,
     /// The dataset has `require_approval`, and there is no other cause.
     Policy,
 }
@@ -105,6 +112,11 @@ fn served_terms(work: &Work, serving: &Serving, trail: &Trail) -> Result<Terms, 
     {
         terms.wait = Some(Wait::NotAPlan);
     }
+    if matches!(terms.scrutiny, Scrutiny::EachPlan { is_cleared: false })
+        && records.approvals.get(&id).is_some()
+    {
+        terms.wait.get_or_insert(Wait::NotPlainEarlier);
+    }
     let Some(wait) = &terms.wait else {
         return Ok(terms);
     };
@@ -121,6 +133,7 @@ fn served_terms(work: &Work, serving: &Serving, trail: &Trail) -> Result<Terms, 
             )
             .into());
         }
+        check_no_window(work)?;
         terms.wait = None;
         return Ok(terms);
     }
@@ -148,7 +161,9 @@ fn served_terms(work: &Work, serving: &Serving, trail: &Trail) -> Result<Terms, 
 fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
     let request = &work.request;
     let served = &request.served;
-    let is_free = request.caller.is_trusted() || clearance == Clearance::Unattended;
+    // The agent has a say in each plan of a pooled study. No approval of its text covers that.
+    let is_free = request.caller.is_trusted()
+        || (clearance == Clearance::Unattended && request.given().is_none());
     let mut terms = Terms::unattended(Withholding::SmallCells);
     match (&work.order, request.call.query.review) {
         (Order::Private(_), true) => {
@@ -158,7 +173,7 @@ fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
             .into());
         }
         (Order::Private(_), false) => {}
-        (Order::Guest | Order::Plan(_), true) => {
+        (Order::Guest | Order::Plan(_) | Order::Study(_), true) => {
             terms = Terms {
                 scrutiny: Scrutiny::Settled(Withholding::Nothing),
                 wait: Some(Wait::Asked),
@@ -182,10 +197,16 @@ fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
         (Order::Guest, false) => {
             terms = Terms::unattended(Withholding::Split(Splitting::UnderRules));
         }
-        (Order::Plan(_), false) if request.caller.is_trusted() => {}
+        (Order::Plan(_) | Order::Study(_), false) if request.caller.is_trusted() => {}
+        (Order::Study(_), false) => {
+            terms.scrutiny = Scrutiny::EachPlan {
+                is_cleared: is_free,
+            };
+        }
         (Order::Plan(plan), false) => match Outline::of(&plan.source, &served.table.schema) {
             Ok(outline) => terms.scrutiny = Scrutiny::Rules(outline),
-            Err(obstacle) => terms.wait = (!is_free).then_some(Wait::NotPlain(obstacle)),
+            Err(_) if is_free => check_no_window(work)?,
+            Err(obstacle) => terms.wait = Some(Wait::NotPlain(obstacle)),
         },
     }
     if served.policy().require_approval && clearance == Clearance::None {
@@ -200,6 +221,26 @@ fn terms(work: &Work, clearance: Clearance) -> Result<Terms, Refusal> {
         work.task().check_size()?;
     }
     Ok(terms)
+}
+
+/// The second round of a pooled quantile tells the values in any window that the agent names. No
+/// release of the first round covers that.
+fn check_no_window(work: &Work) -> Result<(), Refusal> {
+    let request = &work.request;
+    let metrics = work
+        .plan()
+        .map(|plan| &plan.metrics[..])
+        .unwrap_or_default();
+    let guesses = request.guesses().unwrap_or_default().iter();
+    let mut windowed = guesses.filter(|guess| !guess.coefficients.is_empty());
+    let is_a_quantile = |at: usize| {
+        let metric = metrics.get(at);
+        metric.is_some_and(|metric| metric.measure.name == POOLED_QUANTILE)
+    };
+    if request.caller.is_trusted() || !windowed.any(|guess| is_a_quantile(guess.metric)) {
+        return Ok(());
+    }
+    Err(Error::invalid("only a trusted agent may ask for the values around a quantile").into())
 }
 
 fn asking(work: &Work) -> Asking {
@@ -217,10 +258,7 @@ fn asking(work: &Work) -> Asking {
 pub(super) fn waiting(work: &Work, wait: &Wait, trail: &Trail) -> crate::Result<Waiting> {
     let request = &work.request;
     let query = &request.call.query;
-    let plan = match work.logic.work() {
-        sandbox::Work::Plan(plan) => Some(&plan.source),
-        _ => None,
-    };
+    let plan = work.plan();
     let mut why = wait.to_string();
     if let (Wait::Asked, Some(plan)) = (wait, plan)
         && let Err(obstacle) = Outline::of(plan, &request.served.table.schema)
@@ -232,9 +270,12 @@ pub(super) fn waiting(work: &Work, wait: &Wait, trail: &Trail) -> crate::Result<
             ". This query would spend epsilon {}",
             mechanism.cost().epsilon()
         );
-    } else if request.call.pooling.is_some() && plan.is_some_and(registry::has_rounds) {
+    } else if work.is_merged() && plan.is_some_and(registry::has_rounds) {
         why += ". This is the first round of a pooled fit, and to release it lets the later rounds \
              leave unread";
+    }
+    if let Some(given) = request.given() {
+        why += &format!(". It is step {} of a pooled study", given.replies.len() + 1);
     }
     Ok(Waiting {
         id: request.review_id(),
@@ -269,6 +310,7 @@ impl fmt::Display for Wait {
                 "it is code and not a plan, and it could not be split into plans: {why}"
             ),
             Self::NotPlain(obstacle) => obstacle.fmt(f),
+            Self::NotPlainEarlier => f.write_str("the rules cannot judge a part of this study"),
             Self::Policy => f.write_str("this dataset's steward approves all new logic"),
         }
     }

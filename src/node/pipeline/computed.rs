@@ -8,6 +8,7 @@ use super::order::Order;
 use super::origin::{Mode, Splitting, Withholding};
 use super::paid::{Paid, Payment, Stored};
 use super::split::Split;
+use super::study::{self, Judging, Stop};
 use super::trail::Trail;
 use super::vetted::Work;
 use super::{rules, split};
@@ -23,6 +24,7 @@ use crate::node::sandbox::{Outcome, Unsplit};
 use crate::protocol::receipt::Step;
 use crate::query::TypedPlan;
 use crate::stats::Partial;
+use crate::study::{Program, Report};
 
 /// What a run gave, or how it failed. Neither has left the node.
 pub struct Computed {
@@ -41,6 +43,7 @@ pub(super) enum Product {
     /// With the seed for the noise on a small table.
     Guest(Outcome, Secret),
     Exact(Disclosed),
+    Study(Report),
     Step(Step),
     Private {
         stored: Stored,
@@ -63,6 +66,20 @@ impl Computed {
     pub(super) fn attempt(paid: Paid, trail: &mut Trail) -> Result<Attempt, Refusal> {
         if let Some(notice) = paid.notice() {
             return Ok(Attempt::Held(Box::new(paid), notice));
+        }
+        if let Some((work, program)) = paid.to_judge() {
+            let product = match study::run(work, program, Judging::Rules, trail) {
+                Ok(report) => Ok(Product::Study(report)),
+                Err(Stop::Refused(refusal)) => Err(refusal),
+                Err(Stop::NotPlain(obstacle)) => {
+                    return Self::attempt(paid.held(Wait::NotPlain(obstacle), trail)?, trail);
+                }
+            };
+            return Ok(Attempt::Ran(Box::new(Self {
+                work: paid.into_parts().0,
+                waits: false,
+                product,
+            })));
         }
         let Some((work, splitting, charge)) = paid.to_split() else {
             return Ok(Attempt::Ran(Box::new(Self::new(paid, trail))));
@@ -137,6 +154,9 @@ fn run(
         (Order::Plan(plan), Payment::Columns(_)) => {
             Product::Exact(run_plan(work, plan, terms, trail)?)
         }
+        (Order::Study(program), Payment::Columns(_)) => {
+            Product::Study(run_study(work, program, terms, trail)?)
+        }
         (
             Order::Private(mechanism),
             Payment::Privacy {
@@ -164,7 +184,10 @@ fn run(
             repeated: true,
         },
         (Order::Private(_), Payment::Columns(_))
-        | (Order::Guest | Order::Plan(_), Payment::Privacy { .. } | Payment::Earlier(_)) => {
+        | (
+            Order::Guest | Order::Plan(_) | Order::Study(_),
+            Payment::Privacy { .. } | Payment::Earlier(_),
+        ) => {
             return Err(Refusal::fault("a query was paid for in the other mode"));
         }
     })
@@ -193,6 +216,29 @@ fn guarded_seed(work: &Work, purpose: &str, trail: &Trail) -> Secret {
     )
 }
 
+fn run_study(
+    work: &Work,
+    program: &Program,
+    terms: &Terms,
+    trail: &mut Trail,
+) -> Result<Report, Refusal> {
+    let judging = match &terms.scrutiny {
+        Scrutiny::EachPlan { is_cleared } if *is_cleared || terms.wait.is_some() => {
+            Judging::RulesWherePlain
+        }
+        Scrutiny::Settled(Withholding::SmallCells) => Judging::SmallCells,
+        Scrutiny::Settled(Withholding::Nothing) => Judging::Nothing,
+        Scrutiny::Settled(Withholding::Split(Splitting::Replayed(rulings))) => {
+            Judging::Replayed(rulings)
+        }
+        _ => Judging::Rules,
+    };
+    study::run(work, program, judging, trail).map_err(|stop| match stop {
+        Stop::Refused(refusal) => refusal,
+        Stop::NotPlain(obstacle) => Error::invalid(obstacle.to_string()).into(),
+    })
+}
+
 fn run_plan(
     work: &Work,
     plan: &TypedPlan,
@@ -205,6 +251,7 @@ fn run_plan(
     let withholding = match &terms.scrutiny {
         Scrutiny::Rules(outline) => Withholding::Ruled(rule(work, outline, time, trail)?),
         Scrutiny::Settled(withholding) => withholding.clone(),
+        Scrutiny::EachPlan { .. } => return Err(Refusal::fault("a plan was taken for a study")),
     };
     let scrutiny = match &withholding {
         Withholding::Ruled(ruling) => {
@@ -226,11 +273,9 @@ fn run_plan(
         sets: &request.served.sets,
         min_cell: policy.egress.min_cell,
         deadline: Instant::now() + time,
-        guesses: request
-            .call
-            .pooling
-            .as_ref()
-            .map(|_| request.guesses().unwrap_or_default()),
+        guesses: work
+            .is_merged()
+            .then(|| request.guesses().unwrap_or_default()),
     };
     disclosure::run(&job, scrutiny)
 }

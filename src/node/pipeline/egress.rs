@@ -12,9 +12,10 @@ use crate::node::disclosure::Disclosed;
 use crate::node::egress;
 use crate::node::private::Mechanism;
 use crate::node::refusal::Refusal;
-use crate::node::sandbox::{Charged, Outcome};
+use crate::node::sandbox::{self, Charged, Outcome};
 use crate::protocol::receipt::{Form, Journal, Reading, Spent};
 use crate::stats::{Partial, Share, finish};
+use crate::study::{Answer, Program, Progress, Reply, Report, Step};
 
 /// The journal has 64 KiB, and the column names may take 40,000 bytes of that.
 const MAX_NOTE_BYTES: usize = 16_000;
@@ -45,10 +46,11 @@ pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
             Passed::plain(egress.release_table(&step, Form::Step, [])?)
         }
         (Product::Exact(disclosed), _) => of_exact(work, &disclosed)?,
+        (Product::Study(report), _) => of_report(work, report)?,
         (Product::Private { stored, repeated }, Order::Private(mechanism)) => {
             of_private(work, stored, mechanism, repeated)?
         }
-        (Product::Private { .. }, Order::Guest | Order::Plan(_)) => {
+        (Product::Private { .. }, Order::Guest | Order::Plan(_) | Order::Study(_)) => {
             return Err(Refusal::Unavailable);
         }
     };
@@ -154,6 +156,9 @@ fn of_partial(work: &Work, partial: &Partial) -> Result<Passed, Refusal> {
             .release_table(partial, Form::Partial, partial.texts())
             .map(Passed::plain);
     }
+    if let (sandbox::Work::Study(program), Some(step)) = (work.logic.work(), &work.step) {
+        return of_report(work, report_on(work, program, step, partial)?);
+    }
     let finished = finish(&Share::only(partial.clone())).map_err(Refusal::fault)?;
     let notes = finished.notes.iter().map(ToString::to_string).collect();
     let bytes = match finished.intervals {
@@ -168,9 +173,50 @@ fn of_partial(work: &Work, partial: &Partial) -> Result<Passed, Refusal> {
     })
 }
 
+/// What a study of one step comes to.
+fn report_on(
+    work: &Work,
+    program: &Program,
+    step: &Step,
+    partial: &Partial,
+) -> Result<Report, Refusal> {
+    let served = &work.request.served;
+    let keys = served.egress.check_keys(partial.texts());
+    keys.map_err(|reason| Refusal::EgressViolation(reason.into()))?;
+    let site = served.manifest.site_name();
+    let share = Share {
+        site: site.clone(),
+        partial: partial.clone(),
+    };
+    let answer = Answer::of(&[share], Vec::new()).map_err(Refusal::fault)?;
+    match program.advance(&served.setting(), &[Reply::alone(step, site, answer)])? {
+        Progress::Done(report) => Ok(report),
+        Progress::Ask(_) => Err(Refusal::fault("a private study asked a second plan")),
+    }
+}
+
+/// The keys of each plan were checked when it was answered.
+fn of_report(work: &Work, report: Report) -> Result<Passed, Refusal> {
+    let egress = &work.request.served.egress;
+    let Report {
+        result,
+        intervals,
+        notes,
+    } = report;
+    let bytes = match intervals {
+        Some(_) => egress.release_table(&Reading { result, intervals }, Form::Estimate, [])?,
+        None => egress.release_table(&result, Form::Json, [])?,
+    };
+    Ok(Passed {
+        notes,
+        ..Passed::plain(bytes)
+    })
+}
+
 fn journal(work: &Work, passed: &Passed) -> Journal {
     let request = &work.request;
     let (served, call) = (&request.served, &request.call);
+    let step = request.given().zip(work.step.as_ref());
     Journal {
         image_id: call.query.logic.image_id(),
         dataset_hash: served.dataset_hash.clone(),
@@ -178,6 +224,7 @@ fn journal(work: &Work, passed: &Passed) -> Journal {
         fuel: passed.fuel,
         ts: unix_millis(),
         node: served.manifest.peer,
+        site: served.manifest.site.clone(),
         agent: request.peer,
         client: request.caller.client().cloned(),
         tool: call.tool.clone(),
@@ -185,6 +232,7 @@ fn journal(work: &Work, passed: &Passed) -> Journal {
         request_hash: call.request_hash.clone(),
         query_hash: call.query.digest(),
         inputs_hash: sha256_hex(call.query.inputs_json()),
+        step_hash: step.map(|(given, step)| given.hash_with(step)),
         columns: work.columns(),
         policy_hash: served.policy_hash.clone(),
         form: passed.bytes.form(),

@@ -80,6 +80,7 @@ mod request;
 mod rules;
 mod server;
 mod split;
+mod study;
 mod trail;
 mod vetted;
 

@@ -16,7 +16,6 @@ use crate::node::disclosure::{Ruling, Summaries};
 use crate::node::egress::Recognizer;
 use crate::node::ledger::{Answers, Ledger};
 use crate::node::metrics::Metrics;
-use crate::node::private::Scope;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Gate, Sandbox};
 use crate::node::served::{Host, Served, check_modes};
@@ -186,6 +185,10 @@ impl Origin {
         }
     }
 
+    pub(super) fn is_rehearsing(&self) -> bool {
+        matches!(self.mode, Mode::Rehearsing)
+    }
+
     /// Whether an agent is told why a run failed, and what it logged.
     pub(super) fn tells_details(&self, served: &Served) -> bool {
         match &self.mode {
@@ -310,8 +313,11 @@ fn try_tool(view: &Served, sandbox: &Sandbox) -> Result<()> {
         return Ok(());
     };
     let query = tool.sample();
-    let tried = sandbox.vet(&query, &view.table.schema).and_then(|vetted| {
-        Order::new(&view.task(&query, &vetted), view, sandbox, Scope::Alone).map(drop)
+    let vetted = sandbox.vet(&query, &view.table.schema, &view.shape);
+    let tried = vetted.and_then(|vetted| {
+        let task = view.task(&query, &vetted);
+        let step = Order::step_of(&task, view, None)?;
+        Order::new(&task, step.as_ref(), view, sandbox, None).map(drop)
     });
     tried.map_err(|refusal| {
         Error::local(format!(

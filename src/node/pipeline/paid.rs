@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::approved::{self, Approved, Terms, Wait};
+use super::approved::{self, Approved, Scrutiny, Terms, Wait};
 use super::claims::Claim;
 use super::order::Order;
 use super::origin::Splitting;
@@ -15,6 +15,7 @@ use crate::node::private::{Mechanism, former_policy_hashes};
 use crate::node::refusal::Refusal;
 use crate::node::steward::{HeldRun, Waiting};
 use crate::stats::{Partial, registry};
+use crate::study::Program;
 
 /// A query on one dataset, and the payment for it. Only this reaches the rows.
 pub struct Paid {
@@ -53,8 +54,10 @@ impl Paid {
         let mut notice = None;
         let payment = match (&work.order, &terms.wait) {
             (Order::Private(mechanism), _) => pay_privacy(&work, mechanism, trail)?,
-            (Order::Guest | Order::Plan(_), None) => Payment::Columns(pay_columns(&work, trail)?),
-            (Order::Guest | Order::Plan(_), Some(wait)) => {
+            (Order::Guest | Order::Plan(_) | Order::Study(_), None) => {
+                Payment::Columns(pay_columns(&work, trail)?)
+            }
+            (Order::Guest | Order::Plan(_) | Order::Study(_), Some(wait)) => {
                 let waiting = approved::waiting(&work, wait, trail).map_err(Refusal::fault)?;
                 let (charge, told) = pay_and_enqueue(&work, waiting, trail)?;
                 notice = Some(told);
@@ -76,8 +79,19 @@ impl Paid {
     /// Its JavaScript and the charge for that, if it is to be split into plans.
     pub(super) fn to_split(&self) -> Option<(&Work, &Splitting, &Charge)> {
         match &self.payment {
+            Payment::Columns(_) if matches!(self.work.order, Order::Study(_)) => None,
             Payment::Columns(charge) => Some((&self.work, self.terms.splitting()?, charge)),
             Payment::Privacy { .. } | Payment::Earlier(_) => None,
+        }
+    }
+
+    /// Its study, if each plan of that must pass the rules to leave unread.
+    pub(super) fn to_judge(&self) -> Option<(&Work, &Program)> {
+        match (&self.work.order, &self.terms.scrutiny, &self.terms.wait) {
+            (Order::Study(program), Scrutiny::EachPlan { is_cleared: false }, None) => {
+                Some((&self.work, program))
+            }
+            _ => None,
         }
     }
 
@@ -117,28 +131,32 @@ impl Paid {
 fn pay_columns(work: &Work, trail: &mut Trail) -> Result<Charge, Refusal> {
     let request = &work.request;
     let ledger = request.origin.ledger();
-    let ticket = request.first_round();
+    let ticket = request.ticket().unwrap_or_else(|| request.first_round());
     let is_pooled = request.call.pooling.is_some();
     let (has_rounds, is_later) = match &work.order {
         Order::Plan(plan) => (
             is_pooled && registry::has_rounds(&plan.source),
-            request.guesses().is_some(),
+            request.ticket().is_some(),
         ),
+        Order::Study(_) => (false, false),
         // JavaScript that turns out not to pool is asked once more, site by site.
         Order::Guest | Order::Private(_) => (
             request.answers().is_some() && !work.task().is_a_module(),
             is_pooled && request.answers().is_none_or(|answers| !answers.is_empty()),
         ),
     };
-    let charge = if is_later && ledger.has_fit(request.caller.agent(), &ticket) {
+    let is_bought = is_later && ledger.has_fit(request.caller.agent(), &ticket);
+    let charge = if is_bought {
         ledger.resume_fit(&request.caller, &ticket)?
     } else {
-        let charge = charge_columns(work, ledger)?;
-        if has_rounds {
-            ledger.open_fit(&request.caller, &charge, ticket);
-        }
-        charge
+        charge_columns(work, ledger)?
     };
+    if has_rounds && (!is_bought || ticket != request.first_round()) {
+        ledger.open_fit(&request.caller, &charge, request.first_round());
+    }
+    if let Some(next) = request.next_ticket() {
+        ledger.open_step(&request.caller, &charge, next);
+    }
     trail.paid(&charge);
     Ok(charge)
 }
@@ -159,6 +177,11 @@ fn pay_and_enqueue(
         .get(&waiting.id)
         .and_then(|earlier| earlier.run)
         .is_some_and(|run| run.is_charged);
+    // A later step of a pooled study was paid for with the first.
+    let was_charged = was_charged
+        || request
+            .ticket()
+            .is_some_and(|ticket| records.ledger.resume_fit(&request.caller, &ticket).is_ok());
     let is_put_off = request.served.policy().require_approval && !was_charged;
     if is_put_off {
         check_columns(work)?;
@@ -222,7 +245,16 @@ fn check_columns(work: &Work) -> Result<(), Refusal> {
 fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<Payment, Refusal> {
     let request = &work.request;
     let (origin, served) = (&request.origin, &request.served);
-    let mut key = answer_key(request, &served.policy_hash);
+    // The plan of a study depends on more than its text.
+    let plan = work
+        .step_plan()
+        .map(|plan| sha256_hex(json_text(&(plan, &served.manifest.site))));
+    let answer_key = |policy_hash: &str| {
+        let key = answer_key(request, policy_hash);
+        plan.as_ref()
+            .map_or(key.clone(), |plan| sha256_hex(key + plan))
+    };
+    let mut key = answer_key(&served.policy_hash);
     if !mechanism.pools() {
         // The same query, pooled, must not find it.
         key += "-alone";
@@ -231,7 +263,7 @@ fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<
     if let Some(serving) = origin.serving() {
         let former = former_policy_hashes(&served.manifest.columns, served.policy());
         let hashes = [&served.policy_hash].into_iter().chain(&former);
-        let others = hashes.map(|policy_hash| answer_key(request, policy_hash));
+        let others = hashes.map(|policy_hash| answer_key(policy_hash));
         for key in [key.clone()].into_iter().chain(others) {
             let stored = serving.answers.get(&key);
             if let Some(stored) = stored.map_err(Refusal::fault)? {

@@ -221,6 +221,9 @@ fn reviewed(
                     .ledger
                     .open_fit(&request.caller, &charge, run.question.clone());
             }
+            if let Some(next) = request.next_ticket() {
+                records.ledger.open_step(&request.caller, &charge, next);
+            }
             trail.event.question = Some(run.question);
             trail.event.detail = Some(json!({ "released": waiting.id }));
             Ok(Some(for_this_request(request, read(records, answer)?)))

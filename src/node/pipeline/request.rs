@@ -12,6 +12,7 @@ use crate::node::served::Served;
 use crate::protocol::receipt::Answers;
 use crate::protocol::wire::Call;
 use crate::stats::Guess;
+use crate::study::Given;
 
 /// The digits of a name. The audit log's index holds no more.
 const NAME_DIGITS: usize = 32;
@@ -47,9 +48,44 @@ impl Request {
         self.call.pooling.as_ref()?.answers.as_ref()
     }
 
+    /// In a step of a pooled study, what the steps before it came to.
+    pub fn given(&self) -> Option<&Given> {
+        self.call.pooling.as_ref()?.study.as_ref()
+    }
+
     /// Names it in the steward's queue. It is the same at every site, and on any version of the
     /// table.
     pub fn review_id(&self) -> String {
+        let ranks = self.call.pooling.as_ref().is_some_and(|it| it.ranks);
+        match self.given() {
+            None if !ranks => self.query_id(),
+            given => name(&(self.query_id(), given, ranks)),
+        }
+    }
+
+    /// What an earlier charge must have bought for this request to be free: a later round of its
+    /// plan, or a later step of its study.
+    pub fn ticket(&self) -> Option<String> {
+        if self.guesses().is_some() {
+            return Some(self.first_round());
+        }
+        let given = self.given().filter(|given| !given.replies.is_empty())?;
+        Some(self.step_ticket(given, given.replies.len()))
+    }
+
+    /// In a pooled study, the ticket of the step after this one. So one charge buys each step once,
+    /// whatever the agent says that the earlier ones came to.
+    pub fn next_ticket(&self) -> Option<String> {
+        let given = self.given().filter(|_| self.guesses().is_none())?;
+        Some(self.step_ticket(given, given.replies.len() + 1))
+    }
+
+    /// The shape decides which columns a study reads, and so what was charged.
+    fn step_ticket(&self, given: &Given, step: usize) -> String {
+        name(&(self.query_id(), &self.served.rows_hash, &given.shape, step))
+    }
+
+    fn query_id(&self) -> String {
         let Call {
             dataset,
             tool,
@@ -83,12 +119,16 @@ impl Request {
     }
 
     fn first_question(&self) -> String {
-        name(&(
+        let question = name(&(
             self.review_id(),
             &self.served.rows_hash,
             &self.served.policy_hash,
             self.caller.is_trusted(),
-        ))
+        ));
+        match &self.served.manifest.site {
+            Some(site) => name(&(question, site)),
+            None => question,
+        }
     }
 }
 

@@ -8,9 +8,10 @@ use super::order::Order;
 use super::request::Request;
 use super::trail::Trail;
 use crate::base::schema::Field;
-use crate::node::private::Scope;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Task};
+use crate::query::Plan;
+use crate::study::Step;
 
 /// A query whose logic has passed, and whose columns and price are known.
 pub struct Vetted(Work);
@@ -20,6 +21,8 @@ pub(super) struct Work {
     pub request: Request,
     pub logic: Arc<sandbox::Vetted>,
     pub order: Order,
+    /// Where a study is pooled or private, the one step of it that this request is.
+    pub step: Option<Step>,
 }
 
 impl Vetted {
@@ -32,18 +35,20 @@ impl Vetted {
             call,
             ..
         } = &request;
-        let logic = origin.sandbox.vet(&call.query, &served.table.schema)?;
+        let shape = request.given().map_or(&served.shape, |given| &given.shape);
+        let logic = origin
+            .sandbox
+            .vet(&call.query, &served.table.schema, shape)?;
         let task = served.task(&call.query, &logic);
-        let scope = match call.pooling {
-            Some(_) => Scope::Pooled,
-            None => Scope::Alone,
-        };
-        let order = Order::new(&task, served, &origin.sandbox, scope)?;
+        let pooling = call.pooling.as_ref();
+        let step = Order::step_of(&task, served, pooling)?;
+        let order = Order::new(&task, step.as_ref(), served, &origin.sandbox, pooling)?;
         trail.vetted(served, &task);
         Ok(Self(Work {
             request,
             logic,
             order,
+            step,
         }))
     }
 
@@ -57,6 +62,25 @@ impl Work {
         self.request
             .served
             .task(&self.request.call.query, &self.logic)
+    }
+
+    pub fn step_plan(&self) -> Option<&Plan> {
+        self.step.as_ref().map(|step| &step.plan)
+    }
+
+    /// The one plan that it runs, if it is one.
+    pub fn plan(&self) -> Option<&Plan> {
+        match (&self.order, self.logic.work()) {
+            (Order::Plan(plan), _) => Some(&plan.source),
+            (_, sandbox::Work::Plan(plan)) => Some(&plan.source),
+            _ => self.step_plan(),
+        }
+    }
+
+    /// Whether it is one round of a plan whose states are merged with other sites'.
+    pub fn is_merged(&self) -> bool {
+        let is_by_itself = self.step.as_ref().is_some_and(|step| step.each_site);
+        self.request.call.pooling.is_some() && !is_by_itself
     }
 
     pub fn fields(&self) -> Vec<&Field> {

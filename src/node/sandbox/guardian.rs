@@ -16,13 +16,15 @@ use super::protocol::{Allowance, Engine, Job};
 use super::template::Silence;
 use super::vet::Verdict;
 use crate::base::error::{Code, Error, Parameter, Result};
-use crate::base::logic::{Query, Source, code_in_place};
+use crate::base::logic::{Query, Source, StudyText, code_in_place};
 use crate::base::schema::Schema;
+use crate::base::shape::{SITE, Shape};
 use crate::base::util::{json_text, lock, sha256_hex};
 use crate::node::refusal::Refusal;
 use crate::node::table::Frame;
 use crate::query::{Plan, TypedPlan};
 use crate::stats::registry;
+use crate::study::Program;
 
 const VETTING: Key = Key {
     engine: Engine::Vet,
@@ -49,6 +51,7 @@ pub struct Vetted {
 
 pub enum Work {
     Plan(TypedPlan),
+    Study(Box<Program>),
     Script(Script),
     Module(ByteBuf),
 }
@@ -100,7 +103,16 @@ impl Guardian {
         })
     }
 
-    pub fn vet(&self, query: &Query, schema: &Schema) -> Result<Arc<Vetted>, Refusal> {
+    /// A study is compiled against `shape`, which may be the agent's word.
+    pub fn vet(
+        &self,
+        query: &Query,
+        schema: &Schema,
+        shape: &Shape,
+    ) -> Result<Arc<Vetted>, Refusal> {
+        if let Some(study) = query.logic.study()? {
+            return self.vet_study(study, query, schema, shape);
+        }
         let named = query.columns.as_ref();
         let named = named.map(|names| positions(names, schema)).transpose()?;
         match query.logic.source() {
@@ -116,6 +128,48 @@ impl Guardian {
                 }))
             }
         }
+    }
+
+    fn vet_study(
+        &self,
+        study: StudyText,
+        query: &Query,
+        schema: &Schema,
+        shape: &Shape,
+    ) -> Result<Arc<Vetted>, Refusal> {
+        if query.columns.is_some() {
+            let message = "SQL and models pay for the columns that they name; drop the list";
+            return Err(Error::invalid(message).into());
+        }
+        let inputs = query.inputs_json();
+        let shape = json_text(shape);
+        let key = sha256_hex(json_text(&(
+            study.kind, study.text, &inputs, &shape, schema,
+        )));
+        self.cached(key, None, || {
+            let job = Job::CompileStudy {
+                kind: study.kind.into(),
+                text: study.text.into(),
+                shape,
+                inputs,
+            };
+            let reply: String = self.ask(&job, MAX_VERDICT_BYTES)?;
+            let program: Result<Program> = serde_json::from_str(&reply)
+                .map_err(|_| Error::invalid("the query is nested too deeply; simplify it"))?;
+            let program = program.map_err(distrusted)?;
+            let mut names = Vec::from_iter(program.columns());
+            names.retain(|name| name != SITE || schema.position(SITE).is_some());
+            let mut columns = positions(&names, schema)?;
+            columns.sort_unstable();
+            Ok(Cached {
+                bytes: reply.len(),
+                vetted: Arc::new(Vetted {
+                    work: Arc::new(Work::Study(Box::new(program))),
+                    columns,
+                    notes: Vec::new(),
+                }),
+            })
+        })
     }
 
     fn vet_script(

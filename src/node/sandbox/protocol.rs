@@ -60,6 +60,13 @@ pub enum Job {
         columns: Option<Vec<usize>>,
     },
     VetModule(ByteBuf),
+    /// The shape and the inputs are JSON.
+    CompileStudy {
+        kind: String,
+        text: String,
+        shape: String,
+        inputs: String,
+    },
     Run(Run),
 }
 

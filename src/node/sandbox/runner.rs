@@ -17,6 +17,7 @@ use crate::base::keys::Secret;
 use crate::base::logic::Query;
 use crate::base::policy::Policy;
 use crate::base::schema::Schema;
+use crate::base::shape::Shape;
 use crate::base::util::clipped;
 use crate::node::egress::RawOutput;
 use crate::node::ledger::Charge;
@@ -86,8 +87,13 @@ impl Sandbox {
         Ok(())
     }
 
-    pub fn vet(&self, query: &Query, schema: &Schema) -> Result<Arc<Vetted>, Refusal> {
-        self.guardian.vet(query, schema)
+    pub fn vet(
+        &self,
+        query: &Query,
+        schema: &Schema,
+        shape: &Shape,
+    ) -> Result<Arc<Vetted>, Refusal> {
+        self.guardian.vet(query, schema, shape)
     }
 
     /// Checks, before any charge, that the task's engine works and that a guarded table fits a

@@ -167,7 +167,7 @@ fn job(task: &Task, seed: &Secret, oracle: &dyn Oracle) -> Job {
     }
     let tree = match task.vetted.work() {
         Work::Script(script) => script.tree.clone(),
-        Work::Plan(_) | Work::Module(_) => String::new(),
+        Work::Plan(_) | Work::Study(_) | Work::Module(_) => String::new(),
     };
     Job::Run(Run {
         guest: Guest::Split {

@@ -100,7 +100,7 @@ impl Task<'_> {
             }
             Work::Script(script) => self.script(&script.plain, watched),
             // A plan never comes to a sandbox. If one did, it would fail for want of a result.
-            Work::Plan(_) => self.script("", watched),
+            Work::Plan(_) | Work::Study(_) => self.script("", watched),
         };
         Job::Run(Run {
             guest,

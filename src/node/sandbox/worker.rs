@@ -19,7 +19,9 @@ use super::protocol::{
 };
 use super::{js, usual, vet, wasm};
 use crate::base::error::{Context, Result};
+use crate::base::logic::StudyText;
 use crate::base::util::json_text;
+use crate::study::Program;
 
 /// What a template has made ready.
 enum Prepared {
@@ -183,6 +185,23 @@ fn work(
                 columns,
             );
             send(&mut socket, &serde_json::to_string(&verdict)?)
+        }
+        (
+            Job::CompileStudy {
+                kind,
+                text,
+                shape,
+                inputs,
+            },
+            Prepared::Vet,
+        ) => {
+            let study = StudyText {
+                kind: &kind,
+                text: &text,
+            };
+            let shape = serde_json::from_str(&shape)?;
+            let program = Program::compile(study, &shape, &serde_json::from_str(&inputs)?);
+            send(&mut socket, &serde_json::to_string(&program)?)
         }
         (Job::VetModule(module), Prepared::Vet) => send(
             &mut socket,

@@ -1,11 +1,31 @@
 //! Made-up rows, from the public schema alone.
 
 use super::columns::{Column, PSEUDONYM_MARK, Table, dictionary};
+use crate::base::manifest::Manifest;
 use crate::base::schema::{Field, Kind, Scalar, Schema};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
+/// Where a manifest tells the levels of codes, its other numbers are measurements such as ages and
+/// times, which have a logarithm.
+const MEASUREMENTS: [f64; 2] = [1.0, 101.0];
+
 impl Table {
+    /// Rows that hold each column's common levels.
+    pub fn mock_of(manifest: &Manifest, rows: usize) -> Self {
+        let mut schema = manifest.columns.clone();
+        for field in schema.0.iter_mut().filter(|it| it.categories.is_none()) {
+            field.categories = manifest.levels.get(&field.name).cloned();
+            if field.categories.is_none() && !manifest.levels.is_empty() {
+                field.bounds.get_or_insert(MEASUREMENTS);
+            }
+        }
+        Self {
+            schema: manifest.columns.clone(),
+            ..Self::mock(schema, rows)
+        }
+    }
+
     pub fn mock(schema: Schema, rows: usize) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(0);
         let mut column = |field: &Field| {

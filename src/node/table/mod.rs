@@ -2,6 +2,7 @@
 
 mod columns;
 mod frame;
+mod levels;
 mod mock;
 mod spellings;
 

@@ -21,7 +21,7 @@ impl Table {
         if policy.is_private() {
             return spellings;
         }
-        let fewest = FEWEST_PEOPLE.max(policy.egress.min_cell as usize);
+        let fewest = fewest_people(policy);
         for (field, column) in self.schema.0.iter().zip(&self.columns) {
             if field.kind != Kind::Text || field.is_forbidden() {
                 continue;
@@ -65,4 +65,9 @@ impl Table {
             .map(|key| Column::dictionary(texts).value(key))
             .collect()
     }
+}
+
+/// How many people must share a value for a manifest to tell of it.
+pub(super) fn fewest_people(policy: &Policy) -> usize {
+    FEWEST_PEOPLE.max(policy.egress.min_cell as usize)
 }

@@ -26,8 +26,9 @@ pub struct Tool {
 impl Tool {
     pub fn new(settings: &ToolSettings) -> Result<Self> {
         let logic = match (&settings.logic, &settings.path) {
-            (Some(code), None) => Logic::javascript(code),
-            (None, Some(path)) => Logic::from_bytes(
+            (Some(code), None) => Logic::from_text(code),
+            (None, Some(path)) => Logic::from_file(
+                path,
                 read_limited(path, MAX_LOGIC_BYTES)
                     .context(format_args!("cannot read {}", path.display()))?,
             )?,

@@ -56,12 +56,22 @@ impl AnyReceipt {
         }
     }
 
+    /// What a pooled study asked. Other receipts hold only their logic's hash.
+    pub fn study(&self) -> Option<&str> {
+        match self {
+            Self::One(_) => None,
+            Self::Pooled(pooled) => pooled.study(),
+        }
+    }
+
     /// All that a reader of the saved result should know.
     pub fn notes(&self) -> Vec<String> {
         match self {
             Self::One(one) => {
-                let share = one.partial().as_ref().map(note_on_share);
-                let step = one.step().1.map(|_| {
+                let is_of_a_study = one.journal().step_hash.is_some();
+                let share = one.partial().filter(|_| !is_of_a_study);
+                let share = share.as_ref().map(note_on_share);
+                let step = (is_of_a_study || one.step().1.is_some()).then(|| {
                     "This is one site's step in a pooled query, and has no result by itself.".into()
                 });
                 let notes = one.notes().iter().cloned();

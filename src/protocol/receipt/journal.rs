@@ -32,6 +32,9 @@ pub(crate) struct Journal {
     pub fuel: u64,
     pub ts: u64,
     pub node: PeerId,
+    /// What its steward calls that site.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<String>,
     pub agent: PeerId,
     /// Whom the agent's token named, if it showed one.
     pub client: Option<Client>,
@@ -42,6 +45,9 @@ pub(crate) struct Journal {
     /// Of the logic, inputs and options. It is the same at each site of a pooled query.
     pub query_hash: String,
     pub inputs_hash: String,
+    /// Which step of a pooled study this is a share of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_hash: Option<String>,
     pub columns: Vec<String>,
     pub policy_hash: String,
     pub form: Form,

@@ -7,6 +7,7 @@ mod seal;
 mod single;
 mod steps;
 mod strict;
+mod study;
 mod version;
 
 pub(crate) use file::AnyReceipt;
@@ -19,3 +20,4 @@ pub use single::Receipt;
 pub(crate) use steps::{Answers, MAX_STEPS, Progress};
 #[cfg(feature = "node")]
 pub(crate) use steps::{Gives, Step, answer_of};
+pub(crate) use study::{Asked, reply_to};

@@ -10,11 +10,13 @@ use serde_json::{Value, json};
 use super::journal::Reading;
 use super::single::Receipt;
 use super::steps::{Answers, MAX_STEPS, Progress};
+use super::study::Asked;
 use super::version::{VERSION, check_version, unreadable};
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Purpose, Signed};
 use crate::base::util::{json_text, sha256_hex};
 use crate::stats::{Share, finish};
+use crate::study::attributed;
 
 /// Another machine's `exp` and `ln` may differ in their last bits.
 const TOLERANCE: f64 = 1e-9;
@@ -51,7 +53,9 @@ struct Saved {
     /// `{"result", "intervals"}`, or `null` where the answers are given site by site.
     output: String,
     sites: Vec<Receipt>,
-    /// For pooled JavaScript, the sites' receipts of each round before the last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    study: Option<Asked>,
+    /// For a study or for JavaScript, the sites' receipts of each step before the last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     steps: Vec<Vec<Receipt>>,
     signatures: Signed,
@@ -72,9 +76,10 @@ struct Journal {
     obstacle: Option<String>,
 }
 
-/// How the rounds of JavaScript went.
+/// How the steps of a study or of JavaScript went.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rounds {
+    pub study: Option<Asked>,
     /// The sites' receipts of each round before the last.
     pub steps: Vec<Vec<Receipt>>,
     /// Why it was not pooled.
@@ -117,9 +122,17 @@ impl PooledReceipt {
         self.journal.agent
     }
 
+    pub(super) fn study(&self) -> Option<&str> {
+        self.saved.study.as_ref().map(|asked| asked.logic.as_str())
+    }
+
     pub(crate) fn new(
         sites: Vec<Receipt>,
-        Rounds { steps, obstacle }: Rounds,
+        Rounds {
+            study,
+            steps,
+            obstacle,
+        }: Rounds,
         missing: Vec<Hole>,
         newcomers: Vec<PeerId>,
         agent: &Identity,
@@ -132,7 +145,7 @@ impl PooledReceipt {
             newcomers,
             obstacle,
         };
-        let (reading, notes) = merge(&sites, &steps, &journal)?;
+        let (reading, notes) = merge(&sites, &steps, study.as_ref(), &journal)?;
         let output = json_text(&reading);
         journal.output_hash = sha256_hex(&output);
         let signatures = agent.sign(Purpose::Pooled, json_text(&journal).as_bytes());
@@ -142,6 +155,7 @@ impl PooledReceipt {
                 journal: json!(journal),
                 output,
                 sites,
+                study,
                 steps,
                 signatures,
             },
@@ -175,7 +189,7 @@ impl TryFrom<Saved> for PooledReceipt {
                 "the sites or the output are not those that the agent signed",
             ));
         }
-        let (reading, notes) = merge(sites, &saved.steps, &journal)?;
+        let (reading, notes) = merge(sites, &saved.steps, saved.study.as_ref(), &journal)?;
         let claimed: Value = serde_json::from_str(output).map_err(unreadable)?;
         if !agree(
             &claimed,
@@ -208,6 +222,7 @@ fn hashes(sites: &[Receipt]) -> Vec<String> {
 fn merge(
     sites: &[Receipt],
     steps: &[Vec<Receipt>],
+    study: Option<&Asked>,
     pooled: &Journal,
 ) -> Result<(Option<Reading>, Vec<String>)> {
     check_sites(sites, pooled.agent)?;
@@ -225,14 +240,22 @@ fn merge(
             pooled.newcomers.len()
         ));
     }
-    let mut said = HashSet::new();
-    notes.extend(
-        sites
-            .iter()
-            .flat_map(Receipt::notes)
-            .filter(|note| said.insert(*note))
-            .cloned(),
-    );
+    if let Some(study) = study {
+        let report = study.follow(&rounds(steps, sites, pooled.agent)?)?;
+        notes.extend(report.notes);
+        let reading = Reading {
+            result: report.result,
+            intervals: report.intervals,
+        };
+        return Ok((Some(reading), notes));
+    }
+    if sites.iter().any(|site| site.journal().step_hash.is_some()) {
+        return Err(Error::bad_receipt(
+            "it holds a step of a study, and not the study",
+        ));
+    }
+    let said: Vec<_> = sites.iter().map(|it| (it.site(), it.notes())).collect();
+    notes.extend(attributed(&said));
     if !steps.is_empty() || sites.iter().any(|site| site.step().1.is_some()) {
         let reading = Reading {
             result: follow(steps, sites, pooled.agent)?,
@@ -275,24 +298,8 @@ fn merge(
 /// The result of pooled JavaScript, if each round ran on what the earlier ones come to.
 fn follow(steps: &[Vec<Receipt>], last: &[Receipt], agent: PeerId) -> Result<Value> {
     let broken = || Error::bad_receipt("the sites' steps do not lead to a result");
-    let source = |receipt: &Receipt| {
-        let journal = receipt.journal();
-        let hashes = [&journal.query_hash, &journal.dataset_hash];
-        (
-            journal.node,
-            journal.dataset.clone(),
-            hashes.map(String::clone),
-        )
-    };
     let mut answers = Answers::new();
-    for (at, round) in steps.iter().map(Vec::as_slice).chain([last]).enumerate() {
-        check_sites(round, agent)?;
-        if !round.iter().map(source).eq(last.iter().map(source)) {
-            return Err(Error::bad_receipt(
-                "its steps are of different sites, queries or tables. If a table was reloaded \
-                 meanwhile, run the query again",
-            ));
-        }
+    for (at, round) in rounds(steps, last, agent)?.into_iter().enumerate() {
         let own: Vec<_> = round.iter().map(Receipt::step).collect();
         let mut given = own.iter().map(|(_, step)| step.as_ref());
         if at >= MAX_STEPS || !given.all(|step| step.is_some_and(|step| step.follows(&answers))) {
@@ -307,6 +314,30 @@ fn follow(steps: &[Vec<Receipt>], last: &[Receipt], agent: PeerId) -> Result<Val
     Err(broken())
 }
 
+/// All the rounds, if each is of the same query to the same tables.
+fn rounds<'a>(
+    steps: &'a [Vec<Receipt>],
+    last: &'a [Receipt],
+    agent: PeerId,
+) -> Result<Vec<&'a [Receipt]>> {
+    let source = |receipt: &Receipt| {
+        let journal = receipt.journal();
+        let texts = [&journal.dataset, &journal.query_hash, &journal.dataset_hash];
+        (journal.node, receipt.site(), texts.map(String::clone))
+    };
+    let rounds: Vec<_> = steps.iter().map(Vec::as_slice).chain([last]).collect();
+    for round in &rounds {
+        check_sites(round, agent)?;
+        if !round.iter().map(source).eq(last.iter().map(source)) {
+            return Err(Error::bad_receipt(
+                "its steps are of different sites, queries or tables. If a table was reloaded \
+                 meanwhile, run the query again",
+            ));
+        }
+    }
+    Ok(rounds)
+}
+
 /// There is a site, and each answered the same query of this agent, once.
 fn check_sites(sites: &[Receipt], agent: PeerId) -> Result<()> {
     let first = sites
@@ -314,7 +345,9 @@ fn check_sites(sites: &[Receipt], agent: PeerId) -> Result<()> {
         .ok_or_else(|| Error::bad_receipt("it holds no site's answer"))?
         .journal();
     let mut signers = HashSet::new();
-    for journal in sites.iter().map(Receipt::journal) {
+    let mut names = HashSet::new();
+    for site in sites {
+        let journal = site.journal();
         let node = journal.node;
         let same = journal.query_hash == first.query_hash && journal.image_id == first.image_id;
         if !same || journal.dataset != first.dataset || journal.agent != agent {
@@ -324,6 +357,11 @@ fn check_sites(sites: &[Receipt], agent: PeerId) -> Result<()> {
         }
         if !signers.insert(node) {
             return Err(Error::bad_receipt(format!("{node} is counted twice")));
+        }
+        if !names.insert(site.site()) {
+            return Err(Error::bad_receipt(format!(
+                "{node} has another site's name"
+            )));
         }
     }
     Ok(())

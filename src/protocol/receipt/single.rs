@@ -69,6 +69,12 @@ impl Receipt {
         self.journal.node
     }
 
+    /// The name of that site in results: its steward's, or else its PeerID.
+    pub fn site(&self) -> String {
+        let named = self.journal.site.clone();
+        named.unwrap_or_else(|| self.signer().to_string())
+    }
+
     /// Whether the numbers carry noise.
     pub fn is_noisy(&self) -> bool {
         self.journal.noisy
@@ -132,7 +138,7 @@ impl Receipt {
     /// This site's share of a pooled result, if that is what it gave.
     pub(crate) fn share(&self) -> Option<Share> {
         Some(Share {
-            site: self.signer().to_string(),
+            site: self.site(),
             partial: self.partial()?,
         })
     }
@@ -141,7 +147,7 @@ impl Receipt {
     pub(crate) fn step(&self) -> (String, Option<Step>) {
         let output = (self.journal.form == Form::Step).then_some(&self.saved.output);
         let step = output.and_then(|output| serde_json::from_str(output).ok());
-        (self.signer().to_string(), step)
+        (self.site(), step)
     }
 
     pub(crate) fn partial(&self) -> Option<Partial> {
@@ -212,7 +218,12 @@ impl TryFrom<Saved> for Receipt {
                 "the output or the inputs are not those that the node signed",
             ));
         }
-        let reading = read(journal.form, &saved.output)?;
+        let mut reading = read(journal.form, &saved.output)?;
+        // What a study asked on its way is not what its analyst asked.
+        if journal.step_hash.is_some() {
+            reading.result = Value::Null;
+            reading.intervals = None;
+        }
         Ok(Self {
             saved,
             journal,

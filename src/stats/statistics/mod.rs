@@ -27,3 +27,12 @@ statistics! {
     linear::Linear,
     logistic::Logistic,
 }
+
+mod pooled_quantile;
+mod ranks;
+
+/// Only a study or a pooled query asks for these. A plan's text cannot name them.
+pub static UNLISTED: &[&dyn AnyStatistic] = &[
+    &Erased::<pooled_quantile::PooledQuantile>::INSTANCE,
+    &Erased::<ranks::Ranks>::INSTANCE,
+];

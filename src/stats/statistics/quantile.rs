@@ -6,6 +6,7 @@ use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::private::Estimand;
+use crate::stats::ranks::{between, rank_of};
 use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
 
 pub struct Quantile;
@@ -52,17 +53,10 @@ impl Statistic for Quantile {
     }
 
     fn state(measure: &Measure, own: &mut Vec<f64>, _: u64) -> Result<f64, Fault> {
-        let mut rank = measure.number() * (own.len() - 1) as f64;
-        // 1/49 of 49 is the value at rank 1, though the product falls short of that.
-        if (rank - rank.round()).abs() <= rank * f64::EPSILON {
-            rank = rank.round();
-        }
+        let rank = rank_of(measure.number(), own.len() as f64);
         let (_, &mut low, above) = own.select_nth_unstable_by(rank as usize, f64::total_cmp);
         let high = above.iter().copied().reduce(f64::min).unwrap_or(low);
-        if low == high {
-            return Ok(low);
-        }
-        Ok(low * (1.0 - rank.fract()) + high * rank.fract())
+        Ok(between([low, high], rank))
     }
 
     fn merge(_: &mut f64, _: f64) -> Result<(), Mismatch> {

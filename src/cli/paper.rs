@@ -1,0 +1,148 @@
+//! A Table 1 as a paper prints it: a line for each level or summary, and a column for each group.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::base::spreadsheet::distinct;
+use crate::base::util::{json_text, number_text};
+use crate::stats::INCOMPLETE;
+
+/// It follows a number that leaves out some sites.
+const PARTIAL: &str = "*";
+
+pub struct Grid {
+    pub header: Vec<String>,
+    pub lines: Vec<Vec<String>>,
+}
+
+/// One line, before it is written.
+struct Line<'a> {
+    label: String,
+    /// One for each group.
+    rows: &'a [&'a Value],
+    /// The keys of the numbers that it shows.
+    keys: &'a [&'a str],
+    test: Option<&'a Value>,
+}
+
+pub fn table1(table: &Value) -> Grid {
+    let groups = items(&table["groups"]);
+    let mut header = vec!["column".to_owned(), String::new()];
+    for group in groups {
+        let name = match &table["by"] {
+            Value::String(by) => format!("{by}: {}", label(&group["group"])),
+            _ => "all".into(),
+        };
+        header.push(format!("{name} (n = {})", cell(group, &["n"])));
+    }
+    header.extend(["p".into(), "test".into(), format!("{PARTIAL} without")]);
+    let rows = items(&table["rows"]);
+    let mut lines = Vec::new();
+    for column in distinct(rows.iter().filter_map(|row| row["column"].as_str())) {
+        let own: Vec<_> = rows.iter().filter(|it| it["column"] == column).collect();
+        let mut tests = items(&table["tests"]).iter();
+        let mut next_test = || tests.find(|test| test["column"] == column);
+        let mut own_lines = Vec::new();
+        let levels: Vec<_> = own.chunks_exact(groups.len().max(1)).collect();
+        for &rows in &levels {
+            let mut add = |label: String, keys: &'static [&'static str]| {
+                let test = next_test();
+                own_lines.push(Line {
+                    label,
+                    rows,
+                    keys,
+                    test,
+                });
+            };
+            if rows[0].get("mean").is_some() {
+                add("mean (SD)".into(), &["mean", "sd"]);
+                add("median [Q1, Q3]".into(), &["median", "q1", "q3"]);
+            } else {
+                add(label(&rows[0]["level"]), &["count", "share"]);
+            }
+        }
+        if let Some(&rows) = levels.first()
+            && rows.iter().any(|row| row["missing"] != 0)
+        {
+            own_lines.push(Line {
+                label: "missing".into(),
+                rows,
+                keys: &["missing"],
+                test: None,
+            });
+        }
+        for (at, line) in own_lines.iter().enumerate() {
+            lines.push(line.cells(if at == 0 { column } else { "" }));
+        }
+    }
+    lines.retain(|line| line.len() == header.len());
+    Grid { header, lines }
+}
+
+impl Line<'_> {
+    fn cells(&self, column: &str) -> Vec<String> {
+        let mut cells = vec![column.to_owned(), self.label.clone()];
+        cells.extend(self.rows.iter().map(|row| cell(row, self.keys)));
+        cells.push(self.test.map(|it| cell(it, &["p"])).unwrap_or_default());
+        cells.push(self.test.map(|it| label(&it["test"])).unwrap_or_default());
+        let partial = self.rows.iter().filter(|row| is_withheld(row, self.keys));
+        let partial = partial.copied().chain(self.test);
+        let sites = partial.flat_map(|row| items(&row[INCOMPLETE]));
+        let sites: BTreeSet<_> = sites.map(label).collect();
+        cells.push(Vec::from_iter(sites).join(", "));
+        cells
+    }
+}
+
+fn cell(row: &Value, keys: &[&str]) -> String {
+    let Some(first) = row[keys[0]].as_f64() else {
+        let is_hidden = is_withheld(row, keys) || keys == ["missing"];
+        return if is_hidden { "withheld" } else { "-" }.into();
+    };
+    let other = |at: usize| row[keys[at]].as_f64().map_or("withheld".into(), rounded);
+    let text = match keys {
+        ["count", "share"] => match row["share"].as_f64() {
+            Some(share) => format!("{} ({:.1}%)", number_text(first), 100.0 * share),
+            None => number_text(first),
+        },
+        ["p"] if first < 0.001 => "<0.001".into(),
+        ["p"] => format!("{first:.3}"),
+        [_, _] => format!("{} ({})", rounded(first), other(1)),
+        [_, _, _] => format!("{} [{}, {}]", rounded(first), other(1), other(2)),
+        _ => number_text(first),
+    };
+    if is_withheld(row, keys) && row.get(INCOMPLETE).is_some() {
+        return text + PARTIAL;
+    }
+    text
+}
+
+fn is_withheld(row: &Value, keys: &[&str]) -> bool {
+    let withheld = items(&row["withheld"]);
+    // What is missing is counted from those who have a value.
+    let mut keys = keys
+        .iter()
+        .map(|&key| if key == "missing" { "n" } else { key });
+    keys.any(|key| withheld.iter().any(|it| it == key))
+}
+
+/// One decimal, or more where that shows fewer than three digits.
+fn rounded(x: f64) -> String {
+    let text = if x.abs() >= 10.0 {
+        format!("{x:.1}")
+    } else {
+        format!("{x:.2e}")
+    };
+    number_text(text.parse().unwrap_or(x))
+}
+
+fn label(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| json_text(value), String::from)
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map(Vec::as_slice).unwrap_or_default()
+}

@@ -1,0 +1,53 @@
+//! The values at several ranks, from which quantiles and rank tests pool. Each is a quantile that
+//! could be asked alone, and counts as one. Any two have `min_cell` people between them.
+
+use super::cells::Cell;
+use super::outline::{Argument, Value};
+use super::ruling::Withheld;
+use crate::node::refusal::Refusal;
+use crate::stats::ranks::coarse_ranks;
+
+/// So many of a set's quantiles are left for the agent to ask by themselves.
+const QUARTILES: usize = 3;
+
+impl Cell<'_, '_> {
+    /// Names the ranks to withhold even if there are none, so that no finer one is ever told.
+    pub(super) fn withheld_knots(
+        &mut self,
+        argument: &Argument,
+    ) -> Result<Option<Withheld>, Refusal> {
+        // The digits of a value of several columns could give each of them, and so a row.
+        let is_mixed = argument.pieces.iter().any(|piece| match &piece.value {
+            Value::Plain(expr, plain) => expr.columns().len() > 1 || plain.products().count() > 1,
+            Value::Constant(_) | Value::Counted(_) => false,
+        });
+        if is_mixed || !self.may_rank(argument, 0.5)? {
+            return Ok(Some(Withheld::Whole));
+        }
+        let sets = self.parts.sets;
+        let present = sets.rows_of(&self.present(&argument.whole))?;
+        let n = present.intersection_len(self.rows);
+        if n == 0 {
+            return Ok(None);
+        }
+        let gap = self.parts.min_cell * sets.people().most_rows as u64;
+        let mut ranks = coarse_ranks(n);
+        let mut inside = ranks.clone();
+        inside.retain(|rank| *rank >= gap && rank + gap < n);
+        let most = self.parts.most_values(n).saturating_sub(QUARTILES);
+        let count = inside.len().min(most.max(QUARTILES));
+        let columns = argument.whole.columns();
+        let mut last_told = 0;
+        for at in 0..count {
+            let rank = inside[(2 * at + 1) * inside.len() / (2 * count)];
+            let q = rank as f64 / (n - 1) as f64;
+            let admit = |column: &&str| self.parts.admit_rank(column, &argument.whole, q, n);
+            if rank >= last_told + gap && columns.iter().all(admit) {
+                last_told = rank;
+                ranks.retain(|other| *other != rank);
+            }
+        }
+        let withheld = ranks.into_iter().map(|rank| rank as usize);
+        Ok(Some(Withheld::Bins(withheld.collect())))
+    }
+}
