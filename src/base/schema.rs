@@ -44,7 +44,6 @@ pub enum Kind {
 #[serde(default)]
 pub struct ColumnRule {
     /// What analysts are told of it, such as its unit or the meaning of its codes.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     pub tier: Option<Tier>,
     #[serde(rename = "type")]

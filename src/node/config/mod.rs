@@ -88,7 +88,7 @@ pub(crate) enum OnStoreError {
 #[serde(default)]
 pub(crate) struct DatasetSettings {
     pub name: String,
-    /// The node's, unless it has its own. It is here so that a replay knows it.
+    /// The node's. It is here so that a replay knows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub site: Option<String>,
     pub path: PathBuf,
@@ -195,7 +195,7 @@ impl Config {
             dataset
                 .allow
                 .extend(self.allow.iter().chain(&dataset.trusted).cloned());
-            dataset.site = dataset.site.or_else(|| self.node.site.clone());
+            dataset.site.clone_from(&self.node.site);
             dataset.require_approval |= self.node.require_approval;
             dataset.path = std::path::absolute(&dataset.path).unwrap_or(dataset.path);
             dataset
