@@ -6,6 +6,12 @@
 mod batch;
 pub mod bins;
 mod erased;
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "no dataset is served through it yet"
+)]
+pub mod fixed;
 mod join;
 mod merge;
 mod model;
