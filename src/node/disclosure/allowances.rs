@@ -19,6 +19,8 @@ pub enum Allowance {
     FineTests(u64),
     /// Tests that are no plain threshold, and that were let to have an empty side.
     OtherTests,
+    /// Further tests that may have several edges.
+    HiddenEdges,
     /// Tests for texts that fewer than `min_cell` people have, or nobody.
     RareWords,
 }

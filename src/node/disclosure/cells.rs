@@ -141,7 +141,18 @@ impl Cell<'_, '_> {
                 .map_or(0, |rows| rows.intersection_len(self.rows))
         };
         let mut bins: Vec<_> = (0..=edges.len()).map(|bin| (size(bin), bin)).collect();
-        bins.sort_by_key(|&(size, bin)| (std::cmp::Reverse(size), bin));
+        // The bin that is withheld to hide a small one is the last. If that is a neighbour, the two
+        // make one band, and later thresholds do not cut them apart.
+        let is_small = |bin: usize| (1..self.parts.min_cell).contains(&size(bin));
+        bins.sort_by_cached_key(|&(size, bin)| {
+            let hides = is_small(bin + 1) || bin.checked_sub(1).is_some_and(is_small);
+            (
+                size < self.parts.min_cell,
+                hides,
+                std::cmp::Reverse(size),
+                bin,
+            )
+        });
         let mut withheld = Vec::new();
         for &(size, bin) in &bins {
             let when = vec![split.clone().at(vec![Scalar::Number(bin as f64)])];

@@ -11,15 +11,17 @@ use super::allowances::Allowance;
 use super::literal::{Split, id_of};
 use super::parts::{Factors, Parts};
 use super::probes::{self, Aim, Probe};
-use super::sets::Subset;
+use super::sets::{Rows, Subset};
 use crate::node::refusal::Refusal;
-use crate::query::Expr;
+use crate::query::{Expr, Op};
 
 /// A set has one quantile, and one fine test, for this many people.
 const PEOPLE_PER_VALUE: u64 = 10;
 /// The quartiles.
 const FEWEST_VALUES: usize = 3;
 const LENIENT_OTHER_TESTS: usize = 2;
+/// Past the lenient ones.
+const HIDDEN_EDGES: usize = 2;
 /// As many answers of yes or no spell about three letters.
 const RARE_WORDS: usize = 16;
 
@@ -36,7 +38,9 @@ impl Parts<'_> {
                     // A word that enough people have is a category, and a group may lack it.
                     let others = match probe.aim {
                         Aim::Words => Vec::new(),
-                        Aim::Threshold { .. } | Aim::Number { .. } | Aim::Other => factors.but(at),
+                        Aim::Threshold { .. } | Aim::Number { .. } | Aim::Order | Aim::Other => {
+                            factors.but(at)
+                        }
                     };
                     for others in Factors::of(&others).subsets() {
                         let whole = self.with_values(others, columns)?;
@@ -61,7 +65,7 @@ impl Parts<'_> {
             Aim::Threshold { at, step } | Aim::Number { at, step } => {
                 !self.history.mark(column, at, step)
             }
-            Aim::Other => {
+            Aim::Order | Aim::Other => {
                 !self
                     .history
                     .take(column, Allowance::OtherTests, *id, LENIENT_OTHER_TESTS)
@@ -85,13 +89,31 @@ impl Parts<'_> {
                     || (self.sets.people()).are_at_least(self.min_cell, &(&*whole.rows & &*side))
             }
             Aim::Words => {
-                has_two_sides || (self.history).take(column, Allowance::RareWords, *id, RARE_WORDS)
+                (has_two_sides && !self.lists_a_rare_word(probe.side.split().expr())?)
+                    || (self.history).take(column, Allowance::RareWords, *id, RARE_WORDS)
             }
-            Aim::Threshold { .. } | Aim::Other => {
+            Aim::Other
+                if !(self.history).take(column, Allowance::HiddenEdges, *id, HIDDEN_EDGES) =>
+            {
+                false
+            }
+            Aim::Threshold { .. } | Aim::Order | Aim::Other => {
                 let most = self.most_values(rows);
                 has_two_sides && (self.history).take(column, Allowance::FineTests(rows), *id, most)
             }
         })
+    }
+
+    /// A common word in a list would give it two sides, whatever else it asks for.
+    fn lists_a_rare_word(&self, test: &Expr) -> Result<bool, Refusal> {
+        let (Op::OneOf(words), [text]) = (&test.op, &test.operands[..]) else {
+            return Ok(false);
+        };
+        let levels = self.sets.levels(&Split::Value(text.clone()))?;
+        let is_common = |rows: &Rows| self.sets.people().are_at_least(self.min_cell, rows);
+        Ok(!words
+            .iter()
+            .all(|word| levels.get(word).is_some_and(is_common)))
     }
 
     fn has_two_sides(&self, side: &RoaringBitmap, whole: &Subset) -> bool {

@@ -23,6 +23,8 @@ const MAX_GROUPS: usize = 2000;
 struct Found {
     key: Vec<Scalar>,
     rows: Rows,
+    /// It is a band of numbers, and the next band is too small to show.
+    is_beside_a_small_one: bool,
 }
 
 /// The groups of a set of rows that have enough people.
@@ -51,8 +53,12 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
     if groups.len() > MAX_GROUPS {
         return Err(Refusal::TooManyGroups(MAX_GROUPS));
     }
-    // Where one group must be withheld to hide another, it is the smallest.
-    groups.sort_by_key(|group| std::cmp::Reverse(group.rows.len()));
+    // Where one group must be withheld to hide another, it is the next band, or else the smallest.
+    let has_bands = outline.keys.iter().any(|key| key.column().is_none());
+    groups.sort_by_key(|group| {
+        let hides = has_bands && group.is_beside_a_small_one;
+        (hides, std::cmp::Reverse(group.rows.len()))
+    });
     let mut rulings = Vec::new();
     let mut listed = Vec::new();
     let lists_withheld = lists_withheld_groups(outline);
@@ -165,6 +171,7 @@ fn group(rows: Rows, levels: &[Arc<Levels>], parts: &Parts) -> Result<Grouping, 
     let mut groups = vec![Found {
         key: Vec::new(),
         rows,
+        is_beside_a_small_one: false,
     }];
     for levels in levels {
         let large: Vec<_> = levels
@@ -182,7 +189,13 @@ fn group(rows: Rows, levels: &[Arc<Levels>], parts: &Parts) -> Result<Grouping, 
                 };
                 if people.are_at_least(parts.min_cell, &rows) {
                     let key = group.key.iter().chain([*level]).cloned().collect();
-                    finer.push(Found { key, rows });
+                    let is_beside_a_small_one = group.is_beside_a_small_one
+                        || has_a_small_neighbour(level, levels, &group.rows, parts);
+                    finer.push(Found {
+                        key,
+                        rows,
+                        is_beside_a_small_one,
+                    });
                 }
             }
         }
@@ -192,6 +205,15 @@ fn group(rows: Rows, levels: &[Arc<Levels>], parts: &Parts) -> Result<Grouping, 
     Ok(Grouping {
         groups,
         leaves_rows_out: placed < total,
+    })
+}
+
+fn has_a_small_neighbour(level: &Scalar, levels: &Levels, among: &Rows, parts: &Parts) -> bool {
+    let below = levels.range(..level).next_back();
+    let above = levels.range(level..).nth(1);
+    below.into_iter().chain(above).any(|(next, rows)| {
+        let few = 1..parts.min_cell;
+        matches!(next, Scalar::Number(_)) && few.contains(&rows.intersection_len(among))
     })
 }
 

@@ -16,6 +16,7 @@ mod history;
 mod judge;
 mod knots;
 mod literal;
+mod mixtures;
 mod outline;
 mod overlaps;
 mod parts;

@@ -207,7 +207,7 @@ fn tested(condition: &Condition) -> BTreeSet<&str> {
 }
 
 /// `expr`, with each part that reads no column replaced by its value.
-fn folded(expr: &Expr, no_rows: &Table) -> Expr {
+pub fn folded(expr: &Expr, no_rows: &Table) -> Expr {
     if !expr.operands.is_empty()
         && expr.columns().is_empty()
         && let Ok(typed) = Checker::new(&no_rows.schema).value(expr)

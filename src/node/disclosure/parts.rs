@@ -12,6 +12,7 @@ use std::time::Instant;
 use super::cuts::{Cut, Cuts};
 use super::history::History;
 use super::literal::{Condition, Id, Literal, Split, id_of};
+use super::mixtures;
 use super::sets::{Sets, Subset};
 use super::span::Added;
 use crate::node::refusal::Refusal;
@@ -132,7 +133,9 @@ impl<'a> Parts<'a> {
     fn tests_are_broad(&mut self, factors: &Factors) -> Result<bool, Refusal> {
         for (_, (columns, literals)) in factors.tests() {
             for literal in literals {
-                if !self.has_two_sides_if_it_must(literal)? {
+                if !mixtures::is_balanced(literal, self.sets)?
+                    || !self.has_two_sides_if_it_must(literal)?
+                {
                     return Ok(false);
                 }
             }

@@ -95,6 +95,24 @@ impl Plain {
         self.terms.keys().filter(|product| !product.0.is_empty())
     }
 
+    /// What it reads of each column: with its coefficient in a sum, or its power in one product.
+    pub fn weighted_readings(&self) -> Vec<(Expr, f64)> {
+        let is_a_product = self.products().count() == 1;
+        let mut readings = Vec::new();
+        for product in self.products() {
+            for (reading, halves) in &product.0 {
+                let power = f64::from(*halves) / 2.0;
+                let weight = if is_a_product {
+                    power
+                } else {
+                    self.terms[product]
+                };
+                readings.push((reading.expr(), weight));
+            }
+        }
+        readings
+    }
+
     /// Its highest power, if each of its terms is a whole power of one column.
     pub fn degree(&self) -> Option<u8> {
         let mut degree = 1;

@@ -5,6 +5,8 @@
 //! group, or the next letter of a rare word. `Parts` therefore limits tests by their kind.
 
 use super::literal::{Id, Literal, Split, id_of};
+use super::mixtures::mixed_value;
+use super::outline::folded;
 use super::resolution::Resolution;
 use super::sets::Sets;
 use crate::base::schema::{Kind, Scalar};
@@ -27,32 +29,37 @@ pub enum Aim {
     Number { at: f64, step: f64 },
     /// It asks for certain texts.
     Words,
-    /// It divides the values in some other way.
+    /// It divides the values at one place that is not read off the test, as `log(x) > 6` does.
+    Order,
+    /// It divides the values in some other way, which may have an edge that is hidden by another.
     Other,
 }
 
 struct Finder<'a> {
+    sets: &'a Sets,
+    literal: &'a Literal,
     column: &'a str,
     kind: Kind,
     resolution: Resolution,
     found: Vec<Probe>,
 }
 
-/// A test of several columns has none, as it can be cut only at round numbers.
 pub fn of(literal: &Literal, sets: &Sets) -> Result<Vec<Probe>, Refusal> {
     let columns = literal.columns();
     let (Some(column), 1) = (columns.first(), columns.len()) else {
-        return Ok(Vec::new());
+        return Ok(of_several_columns(literal));
     };
     let kind = sets.table.schema.field(column).map(|field| field.kind);
     let resolution = match kind {
-        Some(Kind::Number) => sets.resolution(column)?,
+        Some(Kind::Number) => sets.resolution(&Expr::of_column(column))?,
         _ => Resolution::NONE,
     };
     if kind == Some(Kind::Boolean) || resolution.is_coarse() {
         return Ok(Vec::new());
     }
     let mut finder = Finder {
+        sets,
+        literal,
         column,
         kind: kind.unwrap_or(Kind::Any),
         resolution,
@@ -69,6 +76,41 @@ pub fn of(literal: &Literal, sets: &Sets) -> Result<Vec<Probe>, Refusal> {
         finder.add(Aim::Other, id_of(literal.split()), literal.clone());
     }
     Ok(finder.found)
+}
+
+fn of_several_columns(literal: &Literal) -> Vec<Probe> {
+    let tests = match literal.split() {
+        _ if mixed_value(literal).is_none() => Vec::new(),
+        Split::Bins(value, edges) => edges_of_bins(edges, literal.levels())
+            .filter(|(_, edge)| *edge != 0.0)
+            .map(|(op, edge)| compared(value.clone(), op, edge))
+            .collect(),
+        split => vec![split.expr().clone()],
+    };
+    let probes = tests.into_iter().map(passing).map(|side| Probe {
+        column: literal.columns().first().cloned().unwrap_or_default(),
+        aim: Aim::Order,
+        id: side.id(),
+        side,
+    });
+    probes.collect()
+}
+
+/// The edges of some bins, each with the test that the values above it pass.
+fn edges_of_bins(edges: &[f64], bins: &[Scalar]) -> impl Iterator<Item = (Comparison, f64)> {
+    edges.iter().enumerate().filter_map(move |(at, edge)| {
+        // The last bin holds its upper edge too.
+        let op = if at + 1 == edges.len() {
+            Comparison::Greater
+        } else {
+            Comparison::GreaterOrEqual
+        };
+        let beside = [at, at + 1].map(|bin| Scalar::Number(bin as f64));
+        beside
+            .iter()
+            .any(|bin| bins.contains(bin))
+            .then_some((op, *edge))
+    })
 }
 
 impl Finder<'_> {
@@ -96,7 +138,14 @@ impl Finder<'_> {
     /// What a test asks, or nothing if `expr` is no test.
     fn aim_of(&self, expr: &Expr) -> Option<Aim> {
         let matches_text = match &expr.op {
-            Op::Compare(op) => !op.orders(),
+            Op::Compare(op) if op.orders() => {
+                let mut sides = expr.operands.iter().filter(|it| !it.columns().is_empty());
+                let is_an_order = sides.next().is_some_and(is_monotone) && sides.next().is_none();
+                // Halving would spell a rare text that lies between two common ones.
+                let is_limited = !is_an_order || self.kind == Kind::Text;
+                return Some(if is_limited { Aim::Other } else { Aim::Order });
+            }
+            Op::Compare(_) => true,
             Op::OneOf(_)
             | Op::Text(TextOp::StartsWith(_) | TextOp::EndsWith(_) | TextOp::Includes(_)) => true,
             _ => return None,
@@ -139,23 +188,17 @@ impl Finder<'_> {
         if value.column().is_none() || self.kind != Kind::Number {
             return false;
         }
-        for (at, edge) in edges.iter().enumerate() {
-            let beside = [at, at + 1].map(|bin| Scalar::Number(bin as f64));
-            if beside.iter().any(|bin| bins.contains(bin)) {
-                // The last bin holds its upper edge too.
-                let op = if at + 1 == edges.len() {
-                    Comparison::Greater
-                } else {
-                    Comparison::GreaterOrEqual
-                };
-                self.add_threshold(op, *edge, self.compared(op, *edge));
-            }
+        for (op, edge) in edges_of_bins(edges, bins) {
+            self.add_threshold(op, edge, compared(value.clone(), op, edge));
         }
         true
     }
 
     /// `Math.floor(r.age / 10)` and its kin, whose edges cannot be moved finely.
     fn is_a_wide_band(&self, expr: &Expr) -> bool {
+        if let (Op::Text(TextOp::Slice(0, 0..=7)), [date]) = (&expr.op, &expr.operands[..]) {
+            return self.kind == Kind::Date && date.column().is_some();
+        }
         let (Op::Unary(Unary::Floor | Unary::Trunc), [inner]) = (&expr.op, &expr.operands[..])
         else {
             return false;
@@ -172,25 +215,35 @@ impl Finder<'_> {
     /// zero or positive is asked all the time, and is no search.
     fn add_threshold(&mut self, op: Comparison, x: f64, test: Expr) {
         let (at, step) = (self.resolution.first_value(op, x), self.resolution.step);
-        if x != 0.0 {
+        if x != 0.0 && self.has_an_edge_at(x) {
             self.add(Aim::Threshold { at, step }, id_of(&at), passing(test));
         }
+    }
+
+    /// Of the thresholds in a key, only those beside a band bear on that band.
+    fn has_an_edge_at(&self, x: f64) -> bool {
+        let Split::Value(key) = self.literal.split() else {
+            return true;
+        };
+        let [below, at, above] = [x.next_down(), x, x.next_up()].map(|x| {
+            match folded(&with_value(key, x), &self.sets.table).op {
+                Op::Constant(level) => Some(self.literal.levels().contains(&level)),
+                _ => None,
+            }
+        });
+        at.is_none() || below != at || above != at
     }
 
     fn add_number(&mut self, at: f64) {
         let step = self.resolution.step;
         if at != 0.0 {
-            let side = passing(self.compared(Comparison::Equal, at));
+            let side = passing(compared(
+                Expr::of_column(self.column),
+                Comparison::Equal,
+                at,
+            ));
             self.add(Aim::Number { at, step }, side.id(), side);
         }
-    }
-
-    fn compared(&self, op: Comparison, x: f64) -> Expr {
-        let constant = Expr::new(Op::Constant(Scalar::Number(x)), Vec::new());
-        Expr::new(
-            Op::Compare(op),
-            vec![Expr::of_column(self.column), constant],
-        )
     }
 
     fn add(&mut self, aim: Aim, id: Id, side: Literal) {
@@ -200,6 +253,36 @@ impl Finder<'_> {
             id,
             side,
         });
+    }
+}
+
+fn compared(value: Expr, op: Comparison, x: f64) -> Expr {
+    let constant = Expr::new(Op::Constant(Scalar::Number(x)), Vec::new());
+    Expr::new(Op::Compare(op), vec![value, constant])
+}
+
+/// Whether `value` only rises, or only falls, with the column that it reads.
+fn is_monotone(value: &Expr) -> bool {
+    let is_constant = |expr: &Expr| expr.columns().is_empty();
+    match (&value.op, &value.operands[..]) {
+        (_, []) => true,
+        (Op::Unary(Unary::Abs | Unary::Sin | Unary::Cos | Unary::Tan), _) => false,
+        (Op::Unary(_) | Op::Text(TextOp::Slice(0, 0..)), [inner]) => is_monotone(inner),
+        (Op::Arithmetic(Arithmetic::Divide), [a, b]) => is_constant(b) && is_monotone(a),
+        (Op::Arithmetic(Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Multiply), [a, b]) => {
+            (is_constant(a) && is_monotone(b)) || (is_constant(b) && is_monotone(a))
+        }
+        _ => false,
+    }
+}
+
+fn with_value(expr: &Expr, x: f64) -> Expr {
+    match expr.column() {
+        Some(_) => Expr::new(Op::Constant(Scalar::Number(x)), Vec::new()),
+        None => Expr::new(
+            expr.op.clone(),
+            expr.operands.iter().map(|it| with_value(it, x)).collect(),
+        ),
     }
 }
 

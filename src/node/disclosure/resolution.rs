@@ -15,6 +15,10 @@ pub struct Resolution {
     scale: Option<f64>,
     /// Two thresholds that are this far apart are not near each other.
     pub step: f64,
+    /// The standard deviation.
+    pub spread: f64,
+    /// The root of the mean square.
+    pub size: f64,
 }
 
 impl Resolution {
@@ -22,6 +26,8 @@ impl Resolution {
     pub const NONE: Self = Self {
         scale: None,
         step: f64::INFINITY,
+        spread: f64::NAN,
+        size: f64::NAN,
     };
 
     pub fn of(numbers: &arrow_array::Float64Array) -> Self {
@@ -36,6 +42,8 @@ impl Resolution {
         Self {
             scale: scales.find(|scale| sample.iter().all(|x| is_whole(x * scale))),
             step: round_down(SHARE_OF_SPREAD * spread),
+            spread,
+            size: mean.hypot(spread),
         }
     }
 

@@ -261,7 +261,8 @@ impl Pass<'_> {
         }
         if partial.under_rules && notes.len() > usize::from(partial.may_lack_groups) {
             notes.push(format!(
-                "A number is also withheld if a test in it sets a few people apart, or if it could \
+                "A number is also withheld if a test in it sets a few people apart or adds a small \
+                 column to a large one, or if it could \
                  be combined with this answer or your earlier ones to single somebody out. Ask \
                  about sets that have {k} people or more on each side and between any two, keep to the \
                  thresholds that you have used, or ask for the steward's review."
@@ -304,7 +305,7 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
         }
         RestsOn::Powers(_) => format!(
             "it, or a side of a test or of a 0/1 value in it, would rest on fewer than {k} people \
-             (min_cell), where two people make up most of it, or where a value is not finite. Try \
+             (min_cell), where two people make up most of it, or where a value is not finite. A skewness needs 30 people. Try \
              larger groups, or a median"
         ),
         RestsOn::Rank(_) => format!(

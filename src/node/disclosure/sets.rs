@@ -215,12 +215,13 @@ impl Sets {
         Ok(values)
     }
 
-    pub fn resolution(&self, column: &str) -> Result<Resolution, Refusal> {
-        let id = id_of(&("resolution", column));
+    pub fn resolution(&self, value: &Expr) -> Result<Resolution, Refusal> {
+        let values = self.values(value)?;
+        let id = id_of(&("resolution", values.id));
         if let Some(Cached::Resolution(resolution)) = self.cached(id) {
             return Ok(resolution);
         }
-        let resolution = Resolution::of(&self.values(&Expr::of_column(column))?.numbers);
+        let resolution = Resolution::of(&values.numbers);
         self.keep(id, 0, Cached::Resolution(resolution));
         Ok(resolution)
     }

@@ -20,6 +20,9 @@ const HIGHEST_MOMENT: usize = 3;
 /// Each other power, root or log of a column that is summed gives one level more.
 const SOLVABLE_LEVELS_OF_A_CURVE: usize = 16;
 
+/// Among fewer, the sums of three powers may fit only one set of whole numbers.
+const PEOPLE_FOR_CUBES: u64 = 30;
+
 /// What keeps the value at a rank from being one person's.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cover {
@@ -44,6 +47,10 @@ impl Sample<'_> {
             Some(highest @ ..=HIGHEST_MOMENT) => SOLVABLE_LEVELS.max(highest + 1),
             _ => SOLVABLE_LEVELS_OF_A_CURVE,
         };
+        let is_cubic = degree.is_some_and(|degree| degree * power >= 3);
+        if is_cubic && self.people.are_few(PEOPLE_FOR_CUBES, self.rows) {
+            return false;
+        }
         self.rows.is_empty()
             || (!self.counts_a_few(solvable) && (1..=power).all(|power| !self.is_dominated(power)))
     }

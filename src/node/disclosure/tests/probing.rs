@@ -45,6 +45,68 @@ fn a_rare_word_cannot_be_spelled_out() {
 }
 
 #[test]
+fn a_rare_word_cannot_be_spelled_out_beside_a_common_one() {
+    let mut queries = vec!["aggregate({ x: sum(r => r.cause === 'fall') })".to_owned()];
+    for letter in 'A'..='Z' {
+        let test = format!("['f', '{letter}'].includes(r.cause.slice(0, 1))");
+        queries.push(format!("aggregate({{ x: sum(r => {test}) }})"));
+    }
+    let [first, second] = ["Yersinia", "Zika"].map(|rare| replies(563, rare, &queries, Rules::All));
+    assert_eq!(first, second);
+}
+
+#[test]
+fn a_test_with_two_edges_does_not_find_the_highest_value() {
+    let mut queries = vec!["aggregate({ x: sum(r => r.chol < 200) })".to_owned()];
+    for at in [400, 700, 500, 600, 550, 575, 565] {
+        let test = format!("(r.chol - 199.5) * (r.chol - {at}) > 0");
+        queries.push(format!("where(r => {test}).aggregate({{ n: count() }})"));
+    }
+    let [first, second] = [563, 567].map(|highest| replies(highest, "Zika", &queries, Rules::All));
+    assert_eq!(first, second);
+}
+
+#[test]
+fn a_threshold_on_several_columns_is_shown_only_if_each_has_a_real_part() {
+    for (test, is_shown) in [
+        ("r.chol + r.sex > 200", false),
+        ("r.chol + 4 * r.ward > 200", false),
+        ("r.chol * r.sex > 200", false),
+        ("r.chol * Math.log(r.age) > 1000", false),
+        ("r.chol / r.age > 5", true),
+        ("r.chol - 2 * r.age > 150", true),
+    ] {
+        let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
+        let result = analyst.result(&format!("aggregate({{ x: sum(r => {test}) }})"));
+        assert_eq!(result["x"].is_number(), is_shown, "{test}");
+    }
+}
+
+#[test]
+fn a_small_group_has_no_skewness() {
+    let result = Analyst::new(&table(563, "Zika"), Rules::All).result(
+        "where(r => r.age === 47).aggregate({ mean: mean(r => r.chol), skew: skewness(r => r.chol) })",
+    );
+    assert!(
+        result["mean"].is_number() && result["skew"].is_null(),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_small_band_is_hidden_with_its_neighbour_so_that_later_thresholds_pass() {
+    for bands in [
+        "aggregate({ x: histogram(r => r.chol, [100, 200, 300, 500, 600]) })",
+        "groupBy({ band: r => Math.floor(r.chol / 100) }).aggregate({ n: count() })",
+    ] {
+        let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
+        analyst.ask(bands);
+        let result = analyst.result("where(r => r.chol >= 250).aggregate({ n: count() })");
+        assert!(result["n"].is_number(), "{bands}");
+    }
+}
+
+#[test]
 fn ordinary_tests_that_everybody_or_nobody_passes_are_answered() {
     let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
     for (test, count) in [
