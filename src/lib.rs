@@ -20,6 +20,8 @@ mod base;
 mod cli;
 #[cfg(feature = "node")]
 mod console;
+#[doc(hidden)]
+pub mod embedded;
 #[cfg(all(feature = "node", any(test, fuzzing)))]
 mod fuzz;
 mod mcp;

@@ -4,12 +4,14 @@
 //! says otherwise.
 
 mod floor;
+mod from_python;
 #[path = "../../tests/nodes/harness.rs"]
 mod harness;
 mod rig;
 
 use std::time::{Duration, Instant};
 
+use from_python::python;
 use harness::*;
 use liop::{Encoding, Logic, Query};
 use rig::*;
@@ -41,7 +43,7 @@ async fn main() {
     macro_rules! parts {
         ($($part:ident)*) => { $(if wanted(stringify!($part)) { $part(world).await })* };
     }
-    parts!(query sandbox javascript wasm plan agents shell privacy scale);
+    parts!(query sandbox javascript wasm plan agents shell python privacy scale);
 }
 
 async fn query(world: &World) {

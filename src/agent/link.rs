@@ -15,6 +15,8 @@ use crate::mesh::{Contact, Frame, Mesh};
 use crate::protocol::session::{Session, SessionId};
 use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
 
+/// The target of the log's lines that say what a query waits for, and nothing of its answer.
+pub const WAITING: &str = "liop::waiting";
 /// For a request that runs nothing.
 pub const BRIEF: Duration = Duration::from_secs(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -119,6 +121,7 @@ impl Link {
             }
             if pause == FIRST_PAUSE * 4 {
                 tracing::warn!(
+                    target: WAITING,
                     "lost {} with a request in hand; trying again for up to {RETRY_FOR:?}",
                     self.peer
                 );
@@ -243,7 +246,10 @@ impl Link {
             tokio::time::sleep(pause).await;
             waited += pause;
             pause = NOTICE_EVERY;
-            tracing::warn!("still waiting for {peer}, after {waited:?} of at most {patience:?}");
+            tracing::warn!(
+                target: WAITING,
+                "still waiting for {peer}, after {waited:?} of at most {patience:?}"
+            );
         }
         tokio::time::sleep(patience - waited).await;
         let message = format!("{peer} timed out after {patience:?}");

@@ -45,3 +45,24 @@ impl Receipts {
         AnyReceipt::load(&path)
     }
 }
+
+/// Writes a receipt where the user wants it. Its answer was paid for, so failing that it is kept in
+/// the home, and the error says where.
+pub fn save_receipt(receipt: &impl Serialize, path: &Path, home: Result<PathBuf>) -> Result<()> {
+    let text = serde_json::to_string_pretty(receipt).context("cannot write the receipt")?;
+    let Err(cause) = std::fs::write(path, text + "\n") else {
+        return Ok(());
+    };
+    let kept = home.and_then(|home| {
+        let receipts = Receipts::open(&home)?;
+        Ok(receipts.path(&receipts.keep(receipt)?))
+    });
+    let instead = match kept {
+        Ok(kept) => format!("Its receipt is in {} instead", kept.display()),
+        Err(_) => "The home could not take its receipt either".into(),
+    };
+    Err(Error::local(format!(
+        "cannot write the receipt {}: {cause}. The answer stands. {instead}",
+        path.display()
+    )))
+}

@@ -1,10 +1,14 @@
-//! Answers as the JSON that the command line and the MCP bridge both give.
+//! Answers as the JSON that the command line, the MCP bridge and the Python package give.
 
 use serde_json::{Value, json};
 
 use super::answer::{Rehearsal, VerifiedAnswer};
 use super::site::Site;
 use super::sites::Sites;
+use crate::base::error::Result;
+use crate::base::manifest::Manifest;
+use crate::base::schema::Scalar;
+use crate::protocol::budget::Budget;
 use crate::protocol::receipt::{AnyReceipt, Hole, PooledReceipt, Receipt};
 
 pub fn listing(site: &Site) -> Value {
@@ -23,6 +27,26 @@ pub fn listing(site: &Site) -> Value {
         "description": manifest.description,
         "restricted": manifest.restricted,
     })
+}
+
+/// One site's dataset, with what the agent has left there.
+pub fn description(manifest: &Manifest, budget: &Result<Budget>) -> Value {
+    let mut entry = json!(manifest);
+    entry["mode"] = json!(manifest.policy.mode);
+    for (at, field) in manifest.columns.0.iter().enumerate() {
+        let column = &mut entry["columns"][at];
+        if let Some(levels) = manifest.levels.get(&field.name) {
+            column["levels"] = levels.iter().map(Scalar::json).collect();
+        }
+        if let Some(description) = manifest.descriptions.get(&field.name) {
+            column["description"] = description.as_str().into();
+        }
+    }
+    entry["budget"] = json!(budget.as_ref().ok());
+    if let Err(error) = budget {
+        entry["budget_error"] = json!(error);
+    }
+    entry
 }
 
 pub fn answer(answer: &VerifiedAnswer) -> Value {

@@ -13,6 +13,7 @@ use super::known::{self, Known};
 use super::site::Site;
 use super::sites::Sites;
 use crate::base::error::{Code, Error, Result, suggestion_or};
+use crate::base::keys::parse_peer;
 use crate::base::logic::Query;
 use crate::base::util::{printable, without_stragglers};
 use crate::mesh::{MAX_SITES, Providers, Topic};
@@ -96,6 +97,20 @@ impl Agent {
         let sought = self.seek(dataset, chosen).await?;
         let lag = if every { Duration::MAX } else { SITE_LAG };
         self.reach(dataset, sought, lag).await
+    }
+
+    /// Like [`find_sites`](Self::find_sites), for sites that a user gave by PeerID or by name.
+    pub(crate) async fn find_named(
+        &self,
+        dataset: &str,
+        sites: &[String],
+        every: bool,
+    ) -> Result<Sites> {
+        let peers: Result<Vec<_>> = sites.iter().map(|site| parse_peer(site)).collect();
+        match peers {
+            Ok(peers) => self.find_sites(dataset, &peers, every).await,
+            Err(_) => self.find_sites(dataset, &[], false).await?.among(sites),
+        }
     }
 
     /// Only `site`, which must be among the trusted.

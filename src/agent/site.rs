@@ -10,7 +10,7 @@ use libp2p::PeerId;
 use serde_json::Value;
 
 use super::answer::VerifiedAnswer;
-use super::link::{BRIEF, Link};
+use super::link::{BRIEF, Link, WAITING};
 use super::study::check_release;
 use crate::base::error::{Code, Error, Result};
 use crate::base::logic::{Logic, Query};
@@ -227,6 +227,7 @@ impl Site {
             if pause == FIRST_PAUSE {
                 let id = printable(error.id().unwrap_or_default());
                 tracing::warn!(
+                    target: WAITING,
                     "waiting for the steward of {} to run: liop approve {id}",
                     self.peer_id()
                 );

@@ -24,7 +24,7 @@ use crate::stats::{Guess, Partial, Round, Share, run_rounds};
 use crate::study::{self, Given};
 
 /// The sites of a dataset, of which at least one is in reach.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Sites {
     pub(super) sites: Vec<Site>,
     pub(super) missing: Vec<Hole>,
@@ -108,6 +108,26 @@ impl Sites {
             .hint(Parameter::All)
             .hint_value(Parameter::Site, "PEERID")),
         }
+    }
+
+    /// The same sites, with the choice of whether to wait for a steward made anew.
+    pub(crate) fn waiting(mut self, waits: bool) -> Self {
+        for site in &mut self.sites {
+            site.settings.waits = waits;
+        }
+        self
+    }
+
+    /// What to tell the user when these sites have just been trusted on first sight.
+    pub(crate) fn first_sight_note(&self) -> Option<String> {
+        let name = self.sites[0].dataset();
+        let count = self.sites.len() + self.missing.len();
+        self.first_sight.then(|| {
+            format!(
+                "this is the first look-up of `{name}`. The {count} site(s) that announce it now \
+                 are trusted from here on; check that number"
+            )
+        })
     }
 
     fn names(&self) -> String {

@@ -219,7 +219,8 @@ fn is_keyed_by_group(fields: &Map<String, Value>) -> bool {
     fields.len() > 1 && fields.values().all(is_a_group)
 }
 
-fn joined(around: &Row, rows: Vec<Row>) -> Vec<Row> {
+/// Each of `rows`, after the cells of `around`.
+pub fn joined(around: &Row, rows: Vec<Row>) -> Vec<Row> {
     let rows = rows.into_iter().map(|own| {
         let mut row = around.clone();
         for (name, value) in own {

@@ -42,7 +42,7 @@ pub async fn describe(shell: &Shell, target: &Target) -> Result<()> {
     let mut entries = Vec::new();
     let mut pages = Vec::new();
     for (site, budget) in found.reached().iter().zip(&budgets) {
-        entries.push(entry(site.manifest(), budget));
+        entries.push(report::description(site.manifest(), budget));
         pages.push(page(site.manifest(), budget));
     }
     let mut described = entries[0].clone();
@@ -86,26 +86,6 @@ fn dataset_row(site: &Site) -> Vec<String> {
         manifest.peer.to_string(),
         clipped(&manifest.description, 60),
     ]
-}
-
-/// One site's dataset, for a program.
-fn entry(manifest: &Manifest, budget: &Result<Budget>) -> Value {
-    let mut entry = json!(manifest);
-    entry["mode"] = json!(manifest.policy.mode);
-    for (at, field) in manifest.columns.0.iter().enumerate() {
-        let column = &mut entry["columns"][at];
-        if let Some(levels) = manifest.levels.get(&field.name) {
-            column["levels"] = levels.iter().map(Scalar::json).collect();
-        }
-        if let Some(description) = manifest.descriptions.get(&field.name) {
-            column["description"] = description.as_str().into();
-        }
-    }
-    entry["budget"] = json!(budget.as_ref().ok());
-    if let Err(error) = budget {
-        entry["budget_error"] = json!(error);
-    }
-    entry
 }
 
 /// One site's dataset, for people.

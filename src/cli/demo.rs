@@ -6,9 +6,9 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use super::render;
 use super::run::{pooled_text, provenance};
 use super::shell::{Shell, write_out};
+use super::{demo_keep, demo_trial, render};
 use crate::agent::{Agent, report};
 use crate::base::error::{Code, Context, Error, Result};
 use crate::base::logic::{Logic, Query};
@@ -16,6 +16,7 @@ use crate::node::Node;
 use crate::node::config::Config;
 
 const CLINICS: [usize; 3] = [400, 250, 600];
+const SITES: [&str; 3] = ["north", "south", "west"];
 const ASK: &str = "return table
   .where(r => r.diabetic)
   .aggregate({ n: count(), age: mean(r => r.age), highest: max(r => r.systolic) });";
@@ -24,20 +25,25 @@ const POOL: &str = "return table
   .groupBy({ smoker: r => r.smoker })
   .aggregate({ n: count(), age: mean(r => r.age), systolic: mean(r => r.systolic) });";
 
-pub async fn demo(shell: &Shell) -> Result<()> {
-    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+pub async fn demo(shell: &Shell, keep: bool) -> Result<()> {
+    let folder = tempfile::TempDir::with_prefix("liop-demo-");
+    let folder = folder.context("cannot make a temporary folder")?;
     let bootstrap = Node::start(folder.path().join("bootstrap"), Config::default()).await?;
     let entry = &bootstrap.addresses()[0];
-    let agent = Agent::open(folder.path().join("agent"))?.bootstrap(entry.clone());
+    let agent = Agent::open(folder.path().join(demo_keep::ANALYST))?.bootstrap(entry.clone());
     say(shell, format!("A bootstrap node listens on {entry}"))?;
     let mut clinics = Vec::new();
     for (seed, patients) in CLINICS.into_iter().enumerate() {
         let table = folder.path().join(format!("clinic-{seed}.csv"));
         write_patients(&table, seed as u64, patients)?;
-        let config = Config::default()
+        let trial = folder.path().join(format!("trial-{seed}.csv"));
+        let mut config = Config::default()
             .dataset("clinic", table, &[agent.peer_id()])
             .bootstrap(entry.clone());
-        clinics.push(Node::start(folder.path().join(format!("clinic-{seed}")), config).await?);
+        config.node.site = Some(SITES[seed].into());
+        let dataset = demo_trial::dataset(trial, seed as u64, patients, agent.peer_id())?;
+        config.datasets.push(dataset);
+        clinics.push(Node::start(folder.path().join(SITES[seed]), config).await?);
         say(
             shell,
             format!(
@@ -101,12 +107,27 @@ pub async fn demo(shell: &Shell) -> Result<()> {
     });
     let sites = receipt.sites().len();
     let shown = pooled_text(&receipt);
-    shell.print(&all, || {
+    say(
+        shell,
         format!(
-            "\n4. It sends a plan to all the clinics:\n\n{POOL}\n\n\
-             Pooled from {sites} verified answers:\n\n{shown}"
-        )
-    })
+            "
+4. It sends a plan to all the clinics:
+
+{POOL}
+
+\
+             Pooled from {sites} verified answers:
+
+{shown}"
+        ),
+    )?;
+    if keep {
+        demo_keep::keep(shell, folder.path(), entry, all).await
+    } else if shell.json {
+        shell.print(&all, String::new)
+    } else {
+        Ok(())
+    }
 }
 
 /// Tells the story as it goes, unless only the JSON at its end is wanted.

@@ -10,13 +10,16 @@ mod audit_list;
 mod browse;
 #[cfg(feature = "node")]
 mod demo;
+#[cfg(feature = "node")]
+mod demo_keep;
+#[cfg(feature = "node")]
+mod demo_trial;
 mod doctor;
 mod hints;
 #[cfg(feature = "node")]
 mod init;
 mod log_writer;
 mod mcp;
-mod paper;
 mod program;
 mod render;
 mod route;

@@ -19,6 +19,10 @@ use crate::agent::Agent;
 use crate::base::error::{Context, Error, Result, blocking};
 use crate::base::util::{json_text, printable};
 
+/// What a program's first thread has elsewhere. Windows gives it 1 MiB, and the limits on how deep
+/// SQL may nest count on more.
+const STACK_BYTES: usize = 8 << 20;
+
 /// How a command works, which decides its log and its threads.
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
@@ -26,7 +30,7 @@ enum Manner {
     Brief,
     /// It may load a table, and logs how that goes.
     Steward,
-    /// It runs several nodes for a moment.
+    /// It runs several nodes, which log only warnings.
     Demo,
     /// It runs until it is stopped.
     Server { json_log: bool },
@@ -34,6 +38,17 @@ enum Manner {
 
 /// The whole of the `liop` program. It is no part of the library's interface.
 pub fn command_line() -> ExitCode {
+    if !cfg!(windows) {
+        return parse_and_start();
+    }
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    match thread.spawn(parse_and_start).context("cannot start") {
+        Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
+        Err(error) => fail_as_text(error),
+    }
+}
+
+fn parse_and_start() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) if usage.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
@@ -110,7 +125,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<(), Failure> {
             shell.print(&json!({ "script": script }), || script.to_string())?;
         }
         #[cfg(feature = "node")]
-        Command::Demo => demo::demo(shell).await?,
+        Command::Demo { keep } => demo::demo(shell, keep).await?,
         #[cfg(feature = "node")]
         Command::Bootstrap { config, network } => serve::bootstrap(shell, config, network).await?,
         #[cfg(feature = "node")]
@@ -140,7 +155,7 @@ impl Manner {
             #[cfg(feature = "node")]
             Command::Steward(_) => Self::Steward,
             #[cfg(feature = "node")]
-            Command::Demo => Self::Demo,
+            Command::Demo { .. } => Self::Demo,
             Command::Mcp(_) => Self::Server { json_log: false },
             _ => Self::Brief,
         }

@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Map, Value};
 
-use super::paper::{self, Grid};
+use crate::agent::paper::{self, Grid};
 use crate::base::spreadsheet::distinct;
 use crate::base::tidy;
 use crate::base::util::{json_text, number_text, printable};

@@ -1,7 +1,7 @@
 //! `liop run` and `liop call`: ask one site or all, show the answer, and save its receipt.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::args::{Asking, Call, Delivery, Run, Target};
 use super::render;
 use super::shell::{Failure, Shell, read_logic, tell};
-use crate::agent::{Agent, Receipts, Rehearsal, Site, Sites, VerifiedAnswer, report};
+use crate::agent::{Agent, Rehearsal, Site, Sites, VerifiedAnswer, report, save_receipt};
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::{Logic, Query};
 use crate::base::spreadsheet;
@@ -138,13 +138,8 @@ async fn ask_all(
     sites: &Sites,
     query: &Query,
 ) -> Result<(), Failure> {
-    if sites.first_sight {
-        let name = sites.reached()[0].dataset();
-        let count = sites.reached().len() + sites.missing().len();
-        tell(&format!(
-            "note: this is the first look-up of `{name}`. The {count} site(s) that announce it \
-             now are trusted from here on; check that number"
-        ));
+    if let Some(note) = sites.first_sight_note() {
+        tell(&format!("note: {note}"));
     }
     let pooled = sites.ask(query, run.allow_partial).await?;
     let answers: Vec<_> = pooled.answers().iter().map(report::answer).collect();
@@ -254,28 +249,10 @@ impl<'a> Output<'a> {
     }
 
     fn save(&self, receipt: &impl Serialize) -> Result<()> {
-        let Some(path) = self.receipt else {
-            return Ok(());
-        };
-        let text = serde_json::to_string_pretty(receipt).context("cannot write the receipt")?;
-        let Err(cause) = fs::write(path, text + "\n") else {
-            return Ok(());
-        };
-        let instead = match self.keep_in_home(receipt) {
-            Ok(kept) => format!("Its receipt is in {kept} instead"),
-            Err(_) => "The home could not take its receipt either".into(),
-        };
-        Err(Error::local(format!(
-            "cannot write the receipt {}: {cause}. The answer stands. {instead}",
-            path.display()
-        )))
-    }
-
-    /// Gives the name of the file.
-    fn keep_in_home(&self, receipt: &impl Serialize) -> Result<String> {
-        let receipts = Receipts::open(&self.shell.home()?)?;
-        let id = receipts.keep(receipt)?;
-        Ok(receipts.path(&id).display().to_string())
+        match self.receipt {
+            Some(path) => save_receipt(receipt, path, self.shell.home()),
+            None => Ok(()),
+        }
     }
 
     fn text(&self, result: &Value, intervals: Option<&Value>) -> String {

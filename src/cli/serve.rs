@@ -84,10 +84,7 @@ async fn stay(shell: &Shell, mut config: Config, network: Network) -> Result<()>
     // Caught before the load, so that one that comes meanwhile is a reload after it.
     let hangup = catch(SignalKind::hangup())?;
     let node = Node::start(shell.home()?, config).await?;
-    let mut stop = StopSignals {
-        terminate: catch(SignalKind::terminate())?,
-        interrupt: catch(SignalKind::interrupt())?,
-    };
+    let mut stop = StopSignals::catch()?;
     let mut ready = json!({ "peer_id": node.peer_id(), "addresses": node.addresses() });
     if let Some(address) = node.metrics_address() {
         ready["metrics"] = format!("http://{address}/metrics").into();
@@ -108,13 +105,20 @@ async fn stay(shell: &Shell, mut config: Config, network: Network) -> Result<()>
     Ok(())
 }
 
-struct StopSignals {
+pub struct StopSignals {
     terminate: Signal,
     interrupt: Signal,
 }
 
 impl StopSignals {
-    async fn next(&mut self) {
+    pub fn catch() -> Result<Self> {
+        Ok(Self {
+            terminate: catch(SignalKind::terminate())?,
+            interrupt: catch(SignalKind::interrupt())?,
+        })
+    }
+
+    pub async fn next(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::agent::default_home;
 use crate::base::error::{Code, Context, Error, Result};
 use crate::base::logic::Logic;
 use crate::base::util::{json_text, printable, read_limited, read_up_to};
@@ -28,11 +29,7 @@ pub struct Failure {
 
 impl Shell {
     pub fn home(&self) -> Result<PathBuf> {
-        let home = self
-            .home
-            .clone()
-            .or_else(|| Some(dirs::data_dir()?.join("liop")));
-        home.ok_or_else(|| Error::local("this user has no data folder; pass --home DIR"))
+        self.home.clone().map_or_else(default_home, Ok)
     }
 
     /// Prints a command's result: as JSON, or as `text` makes it for people.

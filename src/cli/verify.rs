@@ -1,12 +1,10 @@
 //! `liop verify`: checks a saved receipt offline, and says who vouches for what.
 
-use std::collections::BTreeSet;
-
 use super::args::Verify;
 use super::shell::{Shell, read_logic};
 use super::{render, run};
 use crate::agent::report;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::logic::shown_lines;
 use crate::base::util::{clipped, printable, time_text};
 use crate::protocol::receipt::{AnyReceipt, Receipt};
@@ -14,22 +12,10 @@ use crate::protocol::receipt::{AnyReceipt, Receipt};
 pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
     let receipt = AnyReceipt::load(&verify.file)?;
     let sites = receipt.sites();
-    if let Some(path) = &verify.logic
-        && !sites[0].is_for(&read_logic(path)?)
-    {
-        return Err(Error::bad_receipt(format!(
-            "the receipt is sound, but it answers other logic than {}",
-            path.display()
-        )));
+    if let Some(path) = &verify.logic {
+        receipt.check_logic(&read_logic(path)?, path.display())?;
     }
-    let signers: BTreeSet<_> = sites.iter().map(Receipt::signer).collect();
-    if !verify.signer.is_empty() && signers != verify.signer.iter().copied().collect() {
-        let signers: Vec<_> = signers.iter().map(ToString::to_string).collect();
-        return Err(Error::bad_receipt(format!(
-            "the receipt is sound, but it is signed by {}",
-            signers.join(" and ")
-        )));
-    }
+    receipt.check_signers(&verify.signer)?;
     shell.print(&report::verified(&receipt), || {
         let shown = match &receipt {
             AnyReceipt::One(receipt) => render::result(receipt.result(), receipt.intervals()),

@@ -148,10 +148,15 @@ pub fn build(
 /// Each connection and each sandbox takes a descriptor, and the usual soft limit is 1,024.
 #[cfg(unix)]
 fn raise_open_file_limit() {
-    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    /// macOS may say that there is no hard limit, and yet take no soft one above this.
+    const OPEN_MAX: rlim_t = 10_240;
+
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_err()
+    {
+        _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_MAX), hard);
     }
 }
 

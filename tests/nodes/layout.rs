@@ -11,8 +11,9 @@ use std::path::Path;
 use source::{Names, Source};
 
 /// Each imports only from those before it.
-const LAYERS: [&str; 11] = [
-    "base", "query", "stats", "study", "protocol", "mesh", "agent", "node", "mcp", "console", "cli",
+const LAYERS: [&str; 12] = [
+    "base", "query", "stats", "study", "protocol", "mesh", "agent", "node", "mcp", "embedded",
+    "console", "cli",
 ];
 
 /// For each file or folder, its siblings that it imports from, each with one import that does so.

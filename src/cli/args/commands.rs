@@ -40,8 +40,12 @@ pub struct Cli {
 pub enum Command {
     #[cfg(feature = "node")]
     /// Run a whole mesh on loopback, with made-up patients, and ask it some questions
-    #[command(after_help = "Example:\n  liop demo")]
-    Demo,
+    #[command(after_help = "Example:\n  liop demo --keep")]
+    Demo {
+        /// Leave the mesh running until Ctrl-C, and print commands to try on it
+        #[arg(long)]
+        keep: bool,
+    },
     /// Print this home's PeerID, which a steward needs to allow you
     #[command(
         after_help = "Example:\n  liop serve heart.csv --allow \"$(liop id --home analyst)\""

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use libp2p::{Multiaddr, PeerId};
+use libp2p::PeerId;
 use serde_json::Value;
 
+pub(super) use crate::agent::parse_address as address;
 use crate::base::keys::parse_peer;
 use crate::base::logic::Encoding;
 use crate::base::tls::TlsFiles;
@@ -55,15 +56,6 @@ pub fn token(text: &str) -> Result<(PeerId, PathBuf), String> {
         parse_peer(node).map_err(|error| error.to_string())?,
         file.into(),
     ))
-}
-
-pub fn address(text: &str) -> Result<Multiaddr, &'static str> {
-    let parsed = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|address: &Multiaddr| !address.is_empty());
-    parsed.ok_or("an address looks like /ip4/127.0.0.1/tcp/4001/p2p/PEERID")
 }
 
 pub fn encoding() -> impl TypedValueParser<Value = Encoding> {

@@ -1,14 +1,18 @@
 //! Reads a receipt from a file or from JSON text, whichever kind it is.
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::Path;
 
-use serde::Deserialize;
+use libp2p::PeerId;
+use serde::{Deserialize, Serialize};
 
 use super::pooled::PooledReceipt;
 use super::single::Receipt;
 use super::strict;
 use super::version::{check_version, unreadable};
 use crate::base::error::{Context, Error, Result};
+use crate::base::logic::Logic;
 use crate::base::util::read_limited;
 use crate::stats::Partial;
 
@@ -17,6 +21,8 @@ use crate::stats::Partial;
 const MAX_FILE_BYTES: usize = 256 << 20;
 
 /// What a receipt file holds.
+#[derive(Serialize)]
+#[serde(untagged)]
 pub(crate) enum AnyReceipt {
     One(Box<Receipt>),
     Pooled(Box<PooledReceipt>),
@@ -89,6 +95,29 @@ impl AnyReceipt {
                 notes
             }
         }
+    }
+
+    /// Refuses it unless it answers `logic`, which the user knows by `name`.
+    pub fn check_logic(&self, logic: &Logic, name: impl Display) -> Result<()> {
+        if self.sites()[0].is_for(logic) {
+            return Ok(());
+        }
+        Err(Error::bad_receipt(format!(
+            "the receipt is sound, but it answers other logic than {name}"
+        )))
+    }
+
+    /// Refuses it unless just these nodes signed it, if any are named.
+    pub fn check_signers(&self, expected: &[PeerId]) -> Result<()> {
+        let signers: BTreeSet<_> = self.sites().iter().map(Receipt::signer).collect();
+        if expected.is_empty() || signers == expected.iter().copied().collect() {
+            return Ok(());
+        }
+        let signers: Vec<_> = signers.iter().map(ToString::to_string).collect();
+        Err(Error::bad_receipt(format!(
+            "the receipt is sound, but it is signed by {}",
+            signers.join(" and ")
+        )))
     }
 
     pub fn load(path: &Path) -> Result<Self> {
