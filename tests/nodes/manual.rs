@@ -113,8 +113,10 @@ fn the_readme_works_as_written() {
 }
 
 #[test]
-fn the_stewards_page_works_as_written() {
-    follow("docs/steward.md", "home");
+fn the_stewards_pages_work_as_written() {
+    for page in ["steward", "config", "access"] {
+        follow(&format!("docs/{page}.md"), "home");
+    }
 }
 
 #[test]
