@@ -43,18 +43,35 @@ const test = () => either(
   () => pick(['r.smoker', 'r.ill', 'r.diet', 'r.weight', 'r.weight === null', 'r.diet != null']),
   () => pick(["r.diet === 'vegan'", "r.diet !== 'mixed'", 'r.weight > 80', 'r.weight < 80']),
   () => pick(['(r.weight ?? 0) < 80', "r.seen >= '2021-07-01'", '[2, 3].includes(r.stage)']),
+  () => pick(['/^(ea|NO)/i.test(r.ward)', '/st$|zz/.test(r.ward)', '/mix/i.test(r.diet)']),
   () => `!(${test()})`,
   () => `(${test()} ${pick(['&&', '||'])} ${test()})`,
 );
 const amount = () => either(
   () => pick(['1', '2', 'r.age', 'r.chol', 'r.ill', 'r.smoker', 'r.weight', '(r.weight ?? 0)']),
   () => pick(['r.chol / 10', '(r.age - 50) ** 2', '-r.height', '(r.weight || 70)']),
+  () => pick(['Math.abs(r.age - 50)', 'Math.min(r.chol, 230)', '2 * Math.max(r.age, 40)']),
   () => `(${test()} ? ${amount()} : ${pick(['0', '1', 'r.age'])})`,
 );
 const key = () => either(
   () => pick(['r.ward', 'r.stage', 'r.sex', 'r.diet', 'r.smoker', 'Math.floor(r.age / 20)']),
   () => `(${test()} ? 'yes' : 'no')`,
 );
+const COUNTS = [
+  'c[k] + 1 || 1', '++c[k] || 1', '(c[k] | 0) + 1', '~~c[k] + 2', '(c[k] | 0) + 0.5',
+  'c[k] - 1 || 3',
+];
+const EXTREMES = [
+  'top[k] = Math.max(top[k] ?? 0, r.stage);', 'top[k] = Math.min(top[k] ?? 2, r.stage);',
+  'top[k] ??= 5; if (r.stage > top[k]) top[k] = r.stage;',
+  'top[k] = Math.max(top[k] || 0, -r.sex);',
+];
+const ADDITIONS = [
+  'list.push(x);', 'list = [...list, x];', 'list = list.concat(x);', 'list = list.concat([x]);',
+  'lists[k] = [...(lists[k] ?? []), x];', '(lists[k] ??= []).push(x);', 'seen.push(k);',
+  'if (!seen.includes(k)) seen.push(k);', 'if (r.ill && seen.indexOf(k) < 0) { seen.push(k) }',
+  'lists[k] ??= []; if (lists[k].indexOf(r.sex) === -1) lists[k].push(r.sex);',
+];
 const statement = () => either(
   () => `${pick(['a', 'b'])} ${pick(['+=', '-='])} ${amount()};`,
   () => `${pick(['a', 'b'])}++;`,
@@ -62,6 +79,9 @@ const statement = () => either(
   () => `{ const k = ${key()}; if (!h[k]) h[k] = { n: 0, s: 0 }; ` +
     `h[k].n++; h[k].s += ${amount()}; }`,
   () => `{ const k = ${key()}; m.set(k, (m.get(k) ?? 0) + 1); }`,
+  () => `{ const k = ${key()}; c[k] = ${pick(COUNTS)}; }`,
+  () => `{ const k = ${key()}; ${pick(EXTREMES)} }`,
+  () => `{ const k = ${key()}, x = ${pick(['r.age', 'r.stage', 'k'])}; ${pick(ADDITIONS)} }`,
   () => `if (${test()}) ${statement()}`,
   () => `if (${test()}) { ${statement()} } else { ${statement()} }`,
   () => `if (${test()}) SKIP;`,
@@ -75,25 +95,59 @@ const statement = () => either(
   ])),
 );
 const chain = () => `records${either(() => '', () => `.filter(r => ${test()})`)}`;
+const comparator = (x, y) => pick([
+  `${x} - ${y}`, `${y} - ${x}`, `${x} > ${y} ? 1 : -1`, `${x} > ${y} ? -1 : ${x} < ${y} ? 1 : 0`,
+  `${x} === ${y} ? 0 : ${x} <= ${y} ? -1 : 1`, `${x} > ${y} ? 1 : 0`,
+]);
+const sortedValues = () =>
+  `${chain()}.map(r => r.${pick(['chol', 'age'])}).sort((x, y) => ${comparator('x', 'y')})`;
+const sortedRows = () => `${chain()}.toSorted((x, y) => ${either(
+  () => comparator('x.stage', 'y.stage'),
+  () => pick(['x.stage - y.stage || y.age - x.age', 'x.ward.localeCompare(y.ward)']),
+  () => 'x.ward.length - y.ward.length || x.stage - y.stage',
+)})`;
+const slice = () => `.slice(${pick(['40, -40', '0, 150', '-90', '60, 63', '70.5, 1e9', '9, 9'])})`;
+
+/** One more result, from a chain or from what the loop left. */
+const more = () => either(
+  () => `${chain()}.length`,
+  () => `${chain()}.map(r => ${amount()}).reduce((x, y) => x + y, 0)`,
+  () => `new Set(${chain()}.map(r => ${key()})).size`,
+  () => `${chain()}.map(r => ${key()}).filter((x, i, all) => all.indexOf(x) === i)`,
+  () => `${sortedValues()}${pick(['', slice(), '.reverse()'])}[20] ?? 0`,
+  () => `${sortedValues()}${slice()}.reduce((x, y) => x + y * y, 0)`,
+  () => `${sortedValues()}.${pick(['find', 'findLast', 'findIndex'])}` +
+    `(x => x ${pick(['<', '>='])} ${pick([0, 60, 200])}) ?? 0`,
+  () => `${sortedRows()}.at(${pick([30, -30])})?.stage ?? 0`,
+  () => `[...new Set(${sortedRows()}.map(r => r.${pick(['stage', 'ward'])}))]`,
+  () => `${chain()}.map(r => r.ward).sort(${pick(['', '(x, y) => y.localeCompare(x)'])})[300] ?? 0`,
+  () => `${chain()}.find(r => ${test()}) !== undefined`,
+  () => `[...${chain()}, ...records.filter(r => ${test()})].reduce((s, r) => s + r.age, 0)`,
+  () => `Object.values(Object.groupBy(${chain()}, r => ${key()})).flat().length`,
+  () => pick(['Object.keys(g)', 'Object.keys(g).sort()', '[...m.keys()][1] ?? 0', '[...m]']),
+  () => pick(['Object.keys(h).slice(1)', 'Object.values(g).map((x, i) => x + i)', '0']),
+);
 
 function program() {
   const body = Array.from({ length: whole(1, 3) }, statement).join(' ');
+  const going = body.replaceAll('SKIP', 'continue');
+  const inCallback = body.replaceAll('SKIP', 'return');
   const loop = pick([
-    `for (const r of rows) { ${body.replaceAll('SKIP', 'continue')} }`,
-    `rows.forEach(r => { ${body.replaceAll('SKIP', 'return')} });`,
-    `for (let i = 0; i < rows.length; i++) { const r = rows[i]; ` +
-      `${body.replaceAll('SKIP', 'continue')} }`,
+    `for (const r of rows) { ${going} }`,
+    `rows.forEach(r => { ${inCallback} });`,
+    `for (let i = 0; i < rows.length; i++) { const r = rows[i]; ${going} }`,
+    `for (let i = rows.length - 1; i >= 0; i--) { const r = rows[i]; ${going} }`,
+    `let i = 0; while (i <= rows.length - 1) { (r => { ${inCallback} })(rows[i]); i = i + 1 }`,
+    `for (const i in rows) { const r = rows[i]; ${going} }`,
+    `for (const [i, r] of rows.entries()) { ${going} }`,
   ]);
-  const more = either(
-    () => '0',
-    () => `${chain()}.length`,
-    () => `${chain()}.map(r => ${amount()}).reduce((x, y) => x + y, 0)`,
-    () => `new Set(${chain()}.map(r => ${key()})).size`,
-    () => `${chain()}.map(r => r.chol).sort((x, y) => ${pick(['x - y', 'y - x'])})[20] ?? 0`,
-    () => pick(['Object.keys(g)', 'Object.keys(g).sort()', '[...m.keys()][1] ?? 0']),
-  );
-  return `let a = 0, b = 0; const g = {}, h = {}, m = new Map(), rows = ${chain()}; ${loop} ` +
-    `return { a, b, g, h, m: Object.fromEntries(m), more: ${more} }`;
+  const rows = random() < 0.15 ? sortedRows() : chain();
+  return 'let a = 0, b = 0, list = []; const g = {}, h = {}, c = {}, top = {}, lists = {}, ' +
+    `seen = [], m = new Map(), rows = ${rows}; ${loop} ` +
+    'const sum = items => [items.length, items.reduce((s, x) => s + (Number(x) || 0), 0)]; ' +
+    'for (const k in lists) lists[k] = sum(lists[k]); ' +
+    'return { a, b, g, h, c, top, lists, list: sum(list), seen: seen.length, ' +
+    `m: Object.fromEntries(m), more: ${more()} }`;
 }
 
 // Node 20 lacks these.

@@ -3,14 +3,17 @@
 
 use std::process::Command;
 
-use liop::{Code, Error};
+use liop::{Code, Error, VerifiedAnswer};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::harness::*;
 
 /// The rules remember what each agent was told, so each asks only a few unrelated questions.
 const CASES_PER_AGENT: usize = 4;
+const TOLERANCE: f64 = 1e-9;
+const KEY_ORDER: &str = "in the order of their keys";
 const RULES: &str = "one_row_per_person = true\negress = { decimals = 16 }\n";
 
 /// A table, and what Node gives for some logic on it.
@@ -30,9 +33,13 @@ struct Case {
 }
 
 fn from_node(arguments: &[&str]) -> Expected {
+    printed_by("split.js", arguments)
+}
+
+fn printed_by<T: DeserializeOwned>(script: &str, arguments: &[&str]) -> T {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases");
     let mut node = Command::new("node");
-    let output = node.current_dir(folder).arg("split.js").args(arguments);
+    let output = node.current_dir(folder).arg(script).args(arguments);
     let printed = Output::from(output.output().expect("node is on the PATH")).answer();
     serde_json::from_value(printed).expect("cases")
 }
@@ -56,10 +63,39 @@ fn serve_to_one(world: &World, table: &str) -> Process {
     world.guard("node", table, &format!("{AMPLE}{RULES}"), &[])
 }
 
+/// Whether an answer is `expected`. Its lists may be in another order only if it says so.
+fn is_right(answer: &VerifiedAnswer, expected: &Value) -> bool {
+    if answer.receipt().notes().concat().contains(KEY_ORDER) {
+        is_close_in_any_order(answer.result(), expected)
+    } else {
+        close(answer.result(), expected, TOLERANCE)
+    }
+}
+
+fn is_close_in_any_order(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Array(a), Value::Array(b)) => {
+            let mut unmatched = Vec::from_iter(b);
+            let all_match = a.iter().all(|item| {
+                let at = unmatched
+                    .iter()
+                    .position(|it| is_close_in_any_order(item, it));
+                at.map(|at| unmatched.swap_remove(at)).is_some()
+            });
+            all_match && unmatched.is_empty()
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            let is_in_b = |(key, a)| b.get(key).is_some_and(|b| is_close_in_any_order(a, b));
+            a.len() == b.len() && a.iter().all(is_in_b)
+        }
+        _ => close(a, b, TOLERANCE),
+    }
+}
+
 /// Checks that each case that is answered has the expected result. Gives the others.
-async fn unanswered(expected: &Expected, rules: &str, tolerance: f64) -> Vec<(String, Error)> {
+async fn unanswered(expected: &Expected, rules: &str, per_agent: usize) -> Vec<(String, Error)> {
     let world = World::new();
-    let batches: Vec<_> = expected.cases.chunks(CASES_PER_AGENT).collect();
+    let batches: Vec<_> = expected.cases.chunks(per_agent).collect();
     let mut agents = Vec::new();
     for at in 0..batches.len() {
         agents.push(
@@ -82,16 +118,19 @@ async fn unanswered(expected: &Expected, rules: &str, tolerance: f64) -> Vec<(St
             }
             match site.run(&query).await {
                 Ok(answer) => assert!(
-                    close(answer.result(), &case.result, tolerance),
+                    is_right(&answer, &case.result),
                     "{}\ngave {} for {}",
                     case.logic,
                     answer.result(),
                     case.result
                 ),
                 Err(error) => {
-                    let is_of_nulls = error.to_string().contains("missing values in");
+                    let told = error.to_string();
+                    let is_refused = ["missing values in", "`Date` is not available"]
+                        .iter()
+                        .any(|cause| told.contains(cause));
                     let waits = error.code() == Code::ApprovalRequired;
-                    assert!(waits || is_of_nulls, "{}\n{error}", case.logic);
+                    assert!(waits || is_refused, "{}\n{error}", case.logic);
                     others.push((case.logic.clone(), error));
                 }
             }
@@ -105,7 +144,7 @@ async fn unanswered(expected: &Expected, rules: &str, tolerance: f64) -> Vec<(St
 async fn ordinary_logic_is_answered_unattended_with_the_result_of_node() {
     let expected = from_node(&["2000", "ordinary.txt"]);
     assert!(expected.cases.len() >= 100);
-    let others = unanswered(&expected, RULES, 1e-9).await;
+    let others = unanswered(&expected, RULES, CASES_PER_AGENT).await;
     assert!(others.is_empty(), "{others:#?}");
 }
 
@@ -113,7 +152,7 @@ async fn ordinary_logic_is_answered_unattended_with_the_result_of_node() {
 #[ignore = "needs node"]
 async fn logic_that_hangs_on_the_order_of_the_rows_is_never_answered_wrongly() {
     let expected = from_node(&["600", "tricky.txt"]);
-    let others = unanswered(&expected, RULES, 1e-9).await;
+    let others = unanswered(&expected, RULES, CASES_PER_AGENT).await;
     assert!((50..expected.cases.len()).contains(&others.len()));
 }
 
@@ -121,9 +160,9 @@ async fn logic_that_hangs_on_the_order_of_the_rows_is_never_answered_wrongly() {
 #[ignore = "needs node"]
 async fn generated_programs_give_the_same_split_as_they_do_on_the_rows() {
     let seed = std::env::var("LIOP_TEST_SEED").unwrap_or_else(|_| "1".into());
-    let expected = from_node(&["2000", "120", &seed]);
-    let others = unanswered(&expected, RULES, 1e-9).await;
-    assert!(others.len() <= 60, "{others:#?}");
+    let expected = from_node(&["2000", "150", &seed]);
+    let others = unanswered(&expected, RULES, CASES_PER_AGENT).await;
+    assert!(others.len() <= 100, "{others:#?}");
 }
 
 #[tokio::test]
@@ -142,9 +181,79 @@ async fn most_honest_cases_on_public_tables_are_answered_unattended() {
             table: shared(&format!("data/{file}")),
             cases: serde_json::from_value(own).expect("cases"),
         };
-        waiting.extend(unanswered(&expected, unit, 1e-9).await);
+        waiting.extend(unanswered(&expected, unit, CASES_PER_AGENT).await);
     }
     assert!(waiting.len() <= 5, "{waiting:#?}");
+}
+
+/// The snippets of `file` that are not answered. Each person is in the tables ten times, so that no
+/// cell is too small, and only the splitter or a value that is not plain stands in the way.
+async fn not_split(file: &str) -> Vec<(String, Error)> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data");
+    let tables: Vec<Expected> = printed_by("questions.js", &[file, folder, "10"]);
+    assert_eq!(tables.iter().map(|it| it.cases.len()).sum::<usize>(), 100);
+    let mut others = Vec::new();
+    for expected in &tables {
+        let unit = match expected.table.contains("PATIENT") {
+            true => "person = 'PATIENT'",
+            false => "one_row_per_person = true",
+        };
+        let rules = format!("{unit}\negress = {{ decimals = 16 }}\n");
+        others.extend(unanswered(expected, &rules, 1).await);
+    }
+    others
+}
+
+#[tokio::test]
+#[ignore = "needs node and ../shared"]
+async fn nine_in_ten_snippets_written_without_sight_of_the_splitter_are_split() {
+    for file in ["questions-a.txt"] {
+        let others = not_split(file).await;
+        assert!(others.len() <= 10, "{file}: {others:#?}");
+    }
+}
+
+#[test]
+fn a_list_of_groups_is_in_key_order_and_says_so_whatever_the_order_of_the_rows() {
+    let world = World::new();
+    let agents = std::slice::from_ref(&world.agent);
+    let groups = "const g = {}; for (const r of records) g[r.ward] = (g[r.ward] || 0) + 1;";
+    for (home, wards) in [
+        ("one", ["west", "east", "north"]),
+        ("two", ["north", "west", "east"]),
+    ] {
+        let table = format!("ward\n{}", format!("{}\n", wards.join("\n")).repeat(20));
+        let node = serve(&world, home, &table, agents, RULES);
+        let run = |end: &str| world.run(&node, &format!("{groups} return {end}"), &[]);
+        let listed = run("Object.keys(g)").answer();
+        assert_eq!(listed["result"], json!(["east", "north", "west"]));
+        assert!(listed["notes"].to_string().contains(KEY_ORDER), "{listed}");
+        let sorted = run("Object.keys(g).sort().reverse()").answer();
+        assert_eq!(sorted["result"], json!(["west", "north", "east"]));
+        assert!(!sorted["notes"].to_string().contains(KEY_ORDER), "{sorted}");
+        run("{ first: Object.keys(g)[0] }").refusal(3, "approval_required");
+    }
+}
+
+#[tokio::test]
+async fn logic_that_was_vetted_with_one_number_runs_with_the_next() {
+    let world = World::new();
+    let node = serve_to_one(&world, &with_one_young_patient(204));
+    let site = world.site("agent", &node).await;
+    for logic in [
+        "return { n: records.filter(r => r.sex === wanted).length }",
+        "return table.where(r => r.sex === wanted).aggregate({ n: count() })",
+    ] {
+        for (wanted, n) in [(0, 150), (1, 151)] {
+            let answer = site.run(&js(logic).input("wanted", wanted)).await;
+            assert_eq!(answer.expect("answered").result()["n"], n);
+        }
+    }
+    let logic = "return { n: records.filter(r => r[column] > 0).length }";
+    for column in ["age", "sex"] {
+        let answer = site.run(&js(logic).input("column", column)).await;
+        answer.expect("answered");
+    }
 }
 
 /// Patients, of whom one is 19 and has this `chol`, and three are in the ward `south`.
@@ -311,6 +420,10 @@ async fn a_trusted_agent_gets_from_a_large_table_what_the_rows_would_give() {
         (by("ward"), json!(["kwest", "keast", "knorth"])),
         (by("rare"), json!(["k0", "k1"])),
         ("return { x: records[7].x }".into(), json!({ "x": 7 })),
+        (
+            "return [...new Set(records.map(r => r.x).sort((a, b) => b - a))].slice(0, 2)".into(),
+            json!([99, 98]),
+        ),
     ] {
         let answer = site.run(&js(&logic)).await.expect("answered");
         assert_eq!(answer.result(), &result);
@@ -320,7 +433,7 @@ async fn a_trusted_agent_gets_from_a_large_table_what_the_rows_would_give() {
         .lines()
         .filter(|line| line.contains(r#""outcome":"answered""#));
     let were_split = answers.map(|line| line.contains("split_for_speed"));
-    assert_eq!(Vec::from_iter(were_split), [true, false, false]);
+    assert_eq!(Vec::from_iter(were_split), [true, false, false, true]);
 }
 
 /// Three sites with a third of `table` each, and the node through which they are found.

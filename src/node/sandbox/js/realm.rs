@@ -32,7 +32,7 @@ const MAX_WARM_ROWS: usize = 32_000;
 /// A split run makes about as much garbage as a loop over so many rows.
 const SPLIT_ROOM_ROWS: usize = 16_000;
 /// About what the split of a group-by allocates.
-const SPLIT_WARM_BYTES: usize = 2 << 20;
+const SPLIT_WARM_BYTES: usize = 512 << 10;
 const USUAL_LOGIC: &str = "'use strict'; (function (list) { return (function () {
     let sum = 0;
     for (const r of list.filter(r => r.x > 0)) sum += r.x;

@@ -29,7 +29,8 @@ function closure(run) {
 }
 
 function propertyKey(value) {
-  const key = plain(value);
+  if (typeof value === 'string') return value;
+  const key = value instanceof Term ? concrete(value) : plain(value);
   return typeof key === 'symbol' ? key : String(key);
 }
 
@@ -39,15 +40,27 @@ function mapKey(value) {
   return key === 0 ? 0 : key;
 }
 
+/** Whether `value` is an object as a literal makes it, with nothing special to look out for. */
+function isRecord(value) {
+  if (typeof value !== 'object' || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === null || prototype === Object.prototype;
+}
+
 function member(owner, name) {
+  if (pass !== null && isRecord(owner)) return fieldInPass(owner, keyIn(owner, name));
   if (owner instanceof StandIn) return memberOfStandIn(owner, name);
   const rows = rowsOf(owner);
   if (rows !== undefined) {
-    if (name === 'length') return lengthOf(owner, rows);
+    if (name !== 'push') checkComplete(owner);
+    if (name === 'length') return rows.length;
     if (typeof name === 'number' || name instanceof Index) return itemAt(rows, name);
     return name in Array.prototype ? Array.prototype[name] : stuck(ONE_ROW);
   }
-  if (name === 'size' && owner instanceof Set && contents.has(owner)) return sizeOfSet(owner);
+  if (name === 'size' && owner instanceof Set && contents.has(owner)) {
+    checkComplete(owner);
+    return sizeOfSet(owner);
+  }
   if (pass === null) return owner[concrete(name)];
   if (owner === null && missingCell() !== null) asOperand(owner).refuse();
   const key = propertyKey(name);
@@ -58,13 +71,12 @@ function member(owner, name) {
   if (Array.isArray(owner) && !(key in Array.prototype && key !== 'length')) {
     if (key === 'length' || slots.get(owner)?.has(ITEMS)) checkComplete(owner);
   }
-  const value = resolve(peek(owner, key));
-  return value === ABSENT ? Object.getPrototypeOf(owner)?.[key] : value;
+  return fieldInPass(owner, key);
 }
 
-function lengthOf(array, rows) {
-  checkComplete(array);
-  return rows.length;
+function fieldInPass(owner, key) {
+  const value = resolve(peek(owner, key));
+  return value === ABSENT ? Object.getPrototypeOf(owner)?.[key] : value;
 }
 
 function memberOfStandIn(owner, name) {
@@ -84,6 +96,13 @@ function memberOfStandIn(owner, name) {
 }
 
 function setMember(owner, name, value) {
+  if (pass !== null && isRecord(owner) && Object.isExtensible(owner)) {
+    const key = keyIn(owner, name);
+    if (key !== '__proto__') {
+      write(slotOf(owner, key), value);
+      return;
+    }
+  }
   if (owner instanceof StandIn) stuck('it changes a row, and rows are read-only');
   if (contents.has(owner)) stuck(ONE_ROW);
   if (pass === null) {
@@ -108,7 +127,7 @@ function isARow(value) {
 }
 
 function hasOwn(owner, name) {
-  const key = propertyKey(name);
+  const key = isRecord(owner) ? keyIn(owner, name) : propertyKey(name);
   if (isARow(owner)) return columns.has(key) || stuck('it reads no column here');
   if (contents.has(concrete(owner))) stuck(ONE_ROW);
   if (pass === null || !isObject(owner)) return Object.hasOwn(owner, key);
@@ -116,6 +135,7 @@ function hasOwn(owner, name) {
 }
 
 function keysOf(owner) {
+  ordering.look();
   if (isARow(owner)) return Object.keys(Object.fromEntries(columns));
   if (rowsOf(concrete(owner)) !== undefined) stuck(ONE_ROW);
   if (pass === null || !isObject(owner) || owner instanceof Map) return Object.keys(owner);
@@ -135,6 +155,12 @@ function elementsOf(value) {
   return Array.from({ length: member(value, 'length') }, (_, at) => member(value, at));
 }
 
+function denseElements(array) {
+  const items = elementsOf(array);
+  if (keysOf(array).length !== items.length) stuck('it loops over an array with holes');
+  return items;
+}
+
 function push(array, items) {
   if (!isLocal(array)) {
     for (const item of items) append(array, item);
@@ -144,10 +170,11 @@ function push(array, items) {
   return member(array, 'length');
 }
 
-/** `value` as a built-in may have it in a pass: a copy, with real values all through. `copies` has
+/** `value` as a built-in may have it in a pass: a copy, with real values all through. `earlier` has
  * those that were made for this call, by original. */
-function plain(value, copies = new Map()) {
+function plain(value, earlier) {
   if (pass === null || (!isObject(value) && !closures.has(value))) return concrete(value);
+  const copies = earlier ?? new Map();
   if (!copies.has(value)) copies.set(value, copyOf(value, copies));
   return copies.get(value);
 }
@@ -170,7 +197,7 @@ function copyOf(value, copies) {
 }
 
 function isData(value) {
-  return Array.isArray(value) || [null, Object.prototype].includes(Object.getPrototypeOf(value));
+  return Array.isArray(value) || isRecord(value);
 }
 
 function entriesOf(map) {
@@ -200,7 +227,7 @@ function invoke(callee, self, values) {
   if (typeof concrete(callee) !== 'function') throw new TypeError('it is no function');
   const rows = rowsOf(self);
   if (rows !== undefined && !(pass !== null && callee.name === 'push')) {
-    const method = ROW_METHODS[callee.name];
+    const method = (rows instanceof Slice ? SLICE_METHODS : ROW_METHODS)[callee.name];
     if (method === undefined) stuck(`it calls \`${callee.name}\` on the rows, and so ${ONE_ROW}`);
     return method(rows, self, ...values);
   }
@@ -211,7 +238,10 @@ function invoke(callee, self, values) {
 
 function callBuiltIn(values, self, callee) {
   if (pass === null) {
-    if (callee === Array.prototype.push) return Reflect.apply(callee, self, values);
+    if (callee === Array.prototype.push) {
+      const areRows = values.some(value => value instanceof Spread);
+      return areRows ? pushRows(self, values) : Reflect.apply(callee, self, values);
+    }
     if (callee === Map.prototype.set) return self.set(concrete(values[0]), values[1]);
     const given = values.map(value => listed(concrete(value)));
     if (Array.isArray(self)) guardElements(self, callee.name, given);
@@ -247,7 +277,7 @@ function construct(callee, values) {
   if (callee === Set && rows !== undefined) {
     if (pass !== null) stuck('it makes a Set of the rows for each row. Do that before the loop');
     const set = new Set();
-    fill(set, rows, false);
+    fill(set, rows);
     return set;
   }
   if (callee === Set && pass === null && Array.isArray(values[0])) values[0].forEach(concrete);
@@ -287,6 +317,9 @@ const ANYWHERE = new Map([
     onRows(ROW_METHODS.map)(values, self, callee))],
   [Object.groupBy, onRows((rows, _, keyOf) => groupRows(rows, keyOf, Object.create(null)))],
   [Map.groupBy, onRows((rows, _, keyOf) => groupRows(rows, keyOf, new Map()))],
+  [Array.prototype.concat, concat],
+  [Array.prototype.flat, flat],
+  [Array.prototype.flatMap, flatMap],
   [Object.keys, ([owner]) => born(keysOf(owner))],
   [Object.values, ([owner]) => born(keysOf(owner).map(key => fieldOf(owner, key)))],
   [Object.entries, ([owner]) => born(keysOf(owner).map(key => born([key, fieldOf(owner, key)])))],
@@ -307,7 +340,8 @@ function logUnlessOfRows(values, _, log) {
 /** The arguments that `...list` gives `callee`. */
 function spread(list, callee) {
   const rows = rowsOf(list);
-  const takesRows = callee === Math.min || callee === Math.max;
+  const takesRows = callee === Math.min || callee === Math.max ||
+    (callee === Array.prototype.push && pass === null);
   return rows !== undefined && takesRows ? [new Spread(rows)] : elementsOf(list);
 }
 
@@ -326,39 +360,12 @@ function numberTest([operand], _, test) {
   return isFinite && (test.name === 'isFinite' || equals('===', onNumber('floor', value), value));
 }
 
-/** The handler for a method of text that plans have. `make` gives null for other arguments. */
-function onText(make) {
-  return (values, self, callee) => {
-    const text = settled(self);
-    const made = text instanceof Term && isText(text) ? make(text, ...values) : null;
-    return made ?? callBuiltIn(values, self, callee);
-  };
-}
-
-function textTest(name) {
-  return onText((text, part, from) => (typeof part === 'string' && from === undefined ?
-    passes(new Term('boolean', { Text: { [name]: part } }, [text])) : null));
-}
-
-function isPlace(value) {
-  return Number.isInteger(value) && Math.abs(value) < 1e9;
-}
-
-function splitDate(text, separator, limit) {
-  if (text.type !== 'date' || limit !== undefined) return null;
-  const more = new Unknown('it splits a time. Take the part that is wanted with slice');
-  if (separator === '-') return born([slice(text, 0, 4), slice(text, 5, 7), more]);
-  return separator === 'T' ? born([slice(text, 0, 10), more]) : null;
-}
-
 /** The handler for a method that calls back for each element, whose results may be terms. */
 function onArray(run) {
   return ([callback, ...more], self, callee) => {
     if (!Array.isArray(self)) return callBuiltIn([callback, ...more], self, callee);
     const call = (...values) => invoke(callback, more[0], [...values.slice(0, 2), self]);
-    const items = elementsOf(self);
-    if (keysOf(self).length !== items.length) stuck('it loops over an array with holes');
-    return run(items, call, callee.name, callback, more);
+    return run(denseElements(self), call, callee.name, callback, more);
   };
 }
 
@@ -373,7 +380,7 @@ function addToSet([item], set) {
 }
 
 function entryOf(map, key) {
-  return resolve(peek(map, mapKey(key)));
+  return resolve(peek(map, keyIn(map, key)));
 }
 
 const IN_A_PASS = new Map([
@@ -385,7 +392,8 @@ const IN_A_PASS = new Map([
       parseFloat(plain(value)))],
   [parseInt, (values, self, callee) => {
     const [value, radix = 10] = values;
-    return value?.isDigits && radix === 10 ? toNumber(value) : callBuiltIn(values, self, callee);
+    const digits = value instanceof Term && value.type === 'date' ? slice(value, 0, 4) : value;
+    return digits?.isDigits && radix === 10 ? toNumber(digits) : callBuiltIn(values, self, callee);
   }],
   [Math.pow, ([base, exponent]) => operate('**', base, exponent)],
   ...'abs floor ceil round trunc sign sqrt cbrt exp log log2 log10 log1p sin cos tan'.split(' ')
@@ -393,19 +401,7 @@ const IN_A_PASS = new Map([
   ...[isNaN, isFinite, Number.isNaN, Number.isFinite, Number.isInteger]
     .map(test => [test, numberTest]),
 
-  [String.prototype.toLowerCase, onText(text => new Term('text', { Text: 'Lower' }, [text]))],
-  [String.prototype.toUpperCase, onText(text => new Term('text', { Text: 'Upper' }, [text]))],
-  [String.prototype.trim, onText(text => new Term('text', { Text: 'Trim' }, [text]))],
-  [String.prototype.startsWith, textTest('StartsWith')],
-  [String.prototype.endsWith, textTest('EndsWith')],
-  [String.prototype.includes, textTest('Includes')],
-  [String.prototype.split, onText(splitDate)],
-  [String.prototype.slice, onText((text, start = 0, end = 1e9 - 1) =>
-    (isPlace(start) && isPlace(end) ? slice(text, start, end) : null))],
-  [String.prototype.substring, onText((text, start = 0, end = 1e9 - 1) =>
-    ([start, end].every(isPlace) && 0 <= start && start <= end ? slice(text, start, end) : null))],
-  [String.prototype.charAt, onText((text, at = 0) =>
-    (isPlace(at) && at >= 0 ? slice(text, at, at + 1) : null))],
+  ...ON_TEXT,
 
   [Array.prototype.push, (items, array) => push(array, items)],
   [Array.prototype.includes, ([value, from], array) => {
@@ -427,7 +423,7 @@ const IN_A_PASS = new Map([
     return value === ABSENT ? undefined : value;
   }],
   [Map.prototype.set, ([key, value], map) => {
-    write(slotOf(map, mapKey(key)), value);
+    write(slotOf(map, keyIn(map, key)), value);
     return map;
   }],
   [Set.prototype.add, addToSet],

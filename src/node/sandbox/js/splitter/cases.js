@@ -1,12 +1,15 @@
 // Runs code on any row. Where it must know something of the row, the statement is taken back and
 // run once for each answer. What it wrote is then a tree of cases, and the next statement starts
 // with no assumption, so that tests which have nothing to do with each other are never crossed.
+//
+// This code runs many times for each group. It does without `for..of`, spreads and array patterns,
+// since the engine's iterators take longer than all the rest.
 
 /** Thrown in a case that turns out to have no rows. */
 const DEAD = Symbol('dead');
 
 /** What is assumed at this point, by variable and in order. */
-const known = new Map();
+let known = new Map();
 const path = [];
 /** Each slot that was written, followed by what it held before. */
 const trail = [];
@@ -30,7 +33,7 @@ class Fork {
   }
 }
 
-/** Any level of a key but these. */
+/** Any level of a key but these. No other level is an object. */
 class Others {
   constructor(levels) {
     this.levels = levels;
@@ -56,41 +59,51 @@ class Cases {
 /** The simplest tree that has these branches. */
 function casesOf(variable, branches, rest) {
   let only = rest;
-  for (const value of branches.values()) {
+  let differ = false;
+  branches.forEach(value => {
     if (only === NONE) only = value;
-    else if (value !== NONE && !same(only, value)) return new Cases(variable, branches, rest);
-  }
-  return only;
+    else differ ||= value !== NONE && !same(only, value);
+  });
+  return differ ? new Cases(variable, branches, rest) : only;
 }
 
 function decide(variable) {
-  if (!known.has(variable.id)) throw new Fork(variable);
-  return known.get(variable.id);
+  const level = known.get(variable.id);
+  if (level === undefined) throw new Fork(variable);
+  return level;
+}
+
+function testOn(term) {
+  return term.asTest ??= new Variable('test', term.id, term);
+}
+
+function keyOn(term) {
+  return term.asKey ??= new Variable('key', term.id, term);
 }
 
 function passes(test) {
-  return decide(new Variable('test', test.id, test));
+  return decide(testOn(test));
 }
 
 /** `value`, or its level if it is a key whose level is assumed. */
 function settled(value) {
-  if (!(value instanceof Term)) return value;
-  const level = known.get(`key${value.id}`);
-  return level === undefined || level instanceof Others ? value : level;
+  if (typeof value !== 'object' || !(value instanceof Term)) return value;
+  const level = known.get(keyOn(value).id);
+  return level === undefined || typeof level === 'object' ? value : level;
 }
 
 /** `value` as a real one. A cell is made a key for that. */
 function concrete(value) {
-  if (!(value instanceof StandIn)) return value;
+  if (typeof value !== 'object' || !(value instanceof StandIn)) return value;
   if (!(value instanceof Term) || pass === null) value.refuse();
-  return decide(new Variable('key', value.id, value));
+  return decide(keyOn(value));
 }
 
 /** The part of `tree` that the assumptions lead to. */
 function narrow(tree) {
-  while (tree instanceof Cases) {
+  while (typeof tree === 'object' && tree instanceof Cases) {
     const level = known.get(tree.variable.id);
-    if (level === undefined || level instanceof Others) break;
+    if (level === undefined || typeof level === 'object') break;
     tree = tree.branches.has(level) ? tree.branches.get(level) : tree.rest;
   }
   return tree;
@@ -105,12 +118,12 @@ function resolve(tree) {
   return value;
 }
 
-/** Gives what `run` does with one more assumption. It may throw nothing that is caught. */
-function assuming(variable, level, run) {
+/** Gives `run(first, second)` with one more assumption. It may throw nothing that is caught. */
+function assuming(variable, level, run, first, second) {
   const before = known.get(variable.id);
   known.set(variable.id, level);
   path.push({ variable, level });
-  const result = run();
+  const result = run(first, second);
   path.pop();
   if (before === undefined) known.delete(variable.id);
   else known.set(variable.id, before);
@@ -119,10 +132,10 @@ function assuming(variable, level, run) {
 
 /** Gives what `run` does with no assumption, whatever row is being looked at meanwhile. */
 function forAllRows(run) {
-  const assumed = [...known];
-  known.clear();
+  const assumed = known;
+  known = new Map();
   const result = run();
-  for (const [id, level] of assumed) known.set(id, level);
+  known = assumed;
   return result;
 }
 
@@ -152,11 +165,11 @@ function branchUnlessDead(run) {
 
 function fork(variable, run) {
   if (variable.kind === 'state' && variable.pass !== pass) stuck(NO_TOTAL);
-  const levels = variable.kind === 'key' ? levelsOf(variable) : [true, false];
+  const levels = variable.kind === 'key' ? levelsIn(currentRegion(), variable.term) : [true, false];
   const results = new Map();
   const writes = new Map();
   const mark = trail.length;
-  for (const level of levels) {
+  levels.forEach(level => {
     assuming(variable, level, () => {
       const result = branchUnlessDead(run);
       if (result !== NONE) {
@@ -169,9 +182,9 @@ function fork(variable, run) {
       }
       undo(mark);
     });
-  }
+  });
   if (results.size === 0) throw DEAD;
-  for (const [slot, written] of writes) {
+  writes.forEach((written, slot) => {
     let rest = written.size < results.size ? narrow(slot.value) : NONE;
     if (rest !== NONE && variable.kind !== 'key') {
       const level = !written.has(true);
@@ -179,7 +192,7 @@ function fork(variable, run) {
       rest = NONE;
     }
     store(slot, casesOf(variable, written, rest));
-  }
+  });
   return casesOf(variable, results, NONE);
 }
 
@@ -202,20 +215,28 @@ function over(whole, visit) {
   if (!(tree instanceof Cases)) return visit(tree);
   const { variable } = tree;
   const excluded = known.get(variable.id)?.levels ?? [];
+  const levels = excluded.slice();
   const branches = new Map();
-  for (const [level, value] of tree.branches) {
-    if (excluded.includes(level)) continue;
-    branches.set(level, assuming(variable, level, () => over(value, visit)));
-  }
+  tree.branches.forEach((value, level) => {
+    if (excluded.includes(level)) return;
+    levels.push(level);
+    branches.set(level, assuming(variable, level, over, value, visit));
+  });
   if (tree.rest === NONE) return casesOf(variable, branches, NONE);
-  const others = new Others([...excluded, ...branches.keys()]);
-  return casesOf(variable, branches, assuming(variable, others, () => over(tree.rest, visit)));
+  const rest = assuming(variable, new Others(levels), over, tree.rest, visit);
+  return casesOf(variable, branches, rest);
 }
 
 /** The different values in `tree`. */
-function leavesOf(tree) {
-  if (!(tree instanceof Cases)) return tree === NONE ? [] : [tree];
-  return distinct([...tree.branches.values(), tree.rest].flatMap(leavesOf));
+function leavesOf(tree, found = []) {
+  if (tree instanceof Cases) {
+    tree.branches.forEach(value => leavesOf(value, found));
+    return leavesOf(tree.rest, found);
+  }
+  const isNew = tree !== NONE && !found.includes(tree) &&
+    (typeof tree !== 'object' || !found.some(other => same(other, tree)));
+  if (isNew) found.push(tree);
+  return found;
 }
 
 function distinct(values) {
@@ -228,5 +249,7 @@ function distinct(values) {
 
 /** Whether two trees give every row values that are `alike`. */
 function agree(first, second, alike) {
+  if (first === NONE || second === NONE) return true;
+  if (!(first instanceof Cases || second instanceof Cases)) return alike(first, second);
   return !leavesOf(over(first, a => over(second, b => alike(a, b)))).includes(false);
 }

@@ -1,4 +1,5 @@
-// Statements and expressions. Each node is `[kind, line, ..parts]`.
+// Statements and expressions. Each node is `[kind, line, ..parts]`. Its parts are taken by number,
+// since an array pattern would run an iterator.
 
 /** A `let` or a `const` before its declaration. */
 const UNSET = Symbol('unset');
@@ -84,23 +85,9 @@ function executeAll(statements, scope) {
   return undefined;
 }
 
-/** One turn of a loop. Cases that `continue` are then one with those that reach the end. */
-function turn(body, scope) {
-  return resolve(branch(() => {
-    const jump = STATEMENTS[body[0]](body, scope);
-    return jump === CONTINUE ? undefined : jump;
-  }));
-}
-
-function turnOnRow(body, scope) {
-  if (turn(body, scope) !== undefined) {
-    stuck('it leaves a loop over the rows early, so their order has a say. Filter them first');
-  }
-}
-
 /** Gives `target` a value. With `declares`, it may be a constant's first. */
 function bind(target, value, scope, declares) {
-  const [kind, , parts, rest] = target;
+  const { 0: kind, 2: parts, 3: rest } = target;
   if (kind === 'name') {
     const slot = scope.find(parts);
     if (slot === undefined || (!declares && (slot.isConstant || slot.value === UNSET))) {
@@ -128,7 +115,7 @@ function bind(target, value, scope, declares) {
   }
 }
 
-function bindElement([target, fallback], read, scope, declares) {
+function bindElement({ 0: target, 1: fallback }, read, scope, declares) {
   branch(() => {
     const value = read();
     if (fallback !== null && value instanceof Unknown) value.refuse();
@@ -138,14 +125,14 @@ function bindElement([target, fallback], read, scope, declares) {
 }
 
 function makeFunction(node, outer) {
-  const [kind, , parameters, rest, variables, statements] = node;
+  const { 0: kind, 2: parameters, 3: rest, 4: variables, 5: statements } = node;
   node.names ??= [...variables, ...namesIn(['', 0, parameters, rest])];
   return closure((values, self) => {
     const scope = new Scope(outer);
     if (kind === 'function') scope.declare('this', self);
-    for (const name of node.names) scope.declare(name, undefined);
+    node.names.forEach(name => scope.declare(name, undefined));
     parameters.forEach((parameter, at) => {
-      const [target, fallback] = parameter;
+      const { 0: target, 1: fallback } = parameter;
       if (target[0] === 'name' && fallback === null) scope.slots.get(target[2]).value = values[at];
       else bindElement(parameter, () => values[at], scope, true);
     });
@@ -157,19 +144,31 @@ function makeFunction(node, outer) {
   });
 }
 
-/** Something that can be read and then written, with its parts evaluated once. */
-function placeOf(target, scope) {
-  if (target[0] !== 'member') {
-    return { get: () => evaluate(target, scope), set: value => bind(target, value, scope, false) };
+/** A target that can be read and then written, with its parts evaluated once. */
+class Place {
+  constructor(target, scope) {
+    this.target = target;
+    this.scope = scope;
+    this.isMember = target[0] === 'member';
+    this.owner = this.isMember ? evaluate(target[2], scope) : null;
+    this.key = this.isMember ? evaluate(target[3], scope) : null;
   }
-  const owner = evaluate(target[2], scope);
-  const key = evaluate(target[3], scope);
-  return { get: () => member(owner, key), set: value => setMember(owner, key, value) };
+
+  get() {
+    return this.isMember ? member(this.owner, this.key) : evaluate(this.target, this.scope);
+  }
+
+  set(value) {
+    if (this.isMember) setMember(this.owner, this.key, value);
+    else bind(this.target, value, this.scope, false);
+    return value;
+  }
 }
 
 function listOf(nodes, scope, callee) {
   const values = [];
-  for (const node of nodes) {
+  for (let at = 0; at < nodes.length; at++) {
+    const node = nodes[at];
     if (node[0] === 'spread') values.push(...spread(evaluate(node[2], scope), callee));
     else values.push(evaluate(node, scope));
   }
@@ -205,7 +204,7 @@ const EXPRESSIONS = {
     if (slot === undefined) {
       return node[2] in GLOBALS ? GLOBALS[node[2]] : stuck(`it uses \`${node[2]}\``);
     }
-    const value = resolve(slot.value);
+    const value = slot.value instanceof Cases ? resolve(slot.value) : slot.value;
     if (value === UNSET) throw new ReferenceError('it is not declared yet');
     return value;
   },
@@ -216,10 +215,7 @@ const EXPRESSIONS = {
     return callable;
   },
   template: (node, scope) => node[2].map(part => String(plain(evaluate(part, scope)))).join(''),
-  array([, , items], scope) {
-    if (items.length !== 1 || items[0][0] !== 'spread') return born(listOf(items, scope));
-    return copied(evaluate(items[0][2], scope));
-  },
+  array: (node, scope) => arrayFrom(node[2], scope),
   object(node, scope) {
     const object = {};
     for (const [key, value] of node[2]) {
@@ -231,15 +227,15 @@ const EXPRESSIONS = {
   member(node, scope) {
     const owner = evaluate(node[2], scope);
     if (owner === CUT_SHORT || (node[4] && isNullish(owner))) return CUT_SHORT;
-    const key = evaluate(node[3], scope);
+    const key = node[3][0] === 'value' ? node[3][2] : evaluate(node[3], scope);
     line = node[1];
-    return member(owner, key);
+    return (owner === ROW && pass !== null && sureCell(key)) || member(owner, key);
   },
   chain(node, scope) {
     const value = evaluate(node[2], scope);
     return value === CUT_SHORT ? undefined : value;
   },
-  call([, at, target, given, isOptional], scope) {
+  call({ 1: at, 2: target, 3: given, 4: isOptional }, scope) {
     let self;
     let callee;
     let start = at;
@@ -257,35 +253,28 @@ const EXPRESSIONS = {
     return invoke(callee, self, values);
   },
   new: (node, scope) => construct(evaluate(node[2], scope), listOf(node[3], scope)),
-  assign([, , op, target, source], scope) {
-    if (op === '=' && target[0] !== 'member') {
-      const value = evaluate(source, scope);
-      bind(target, value, scope, false);
-      return value;
-    }
-    const place = placeOf(target, scope);
+  assign({ 2: op, 3: target, 4: source }, scope) {
+    const place = new Place(target, scope);
+    if (op === '=') return place.set(evaluate(source, scope));
     const inner = op.slice(0, -1);
-    const set = value => {
-      place.set(value);
-      return value;
-    };
-    if (op === '=') return set(evaluate(source, scope));
     const before = place.get();
-    if (inner in ON_REAL_VALUES) return set(operate(inner, before, evaluate(source, scope)));
-    return shortCircuit(inner, before, () => set(evaluate(source, scope)));
+    if (inner in ON_REAL_VALUES) return place.set(operate(inner, before, evaluate(source, scope)));
+    return shortCircuit(inner, before, () => place.set(evaluate(source, scope)));
   },
-  update([, , target, step, givesTheOld], scope) {
-    const place = placeOf(target, scope);
+  update({ 2: target, 3: step, 4: givesTheOld }, scope) {
+    const place = new Place(target, scope);
     const before = toNumber(place.get());
-    const after = compute('+', before, step);
-    place.set(after);
+    const after = place.set(compute('+', before, step));
     return givesTheOld ? before : after;
   },
-  unary([, , op, target], scope) {
+  unary({ 2: op, 3: target }, scope) {
     if (op === 'delete') {
       if (pass !== null || target[0] !== 'member') stuck('it deletes a property for each row');
       const owner = concrete(evaluate(target[2], scope));
       return contents.has(owner) ? stuck(ONE_ROW) : delete owner[evaluate(target[3], scope)];
+    }
+    if (op === '~' && target[0] === 'unary' && target[2] === '~') {
+      return operate('|', evaluate(target[3], scope), 0);
     }
     const value = evaluate(target, scope);
     if (op === '!') return not(value);
@@ -294,21 +283,22 @@ const EXPRESSIONS = {
     if (op === '~') return operate('^', value, -1);
     return op === 'typeof' ? typeOf(value) : undefined;
   },
-  binary([, at, op, first, second], scope) {
+  binary({ 1: at, 2: op, 3: first, 4: second }, scope) {
     const left = evaluate(first, scope);
-    if (op === '&&' || op === '||' || op === '??') {
-      return shortCircuit(op, left, () => evaluate(second, scope));
-    }
+    if (op === '??') return isNullish(left) ? evaluate(second, scope) : left;
+    if (op === '&&' || op === '||') return shortCircuit(op, left, () => evaluate(second, scope));
     const right = evaluate(second, scope);
     line = at;
     if (op === ',') return right;
     if (op === 'instanceof') return concrete(left) instanceof right;
     if (op !== 'in') return operate(op, left, right);
-    return hasOwn(right, left) || propertyKey(left) in Object.create(Object.getPrototypeOf(right));
+    if (hasOwn(right, left)) return true;
+    if (isRecord(right) && isKeyedBy(right, left)) return false;
+    return propertyKey(left) in Object.create(Object.getPrototypeOf(right));
   },
-  choose([, , test, then, otherwise], scope) {
+  choose({ 2: test, 3: then, 4: otherwise }, scope) {
     // A null that is not high is not 'low' either.
-    const [kind, , value] = otherwise;
+    const { 0: kind, 2: value } = otherwise;
     const isLabel = kind === 'template' || (kind === 'value' && isText(value));
     return evaluate(truthy(evaluate(test, scope), !isLabel) ? then : otherwise, scope);
   },
@@ -320,71 +310,12 @@ function endsInAJump(node) {
   return last?.[0] === 'continue' || last?.[0] === 'break';
 }
 
-/** The arrays that `node` reads at the place `name`, where they are spelled with names alone. */
-function indexedBy(name, node, found = []) {
-  if (!Array.isArray(node)) return found;
-  if (node[0] === 'member' && node[3][0] === 'name' && node[3][2] === name) found.push(node[2]);
-  for (const part of node) indexedBy(name, part, found);
-  return found;
-}
-
-function isSpelledWithNames(node, scope) {
-  if (node[0] === 'member') {
-    return isSpelledWithNames(node[2], scope) && isSpelledWithNames(node[3], scope) &&
-      isObject(evaluate(node[2], scope));
-  }
-  if (node[0] !== 'name') return node[0] === 'value';
-  const slot = scope.find(node[2]);
-  return slot !== undefined && slot.value !== UNSET && !(slot.value instanceof StandIn);
-}
-
-/** Runs `for (i = 0; i < rows.length; i++)` as a pass. Says whether it was such a loop. */
-function countOverRows([, , , test, step, body], scope) {
-  if (pass !== null || test?.[0] !== 'binary' || test[2] !== '<' || test[3][0] !== 'name') {
-    return false;
-  }
-  const name = test[3][2];
-  const isCounter = node => node[0] === 'name' && node[2] === name;
-  const addsOne = (step?.[0] === 'update' && isCounter(step[2]) && step[3] === 1) ||
-    (step?.[2] === '+=' && isCounter(step[3]) && step[4][0] === 'value' && step[4][2] === 1);
-  const counter = scope.find(name);
-  if (!addsOne || counter?.value !== 0) return false;
-  const arrays = indexedBy(name, body).filter(node => isSpelledWithNames(node, scope));
-  const rows = arrays.map(node => rowsOf(evaluate(node, scope))).find(Boolean);
-  if (rows === undefined) return false;
-  const index = new Index(rows);
-  const reachesTheEnd = () => evaluate(test[4], scope) === count(rows.region);
-  if (!reachesTheEnd()) index.refuse();
-  counter.value = index;
-  loop(rows, () => turnOnRow(body, scope));
-  if (counter.value !== index || !reachesTheEnd()) index.refuse();
-  counter.value = count(rows.region);
-  return true;
-}
-
-function scopeOfTurn(keyword, target, item, outer) {
-  const scope = new Scope(outer);
-  if (keyword !== 'var') {
-    for (const name of namesIn(target)) scope.declare(name, UNSET, keyword === 'const');
-  }
-  bind(target, item, scope, keyword !== 'var');
-  return scope;
-}
-
-function eachOf(items, [, , keyword, target, , body], scope) {
-  for (const item of items) {
-    const jump = turn(body, scopeOfTurn(keyword, target, item, scope));
-    if (jump !== undefined) return jump === BREAK ? undefined : jump;
-  }
-  return undefined;
-}
-
 const STATEMENTS = {
   unknown: unknownSyntax,
   hoisted() {},
   break: () => BREAK,
   continue: () => CONTINUE,
-  return: ([, , value], scope) => new Jump('return', optional(value, scope)),
+  return: ({ 2: value }, scope) => new Jump('return', optional(value, scope)),
   evaluate: (node, scope) => void evaluate(node[2], scope),
   block: (node, scope) => executeAll(node[2], scopeFor(node[2], scope)),
   // Any error stops the split, so no handler is ever reached.
@@ -394,19 +325,22 @@ const STATEMENTS = {
     evaluate(node[2], scope);
     throw new Error('thrown');
   },
-  declare([, , keyword, list], scope) {
+  declare({ 2: keyword, 3: list }, scope) {
     for (const [target, source] of list) {
       if (source === null && keyword === 'var') continue;
       branch(() => bind(target, optional(source, scope), scope, true));
     }
   },
-  if([, , test, then, otherwise], scope) {
+  if(node, scope) {
+    const { 2: test, 3: then, 4: otherwise } = node;
+    node.adding ??= addingIfNew(node) ?? false;
+    if (pass !== null && node.adding && addIfNew(node.adding, scope)) return undefined;
     const mayDrop = (otherwise === null || otherwise[0] === 'if') && !endsInAJump(then);
     const chosen = truthy(evaluate(test, scope), mayDrop) ? then : otherwise;
     return chosen === null ? undefined : execute(chosen, scope);
   },
   switch(node, outer) {
-    const [, , subject, cases] = node;
+    const { 2: subject, 3: cases } = node;
     const value = evaluate(subject, outer);
     node.all ??= cases.flatMap(([, statements]) => statements);
     const scope = scopeFor(node.all, outer);
@@ -417,39 +351,8 @@ const STATEMENTS = {
     const jump = executeAll(cases.slice(start).flatMap(([, statements]) => statements), scope);
     return jump === BREAK ? undefined : jump;
   },
-  for(node, outer) {
-    const [, , start, test, step, body] = node;
-    node.first ??= start === null ? [] : [start];
-    let scope = scopeFor(node.first, outer);
-    executeAll(node.first, scope);
-    if (countOverRows(node, scope)) return undefined;
-    while (test === null || truthy(evaluate(test, scope))) {
-      const jump = turn(body, scope);
-      if (jump !== undefined) return jump === BREAK ? undefined : jump;
-      if (scope !== outer) scope = scope.copy();
-      if (step !== null) evaluate(step, scope);
-    }
-    return undefined;
-  },
-  do([, , body, test], scope) {
-    do {
-      const jump = turn(body, scope);
-      if (jump !== undefined) return jump === BREAK ? undefined : jump;
-    } while (truthy(evaluate(test, scope)));
-    return undefined;
-  },
-  in(node, scope) {
-    const owner = evaluate(node[4], scope);
-    return isNullish(owner) ? undefined : eachOf(keysOf(owner), node, scope);
-  },
-  of(node, scope) {
-    const [, , keyword, target, source, body] = node;
-    const items = evaluate(source, scope);
-    const rows = rowsOf(items);
-    if (rows === undefined) {
-      return eachOf(pass === null ? listed(concrete(items)) : elementsOf(items), node, scope);
-    }
-    loop(rows, item => turnOnRow(body, scopeOfTurn(keyword, target, item, scope)));
-    return undefined;
-  },
+  for: forLoop,
+  do: doLoop,
+  in: forIn,
+  of: forOf,
 };

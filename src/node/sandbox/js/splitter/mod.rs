@@ -11,11 +11,19 @@
 //! | `questions.js` | Turns cases into plans, and asks them |
 //! | `totals.js` | Counts, sums, extremes and ranks, from those answers |
 //! | `pass.js` | One loop over the rows, and what it adds to the variables around it |
+//! | `outcomes.js` | What such a loop leaves in each of them |
+//! | `groups.js` | One entry of an object that stands for all its groups |
 //! | `operators.js` | Operators, on stand-ins and on real values |
 //! | `rows.js` | The methods of an array of rows |
+//! | `ranks.js` | Sorts, ranks and slices of such an array |
+//! | `sets.js` | Its different values |
+//! | `lists.js` | Lists that are put together from others |
+//! | `texts.js` | The methods of text |
 //! | `builtins.js` | Properties, and calls of built-in functions |
+//! | `loops.js` | Loops, and which of them go through the rows |
 //! | `interpreter.js` | Statements and expressions, as `vet/tree.rs` wrote them |
-//! | `main.js` | The whole run, and the check that the order of the rows has no say |
+//! | `order.js` | The order of groups, and the check that it has no say |
+//! | `main.js` | The whole run |
 //! | `warm_up.js` | A run on made-up answers, for a child that waits |
 
 use std::cell::RefCell;
@@ -29,16 +37,24 @@ use super::host;
 use crate::node::sandbox::protocol::{Said, receive, send};
 
 const SOURCE: &str = concat!(
-    "'use strict'; (function (helpers, send) {",
+    "'use strict'; (function (helpers, send, parseQuickly) {",
     include_str!("values.js"),
     include_str!("cases.js"),
     include_str!("questions.js"),
     include_str!("totals.js"),
     include_str!("pass.js"),
+    include_str!("outcomes.js"),
+    include_str!("groups.js"),
     include_str!("operators.js"),
     include_str!("rows.js"),
+    include_str!("ranks.js"),
+    include_str!("sets.js"),
+    include_str!("lists.js"),
+    include_str!("texts.js"),
     include_str!("builtins.js"),
+    include_str!("loops.js"),
     include_str!("interpreter.js"),
+    include_str!("order.js"),
     include_str!("main.js"),
     include_str!("warm_up.js"),
     "return [main, warmUp]; })"
@@ -57,7 +73,8 @@ impl Splitter {
     pub fn load(helpers: &JsObject, usual: &str, context: &mut Context) -> JsResult<Self> {
         let send = host::function(NativeFunction::from_fn_ptr(ask), context);
         let module = callable(&context.eval(Source::from_bytes(SOURCE))?)?;
-        let arguments = [helpers.clone().into(), send.into()];
+        let parse = host::function(NativeFunction::from_fn_ptr(parse), context);
+        let arguments = [helpers.clone().into(), send.into(), parse.into()];
         let exports = module.call(&JsValue::undefined(), &arguments, context)?;
         let exports = exports.to_object(context)?;
         Ok(Self {
@@ -94,6 +111,15 @@ pub fn connected<T>(socket: UnixStream, run: impl FnOnce() -> T) -> (Option<Unix
 
 fn callable(value: &JsValue) -> JsResult<JsObject> {
     Ok(value.as_callable().ok_or_else(JsNativeError::typ)?)
+}
+
+/// Gives `undefined` for JSON that nests too deeply.
+fn parse(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {
+    let text = arguments.get_or_undefined(0).to_string(context)?;
+    match serde_json::from_str(&text.to_std_string_lossy()) {
+        Ok(value) => JsValue::from_json(&value, context),
+        Err(_) => Ok(JsValue::undefined()),
+    }
 }
 
 fn ask(_: &JsValue, arguments: &[JsValue], context: &mut Context) -> JsResult<JsValue> {

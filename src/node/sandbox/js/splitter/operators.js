@@ -33,21 +33,30 @@ const WHOLE_TEXT = 1000;
 const columns = new Map();
 
 function columnTerm(name, place) {
-  const term = new Term(columns.get(name).type, { Column: name }, [], place);
-  term.isFinite = true;
+  const column = columns.get(name);
+  if (place === PLACE && column.term !== undefined) return column.term;
+  const term = finite(new Term(column.type, { Column: name }, [], place));
+  if (place === PLACE) column.term = term;
   return term;
 }
 
 function nullTest(name) {
-  const test = new Term('boolean', { Compare: 'Equal' }, [columnTerm(name, PLACE), null]);
-  test.missing = name;
-  return test;
+  const column = columns.get(name);
+  column.isNull ??= new Term('boolean', { Compare: 'Equal' }, [columnTerm(name, PLACE), null]);
+  column.isNull.missing = name;
+  return column.isNull;
 }
 
 /** Of several tables, this must be asked. */
 function hasNulls(column) {
   column.hasNulls ??= !isSurelyEmpty({ ...WHOLE_TABLE, filters: [nullTest(column.name)] });
   return column.hasNulls;
+}
+
+/** The cell `name` of the row in hand, if reading it takes no test. */
+function sureCell(name) {
+  const column = columns.get(name);
+  return column?.hasNulls === false && column.type !== 'boolean' ? column.term : undefined;
 }
 
 function cellOf(row, name) {
@@ -119,10 +128,19 @@ function operate(op, left, right) {
     typeof left !== 'object' && typeof right !== 'object';
   if (isReal) return ON_REAL_VALUES[op](left, right);
   if (op in ORDERINGS) return order(op, asOperand(left), asOperand(right));
+  if (op in ARITHMETIC && isAmount(left) && isAmount(right)) {
+    return compute(op, settled(left), settled(right));
+  }
   if (op === '+' && [left, right].some(it => isText(it) || isObject(it))) return join(left, right);
-  const [a, b] = [toNumber(left), toNumber(right)];
+  const a = toNumber(left);
+  const b = toNumber(right);
   if (op in ARITHMETIC) return compute(op, a, b);
+  if (op === '|' && b === 0 && a instanceof Running && takeForACount(a)) return a;
   return ON_REAL_VALUES[op](concrete(onNumber('trunc', a)), concrete(onNumber('trunc', b)));
+}
+
+function isAmount(value) {
+  return isNumeric(value) || value instanceof Running;
 }
 
 function join(left, right) {
@@ -136,8 +154,9 @@ function join(left, right) {
 
 function compute(op, a, b) {
   if (!(a instanceof StandIn || b instanceof StandIn)) return ON_REAL_VALUES[op](a, b);
-  const gap = [a, b].find(it => it instanceof Gap);
-  if (gap !== undefined) {
+  if (op === '+' && a === 0 && isNumeric(b)) return b;
+  if (a instanceof Gap || b instanceof Gap) {
+    const gap = a instanceof Gap ? a : b;
     const isTotal = op === '+' && [a, b].every(it => !(it instanceof Gap) || it.kind === 'total');
     if (!isTotal) return new Gap('number', undefined, gap);
     const [x, y] = [a, b].map(it => (it instanceof Gap ? it.value : it));
@@ -148,7 +167,6 @@ function compute(op, a, b) {
   }
   if (b instanceof Running && isNumeric(a) && op === '+') return compute(op, b, a);
   if (!isNumeric(a) || !isNumeric(b)) return unknownOf(isNumeric(a) ? b : a);
-  if (op === '+' && a === 0) return b;
   if ((op === '+' || op === '-') && b === 0) return a;
   const staysFinite = '+-*'.includes(op) || (op === '**' ? b === 2 : Number.isFinite(b) && b !== 0);
   const term = new Term('number', { Arithmetic: ARITHMETIC[op] }, [a, b]);
@@ -183,8 +201,8 @@ function lesserOrGreater(name, a, b) {
 }
 
 function order(op, a, b) {
-  const standIn = [a, b].find(it => it instanceof StandIn);
-  if (standIn === undefined) return ON_REAL_VALUES[op](plain(a), plain(b));
+  const standIn = a instanceof StandIn ? a : b;
+  if (!(standIn instanceof StandIn)) return ON_REAL_VALUES[op](plain(a), plain(b));
   if (b instanceof Running) return beats(op, a, b);
   if (a instanceof Running) return beats(MIRRORED[op], b, a);
   if (a instanceof Gap || b instanceof Gap) {
@@ -236,6 +254,8 @@ function equals(op, left, right) {
     return source === null ? result : new Gap('doubt', false, source);
   }
   if (a instanceof Unknown || a instanceof Gap) a.refuse();
+  const place = a === FIRST_PLACE ? b : b === FIRST_PLACE && a;
+  if (place instanceof Index && place.rows === pass?.rows) return IS_FIRST;
   if (b === null || b === undefined) return false;
   if (a instanceof Running && b === 0) return !truthy(a);
   if (!(a instanceof Term)) a.refuse();
@@ -280,6 +300,7 @@ function truthy(operand, mayDrop = false) {
   if (value instanceof Running && value.amount === 0 && value.slot.shared !== null) {
     return !decide(value.slot.shared.isZero);
   }
+  if (value instanceof Running && takeForACount(value)) return true;
   const fails = value instanceof Gap && value.kind !== 'doubt' && isFalsyGap(value);
   return mayDrop && fails ? false : value.refuse();
 }

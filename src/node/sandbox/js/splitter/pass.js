@@ -48,6 +48,10 @@ class Shared {
     this.isZero = stateVariable();
     /** Whether a row's value is below or above it, for each such test. */
     this.contests = [];
+    /** Whether rows were told that it is a small whole number, and not below 0. */
+    this.isCounter = false;
+    /** Of the items of a list: whether each is added only if it is new. */
+    this.areDifferent = null;
   }
 }
 
@@ -81,12 +85,14 @@ function setOwn(owner, key, value) {
 
 /** The tree that a property, or an entry of a Map, holds. */
 function peek(owner, key) {
+  checkKey(owner, key);
   const slot = slots.get(owner)?.get(key);
   return slot === undefined ? ownValue(owner, key) : slot.value;
 }
 
 /** Every key that `owner` has for some row. */
 function possibleKeys(owner) {
+  checkKey(owner, null);
   const own = owner instanceof Map ? [...owner.keys()] : Object.keys(owner);
   const written = [...slots.get(owner)?.keys() ?? []];
   const isListed = key => key !== ITEMS && !(key === 'length' && Array.isArray(owner));
@@ -102,7 +108,11 @@ function checkComplete(owner) {
 }
 
 function slotOf(owner, key) {
-  if (!slots.has(owner)) slots.set(owner, new Map());
+  checkKey(owner, key);
+  if (!slots.has(owner)) {
+    slots.set(owner, new Map());
+    if (!bornIn.has(owner)) pass.owners.push(owner);
+  }
   const own = slots.get(owner);
   if (!own.has(key)) own.set(key, new Slot(owner, key, ownValue(owner, key)));
   return own.get(key);
@@ -123,6 +133,10 @@ function write(slot, value) {
   }
   if (slot.bornIn !== pass) {
     if (slot.bornIn !== null) stuck('it changes an object that an earlier step made for each row');
+    if (value instanceof Longer) {
+      lengthen(slot, value);
+      return;
+    }
     // One unknown value may differ from another.
     if (value instanceof Unknown) share(slot).isUnknown = true;
     else if (same(narrow(slot.value), value)) return;
@@ -151,10 +165,13 @@ function copyInto(old, next) {
 }
 
 /** Adds this row's `item` to an array or a Set. */
-function append(owner, item) {
+function append(owner, item, onlyIfNew = false) {
   const slot = slotOf(owner, ITEMS);
   if (resolve(slot.value) !== ABSENT) stuck('it adds two items to one list for each row');
   write(slot, item);
+  if (slot.shared !== null && (slot.shared.areDifferent ??= onlyIfNew) !== onlyIfNew) {
+    stuck(NO_TOTAL);
+  }
 }
 
 /** Runs `body` on each of `rows`, and gives the tree of what it returns. */
@@ -163,7 +180,34 @@ function loop(rows, body, mayChange = true) {
     stuck('it loops over the rows inside a loop over the rows. Work that out before the loop');
   }
   const start = line;
-  pass = { rows, shared: [], parents: new Map(), states: 0, lastMissing: null, isStale: true };
+  ordering.look();
+  try {
+    return runPass(rows, body, mayChange, true);
+  } catch (signal) {
+    if (!(pass?.keyed.size > 0)) throw signal;
+  }
+  endPass();
+  line = start;
+  return runPass(rows, body, mayChange, false);
+}
+
+function runPass(rows, body, mayChange, mayGroup) {
+  const start = line;
+  pass = {
+    rows,
+    shared: [],
+    /** The objects from before the pass that have slots. */
+    owners: [],
+    mayGroup,
+    /** By object, the term for whose levels its one entry stands. */
+    keyed: new Map(),
+    /** The slot of each object that the pass makes, and of each list that grows by copying. */
+    parents: new Map(),
+    grown: new Map(),
+    states: 0,
+    lastMissing: null,
+    isStale: true,
+  };
   let results;
   for (let run = 0; pass.isStale; run++) {
     if (run === MAX_RUNS) stuck(NO_TOTAL, start);
@@ -174,14 +218,46 @@ function loop(rows, body, mayChange = true) {
       return item === ABSENT ? ABSENT : body(item, new Index(rows));
     });
     trail.splice(0);
-    for (const slot of [...pass.shared]) create(slot);
+    pass.shared.slice().forEach(create);
   }
   line = start;
+  if (pass.grown.size > 0 || pass.keyed.size > 0) checkUnshared(results);
   results = stateless(results);
   if (leavesOf(results).includes(BAD) || (!mayChange && pass.shared.length > 0)) stuck(NO_TOTAL);
   commit();
   line = start;
   return results;
+}
+
+/** Leaves all as the pass found it. */
+function endPass() {
+  pass.shared.forEach(slot => {
+    slot.value = slot.shared.start;
+    slot.shared = null;
+  });
+  pass.owners.forEach(owner => slots.delete(owner));
+  pass = null;
+  groupInHand = null;
+  known.clear();
+  path.splice(0);
+  trail.splice(0);
+}
+
+/** Stops logic that keeps a list which grows by copying, or the entry that stands for all groups,
+ * in a second place. That would hold another object on the rows. */
+function checkUnshared(results) {
+  const check = (tree, slot, depth) => leavesOf(tree).forEach(value => {
+    if (typeof value === 'function' || depth === MAX_RUNS) stuck(NO_TOTAL);
+    if (!isObject(value)) return;
+    const parent = pass.parents.get(value) ?? null;
+    const home = pass.grown.get(value) ?? (groupOf(parent) === null ? slot : parent);
+    if (home !== slot) stuck(NO_TOTAL);
+    if (!isLocal(value)) return;
+    const keys = value instanceof Set ? [ITEMS] : possibleKeys(value);
+    keys.forEach(key => check(peek(value, key), null, depth + 1));
+  });
+  check(results, null, 0);
+  pass.shared.forEach(slot => check(slot.value, slot, 0));
 }
 
 function reset(slot) {
@@ -194,7 +270,7 @@ function reset(slot) {
   }
   slot.value = shared.kept;
   if (shared.isAbsent !== null) {
-    const branches = new Map([[true, shared.start], [false, shared.kept]]);
+    const branches = new Map().set(true, shared.start).set(false, shared.kept);
     slot.value = new Cases(shared.isAbsent, branches, NONE);
   }
 }
@@ -233,9 +309,13 @@ function onlyElement(array) {
 /** `tree` without what the earlier rows left. It is BAD where that has a say. */
 function stateless(tree) {
   if (!(tree instanceof Cases)) return tree;
-  const branches = new Map([...tree.branches].map(([level, value]) => [level, stateless(value)]));
-  if (tree.variable.kind !== 'state') return casesOf(tree.variable, branches, stateless(tree.rest));
-  return agree(branches.get(true), branches.get(false), alike) ? branches.get(false) : BAD;
+  if (tree.variable.kind === 'state') {
+    const otherwise = stateless(tree.branches.get(false));
+    return agree(stateless(tree.branches.get(true)), otherwise, alike) ? otherwise : BAD;
+  }
+  const branches = new Map();
+  tree.branches.forEach((value, level) => branches.set(level, stateless(value)));
+  return casesOf(tree.variable, branches, stateless(tree.rest));
 }
 
 function alike(a, b) {
@@ -259,7 +339,8 @@ function create(slot) {
   const makes = () => effect(slot, value => value !== shared.start) ?? stuck(NO_TOTAL);
   const tree = shared.isNew ? assuming(shared.isAbsent, true, makes) : makes();
   shared.makers = regionOf(tree, it => it);
-  if (count(shared.makers) === 0) {
+  const group = groupOf(slot);
+  if (group === null ? !hasRows(shared.makers) : levelsOfGroup(group, shared.makers).length === 0) {
     if (shared.isNew) stuck(NO_TOTAL);
   } else if (!shared.isNew) {
     const values = [];
@@ -285,13 +366,14 @@ function begin(slot, cases) {
     shared.base = emptyLike(first);
     shared.isWritten = false;
     pass.parents.set(shared.base, slot);
-    for (const key of possibleKeys(first)) beginField(shared.base, key, cases);
+    // Keys after one that some first rows lack have no fixed place, and are added like groups.
+    possibleKeys(first).every(key => beginField(shared.base, key, cases));
   } else {
     shared.base = new Unknown(NO_TOTAL, shared.line);
   }
 }
 
-/** A field that every first row gives a new object is never found absent. */
+/** A field that every first row gives a new object is never found absent. Says if it is one. */
 function beginField(owner, key, cases) {
   const fields = [];
   for (const { value: object, path: assumed } of cases) {
@@ -299,11 +381,12 @@ function beginField(owner, key, cases) {
       fields.push({ value: settled(value), path: [...path] }));
     assumed.reduceRight((run, it) => () => assuming(it.variable, it.level, run), collect)();
   }
-  if (fields.some(field => field.value === ABSENT)) return;
+  if (fields.some(field => field.value === ABSENT)) return false;
   const slot = slotOf(owner, key);
   share(slot);
   begin(slot, fields);
   setOwn(owner, key, slot.shared.base);
+  return true;
 }
 
 function isOfOneKind(a, b) {
@@ -314,132 +397,5 @@ function emptyLike(object) {
   if (Array.isArray(object)) return [];
   if (object instanceof Map) return new Map();
   if (object instanceof Set && object.size === 0) return new Set();
-  const prototype = Object.getPrototypeOf(object);
-  if (prototype !== null && prototype !== Object.prototype) stuck(NO_TOTAL);
-  return Object.create(prototype);
-}
-
-/** Ends the pass, and leaves in each shared slot what all the rows would have. */
-function commit() {
-  const outcomes = [];
-  for (const slot of pass.shared) {
-    line = slot.shared.line;
-    const isOfAList = slot.key !== ITEMS && slots.get(slot.owner)?.has(ITEMS);
-    if (isOfAList && (slot.shared.isWritten && !slot.shared.isNew)) stuck(NO_TOTAL);
-    const staysVacant = isVacant(slot) && !slot.shared.isNew;
-    if (!isOfAList && !staysVacant) outcomes.push({ slot, ...slot.shared, value: outcome(slot) });
-  }
-  const { shared: all, rows } = pass;
-  pass = null;
-  for (const slot of all) {
-    slot.value = slot.shared.start;
-    slot.shared = null;
-    slots.delete(slot.owner);
-  }
-  const added = new Map();
-  for (const it of outcomes) {
-    const { owner, key } = it.slot;
-    if (key === ITEMS) fill(owner, new Rows(it.value, rows.sequence), it.parent !== null);
-    else if (owner === null) it.slot.value = it.value;
-    else if (it.isAbsent === null || it.start !== ABSENT) setOwn(owner, key, it.value);
-    else added.set(owner, [...added.get(owner) ?? [], it]);
-  }
-  for (const [owner, entries] of added) {
-    line = entries[0].line;
-    // An object lists whole numbers in their own order.
-    const isSorted = !(owner instanceof Map) && entries.every(it => /^\d{1,9}$/.test(it.slot.key) &&
-      String(Number(it.slot.key)) === it.slot.key);
-    const ordered = isSorted ? entries : ordering.arrange(entries, it => it.makers);
-    for (const it of ordered) setOwn(owner, it.slot.key, it.value);
-  }
-}
-
-function outcome(slot) {
-  const { isNew, isUnknown, base, kept, start } = slot.shared;
-  if (slot.key === ITEMS) {
-    return effect(slot, item => (item instanceof Running ? BAD : item)) ?? stuck(NO_TOTAL);
-  }
-  const isUnchanged = (value, isFirst) =>
-    same(value, kept) || (isFirst && isVacant(slot) && value === start);
-  if (pass.parents.get(base) === slot) {
-    const fits = (value, isFirst) =>
-      isUnchanged(value, isFirst) || (isFirst && hasOnlyFieldsOf(value, base)) || BAD;
-    return effect(slot, fits) === null ? stuck(NO_TOTAL) : base;
-  }
-  let kinds = isUnknown ? [] : [asConstant];
-  if (kept instanceof Running) kinds = [asSum, asConstant, asExtreme];
-  for (const kind of kinds) {
-    const found = kind(slot, isUnchanged);
-    if (found !== null) return found.value;
-  }
-  // Rows were told that it holds a constant.
-  if (isNew && !(kept instanceof StandIn)) stuck(NO_TOTAL);
-  return new Unknown();
-}
-
-function hasOnlyFieldsOf(object, base) {
-  if (!isLocal(object) || !isOfOneKind(object, base)) return false;
-  const fields = slots.get(base) ?? new Map();
-  if (fields.has(ITEMS)) return true;
-  const isNeverThere = key => leavesOf(over(peek(object, key), it => it === ABSENT)).every(Boolean);
-  return [...possibleKeys(object), ITEMS].every(key => fields.has(key) || isNeverThere(key));
-}
-
-function asSum(slot, isUnchanged) {
-  const { isNew, isZero, base } = slot.shared;
-  function amountOf(value, isFirst) {
-    if (isUnchanged(value, isFirst)) return 0;
-    if (value instanceof Running) return value.slot === slot ? settled(value.amount) : BAD;
-    if (value instanceof Gap && value.kind === 'total') {
-      const amount = amountOf(value.value, isFirst);
-      return amount === BAD ? BAD : new Gap('total', amount, value);
-    }
-    if (value instanceof Gap) return value;
-    return isNumeric(value) && (isFirst || holds(isZero)) ? value : BAD;
-  }
-  const amounts = effect(slot, amountOf);
-  return amounts === null ? null : { value: operate('+', isNew ? 0 : base, total(amounts)) };
-}
-
-function asConstant(slot, isUnchanged) {
-  const { isNew, base } = slot.shared;
-  if (isNew) {
-    const fits = (value, isFirst) => isUnchanged(value, isFirst) || same(value, base) || BAD;
-    return effect(slot, fits) === null ? null : { value: base };
-  }
-  const tree = effect(slot, (value, isFirst) => {
-    if (isUnchanged(value, isFirst)) return ABSENT;
-    return value instanceof StandIn || typeof value === 'symbol' || isLocal(value) ? BAD : value;
-  });
-  const values = tree === null ? [] : leavesOf(tree).filter(value => value !== ABSENT);
-  if (tree === null || values.length > 1 || typeof values[0] === 'function') return null;
-  const n = values.length === 0 ? 0 : countUnlessWithheld(regionWith(tree, values[0]));
-  if (n === WITHHELD) return { value: new Unknown(FEW_PEOPLE) };
-  return { value: n > 0 ? values[0] : base };
-}
-
-function asExtreme(slot, isUnchanged) {
-  const { isNew, base } = slot.shared;
-  const names = new Set();
-  const values = effect(slot, (value, isFirst) => {
-    const contest = path.find(it => it.variable.contest?.slot === slot);
-    let candidate = value;
-    if (contest !== undefined) {
-      candidate = contest.variable.contest;
-      const winner = contest.level ? settled(candidate.value) : slot.shared.kept;
-      if (!same(value, winner) && !(candidate.value instanceof Gap && value === null)) return BAD;
-    }
-    if (candidate instanceof Extreme && candidate.slot === slot) {
-      names.add(candidate.name);
-      return settled(candidate.value);
-    }
-    if (isUnchanged(value, isFirst)) return ABSENT;
-    // An infinity is how logic spells that there is no value yet.
-    if (isFirst && (value === Infinity || value === -Infinity)) return ABSENT;
-    return isFirst && isNumeric(value) ? value : BAD;
-  });
-  if (values === null || names.size !== 1) return null;
-  const [name] = names;
-  const none = name === 'min' ? Infinity : -Infinity;
-  return { value: extreme(name, values, isNew ? none : base) };
+  return isRecord(object) ? Object.create(Object.getPrototypeOf(object)) : stuck(NO_TOTAL);
 }

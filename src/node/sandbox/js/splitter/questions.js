@@ -7,6 +7,8 @@ const SMALL_GROUPS = 'it groups by a value that too few people share, and the di
   'leave such groups out. Use wider bands, or write a plan, which shows the other groups';
 /** The most values that a result may hold by default. */
 const MAX_LEVELS = 256;
+const MAX_LIKELY_SUMS = 2;
+const COUNT = `"measure":"count","arguments":[],"bounds":[],${PLACE}`;
 const WITHHELD = 'withheld';
 const WHOLE_TABLE = { filters: [], keys: [], levels: [] };
 
@@ -20,7 +22,7 @@ function negation(test) {
 }
 
 function oneOf(term, members) {
-  return new Term('boolean', { OneOf: members }, [asText(term)]);
+  return new Term('boolean', { OneOf: members.toSorted() }, [asText(term)]);
 }
 
 /** Tests that all hold just where `tree`, which has only true and false in it, is true. It is null
@@ -58,12 +60,9 @@ function joined(op, tests) {
   return tests.reduce((first, second) => new Term('boolean', op, [first, second]));
 }
 
-function within(region, variable, level) {
-  const { kind, term } = variable;
-  if (kind === 'key') {
-    return { ...region, keys: [...region.keys, term], levels: [...region.levels, level] };
-  }
-  return { ...region, filters: [...region.filters, level ? term : negation(term)] };
+function within({ filters, keys, levels }, { kind, term }, level) {
+  if (kind === 'key') return { filters, keys: keys.concat(term), levels: levels.concat(level) };
+  return { filters: filters.concat(level ? term : negation(term)), keys, levels };
 }
 
 /** The rows that the assumptions hold for: one group of a plan's filters and keys. */
@@ -77,36 +76,84 @@ function currentRegion() {
 
 /** The rows whose value in `values` is `wanted`, or null if there can be none. */
 function regionOf(values, wanted) {
-  let tree = forAllRows(() => over(values, wanted));
+  const region = regionWhere(forAllRows(() => over(values, wanted)));
+  if (region === null || groupInHand === null) return region;
+  return within(region, groupInHand.variable, groupInHand.level);
+}
+
+function regionWhere(truths) {
+  let tree = truths;
   let region = WHOLE_TABLE;
   while (tree instanceof Cases) {
-    const open = [...tree.branches].filter(([, value]) => value !== false && value !== NONE);
+    const open = [];
+    tree.branches.forEach((value, level) => value !== false && value !== NONE && open.push(level));
     if (open.length !== 1 || (tree.rest !== false && tree.rest !== NONE)) break;
-    region = within(region, tree.variable, open[0][0]);
-    tree = open[0][1];
+    region = within(region, tree.variable, open[0]);
+    tree = tree.branches.get(open[0]);
   }
+  if (tree === true) return region;
   const tests = testsOf(tree);
   return tests === null ? null : { ...region, filters: [...region.filters, ...tests] };
 }
 
-function planOf(filters, keys, measure, terms) {
-  const metric = `{"name":"value","measure":${JSON.stringify(measure)},` +
-    `"arguments":[${terms.map(idOf)}],"bounds":[${terms.map(() => 'null')}],${PLACE}}`;
-  const named = keys.map((key, at) => `["key${at}",${key.id}]`);
-  return `{"filters":[${filters.map(idOf)}],"keys":[${named}],"metrics":[${metric}]}`;
+/** The filters and keys of a plan, as JSON. */
+function idOfRegion({ filters, keys }) {
+  let id = '"filters":[';
+  for (let at = 0; at < filters.length; at++) id += (at === 0 ? '' : ',') + filters[at].id;
+  id += '],"keys":[';
+  for (let at = 0; at < keys.length; at++) {
+    id += `${at === 0 ? '' : ','}["key${at}",${keys[at].id}]`;
+  }
+  return `${id}]`;
+}
+
+/** A metric as JSON, but for its name. */
+function metricOf(measure, terms) {
+  if (terms.length === 0) return COUNT;
+  const values = terms.map(idOf).join();
+  const bounds = terms.length === 1 ? 'null' : 'null,null';
+  const name = JSON.stringify(measure);
+  return `"measure":${name},"arguments":[${values}],"bounds":[${bounds}],${PLACE}`;
+}
+
+function planOf(region, metrics) {
+  const named = metrics.map((metric, at) => `{"name":"value${at === 0 ? '' : at}",${metric}}`);
+  return `{${region},"metrics":[${named}]}`;
 }
 
 /** The node's answer: `groups`, with `values` by key, or else why it `refused`. */
 function ask(filters, keys, measure, terms) {
-  const plan = planOf(filters, keys, measure, terms);
-  if (!answers.has(plan)) {
-    if (ordering.isOnTrial) ordering.refuse();
-    const answer = JSON.parse(send(`{"plan":${plan}}`));
-    const entries = answer.groups?.map(group => [JSON.stringify(group.key), group.values[0]]);
-    answer.values = new Map(entries);
-    answers.set(plan, answer);
-  }
-  return answers.get(plan);
+  const region = idOfRegion({ filters, keys });
+  const metric = metricOf(measure, terms);
+  const earlier = answers.get(region + metric);
+  if (earlier !== undefined) return earlier;
+  if (ordering.isOnTrial) ordering.refuse();
+  // A plan would take the two rows of a comparator for one.
+  if (region.includes(OTHER_PLACE)) stuck(SORT_BY_ONE);
+  const sums = ordering.isKnown && metric === COUNT ? likelySums(region) : [];
+  if (sums.length === 0 || !askAll(region, [metric, ...sums])) askAll(region, [metric]);
+  return answers.get(region + metric);
+}
+
+/** Where no rule keeps a history, one pass over the rows gives a count and what may follow it. */
+function likelySums(region) {
+  const numbers = [...columns.values()].filter(column => column.type === 'number');
+  const terms = numbers.map(column => columnTerm(column.name, PLACE));
+  const untested = terms.filter(term => !region.includes(term.id));
+  return untested.length > MAX_LIKELY_SUMS ? [] : untested.map(term => metricOf('sum', [term]));
+}
+
+/** Keeps the answer for each metric, and says whether the node gave them. */
+function askAll(region, metrics) {
+  const answer = parsed(send(`{"plan":${planOf(region, metrics)}}`));
+  const isGiven = answer.refused === undefined;
+  if (!isGiven && metrics.length > 1) return false;
+  metrics.forEach((metric, at) => {
+    const values = new Map();
+    answer.groups?.forEach(group => values.set(JSON.stringify(group.key), group.values[at]));
+    answers.set(region + metric, { ...answer, values });
+  });
+  return isGiven;
 }
 
 function accepted(answer) {
@@ -138,6 +185,13 @@ function count(region) {
   return released(countUnlessWithheld(region));
 }
 
+function hasRows(region) {
+  // The node has told which columns have a missing value, however few they are.
+  const isOfNulls = !isPooled && region?.keys.length === 0 && region.filters.length === 1 &&
+    region.filters[0].missing !== undefined;
+  return isOfNulls || count(region) > 0;
+}
+
 function isSurelyEmpty(region) {
   return countUnlessWithheld(region) === 0;
 }
@@ -154,10 +208,9 @@ function showsAll(answer, region) {
   return counts.reduce((total, n) => total + n, 0) === countUnlessWithheld(region);
 }
 
-/** The levels that a key has among the rows that the assumptions hold for. */
-function levelsOf(variable) {
-  const region = currentRegion();
-  const answer = accepted(ask(region.filters, [...region.keys, variable.term], 'count', []));
+/** The levels that `term` has in `region`. */
+function levelsIn(region, term) {
+  const answer = accepted(ask(region.filters, [...region.keys, term], 'count', []));
   if (!showsAll(answer, region)) stuck(SMALL_GROUPS);
   const groups = groupsIn(answer, region);
   if (groups.length > MAX_LEVELS) stuck(`it has over ${MAX_LEVELS} groups. Write a plan`);
@@ -166,8 +219,10 @@ function levelsOf(variable) {
 
 /** The place of each region's first row. Only logic that may have the rows is told. */
 function firstRows(regions) {
-  const plans = regions.map(({ filters, keys, levels }) =>
-    planOf([...filters, ...keys.map((key, at) => oneOf(key, [levels[at]]))], [], 'count', []));
-  const rows = JSON.parse(send(`{"first_rows":[${plans}]}`));
+  const plans = regions.map(({ filters, keys, levels }) => {
+    const tests = filters.concat(keys.map((key, at) => oneOf(key, [levels[at]])));
+    return planOf(idOfRegion({ filters: tests, keys: [] }), [COUNT]);
+  });
+  const rows = parsed(send(`{"first_rows":[${plans}]}`));
   return rows.length === regions.length && !rows.includes(null) ? rows : stuck(ONE_ROW);
 }

@@ -24,21 +24,66 @@ function total(amounts) {
   return gap === null ? sum : new Gap('total', sum, gap);
 }
 
-/** The rules take no sum of `(x - a) * (y - b)`, but they do take its means and moments. */
+/** The rules take a sum of `(x - a) * (y - b)` only as its means and moments. */
 function sumOf(term, region, n) {
-  if (ask(region.filters, region.keys, 'sum', [term]).refused === undefined) {
-    return measured(region, 'sum', [term]);
+  if (ordering.isKnown || !linear(term).parts.some(part => isOfDeviations(part.term))) {
+    const { refused, values } = ask(region.filters, region.keys, 'sum', [term]);
+    if (refused === undefined) return released(values.get(JSON.stringify(region.levels)));
   }
+  const kink = kinkIn(term);
+  if (kink !== undefined) return sumOnEachSide(term, kink, region);
   const { constant, parts } = linear(term);
   let sum = constant * n;
   for (const { weight, term: part } of parts) {
     const [left, right] = part.operands;
     const op = part.op.Arithmetic;
     if (op === 'Power' && right === 2) sum += weight * sumOfProducts(left, left, region, n);
+    else if (op === 'Power' && right === 4) sum += weight * sumOfFourthPowers(left, region, n);
     else if (op === 'Multiply') sum += weight * sumOfProducts(left, right, region, n);
     else sum += weight * measured(region, 'sum', [part]);
   }
   return sum;
+}
+
+function isOfDeviations({ op, operands }) {
+  const isSquare = op.Arithmetic === 'Power' && operands[1] === 2;
+  return (isSquare || op.Arithmetic === 'Multiply') &&
+    operands.some(it => it instanceof Term && linear(it).constant !== 0);
+}
+
+/** An innermost `abs`, `min` or `max` in `value`, of numbers that are never NaN. */
+function kinkIn(value) {
+  if (!(value instanceof Term)) return undefined;
+  const isKink = value.op.Unary === 'abs' || ['Min', 'Max'].includes(value.op.Arithmetic);
+  return value.operands.map(kinkIn).find(Boolean) ?? (isKink && value.isFinite ? value : undefined);
+}
+
+/** The rules take no such kink, but they do judge each side of a test. */
+function sumOnEachSide(term, kink, region) {
+  const [a, b = 0] = kink.operands;
+  const test = new Term('boolean', { Compare: 'GreaterOrEqual' }, [a, b]);
+  const sides = kink.op.Unary === 'abs' ? [a, onNumber('negate', a)] : [a, b];
+  if (kink.op.Arithmetic === 'Min') sides.reverse();
+  let sum = 0;
+  sides.forEach((side, at) => {
+    const part = within(region, testOn(test), at === 0);
+    const value = substituted(term, kink, side);
+    const n = count(part);
+    if (n > 0) sum += value instanceof Term ? sumOf(value, part, n) : value * n;
+  });
+  return sum;
+}
+
+function substituted(value, part, other) {
+  if (same(value, part)) return other;
+  if (!(value instanceof Term) || !value.id.includes(part.id)) return value;
+  const operands = value.operands.map(operand => substituted(operand, part, other));
+  return finite(new Term(value.type, value.op, operands), value.isFinite);
+}
+
+function sumOfFourthPowers(value, region, n) {
+  const square = compute('**', value, 2);
+  return sumOfProducts(square, square, region, n);
 }
 
 /** `value` as a constant plus weighted terms that are no sums. */

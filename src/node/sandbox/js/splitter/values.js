@@ -21,7 +21,13 @@ let pass = null;
 
 /** Tells the node why the logic cannot be split. The node does not answer. */
 function stuck(why, at = line) {
+  if (pass?.keyed.size > 0) throw LEVEL_BY_LEVEL;
   send(JSON.stringify({ stuck: { line: at, why } }));
+}
+
+/** The engine's own `JSON.parse` compiles its text, so it serves only what nests too deeply. */
+function parsed(text) {
+  return parseQuickly(text) ?? JSON.parse(text);
 }
 
 /** A built-in that is handed one of these can make neither a number nor a text of it. */
@@ -46,8 +52,11 @@ class Term extends StandIn {
     this.type = type;
     this.op = op;
     this.operands = operands;
-    this.id = `{"op":${JSON.stringify(op)},"operands":[${operands.map(idOf)}],${place}}`;
+    this.id = `{"op":${JSON.stringify(op)},"operands":[${operands.map(idOf).join()}],${place}}`;
     this.isFinite = false;
+    /** Its variables, once they are needed. */
+    this.asTest = null;
+    this.asKey = null;
     if (this.id.length > MAX_TERM_CHARS) stuck('this expression is too long for a plan');
   }
 }
@@ -75,17 +84,22 @@ class Row extends StandIn {
 const ROW = new Row(PLACE);
 const OTHER_ROW = new Row(OTHER_PLACE);
 
-/** The place of a row among `rows`. */
+/** The place of a row among `rows`, in a loop that goes through them as `walked`. */
 class Index extends StandIn {
-  constructor(rows) {
+  constructor(rows, walked = rows) {
     super();
     this.rows = rows;
+    this.walked = walked;
   }
 
   refuse() {
     stuck('it uses the place of a row. Choose rows by their values');
   }
 }
+
+/** The place of the first item that equals this row's, and whether that place is this row's own. */
+const FIRST_PLACE = new StandIn();
+const IS_FIRST = new StandIn();
 
 /** The row at one place among `rows`. */
 class Ranked extends StandIn {
@@ -138,6 +152,15 @@ class Unknown extends StandIn {
   }
 }
 
+/** `[...list, item]`. It is of use only in the place of `list`. */
+class Longer extends Unknown {
+  constructor(list, item) {
+    super();
+    this.list = list;
+    this.item = item;
+  }
+}
+
 /**
  * What JavaScript makes of a missing cell. Its `kind` says which uses are harmless:
  * - 'total': a sum that a null was added to. It may be added to and returned.
@@ -156,6 +179,7 @@ class Gap extends StandIn {
 
   refuse() {
     if (pass !== null && isSurelyEmpty(currentRegion())) throw DEAD;
+    if (pass?.keyed.size > 0) throw LEVEL_BY_LEVEL;
     send(JSON.stringify({ missing: { line: this.line, column: this.column } }));
   }
 
@@ -181,10 +205,11 @@ function isObject(value) {
 
 /** Whether two values, or two trees of them, can stand for each other. */
 function same(a, b) {
-  if (Object.is(a, b)) return true;
-  if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
+  if (typeof a !== 'object' || typeof b !== 'object') return Object.is(a, b);
+  if (a === b || a === null || b === null) return a === b;
   if (a instanceof Term) return b instanceof Term && a.id === b.id;
   if (a instanceof Cases) return b instanceof Cases && a.isSameAs(b);
+  if (a instanceof Longer || b instanceof Longer) return a.list === b.list && same(a.item, b.item);
   if (a instanceof Unknown) return b instanceof Unknown && a.type === b.type;
   if (a instanceof Jump) return b instanceof Jump && a.kind === b.kind && same(a.value, b.value);
   if (a instanceof Gap) return b instanceof Gap && a.kind === b.kind && same(a.value, b.value);

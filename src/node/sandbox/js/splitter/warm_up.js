@@ -10,11 +10,10 @@ const USUAL_TABLE = JSON.stringify({
 });
 
 function madeUpAnswer(question) {
-  const { plan, first_rows: groups } = JSON.parse(question);
-  if (plan === undefined) return JSON.stringify(groups.map((_, at) => at));
+  const { plan } = parsed(question);
   const values = plan.metrics.map(() => 10);
-  const keys = plan.keys.length === 0 ? [[]] : [['a'], ['b']];
-  return JSON.stringify({ groups: keys.map(key => ({ key, values })), mayLackGroups: false });
+  const key = plan.keys.map(() => 'a');
+  return JSON.stringify({ groups: [{ key, values }], mayLackGroups: false });
 }
 
 function warmUp(tree) {
