@@ -54,10 +54,16 @@ async fn query(world: &World) {
         .map(|(name, ms)| format!("{name} {ms:.2}"))
         .collect();
     let site = world.site("agent", &node).await;
-    for (kind, code) in [("JavaScript", MEAN), ("plan", PLAN)] {
-        let (ours, _) = ask(&site, 500, |_| js(code)).await;
+    // A script is vetted once for all its numeric inputs. A plan is vetted for each.
+    for (kind, code, is_new) in [
+        ("JavaScript that was vetted before", MEAN, false),
+        ("New JavaScript", MEAN, true),
+        ("A new plan", PLAN, true),
+    ] {
+        let version = |run| if is_new { run } else { 0 };
+        let (ours, _) = ask(&site, 500, |run| js(&format!("{code} // {}", version(run)))).await;
         row(
-            &format!("A whole {kind} query on 100 rows"),
+            &format!("{kind}, on 100 rows"),
             ours,
             &named.join(", "),
             parts.iter().map(|(_, ms)| ms).sum(),
@@ -91,8 +97,11 @@ async fn sandbox(world: &World) {
 }
 
 async fn javascript(world: &World) {
+    let allowed = world.liop("allowed", &["id"]).stdout;
     for rows in [10_000, 100_000, 1_000_000] {
-        let node = serve(world, &table(world, rows, "parquet"), "", &[], false);
+        let flags = ["--allow", allowed.trim()];
+        let node = serve(world, &table(world, rows, "parquet"), "", &flags, false);
+        let ruled = world.site("allowed", &node).await;
         let site = world.site("agent", &node).await;
         let runs = if rows < 1_000_000 { 31 } else { 7 };
         let setup = format!(
@@ -111,15 +120,13 @@ async fn javascript(world: &World) {
         for (name, code) in [("mean", MEAN), ("group-by", GROUPS)] {
             let alone = format!("(function (records) {{ 'use strict'; {code} }})(records)");
             let work = format!("JavaScript {name}, {rows} rows");
-            let (ours, _) = ask(&site, runs, |_| js(code)).await;
+            let (ours, result) = ask(&site, 31, |_| js(code)).await;
+            let (under_rules, same) = ask(&ruled, 31, |_| js(code)).await;
+            assert!(close(&same, &result, 1e-9));
             let v8 = peer("v8.mjs", &[&setup, &alone]).as_f64().expect("a time");
-            row(
-                &work,
-                ours,
-                &format!("Boa alone (V8: {v8:.2} ms)"),
-                median_ms(runs, || eval(&alone)),
-                "ms",
-            );
+            let beside = format!("V8 (Boa alone: {:.1} ms)", median_ms(runs, || eval(&alone)));
+            row(&work, ours, &beside, v8, "ms");
+            row("The same, under the rules", under_rules, "V8", v8, "ms");
         }
     }
 }
