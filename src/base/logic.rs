@@ -361,6 +361,28 @@ mod tests {
     }
 
     #[test]
+    fn sql_is_told_from_javascript_by_how_it_starts() {
+        let is_sql = |text| Logic::from_text(text).study().is_ok_and(|it| it.is_some());
+        for sql in [
+            "SELECT*from t",
+            "-- a\n/* b */ (select 1)",
+            "with a as (",
+            "delete from t",
+        ] {
+            assert!(is_sql(sql), "{sql}");
+        }
+        for code in [
+            "select = 1",
+            "selected(1)",
+            "with (a) {}",
+            "delete a.b",
+            "// select 1",
+        ] {
+            assert!(!is_sql(code), "{code}");
+        }
+    }
+
+    #[test]
     fn code_keeps_its_line_numbers() {
         assert_eq!(code_in_place("\n@LIOP{a}\nreturn 1\n@END"), "\n\nreturn 1");
         assert_eq!(code_in_place("  "), "");

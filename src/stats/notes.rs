@@ -48,7 +48,7 @@ impl fmt::Display for Note {
             ),
             Self::Approximate { metric, within } => write!(
                 f,
-                "`{metric}` is pooled from the sites' own percentiles, to within {within}."
+                "`{metric}` is pooled from the sites' own percentiles, to within {within} at worst."
             ),
             Self::Null { metric, cause } => write!(f, "`{metric}` is null where {cause}."),
             Self::Swamped { metric } => write!(

@@ -268,8 +268,8 @@ pub fn with_pooled_quantiles(plan: &Plan) -> Plan {
     plan
 }
 
-/// Asks for a group's values by rank. With `is_fine`, a trusted agent's study gets them all, or a
-/// thousand at most.
+/// Asks for a group's values by rank. With `is_fine` that is all of them, or a thousand at most,
+/// and so only for a study that runs on its node.
 pub fn ranks_measure(is_fine: bool) -> Measure {
     Measure {
         name: RANKS.into(),

@@ -13,6 +13,8 @@ mod request;
 mod table1;
 
 pub use answer::{Answer, attributed};
+#[cfg(test)]
+pub use data::metric;
 pub use data::{Reply, Report, Setting, Source, Step};
 pub use program::{Given, Program, Progress};
 pub use request::{Family, Fit, Survival, Table1, Ties};

@@ -39,7 +39,7 @@ for (const [name, [make, Stdio, Http]] of Object.entries(CLIENTS)) {
       try {
         if (name.includes("2026")) assert.equal(client.getNegotiatedProtocolVersion(), "2026-07-28");
         const call = async (name, args) => (await client.callTool({ name, arguments: args })).structuredContent;
-        assert.equal((await client.listTools()).tools.length, 5);
+        assert.equal((await client.listTools()).tools.length, 9);
         const answer = await call("run_logic", { dataset: "d", logic: LOGIC });
         assert.deepEqual(answer.result, { n: 50 });
         assert.equal((await call("verify_receipt", { receipt_id: answer.receipt_id, logic: LOGIC })).valid, true);

@@ -23,6 +23,7 @@ mod recovery;
 mod review;
 mod split;
 mod steward;
+mod studies;
 mod tables;
 mod tls;
 mod tools;

@@ -167,7 +167,7 @@ fn a_stranger_is_refused_and_told_its_peer_id() {
 }
 
 #[test]
-fn a_manifest_has_the_schema_and_no_value() {
+fn a_manifest_has_the_schema_and_nobodys_own_value() {
     let world = World::new();
     let node = world.serve("node", &patients(0..137), "", &[]);
     let described = world.liop(
@@ -176,7 +176,8 @@ fn a_manifest_has_the_schema_and_no_value() {
     );
     assert_eq!(described.answer()["columns"][0]["tier"], "forbidden");
     assert_eq!(described.answer()["approximate_rows"], 100);
-    assert!(!described.stdout.contains("P000") && !described.stdout.contains("north"));
+    assert!(!described.stdout.contains("P000"));
+    assert!(described.answer()["levels"]["chol"].is_null());
     assert!(node.log().contains("\"patient_id\" starts as forbidden"));
 }
 

@@ -348,7 +348,7 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
-    fn sample<'s>(&'s self, values: &'s Values, rows: &'s RoaringBitmap) -> Sample<'s> {
+    pub(super) fn sample<'s>(&'s self, values: &'s Values, rows: &'s RoaringBitmap) -> Sample<'s> {
         Sample {
             values,
             rows,

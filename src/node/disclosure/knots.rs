@@ -5,17 +5,20 @@ use super::cells::Cell;
 use super::outline::{Argument, Value};
 use super::ruling::Withheld;
 use crate::node::refusal::Refusal;
-use crate::stats::ranks::coarse_ranks;
+use crate::stats::ranks::{coarse_ranks, ranks_measure};
 
 /// So many of a set's quantiles are left for the agent to ask by themselves.
 const QUARTILES: usize = 3;
 
 impl Cell<'_, '_> {
-    /// Names the ranks to withhold even if there are none, so that no finer one is ever told.
+    /// The ranks to withhold. Even an empty list of them keeps back all finer ones.
     pub(super) fn withheld_knots(
         &mut self,
         argument: &Argument,
     ) -> Result<Option<Withheld>, Refusal> {
+        if self.metric.measure == ranks_measure(true) && self.may_sum_ranks(argument)? {
+            return Ok(None);
+        }
         // The digits of a value of several columns could give each of them, and so a row.
         let is_mixed = argument.pieces.iter().any(|piece| match &piece.value {
             Value::Plain(expr, plain) => expr.columns().len() > 1 || plain.products().count() > 1,
@@ -49,5 +52,28 @@ impl Cell<'_, '_> {
         }
         let withheld = ranks.into_iter().map(|rank| rank as usize);
         Ok(Some(Withheld::Bins(withheld.collect())))
+    }
+
+    /// Fine ranks stay on the node, and a rank test tells only their sum in each group. That is the
+    /// sum of a curve of the column, and is judged as one.
+    fn may_sum_ranks(&mut self, argument: &Argument) -> Result<bool, Refusal> {
+        let Some(column) = argument.whole.column() else {
+            return Ok(false);
+        };
+        // Ranks against a chosen range of the column would count who is above it, however few.
+        let mut literals = self.group.iter().flat_map(|part| &part.literals);
+        if literals.any(|literal| literal.columns().contains(column)) {
+            return Ok(false);
+        }
+        let Some(cases) = self.admit(&argument.pieces)? else {
+            return Ok(false);
+        };
+        let sets = self.parts.sets;
+        let rows = self.rows & &*sets.rows_of(&self.present(&argument.whole))?;
+        Ok(self.summarise(&cases, 1)?
+            && self.weigh_tests(&cases, 1)?
+            && self
+                .sample(&*sets.values(&argument.whole)?, &rows)
+                .may_be_ranked())
     }
 }

@@ -55,6 +55,11 @@ impl Sample<'_> {
             || (!self.counts_a_few(solvable) && (1..=power).all(|power| !self.is_dominated(power)))
     }
 
+    /// Whether the sum of its ranks may be told. No few people can make up most of that.
+    pub fn may_be_ranked(&self) -> bool {
+        self.rows.is_empty() || !self.counts_a_few(SOLVABLE_LEVELS_OF_A_CURVE)
+    }
+
     /// Whether the value with a share `q` of the others below it is shared by enough people, or has
     /// enough on each side.
     pub fn hides_rank(&self, q: f64, cover: Cover) -> bool {

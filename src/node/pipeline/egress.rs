@@ -14,6 +14,7 @@ use crate::node::private::Mechanism;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Charged, Outcome};
 use crate::protocol::receipt::{Form, Journal, Reading, Spent};
+use crate::stats::ranks::ranks_measure;
 use crate::stats::{Partial, Share, finish};
 use crate::study::{Answer, Program, Progress, Reply, Report, Step};
 
@@ -151,6 +152,13 @@ fn of_private(
 
 fn of_partial(work: &Work, partial: &Partial) -> Result<Passed, Refusal> {
     let egress = &work.request.served.egress;
+    if partial
+        .metrics
+        .iter()
+        .any(|it| it.measure == ranks_measure(true))
+    {
+        return Err(Refusal::fault("a column's values were to leave the node"));
+    }
     if work.request.call.pooling.is_some() {
         return egress
             .release_table(partial, Form::Partial, partial.texts())

@@ -189,3 +189,111 @@ impl From<Refusal> for Stop {
 fn time_of_a_plan(work: &Work) -> Duration {
     Duration::from_millis(work.request.served.policy().limits.time_ms)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use libp2p::PeerId;
+    use serde_json::json;
+
+    use crate::base::error::Result;
+    use crate::base::keys::{Home, Identity, Secret};
+    use crate::base::logic::{Logic, Query};
+    use crate::node::admission::Asker;
+    use crate::node::config::Config;
+    use crate::node::pipeline::Origin;
+    use crate::protocol::wire::{Pooling, Run};
+    use crate::study::{Given, Table1};
+
+    /// A table of so many columns that its Table 1 has two steps, the first of 128 metrics.
+    struct Rig {
+        _folder: tempfile::TempDir,
+        origin: Arc<Origin>,
+        agent: PeerId,
+    }
+
+    impl Rig {
+        fn new() -> Self {
+            let folder = tempfile::tempdir().expect("a folder");
+            let line =
+                |cell: &dyn Fn(usize) -> String| Vec::from_iter((1..=24).map(cell)).join(",");
+            let mut lines = vec![line(&|at| format!("x{at}"))];
+            lines.extend((0..60).map(|row| line(&|at| (50 + row * at % 61).to_string())));
+            let table = folder.path().join("t.csv");
+            std::fs::write(&table, lines.join("\n")).expect("written");
+            let agent = PeerId::random();
+            let config = Config::default()
+                .dataset("d", table, &[agent])
+                .worker(crate::testing::worker());
+            let home = Home::open(folder.path()).expect("a home");
+            Self {
+                origin: Origin::for_test(&config, &home, Identity::ephemeral().into())
+                    .expect("opens"),
+                _folder: folder,
+                agent,
+            }
+        }
+
+        /// What an agent sends that says so many steps came to `value` in each of so many cells.
+        fn given(&self, steps: usize, cells: usize, value: u32) -> Given {
+            let row = json!({ "key": [], "cells": vec![json!({ "value": value }); cells] });
+            let reply = json!({ "pooled": { "rows": [row], "may_lack_groups": false } });
+            Given {
+                shape: self.origin.find("d").ok().expect("served").shape.clone(),
+                sites: vec!["a".into(), "b".into()],
+                replies: serde_json::from_value(json!(vec![reply; steps])).expect("replies"),
+            }
+        }
+
+        /// The queries that are left on `x1` afterwards.
+        fn ask(&self, logic: Logic, given: Given) -> Result<u64> {
+            let pooling = Pooling {
+                study: Some(given),
+                ..Pooling::default()
+            };
+            let call = Run::new("d", None, &Query::new(logic), Some(pooling))?.into_call()?;
+            let asker = Asker {
+                peer: self.agent,
+                token: None,
+            };
+            let answer = self.origin.answer(asker, &call, &Secret::new([0; 32]))?;
+            Ok(json!(answer.budget)["columns"]["x1"]
+                .as_u64()
+                .expect("a count"))
+        }
+    }
+
+    #[test]
+    fn one_charge_buys_each_step_once_whatever_the_agent_says_of_the_earlier_ones() {
+        let rig = Rig::new();
+        let ask = |given| rig.ask(Table1::new().into(), given).ok();
+        assert_eq!(ask(rig.given(1, 128, 1)), Some(24));
+        assert_eq!(ask(rig.given(0, 0, 0)), Some(23));
+        assert_eq!(ask(rig.given(1, 128, 2)), Some(23));
+        assert_eq!(ask(rig.given(1, 128, 3)), Some(22));
+        // A first step that pays for one column buys no later step on the others.
+        let mut narrow = rig.given(0, 0, 0);
+        narrow.shape.columns.0.truncate(1);
+        assert_eq!(ask(narrow), Some(21));
+        assert_eq!(ask(rig.given(1, 128, 4)), Some(20));
+    }
+
+    #[test]
+    fn a_step_that_the_study_does_not_have_is_refused_for_nothing() {
+        let rig = Rig::new();
+        for given in [
+            rig.given(1, 5, 1),
+            rig.given(2, 128, 1),
+            rig.given(99, 128, 1),
+        ] {
+            assert!(rig.ask(Table1::new().into(), given).is_err());
+        }
+        let plan = Logic::javascript("return table.aggregate({ x: mean(r => r.x1) })");
+        assert!(rig.ask(plan, rig.given(0, 0, 0)).is_err());
+        assert_eq!(
+            rig.ask(Table1::new().into(), rig.given(0, 0, 0)).ok(),
+            Some(24)
+        );
+    }
+}

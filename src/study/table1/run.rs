@@ -127,7 +127,7 @@ impl Table<'_> {
                 }
                 None => continue,
             };
-            let parts = [("count", Part::Count(place)), ("share", Part::Share(place))];
+            let parts = [("count", Part::Count(place))];
             for (key, group) in &cells.groups {
                 self.add_row(at, level.clone(), key, group, &parts);
             }
@@ -143,12 +143,7 @@ impl Table<'_> {
         parts: &[(&str, Part)],
     ) {
         let present = group.get((variable, Part::Present));
-        // A difference of counts over different sites would be no count.
-        let is_alike = present.withheld_by == group.size.withheld_by;
-        let counts = group.size.number().zip(present.number());
-        let missing = counts
-            .filter(|_| is_alike)
-            .map(|(all, n)| json_number(all - n));
+        let missing = together(&group.size, present).map(|[all, n]| json_number(all - n));
         let mut row = json!({
             "column": self.summary.variables[variable].column,
             "level": level,
@@ -159,13 +154,11 @@ impl Table<'_> {
         let mut cells = vec![("n", present)];
         for &(name, part) in parts {
             let cell = group.get((variable, part));
-            // The sum of a test on no rows is null, and a count of them is 0.
-            let is_none = name == "count" && cell.value.is_null() && !cell.is_withheld();
-            row[name] = if is_none {
-                0.into()
-            } else {
-                cell.value.clone()
-            };
+            row[name] = cell.value.clone();
+            if let Part::Count(_) = part {
+                let share = together(cell, present).filter(|[_, n]| *n > 0.0);
+                row["share"] = json!(share.map(|[count, n]| json_number(count / n)));
+            }
             self.quartile_error = larger(self.quartile_error, cell.within);
             cells.push((name, cell));
         }
@@ -268,7 +261,7 @@ impl Table<'_> {
         if !self.withheld.is_empty() && self.is_pooled {
             notes.push(
                 "A number that some sites withheld is of the other sites alone, so such a count is \
-                 too low, and such shares need not add up."
+                 too low, and may have no share."
                     .into(),
             );
         }
@@ -279,7 +272,7 @@ impl Table<'_> {
         if let Some(error) = self.quartile_error {
             let error = percentiles(error);
             notes.push(format!(
-                "Medians and quartiles are pooled to within {error}."
+                "Medians and quartiles are pooled to within {error}, at worst."
             ));
         }
         if let Some(error) = self.rank_error {
@@ -317,6 +310,12 @@ fn comparison(test: Test, groups: &[Vec<&Cell>]) -> Option<Comparison> {
             comparisons::of_ranks(&samples.collect::<Vec<_>>())
         }
     }
+}
+
+/// Two counts, if they are of the same sites. Otherwise their ratio or difference means nothing.
+fn together(a: &Cell, b: &Cell) -> Option<[f64; 2]> {
+    let counts = [a.number()?, b.number()?];
+    (a.withheld_by == b.withheld_by).then_some(counts)
 }
 
 fn larger(a: Option<f64>, b: Option<f64>) -> Option<f64> {

@@ -28,7 +28,6 @@ pub enum Part {
     Ranks,
     /// By the level's place. The place after the last is for all other values.
     Count(usize),
-    Share(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +50,7 @@ impl Variable {
                 parts.extend((0..QUARTILES.len()).map(Part::Quartile));
             }
             Some(levels) => {
-                parts.extend((0..=levels.len()).flat_map(|at| [Part::Count(at), Part::Share(at)]));
+                parts.extend((0..=levels.len()).map(Part::Count));
             }
         }
         parts
@@ -81,7 +80,7 @@ impl Variable {
     pub fn metric(&self, part: Part, is_on_node: bool) -> (Measure, Expr) {
         let column = Expr::of_column(&self.column);
         match part {
-            Part::Present => (Measure::named("count"), column),
+            Part::Present => (Measure::named("sum"), self.is_present()),
             Part::Mean => (Measure::named("mean"), column),
             Part::Deviation => (Measure::named("stddev"), column),
             Part::Quartile(at) => {
@@ -93,22 +92,30 @@ impl Variable {
             }
             Part::Ranks => (ranks_measure(is_on_node), column),
             Part::Count(at) => (Measure::named("sum"), self.is_at(at)),
-            Part::Share(at) => (Measure::named("mean"), self.is_at(at)),
         }
     }
 
-    /// A test that is null where the column is.
+    /// It is false, and not null, where the column is. So its sum rests on the whole group, and
+    /// can be told even if only one or two people lack a value.
     fn is_at(&self, place: usize) -> Expr {
-        let equals = |level: &Scalar| {
-            let level = Expr::new(Op::Constant(level.clone()), Vec::new());
-            let sides = vec![Expr::of_column(&self.column), level];
-            Expr::new(Op::Compare(Comparison::Equal), sides)
+        let is_level = match self.listed().get(place) {
+            Some(level) => self.compared(Comparison::Equal, level.clone()),
+            None => {
+                let column = vec![Expr::of_column(&self.column)];
+                let is_listed = Expr::new(Op::OneOf(self.listed().into()), column);
+                Expr::new(Op::Not, vec![is_listed])
+            }
         };
-        if let Some(level) = self.listed().get(place) {
-            return equals(level);
-        }
-        let column = vec![Expr::of_column(&self.column)];
-        let is_listed = Expr::new(Op::OneOf(self.listed().into()), column);
-        Expr::new(Op::Not, vec![is_listed])
+        Expr::new(Op::And, vec![self.is_present(), is_level])
+    }
+
+    fn is_present(&self) -> Expr {
+        self.compared(Comparison::NotEqual, Scalar::Null)
+    }
+
+    fn compared(&self, comparison: Comparison, value: Scalar) -> Expr {
+        let value = Expr::new(Op::Constant(value), Vec::new());
+        let sides = vec![Expr::of_column(&self.column), value];
+        Expr::new(Op::Compare(comparison), sides)
     }
 }

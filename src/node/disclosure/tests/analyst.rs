@@ -7,11 +7,12 @@ use serde_json::Value;
 use crate::node::disclosure::history::History;
 use crate::node::disclosure::judge::judge;
 use crate::node::disclosure::parts::Parts;
-use crate::node::disclosure::{Job, Outline, Scrutiny, Sets, run};
+use crate::node::disclosure::{Disclosed, Job, Outline, Scrutiny, Sets, run};
 use crate::node::sandbox::plan_of;
 use crate::node::sources::Reading;
 use crate::node::table::Table;
-use crate::stats::{Share, finish, registry};
+use crate::query::Plan;
+use crate::stats::{Guess, Partial, Share, finish, registry};
 
 const MIN_CELL: u64 = 5;
 
@@ -49,38 +50,53 @@ impl Analyst {
     }
 
     /// `steps` are what follows `table.` in a plan.
-    pub fn ask(&mut self, steps: &str) -> Reply {
+    pub fn plan(&self, steps: &str) -> Plan {
+        plan_of(&format!("return table.{steps}"), &self.sets.table.schema)
+            .unwrap_or_else(|error| panic!("{steps}: {error}"))
+    }
+
+    /// The site's share in one round of a pooled plan, if it gives one.
+    pub fn share(&mut self, plan: &Plan, guesses: &[Guess]) -> Option<Partial> {
+        Some(self.disclose(plan, Some(guesses)).ok()?.partial().clone())
+    }
+
+    fn disclose(&mut self, plan: &Plan, guesses: Option<&[Guess]>) -> Result<Disclosed, Reply> {
         let schema = &self.sets.table.schema;
-        let plan = plan_of(&format!("return table.{steps}"), schema)
-            .unwrap_or_else(|error| panic!("{steps}: {error}"));
         let deadline = Instant::now() + Duration::from_secs(600);
         if self.rules != Rules::All {
             self.history = History::default();
         }
-        let ruling = match (Outline::of(&plan, schema), self.rules) {
+        let ruling = match (Outline::of(plan, schema), self.rules) {
             (Err(_), Rules::WithoutPlainValues) | (Ok(_), Rules::WithoutSides) => None,
-            (Err(_), _) => return Reply::Waits,
+            (Err(_), _) => return Err(Reply::Waits),
             (Ok(outline), _) => {
                 let mut parts = Parts::new(&self.sets, &mut self.history, MIN_CELL, deadline);
-                Some(judge(&outline, &[], &mut parts).expect("a ruling"))
+                Some(judge(&outline, guesses.unwrap_or_default(), &mut parts).expect("a ruling"))
             }
         };
         let job = Job {
-            plan: &registry::check(&plan, schema).expect("checked"),
+            plan: &registry::check(plan, schema).expect("checked"),
             sets: &self.sets,
             min_cell: MIN_CELL,
             deadline,
-            guesses: None,
+            guesses,
         };
         let scrutiny = ruling
             .as_ref()
             .map_or(Scrutiny::SmallCells, Scrutiny::Ruled);
-        let Ok(disclosed) = run(&job, scrutiny) else {
+        run(&job, scrutiny).map_err(|_| {
             assert!(
                 ruling.is_none(),
-                "under the rules a failure is withheld: {steps}"
+                "under the rules a failure is withheld: {plan:?}"
             );
-            return Reply::Failed;
+            Reply::Failed
+        })
+    }
+
+    pub fn ask(&mut self, steps: &str) -> Reply {
+        let disclosed = match self.disclose(&self.plan(steps), None) {
+            Ok(disclosed) => disclosed,
+            Err(reply) => return reply,
         };
         let finished = finish(&Share::only(disclosed.partial().clone())).expect("a result");
         let mut notes = disclosed.notes().to_vec();

@@ -1,5 +1,6 @@
 mod analyst;
 mod probing;
 mod questions;
+mod ranks;
 mod search;
 mod spellings;

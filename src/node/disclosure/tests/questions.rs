@@ -19,7 +19,7 @@ pub enum Secret {
 
 /// A test of the columns that the agent knows.
 #[derive(Clone)]
-enum Test {
+pub enum Test {
     AgeFrom(u32),
     AgeIs(u32),
     HeightFrom(u32),
@@ -89,7 +89,7 @@ pub fn csv(people: &[Person]) -> String {
 }
 
 impl Test {
-    fn random(random: &mut ChaCha8Rng, depth: u32) -> Self {
+    pub fn random(random: &mut ChaCha8Rng, depth: u32) -> Self {
         let kind: u32 = random.random_range(0..if depth == 0 { 6 } else { 12 });
         let mut inner = || Box::new(Self::random(random, depth.saturating_sub(1)));
         match kind {
@@ -103,7 +103,7 @@ impl Test {
         }
     }
 
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         match self {
             Self::AgeFrom(age) => format!("r.age >= {age}"),
             Self::AgeIs(age) => format!("r.age === {age}"),
@@ -115,7 +115,7 @@ impl Test {
         }
     }
 
-    fn holds(&self, person: &Person) -> bool {
+    pub fn holds(&self, person: &Person) -> bool {
         match self {
             Self::AgeFrom(age) => person.age >= *age,
             Self::AgeIs(age) => person.age == *age,

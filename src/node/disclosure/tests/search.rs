@@ -12,14 +12,14 @@ const SEEDS: std::ops::Range<u64> = 0..6;
 
 /// What follows from a list of equations: an orthonormal basis of them.
 #[derive(Default)]
-struct Knowledge(Vec<Equation>);
+pub struct Knowledge(Vec<Equation>);
 
 #[derive(Debug, Default)]
-struct Findings {
-    equations: usize,
+pub struct Findings {
+    pub equations: usize,
     /// People whose secret came out right.
-    solved: usize,
-    highest_leverage: f64,
+    pub solved: usize,
+    pub highest_leverage: f64,
     /// The share of a 0/1 column that was guessed right.
     guessed: f64,
 }
@@ -118,7 +118,7 @@ fn search(seed: u64, secret: Secret, rules: Rules, solving: Solving, plans: usiz
 }
 
 impl Knowledge {
-    fn add(&mut self, mut equation: Equation) {
+    pub fn add(&mut self, mut equation: Equation) {
         let length = dot(&equation.weights, &equation.weights).sqrt();
         // The second pass takes out what rounding left in the first.
         for known in self.0.iter().chain(&self.0) {
@@ -138,7 +138,7 @@ impl Knowledge {
         }
     }
 
-    fn findings(&self, people: &[Person]) -> Findings {
+    pub fn findings(&self, people: &[Person]) -> Findings {
         let mut found = Findings {
             equations: self.0.len(),
             ..Findings::default()
