@@ -201,11 +201,11 @@ fn a_pooled_answer_marks_what_a_site_held_back_and_what_cannot_be_pooled() {
     let tables =
         [(9, 9), (6, 2)].map(|(a, b)| format!("k,x\n{}{}", "a,1\n".repeat(a), "b,2\n".repeat(b)));
     let sites = world.sites(&bootstrap, &tables, "");
-    let plan = "return table.groupBy({ k: r => r.k }).aggregate({ n: count(), mid: quantile(r => \
-         r.x, 0.5) })";
+    let plan = "return table.groupBy({ k: r => r.k }).aggregate({ n: count(), mid: countDistinct(r => \
+         r.x) })";
     let expected = json!([
         { "k": "a", "n": 15, "mid": { "per_site": { &sites[0].peer: 1, &sites[1].peer: 1 } } },
-        { "k": "b", "n": 9, "mid": { "per_site": { &sites[0].peer: 2 } }, "_incomplete": [sites[1].peer] },
+        { "k": "b", "n": 9, "mid": { "per_site": { &sites[0].peer: 1 } }, "_incomplete": [sites[1].peer] },
     ]);
     assert_eq!(world.pool(&bootstrap, plan, &[]).result(), expected);
 }
