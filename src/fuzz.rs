@@ -22,6 +22,7 @@ use crate::node::table::Table;
 use crate::protocol::receipt::{PooledReceipt, Receipt};
 use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
 use crate::query::Plan;
+use crate::stats::ranks::with_pooled_quantiles;
 use crate::stats::{Guess, Partial, Round, Share, finish, registry, run_rounds};
 
 struct Target {
@@ -247,6 +248,7 @@ fn wire_seeds() -> Vec<Vec<u8>> {
 
 fn share_seeds() -> Vec<Vec<u8>> {
     let shares = plans()
+        .flat_map(|plan| [with_pooled_quantiles(&plan), plan])
         .flat_map(|plan| run(&plan))
         .map(|share| json_text(&[&share, &share]).into_bytes());
     shares.filter(|share| share.len() < 8000).collect()

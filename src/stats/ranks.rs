@@ -15,7 +15,7 @@ const FINE_PARTS: u64 = 500;
 const MAX_KNOTS: usize = 2 * FINE_PARTS as usize + 1;
 const MAX_VALUES: u64 = 1 << 40;
 /// The values in a gap are estimated at up to this many points.
-const POINTS_IN_A_GAP: u64 = 4;
+const POINTS_IN_A_GAP: u64 = 8;
 
 /// What one site tells of one group's values.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Sketch {
 #[derive(Clone, Copy)]
 pub enum Fill {
     Lowest,
-    /// Evenly between their knots, or at the knot if they have only one.
+    /// Evenly between their knots. Beyond the last they go on as between the last two.
     Likely,
     Highest,
 }
@@ -109,6 +109,19 @@ impl Sketch {
             }
         })
     }
+
+    /// Where a value below the first and one above the last would be, by the outer knots' slopes.
+    fn likely_ends(&self) -> [f64; 2] {
+        let mut knots = self.knots.iter().copied();
+        let lowest = [knots.clone().next(), knots.clone().nth(1)];
+        let highest = [knots.next_back(), knots.next_back()];
+        [(lowest, -1.0), (highest, self.n as f64)].map(|([outer, inner], rank)| {
+            let (outer_rank, value) = outer.unwrap_or_default();
+            let slope = inner.map(|it| (value - it.1) / (outer_rank as f64 - it.0 as f64));
+            let end = value + slope.unwrap_or(0.0) * (rank - outer_rank as f64);
+            end.clamp(f64::MIN, f64::MAX)
+        })
+    }
 }
 
 /// The values between two knots, or beyond the first or the last.
@@ -119,20 +132,22 @@ struct Gap {
 }
 
 impl Gap {
-    fn fill(&self, fill: Fill, points: &mut Vec<(f64, f64)>) {
+    fn fill(&self, fill: Fill, ends: [f64; 2], points: &mut Vec<(f64, f64)>) {
         let weight = self.values as f64;
-        match (fill, self.low, self.high) {
+        let low = self.low.unwrap_or(ends[0]);
+        let high = self.high.unwrap_or(ends[1]);
+        match fill {
             _ if self.values == 0 => {}
-            (Fill::Lowest, low, _) => points.push((low.unwrap_or(f64::MIN), weight)),
-            (Fill::Highest, _, high) => points.push((high.unwrap_or(f64::MAX), weight)),
-            (Fill::Likely, Some(low), Some(high)) if low < high => {
+            Fill::Lowest => points.push((self.low.unwrap_or(f64::MIN), weight)),
+            Fill::Highest => points.push((self.high.unwrap_or(f64::MAX), weight)),
+            Fill::Likely if low == high => points.push((low, weight)),
+            Fill::Likely => {
                 let count = self.values.min(POINTS_IN_A_GAP);
                 for at in 1..=count {
                     let share = at as f64 / (count + 1) as f64;
                     points.push((low * (1.0 - share) + high * share, weight / count as f64));
                 }
             }
-            (Fill::Likely, low, high) => points.extend(low.or(high).map(|x| (x, weight))),
         }
     }
 }
@@ -142,8 +157,9 @@ impl Sample {
         let mut points = Vec::new();
         for site in sites {
             points.extend(site.knots.iter().map(|&(_, value)| (value, 1.0)));
+            let ends = site.likely_ends();
             for gap in site.gaps() {
-                gap.fill(fill, &mut points);
+                gap.fill(fill, ends, &mut points);
             }
         }
         Self::of_points(points)
@@ -200,7 +216,7 @@ impl Estimate {
             };
         }
         let likely = Sample::of(sites, Fill::Likely);
-        let value = among_ties(sites, between([likely.at(below), likely.at(above)], rank));
+        let value = among_knots(sites, between([likely.at(below), likely.at(above)], rank));
         let most_below = lowest.count(|x| x < value);
         let fewest_up_to = highest.count(|x| x <= value);
         let off = f64::max(most_below - rank, rank + 1.0 - fewest_up_to);
@@ -281,14 +297,15 @@ fn fine_gap(n: u64) -> u64 {
     (n / FINE_PARTS).max(1)
 }
 
-/// Where values are tied, a quantile is one of them, and a point beside them has the rank of the
-/// end of their run. So the estimate becomes the nearest value that is known to occur.
-fn among_ties(sites: &[Sketch], estimate: f64) -> f64 {
+/// An estimate beyond all the knots might be no possible value. And where values are tied, a point
+/// beside them has the rank of the end of their run. Either becomes the nearest knot.
+fn among_knots(sites: &[Sketch], estimate: f64) -> f64 {
+    let known = sites.iter().flat_map(|site| &site.knots).map(|knot| knot.1);
+    let is_inside = known.clone().any(|x| x <= estimate) && known.clone().any(|x| x >= estimate);
     let mut pairs = sites.iter().flat_map(|site| site.knots.windows(2));
-    if !pairs.any(|pair| pair[0].1 == pair[1].1) {
+    if is_inside && !pairs.any(|pair| pair[0].1 == pair[1].1) {
         return estimate;
     }
-    let known = sites.iter().flat_map(|site| &site.knots).map(|knot| knot.1);
     let nearest = known.min_by(|a, b| (a - estimate).abs().total_cmp(&(b - estimate).abs()));
     nearest.unwrap_or(estimate)
 }

@@ -10,6 +10,9 @@ use crate::base::schema::Scalar;
 use crate::query::Plan;
 use crate::stats::{Note, Share, finish, registry};
 
+/// A site's name has 40 characters at most, and a PeerID fewer bytes than those could.
+pub(super) const MAX_NAME_BYTES: usize = 160;
+
 /// It travels to the sites with the later steps of a pooled study.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -120,9 +123,16 @@ impl Answer {
 
     /// An agent may send anything as an earlier answer, so a study is told only what has the
     /// plan's shape.
-    pub(super) fn check(&self, plan: &Plan) -> Result<()> {
-        let fits =
-            |row: &Row| row.key.len() == plan.keys.len() && row.cells.len() == plan.metrics.len();
+    pub(super) fn check(&self, plan: &Plan, sites: &[String]) -> Result<()> {
+        let are_sites = |names: &[String]| {
+            names.len() <= sites.len() && names.iter().all(|name| name.len() <= MAX_NAME_BYTES)
+        };
+        let fits = |row: &Row| {
+            row.key.len() == plan.keys.len()
+                && row.cells.len() == plan.metrics.len()
+                && are_sites(&row.absent)
+                && row.cells.iter().all(|cell| are_sites(&cell.withheld_by))
+        };
         if !self.rows.iter().all(fits) || (plan.keys.is_empty() && self.rows.len() != 1) {
             return Err(misfit());
         }

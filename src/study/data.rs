@@ -77,7 +77,7 @@ impl<'a> Data<'a> {
             each_site: false,
         };
         match self.reply(&step)? {
-            Reply::Pooled(answer) => answer.check(&step.plan).map(|()| answer),
+            Reply::Pooled(answer) => answer.check(&step.plan, self.sites()).map(|()| answer),
             Reply::EachSite(_) => Err(misfit()),
         }
     }
@@ -92,7 +92,7 @@ impl<'a> Data<'a> {
             return Err(misfit());
         };
         for (_, answer) in &answers {
-            answer.check(plan)?;
+            answer.check(plan, self.sites())?;
         }
         Ok(answers)
     }

@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::answer::MAX_NAME_BYTES;
 use super::data::{Data, Reply, Report, Setting, Source, Step};
 use super::request::read;
 use super::table1::Summary;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Parameter, Result};
 use crate::base::logic::StudyText;
 use crate::base::shape::Shape;
 use crate::base::util::{clipped, json_text, sha256_hex};
+
+const MAX_SITES: usize = 128;
 
 /// On a node it comes from the jail, so each of its plans is checked again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +103,11 @@ impl Given {
     }
 
     pub fn progress(&self, program: &Program) -> Result<Progress> {
+        let are_short = self.sites.iter().all(|name| name.len() <= MAX_NAME_BYTES);
+        if !are_short || !(1..=MAX_SITES).contains(&self.sites.len()) {
+            let message = format!("a study pools 1 to {MAX_SITES} sites; choose some of them");
+            return Err(Error::invalid(message).hint(Parameter::Site));
+        }
         let setting = Setting {
             sites: self.sites.clone(),
             is_private: self.shape.is_private,

@@ -193,15 +193,16 @@ fn where_the_steward_approves_all_logic_a_pooled_study_is_approved_and_charged_o
 
 #[test]
 fn a_site_that_refuses_fails_a_study_or_is_left_out_for_no_second_charge() {
-    let sites = two_wide_sites(Standing::Trusted, "budget = { public = 2 }");
+    let tables = [wide(0..90), wide(90..170), wide(170..200)];
+    let sites = Hospitals::new(&tables, Standing::Trusted, "budget = { public = 2 }");
     for column in ["x1", "x1,x2"] {
         let flags = ["--site", "hungarian", "--columns", column];
         sites.ask("table1", &flags).answer();
     }
     let answer = sites.ask("table1", &["--all", "--allow-partial"]).answer();
-    assert_eq!(answer["result"]["rows"][23]["n"], 90);
+    assert_eq!(answer["result"]["rows"][23]["n"], 120);
     assert_eq!(answer["partial"], true);
-    assert_eq!(sites.left("x1"), [1, 0]);
+    assert_eq!(sites.left("x1"), [1, 0, 1]);
     sites
         .ask("table1", &["--all"])
         .refusal(3, "budget_exhausted");
@@ -255,7 +256,7 @@ fn only_an_allowed_agent_is_told_levels_and_never_a_rare_or_a_private_one() {
             ..100 => (row, ["east", "west"][row % 2]),
             _ => (100 + row % 2, "burns"),
         };
-        let stage = if row < 4 { 9 } else { row % 3 };
+        let stage = if row < 4 { 3 } else { row % 3 };
         table += &format!("p{person},{ward},{stage},a@example.org\n");
     }
     let rules = "person = 'person'\npublic_schema = true\ncolumns.mail.tier = 'public'\n\
@@ -389,7 +390,7 @@ fn a_study_that_the_rules_cannot_judge_waits_and_a_dry_run_says_so() {
 
 #[test]
 fn a_private_dataset_answers_a_study_of_one_plan_once_and_refuses_a_table_for_nothing() {
-    let rules = "mode = 'private'\none_row_per_person = true\ncolumns.age.bounds = [0, 100]";
+    let rules = "mode = 'private'\nperson = 'patient_id'\ncolumns.age.bounds = [0, 100]";
     let sites = Hospitals::new(
         &[patients(0..900), patients(0..600)],
         Standing::Allowed,

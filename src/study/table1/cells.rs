@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::summary::Summary;
+use super::summary::{MAX_GROUPS, Summary, too_many_groups};
 use super::variable::Part;
 use crate::base::error::Result;
 use crate::base::schema::Scalar;
@@ -51,6 +51,9 @@ impl Cells {
                 let group = all.groups.entry(row.key).or_default();
                 group.size = cells.next().unwrap_or_default();
                 group.cells.extend(chunk.iter().copied().zip(cells));
+                if all.groups.len() > MAX_GROUPS {
+                    return Err(too_many_groups());
+                }
             }
         }
         // A group that one plan showed, another may have left out.

@@ -4,6 +4,9 @@ use statrs::distribution::{ChiSquared, ContinuousCDF, FisherSnedecor, Normal, St
 
 use crate::stats::ranks::Sample;
 
+/// Its p-value is as good as 0, and the distribution cannot take one that overflows.
+const HUGE: f64 = 1e150;
+
 pub struct Comparison {
     pub test: &'static str,
     pub statistic: f64,
@@ -71,7 +74,9 @@ pub fn of_means(groups: &[Moments]) -> Option<Comparison> {
         test: "anova",
         statistic,
         df: Some(df),
-        p: FisherSnedecor::new(df, residual).ok()?.sf(statistic),
+        p: FisherSnedecor::new(df, residual)
+            .ok()?
+            .sf(statistic.min(HUGE)),
     })
 }
 

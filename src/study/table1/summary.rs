@@ -11,6 +11,7 @@ use crate::base::shape::{SITE, Shape};
 use crate::query::Expr;
 use crate::study::request::Table1;
 
+pub const MAX_GROUPS: usize = 20;
 const MAX_VARIABLES: usize = 60;
 /// Whole numbers with no more levels than this are taken for codes.
 const MAX_CODES: usize = 8;
@@ -92,6 +93,13 @@ impl Summary {
     }
 }
 
+pub fn too_many_groups() -> Error {
+    Error::invalid(format!(
+        "a Table 1 has at most {MAX_GROUPS} groups. Group by a column of a few levels, or by a \
+         condition such as `age >= 60`"
+    ))
+}
+
 /// A column of a few levels, or a condition.
 fn group_key(by: &str, shape: &Shape) -> Result<Expr> {
     let Some(field) = shape.columns.field(by) else {
@@ -101,11 +109,9 @@ fn group_key(by: &str, shape: &Shape) -> Result<Expr> {
         return condition(by, shape);
     };
     let has_many_values = matches!(field.kind, Kind::Number | Kind::Date) || field.is_forbidden();
-    if has_many_values && !shape.levels.contains_key(by) {
-        return Err(Error::invalid(format!(
-            "`{by}` has too many values to group a Table 1 by. Group by a column of a few levels, \
-             or by a condition such as `age >= 60`"
-        )));
+    let levels = shape.levels.get(by).map(Vec::len);
+    if levels.map_or(has_many_values, |levels| levels > MAX_GROUPS) {
+        return Err(too_many_groups());
     }
     Ok(Expr::of_column(by))
 }

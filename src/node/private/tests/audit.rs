@@ -434,7 +434,7 @@ fn no_logic_in_blocks_loses_more_than_its_epsilon_and_half_the_noise_is_caught()
             format!("for (const r of records) if (r.x === 99) {{ {then} }} return {{ v: 0 }}");
         let query = Query::new(Logic::javascript(code)).bounds("v", 0.0, 1.0);
         let vetted = sandbox
-            .vet(&query, &tables[0].table.schema)
+            .vet(&query, &tables[0].table.schema, &Default::default())
             .expect("vetted");
         // The logic is deterministic, so each set of rows needs one real run.
         let mut ran = HashMap::new();
