@@ -121,6 +121,8 @@ const more = () => either(
   () => `${sortedRows()}.at(${pick([30, -30])})?.stage ?? 0`,
   () => `[...new Set(${sortedRows()}.map(r => r.${pick(['stage', 'ward'])}))]`,
   () => `${chain()}.map(r => r.ward).sort(${pick(['', '(x, y) => y.localeCompare(x)'])})[300] ?? 0`,
+  () => `${chain()}.flatMap(r => (${test()} ? ${pick(['[]', 'r.age', '[r.age, r.chol]'])} : ` +
+    '[r.height])).map(x => x - 100).filter(x => x > 70).length',
   () => `${chain()}.find(r => ${test()}) !== undefined`,
   () => `[...${chain()}, ...records.filter(r => ${test()})].reduce((s, r) => s + r.age, 0)`,
   () => `Object.values(Object.groupBy(${chain()}, r => ${key()})).flat().length`,

@@ -198,7 +198,7 @@ async fn not_split(file: &str) -> Vec<(String, Error)> {
             true => "person = 'PATIENT'",
             false => "one_row_per_person = true",
         };
-        let rules = format!("{unit}\negress = {{ decimals = 16 }}\n");
+        let rules = format!("{unit}\negress = {{ decimals = 16, max_output_rows = 100 }}\n");
         others.extend(unanswered(expected, &rules, 1).await);
     }
     others
@@ -207,7 +207,7 @@ async fn not_split(file: &str) -> Vec<(String, Error)> {
 #[tokio::test]
 #[ignore = "needs node and ../shared"]
 async fn nine_in_ten_snippets_written_without_sight_of_the_splitter_are_split() {
-    for file in ["questions-a.txt"] {
+    for file in ["questions-a.txt", "questions-b.txt"] {
         let others = not_split(file).await;
         assert!(others.len() <= 10, "{file}: {others:#?}");
     }

@@ -227,13 +227,18 @@ function invoke(callee, self, values) {
   if (typeof concrete(callee) !== 'function') throw new TypeError('it is no function');
   const rows = rowsOf(self);
   if (rows !== undefined && !(pass !== null && callee.name === 'push')) {
-    const method = (rows instanceof Slice ? SLICE_METHODS : ROW_METHODS)[callee.name];
+    const method = methodsOf(rows)[callee.name];
     if (method === undefined) stuck(`it calls \`${callee.name}\` on the rows, and so ${ONE_ROW}`);
     return method(rows, self, ...values);
   }
   const special = ANYWHERE.get(callee) ?? (pass === null ? undefined : IN_A_PASS.get(callee));
   if (special !== undefined) return special(values, self, callee);
   return callBuiltIn(values, self, callee);
+}
+
+function methodsOf(rows) {
+  if (rows instanceof Slice) return SLICE_METHODS;
+  return rows instanceof Several ? SEVERAL_METHODS : ROW_METHODS;
 }
 
 function callBuiltIn(values, self, callee) {

@@ -1,5 +1,59 @@
 // Lists that are put together from others: from arrays of rows, or one item at a time.
 
+const SEVERAL_ITEMS = 'it goes through a list with several items for each row. Take one column ' +
+  'at a time';
+
+/** A list with several items for each row: the first of each, the second, and so on. */
+class Several {
+  constructor(parts) {
+    this.parts = parts;
+  }
+
+  get length() {
+    return this.parts.reduce((n, part) => n + part.length, 0);
+  }
+
+  get items() {
+    return stuck(SEVERAL_ITEMS);
+  }
+
+  get region() {
+    return stuck(SEVERAL_ITEMS);
+  }
+}
+
+/** Stops logic that flattens a value which may or may not be an array. */
+function checkIsKnownKind(value) {
+  if (value instanceof Unknown && value.type === null) value.refuse();
+}
+
+function flatMapRows(rows, array, mapper, self) {
+  let most = 1;
+  const lists = loop(rows, (item, index) => {
+    const result = invoke(mapper, self, [item, index, array]);
+    checkIsKnownKind(result);
+    if (!Array.isArray(result)) return born([result]);
+    const length = member(result, 'length');
+    most = Math.max(most, length);
+    const itemOrHole = at => (hasOwn(result, at) ? member(result, at) : ABSENT);
+    return born(Array.from({ length }, (_, at) => branch(() => itemOrHole(at))));
+  });
+  const part = (_, at) => new Rows(
+    over(lists, list => (list === ABSENT ? ABSENT : peek(list, String(at)))),
+    rows.sequence, rows.sortedBy);
+  const parts = Array.from({ length: most }, part);
+  return arrayOf(most === 1 ? parts[0] : new Several(parts));
+}
+
+/** As ROW_METHODS. The parts are not in the list's order, so a callback may change nothing. */
+const SEVERAL_METHODS = {
+  __proto__: null,
+  filter: ({ parts }, array, test, self) => arrayOf(new Several(
+    parts.map(part => passing(part, array, withoutPlace(test, self, 0, array))))),
+  map: ({ parts }, array, mapper, self) => arrayOf(new Several(
+    parts.map(part => new Rows(loop(part, withoutPlace(mapper, self, 0, array), false), null)))),
+};
+
 /** One list of the items of two, if no row has an item in both. */
 function united(first, second) {
   const merged = both => over(first.items, a => over(second.items, b => {
@@ -35,23 +89,22 @@ function concat(values, self, callee) {
   if (hasRowsIn(values)) return concatenated([self, ...values]);
   if (pass === null || values.length !== 1) return callBuiltIn(values, self, callee);
   const [added] = values;
-  if (added instanceof Unknown) added.refuse();
+  checkIsKnownKind(added);
   const items = Array.isArray(added) ? denseElements(added) : values;
   if (items.length === 1 && mayGrow(self)) return new Longer(self, items[0]);
   return born([...denseElements(self), ...items]);
 }
 
 function flat(values, self, callee) {
-  const isOfRows = values.length === 0 && Array.isArray(self) && hasRowsIn(self);
+  if (!Array.isArray(self)) return callBuiltIn(values, self, callee);
+  self.forEach(checkIsKnownKind);
+  const isOfRows = values.length === 0 && hasRowsIn(self);
   return isOfRows ? concatenated(self) : callBuiltIn(values, self, callee);
 }
 
 function flatMap(values, self, callee) {
   if (pass !== null) return callBuiltIn(values, self, callee);
-  const lists = callBuiltIn(values, self, Array.prototype.map);
-  // One of these may be an array.
-  for (const list of lists) if (list instanceof Unknown) list.refuse();
-  return flat([], lists, Array.prototype.flat);
+  return flat([], callBuiltIn(values, self, Array.prototype.map), Array.prototype.flat);
 }
 
 /** An array's literal. */

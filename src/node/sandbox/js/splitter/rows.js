@@ -170,12 +170,7 @@ const ROW_METHODS = {
   map: (rows, array, mapper, self) =>
     rows.with(loop(rows, (item, index) => invoke(mapper, self, [item, index, array]))),
   filter: filterRows,
-  flatMap: (rows, array, mapper, self) => rows.with(loop(rows, (item, index) => {
-    const result = invoke(mapper, self, [item, index, array]);
-    const items = Array.isArray(result) ? elementsOf(result) : [result];
-    if (items.length > 1) stuck('it makes two items for each row');
-    return items.length === 0 ? ABSENT : items[0];
-  })),
+  flatMap: flatMapRows,
   reduce: reduceRows,
   some: (rows, array, test) => anyRow(rows, array, test, true),
   every: (rows, array, test) => !anyRow(rows, array, test, false),
