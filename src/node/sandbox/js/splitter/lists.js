@@ -133,6 +133,8 @@ function mayGrow(list) {
 function lengthen(slot, { list, item }) {
   if (resolve(slot.value) !== list) stuck(NO_TOTAL);
   const shared = share(slot);
+  // Until its first copy, it is one list with whatever else holds that.
+  if (slots.has(shared.start)) stuck(NO_TOTAL);
   if (pass.parents.get(list) === slot || pass.grown.get(list) === slot) {
     pass.grown.set(list, slot);
     push(list, [item]);

@@ -70,7 +70,7 @@ function mirror(item) {
     const operands = item.operands.map(it => (it instanceof Term ? mirror(it) : it));
     return Object.assign(new Term(item.type, item.op, operands), { isDigits: item.isDigits });
   }
-  if (item === null) return null;
+  // Whatever holds in this row's case, such as a null, need not in the other's.
   if (!bornIn.has(item)) return new Unknown(SORT_BY_ONE);
   const copy = born(emptyLike(item));
   for (const key of possibleKeys(item)) setOwn(copy, key, over(peek(item, key), mirror));
@@ -90,7 +90,8 @@ function sorted(rows, comparator) {
 function textOrder(rows, [term, ...others], comparator) {
   if (others.length > 0 || !(term instanceof Term) || !canList(rows.items)) return null;
   const levels = levelsIn(rows.region, term).sort(comparator);
-  const areInOrder = (level, at) => at === 0 || comparator(level, levels[at - 1]) > 0;
+  const areInOrder = (level, at) => at === 0 ||
+    (comparator(levels[at - 1], level) < 0 && comparator(level, levels[at - 1]) > 0);
   const hasTies = comparator !== undefined && !levels.every(areInOrder);
   // The engine sorts two spellings of one moment as equal.
   const mayBeTimes = levels.some(level => /^\d{4}-\d\d-\d\d./.test(level));

@@ -134,8 +134,7 @@ function filterRows(rows, array, test, self) {
 
 /** `indexOf`, as it is used to find the different values. */
 function firstPlace(rows, array, value, from) {
-  const isOwn = pass !== null && from === undefined && areAligned(pass.rows, rows) &&
-    same(value, resolve(rows.items));
+  const isOwn = pass?.rows === rows && from === undefined && same(value, resolve(rows.items));
   return isOwn ? FIRST_PLACE : stuck(`it calls \`indexOf\` on the rows, and so ${ONE_ROW}`);
 }
 

@@ -45,6 +45,8 @@ function canList(items) {
 
 /** `[...new Set(rows)]` */
 function differentValues(rows) {
+  // A Set finds a NaN again, and `indexOf` does not.
+  if (leavesOf(rows.items).some(item => isNumeric(item) && !isFiniteValue(item))) stuck(ONE_ROW);
   const set = new Set();
   fill(set, rows);
   return copied(set);
