@@ -7,6 +7,7 @@ use crate::agent::paper::{self, Grid};
 use crate::base::spreadsheet::distinct;
 use crate::base::tidy;
 use crate::base::util::{json_text, number_text, printable};
+use crate::stats::CAPPED;
 
 const BAR_WIDTH: f64 = 40.0;
 const COLUMN_GAP: u16 = 2;
@@ -31,6 +32,19 @@ pub fn result(value: &Value, intervals: Option<&Value>) -> String {
         return aligned(&Vec::from_iter(header.iter().map(String::as_str)), lines);
     }
     let spans = intervals.unwrap_or(&Value::Null);
+    let capped = match spans {
+        Value::Array(rows) => rows.iter().map(|row| row.get(CAPPED).cloned()).collect(),
+        row => row.get(CAPPED).cloned(),
+    };
+    let mut text = with_spans(value, spans);
+    if let Some(capped) = capped.filter(|capped| *capped != Value::Array(Vec::new())) {
+        text += "\nFor the rows within the cap on one person's rows:\n";
+        text += &with_spans(value, &capped);
+    }
+    text
+}
+
+fn with_spans(value: &Value, spans: &Value) -> String {
     let mut parts = Vec::new();
     match value {
         Value::Object(fields) if !fields.is_empty() => {
@@ -196,8 +210,8 @@ impl Row<'_> {
 
 fn cell(value: &Value, span: &Value) -> String {
     match span.as_array().map(Vec::as_slice) {
-        Some([low, high]) if value.is_number() => {
-            let [value, low, high] = [value, low, high].map(number);
+        Some([low, high]) if value.is_number() || value.is_string() => {
+            let [value, low, high] = [value, low, high].map(bare_cell);
             format!("{value} (95%: {low} to {high})")
         }
         _ => bare_cell(value),

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value, json};
 
 use super::join::{Joined, Member, malformed, states_of};
-use super::notes::{INCOMPLETE, Note};
+use super::notes::{CAPPED, INCOMPLETE, Note};
 use super::partial::Share;
-use super::private::{Estimator, Tally, Told};
+use super::private::{Estimator, Tally, Told, estimate_uncapped, is_capped};
 use super::ranks::percentiles;
 use super::state::State;
 use super::statistic::{Mismatch, NoResult, RestsOn};
@@ -34,6 +34,14 @@ struct Merger<'a> {
 struct Row {
     values: Map<String, Value>,
     intervals: Map<String, Value>,
+}
+
+/// A private metric in one group.
+struct Estimated {
+    value: Value,
+    interval: Value,
+    /// The interval for the whole table, if the other is for the rows within a cap.
+    uncapped: Option<Value>,
 }
 
 pub fn finish(shares: &[Share]) -> Result<Finished> {
@@ -110,10 +118,19 @@ impl Merger<'_> {
             intervals: keys,
         };
         let mut holes = self.absent_sites(members);
+        let mut capped = Map::new();
         for (metric, output) in shape.metrics.iter().enumerate() {
             let statistic = self.joined.statistics[metric];
             let value = if self.is_private {
-                let [value, interval] = self.estimate(members, metric)?;
+                let Estimated {
+                    value,
+                    mut interval,
+                    uncapped,
+                } = self.estimate(members, metric)?;
+                if let Some(uncapped) = uncapped {
+                    capped.insert(output.name.clone(), interval);
+                    interval = uncapped;
+                }
                 row.intervals.insert(output.name.clone(), interval);
                 value
             } else {
@@ -132,6 +149,9 @@ impl Merger<'_> {
                     }
                 }
             }
+        }
+        if !capped.is_empty() {
+            row.intervals.insert(CAPPED.into(), capped.into());
         }
         if self.shares.len() > 1 && !holes.is_empty() {
             let sites = holes.iter().map(|&site| self.shares[site].site.as_str());
@@ -153,8 +173,7 @@ impl Merger<'_> {
             .collect()
     }
 
-    /// A private metric's value, and its intervals.
-    fn estimate(&mut self, members: &[Member], metric: usize) -> Result<[Value; 2]> {
+    fn estimate(&mut self, members: &[Member], metric: usize) -> Result<Estimated> {
         let mut sites = Vec::new();
         for share in self.shares {
             let output = &share.partial.metrics[metric];
@@ -176,7 +195,16 @@ impl Merger<'_> {
             .estimator
             .estimate(&output.name, estimand, &sites, &mut self.notes);
         let estimates = estimates.ok_or_else(malformed)?;
-        Ok([estimand.result(&estimates), estimand.intervals(&estimates)])
+        let mut uncapped = None;
+        if is_capped(&sites) {
+            let whole = estimate_uncapped(estimand, &sites).ok_or_else(malformed)?;
+            uncapped = Some(estimand.intervals(&whole));
+        }
+        Ok(Estimated {
+            value: estimand.result(&estimates),
+            interval: estimand.intervals(&estimates),
+            uncapped,
+        })
     }
 
     fn exact(&mut self, members: &[Member], metric: usize) -> Result<Value> {

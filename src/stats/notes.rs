@@ -4,6 +4,8 @@ use std::fmt;
 
 /// The key under which a row lists the sites whose rows it may lack.
 pub const INCOMPLETE: &str = "_incomplete";
+/// The key under which a row of intervals has those for the rows within the cap on one person's.
+pub const CAPPED: &str = "_capped";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Note {
@@ -16,6 +18,7 @@ pub enum Note {
     Swamped { metric: String },
     LooselyTyped { column: String },
     TooFewPeople,
+    Capped { rows_per_person: u32 },
     LeftOut { rows: u64, rows_per_person: u32 },
     Clamped { metric: String },
     FailedBlocks { metric: String },
@@ -60,6 +63,13 @@ impl fmt::Display for Note {
                 f,
                 "A group whose numbers are null has too few people to stand out from the noise. \
                  Use fewer groups, or spend more epsilon."
+            ),
+            Self::Capped { rows_per_person } => write!(
+                f,
+                "The results leave out rows of people who have more than {rows_per_person}, and \
+                 the noise can hide a few such people. So for the whole table a total has no upper \
+                 end, and other intervals are wide. Those under `{CAPPED}` are for the rows that \
+                 were kept. If nobody has two rows, the steward can set `one_row_per_person`."
             ),
             Self::LeftOut {
                 rows,

@@ -38,11 +38,6 @@ fn width(interval: &Value) -> f64 {
     number(&interval[1]) - number(&interval[0])
 }
 
-/// Whether the interval has both its ends, and holds `truth`.
-fn holds(interval: &Value, truth: f64) -> bool {
-    (number(&interval[0])..=number(&interval[1])).contains(&truth)
-}
-
 fn number(value: &Value) -> f64 {
     value
         .as_f64()
@@ -238,7 +233,7 @@ fn one_person_counts_for_no_more_rows_than_the_steward_says_and_the_interval_all
     // The count of rows left out has far more noise than the result, and here it must have none.
     let answer = world.run(&node, COUNT, &["--epsilon", "1000000"]).answer();
     assert_eq!(answer["result"]["n"], 104);
-    assert!(holds(&answer["intervals"]["n"], 600.0), "{answer}");
+    assert_eq!(answer["intervals"]["n"], json!([104, null]));
     assert!(
         answer["notes"]
             .to_string()
@@ -461,7 +456,7 @@ fn people_with_many_rows_count_in_full_and_people_can_be_counted() {
     let rows = world.run(&node, COUNT, &["--epsilon", "1"]).answer();
     let error = (number(&rows["result"]["n"]) - 11_400.0).abs();
     assert!(
-        error < 3.0 * width(&rows["intervals"]["n"]) && error < 4000.0,
+        error < 3.0 * width(&rows["intervals"]["_capped"]["n"]) && error < 4000.0,
         "{rows}"
     );
     let people = world
@@ -476,6 +471,22 @@ fn people_with_many_rows_count_in_full_and_people_can_be_counted() {
         "{people}"
     );
     assert_eq!(width(&people["intervals"]["x"]), 6.0);
+}
+
+#[test]
+fn one_person_with_many_rows_leaves_a_count_no_upper_end() {
+    let world = World::new();
+    let table = patients(0..1000) + &"P9,50,1,200,east,1\n".repeat(150);
+    let node = world.serve("node", &table, &by_person(PRIVATE), &[]);
+    let intervals = &world.run(&node, COUNT, &[]).answer()["intervals"];
+    assert!(intervals["n"][1].is_null(), "{intervals}");
+    assert!(width(&intervals["_capped"]["n"]) > 0.0);
+    let flags = ["run", "d", "-e", COUNT, "--peer", node.address()];
+    let shown = world.liop("agent", &flags).stdout;
+    assert!(
+        shown.contains("to null)") && shown.contains("within the cap"),
+        "{shown}"
+    );
 }
 
 #[test]

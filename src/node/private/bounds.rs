@@ -103,7 +103,7 @@ pub fn spread(
         // With few values to go by, take a spread of the centre's own size, or somewhat less.
         let octaves = (spread / centre.abs().max(1.0)).log2();
         let doubt = octaves.max((-6.0 - octaves) / 2.0).clamp(0.0, 20.0);
-        let loss = rank_loss([less, through], distances.len(), 0.5);
+        let loss = rank_loss([less, through], distances.len(), 0.5).max(0) as usize;
         candidates.push(Candidate {
             prior: 1 << (20 - doubt as u32),
             loss,

@@ -11,7 +11,7 @@ use crate::stats::private::second::{Layout, Origin, Range};
 use crate::stats::private::{Estimand, Step, StepKind, Weight};
 
 /// A quantile's own draw, and that of its interval, which adds less than a tenth to its error.
-pub const DRAW: Weight = Weight::new(18.5, 14.0);
+pub const DRAW: Weight = Weight::new(23.0, 17.0);
 pub const REACH: Weight = Weight::new(1.5, 1.5);
 /// Each of the scores by which a logistic fit nears its solution, before the one that is released.
 pub const APPROACH: Weight = Weight::new(8.0, 8.0);
@@ -31,6 +31,9 @@ pub struct Design {
     pub measurements: Vec<Measurement>,
     /// One for each metric.
     pub sources: Vec<Source>,
+    /// The intervals of each number. Where people's rows are capped, it has one for the rows within
+    /// the cap and one for all.
+    intervals: usize,
 }
 
 /// An expression that needs bounds.
@@ -86,6 +89,7 @@ impl Design {
             variables: Vec::new(),
             measurements: Vec::new(),
             sources: Vec::new(),
+            intervals: if policy.people_may_repeat() { 2 } else { 1 },
         };
         for (at, metric) in plan.metrics.iter().enumerate() {
             let estimand = declared::estimand(metric)?;
@@ -132,7 +136,8 @@ impl Design {
         }
         for source in &self.sources {
             if matches!(source, Source::Draw { .. }) {
-                steps.extend([DRAW, REACH].map(Step::choice));
+                steps.push(Step::choice(DRAW));
+                steps.extend(std::iter::repeat_n(Step::choice(REACH), self.intervals));
             }
         }
         steps

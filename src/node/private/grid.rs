@@ -1,16 +1,19 @@
 //! Draws a quantile from a grid of decimal numbers, by the exponential mechanism.
 //!
 //! Each value is moved to its nearest point. A point's loss is how far the wanted rank lies from
-//! the ranks that it covers, so ties are no trouble, and some point has no loss.
+//! the ranks that it covers. Where it lies among them the loss is below zero, by how far inside it
+//! is, so a tie is told from its neighbours twice as well.
 
 use rand::CryptoRng;
 
-use crate::stats::private::sampler::{below, weighted};
+use crate::stats::private::sampler::below;
 use crate::stats::private::second::Range;
-use crate::stats::private::{Candidate, Exponential, Movement};
+use crate::stats::private::{Candidate, Class, Exponential, Movement};
 
-/// The points at each of these strides have the same prior in all, which favours round numbers.
+/// A point is a candidate once more for each of these strides that it is a multiple of.
 const STRIDES: [i64; 4] = [1, 10, 100, 1000];
+/// Within a range, the points at a longer stride have this many times the prior of all at stride 1.
+const ROUND_ODDS: i64 = 10;
 /// A quantile is taken in millionths, so that losses are exact.
 const PARTS: i64 = 1_000_000;
 /// Of the grid of all numbers: the points in a decade, the finest power of ten, and the decades.
@@ -26,10 +29,13 @@ pub enum Grid {
     Within { range: Range, power: i32 },
 }
 
-/// Neighbouring points that have the same loss.
+/// The multiples of a stride among neighbouring points that have the same loss.
 struct Run {
+    stride: i64,
+    /// The first of them, over the stride.
     first: i64,
-    last: i64,
+    size: i64,
+    loss: i64,
 }
 
 impl Grid {
@@ -47,39 +53,60 @@ impl Grid {
         mechanism: Exponential,
         rng: &mut impl CryptoRng,
     ) -> f64 {
+        let runs = self.runs(values, q);
+        // Taking the same from each loss changes no odds, and the best should have none.
+        let least = runs.iter().map(|run| run.loss).min().unwrap_or(0);
+        let mut classes = Vec::new();
+        for run in &runs {
+            classes.push(Class {
+                size: run.size as u64,
+                each: Candidate {
+                    prior: self.prior(run.stride) as u128,
+                    loss: (run.loss - least) as usize,
+                },
+            });
+        }
+        let run = &runs[mechanism.choose_class(&classes, Movement::EitherWay, rng)];
+        self.value((run.first + below(run.size as u128, rng) as i64) * run.stride)
+    }
+
+    fn runs(self, values: impl Iterator<Item = f64>, q: f64) -> Vec<Run> {
         let [first, last] = self.ends();
         let mut points: Vec<_> = values.map(|x| self.point(x).clamp(first, last)).collect();
         points.sort_unstable();
+        let strides = STRIDES.into_iter().filter(|&stride| self.prior(stride) > 0);
+        let strides: Vec<_> = strides.collect();
         let mut runs = Vec::new();
-        let mut candidates = Vec::new();
         let mut next = first;
         let mut passed = 0;
         let ties = points
             .chunk_by(|a, b| a == b)
             .map(|ties| (ties[0], ties.len()));
         for (point, count) in ties.chain([(last + 1, 0)]) {
-            let gap = Run {
-                first: next,
-                last: point - 1,
-            };
-            let own = Run {
-                first: point,
-                last: point.min(last),
-            };
-            for (run, through) in [(gap, passed), (own, passed + count)] {
-                if run.first <= run.last {
-                    let loss = rank_loss([passed, through], points.len(), q);
-                    candidates.push(Candidate {
-                        prior: run.priors().iter().sum(),
-                        loss,
-                    });
-                    runs.push(run);
-                }
+            let gap = [next, point - 1];
+            let own = [point, point.min(last)];
+            for (ends, through) in [(gap, passed), (own, passed + count)] {
+                let loss = rank_loss([passed, through], points.len(), q);
+                runs.extend(
+                    strides
+                        .iter()
+                        .filter_map(|&stride| Run::new(ends, stride, loss)),
+                );
             }
             next = point + 1;
             passed += count;
         }
-        self.value(runs[mechanism.choose(&candidates, Movement::EitherWay, rng)].draw(rng))
+        runs
+    }
+
+    /// Of each candidate at this stride. Values are often written in whole numbers or with few
+    /// decimals. They are seldom all in thousands, and a prior for those would pull a quantile far.
+    fn prior(self, stride: i64) -> i64 {
+        match self {
+            Self::Within { power, .. } if stride > 10 && shifted(stride as f64, power) > 1.0 => 0,
+            Self::Within { .. } if stride > 1 => ROUND_ODDS * stride,
+            Self::Within { .. } | Self::All => stride,
+        }
     }
 
     fn ends(self) -> [i64; 2] {
@@ -116,28 +143,23 @@ impl Grid {
 }
 
 impl Run {
-    /// The first of its multiples of `stride`, over that, and their number.
-    fn multiples(&self, stride: i64) -> [i64; 2] {
-        let before = (self.first - 1).div_euclid(stride);
-        [before + 1, self.last.div_euclid(stride) - before]
-    }
-
-    fn priors(&self) -> [u128; STRIDES.len()] {
-        STRIDES.map(|stride| (self.multiples(stride)[1] * stride) as u128)
-    }
-
-    fn draw(&self, rng: &mut impl CryptoRng) -> i64 {
-        let stride = STRIDES[weighted(&self.priors(), rng)];
-        let [first, count] = self.multiples(stride);
-        (first + below(count as u128, rng) as i64) * stride
+    /// Nothing, if no multiple of `stride` lies between these points.
+    fn new([first, last]: [i64; 2], stride: i64, loss: i64) -> Option<Self> {
+        let before = (first - 1).div_euclid(stride);
+        let size = last.div_euclid(stride) - before;
+        (size > 0).then_some(Self {
+            stride,
+            first: before + 1,
+            size,
+            loss,
+        })
     }
 }
 
 /// The loss of a point that has `less` of the `n` values below it, and `through` at or below it.
 /// One more value moves it by at most 1.
-pub fn rank_loss([less, through]: [usize; 2], n: usize, q: f64) -> usize {
-    let gap = rank_gap(less, n, q).max(rank_gap(n - through, n, 1.0 - q));
-    gap.max(0) as usize
+pub fn rank_loss([less, through]: [usize; 2], n: usize, q: f64) -> i64 {
+    rank_gap(less, n, q).max(rank_gap(n - through, n, 1.0 - q))
 }
 
 /// How far `count` of the `n` values are over the share `q` of them, rounded up, in units of the

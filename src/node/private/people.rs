@@ -36,7 +36,7 @@ const CAPS: [u32; 19] = [
 /// Before any row is seen, each cap is this many times as likely as the next.
 const CAP_ODDS: u128 = 3;
 /// A cap of 1 is more likely still, so that one row for each person costs no more noise.
-const ONE_ROW_ODDS: u128 = 20;
+const ONE_ROW_ODDS: u128 = 60;
 
 /// The rows of each person that are in some group.
 pub struct People {

@@ -149,17 +149,6 @@ impl PrivatePlan {
                     .into(),
             );
         }
-        if self.shares.left_out.is_some() && self.shares.cap.is_none() {
-            let rows = self.policy.privacy.rows_per_person;
-            notes.push(format!("At most {rows} rows of each person count."));
-        }
-        if self.shares.cap.is_some() {
-            notes.push(
-                "People with far more rows than most do not count in full. The intervals allow for \
-                 them, unless they are so few that the noise hides them."
-                    .into(),
-            );
-        }
         if self.keys.declared().is_none() {
             let least = self.threshold(1, &|_| true).least;
             let more = if self.policy.people_may_repeat() {
@@ -277,10 +266,10 @@ impl PrivatePlan {
     fn answer(&self, rows: &Rows, census: Census, rng: &mut impl CryptoRng) -> Partial {
         let run = Run {
             design: &self.design,
-            accountant: self.accountant,
+            accountant: self.accountant_of_rows(&census),
             rows,
             rows_per_person: census.rows_per_person,
-            unseen: census.left_out.map_or(0.0, LeftOut::most),
+            unseen: census.left_out.map(LeftOut::allowance),
         };
         let ranges = run.ranges(rng);
         let (measured, exact_sizes) = run.measure(&ranges, rng);
@@ -333,6 +322,18 @@ impl PrivatePlan {
             metrics,
             groups,
             ..Partial::default()
+        }
+    }
+
+    /// A chosen cap of 1 leaves only people of one row. Such a person is above no cap, so choosing
+    /// it has cost them nothing.
+    fn accountant_of_rows(&self, census: &Census) -> Accountant {
+        match self.shares.cap {
+            Some(cap) if census.rows_per_person == 1 && self.design.reads_rows() => {
+                let on_rows = self.design.steps().iter().map(|step| step.weight).sum();
+                self.accountant.with_spare(on_rows, cap)
+            }
+            _ => self.accountant,
         }
     }
 

@@ -17,8 +17,9 @@ pub struct Run<'a> {
     pub rows: &'a Rows<'a>,
     /// No person has more of `rows` than this.
     pub rows_per_person: u32,
-    /// The most rows that the cap is likely to have left out. It may be infinite.
-    pub unseen: f64,
+    /// If there is a cap, the rows that an interval must allow it to have left out. They may be
+    /// infinite.
+    pub unseen: Option<f64>,
 }
 
 /// What is released of one measurement.
@@ -68,25 +69,30 @@ impl Run<'_> {
         (measured, sizes)
     }
 
-    /// Draws each group's quantile `q` of the metric's values, and how far its interval reaches.
+    /// Draws each group's quantile `q` of the metric's values, and how far its intervals reach.
     pub fn draw(&self, metric: usize, range: Range, q: f64, rng: &mut impl CryptoRng) -> Measured {
         let mut by_group = vec![Vec::new(); self.rows.keys.len()];
         for value in self.rows.values(&self.rows.program.arguments[metric][0]) {
             by_group[value.group as usize].push(value.x);
         }
         // A person's rows may be in several groups, but their number over all groups is bounded.
-        let for_value = self.accountant.exponential(DRAW, self.rows_per_person);
+        let for_value = self.accountant.sharpest(DRAW, self.rows_per_person);
         let for_reach = self.accountant.exponential(REACH, self.rows_per_person);
         let mut groups = Vec::new();
         for mut values in by_group {
             values.sort_unstable_by(f64::total_cmp);
-            let drawn = Drawn {
-                range,
-                q,
-                value: Grid::within(range).quantile(values.iter().copied(), q, for_value, rng),
-                unseen: self.unseen,
-            };
-            groups.push(vec![drawn.value, drawn.reach(&values, for_reach, rng)]);
+            let value = Grid::within(range).quantile(values.iter().copied(), q, for_value, rng);
+            let mut numbers = vec![value];
+            for unseen in [0.0].into_iter().chain(self.unseen) {
+                let drawn = Drawn {
+                    range,
+                    q,
+                    value,
+                    unseen,
+                };
+                numbers.push(drawn.reach(&values, for_reach, rng));
+            }
+            groups.push(numbers);
         }
         Measured {
             layout: Layout::Drawn(range),

@@ -99,6 +99,27 @@ impl Accountant {
         Exponential::new(self.epsilon_of_choice(weight) / f64::from(units))
     }
 
+    /// The same, by permute-and-flip where that costs no more.
+    pub fn sharpest(self, weight: Weight, units: u32) -> Exponential {
+        match self.budget {
+            Budget::Epsilon(_) => self.exponential(weight, units).flipping(),
+            Budget::Rho(_) => self.exponential(weight, units),
+        }
+    }
+
+    /// For `steps` that read only people on whom another step has spent nothing. They divide that
+    /// step's share, `spare`, among them.
+    pub fn with_spare(self, steps: Weight, spare: Weight) -> Self {
+        let own = Weight::new(
+            steps.epsilon / (steps.epsilon + spare.epsilon),
+            steps.rho / (steps.rho + spare.rho),
+        );
+        Self {
+            total: self.total.times(own),
+            ..self
+        }
+    }
+
     /// The exponential mechanism has bounded range, so it is epsilon² / 8-zCDP (Cesar and Rogers,
     /// 2021).
     fn epsilon_of_choice(self, weight: Weight) -> f64 {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::estimand::{Estimand, Estimate};
+use super::second::Population;
 use super::tally::Tally;
 use super::{first, second};
 use crate::stats::notes::Note;
@@ -22,7 +23,8 @@ pub struct Told<'a> {
 }
 
 impl Estimator {
-    /// An estimate of each of the metric's numbers, unless the tallies do not fit it.
+    /// An estimate of each of the metric's numbers, unless the tallies do not fit it. Its intervals
+    /// are for the rows that any cap has kept.
     pub fn estimate(
         &mut self,
         metric: &str,
@@ -37,11 +39,23 @@ impl Estimator {
             }
             Tally::Second(_) => Some(second::estimate(
                 metric,
-                &second_pool(estimand, sites)?,
+                &second_pool(estimand, Population::Capped, sites)?,
                 notes,
             )),
         }
     }
+}
+
+/// Whether some site has capped one person's rows, and says what that left out.
+pub fn is_capped(sites: &[Told]) -> bool {
+    let mut tallies = sites.iter().map(|site| site.tally);
+    tallies.any(|tally| matches!(tally, Tally::Second(tally) if tally.left_out.is_some()))
+}
+
+/// Where there is such a cap, estimates whose intervals are for the whole table.
+pub fn estimate_uncapped(estimand: Estimand, sites: &[Told]) -> Option<Vec<Estimate>> {
+    let pool = second_pool(estimand, Population::Table, sites)?;
+    Some(second::estimate("", &pool, &mut BTreeSet::new()))
 }
 
 fn first_pool<'a>(tally: &'a first::Tally, sites: &[Told]) -> Option<first::Pool<'a>> {
@@ -56,8 +70,12 @@ fn first_pool<'a>(tally: &'a first::Tally, sites: &[Told]) -> Option<first::Pool
     Some(pool)
 }
 
-fn second_pool<'a>(estimand: Estimand<'a>, sites: &[Told<'a>]) -> Option<second::Pool<'a>> {
-    let mut pool = second::Pool::new(estimand);
+fn second_pool<'a>(
+    estimand: Estimand<'a>,
+    population: Population,
+    sites: &[Told<'a>],
+) -> Option<second::Pool<'a>> {
+    let mut pool = second::Pool::new(estimand, population);
     for site in sites {
         let Tally::Second(tally) = site.tally else {
             return None;

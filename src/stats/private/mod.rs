@@ -19,7 +19,7 @@ mod tally;
 
 pub use accountant::{Accountant, Step, StepKind, Weight};
 pub use estimand::{Bounds, Estimand, usable};
-pub use estimator::{Estimator, Told};
-pub use exponential::{Candidate, Exponential, Movement};
+pub use estimator::{Estimator, Told, estimate_uncapped, is_capped};
+pub use exponential::{Candidate, Class, Exponential, Movement};
 pub use noise::{Distribution, Noise, NoiseLevel, Sensitivity};
 pub use tally::{Tally, most_groups};

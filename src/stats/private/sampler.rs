@@ -54,6 +54,21 @@ pub fn weighted(weights: &[u128], rng: &mut impl CryptoRng) -> usize {
     place
 }
 
+/// How many of `trials` succeed, if each does with probability n / d, for 0 < n <= d < 2^127.
+pub fn binomial(mut trials: u64, mut n: u128, d: u128, rng: &mut impl CryptoRng) -> u64 {
+    // Each factor of a half in that probability is a fair coin, and 64 are tossed at once.
+    while trials > 0 && 2 * n <= d {
+        let mut heads = 0;
+        for first in (0..trials).step_by(64) {
+            let unused = 64u64.saturating_sub(trials - first);
+            heads += u64::from((rng.random::<u64>() >> unused).count_ones());
+        }
+        trials = heads;
+        n *= 2;
+    }
+    (0..trials).filter(|_| n == d || below(d, rng) < n).count() as u64
+}
+
 /// True with probability exp(-n / d).
 fn any_coin_exp(n: u128, d: u128, rng: &mut impl CryptoRng) -> bool {
     (0..n / d).all(|_| coin_exp(1, 1, rng)) && coin_exp(n % d, d, rng)

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::dataset::{Dataset, normal, number, seeded};
 
-const RUNS: usize = 40;
+const RUNS: usize = 100;
 
 /// The root-mean-square errors of means, medians and standard deviations, in standard errors of
 /// each, for a Table 1 of 20 statistics with no declared bounds. `columns` has six of measurements,
@@ -52,6 +52,13 @@ fn table_one(columns: &[Vec<f64>], queries: usize) -> [f64; 3] {
         squares.map(f64::sqrt)
     );
     squares.map(f64::sqrt)
+}
+
+/// In one query, and in three, since by default a query may spend at most 1.
+fn assert_accurate(columns: &[Vec<f64>]) {
+    for [means, medians, deviations] in [1, 3].map(|queries| table_one(columns, queries)) {
+        assert!(means <= 1.0 && medians <= 0.5 && deviations <= 2.5);
+    }
 }
 
 /// The mean, the median and the standard deviation, each with its standard error.
@@ -103,11 +110,7 @@ fn a_table_one_of_3000_rows_needs_no_bounds() {
         |z| -3e6 + 4e5 * z,
     ];
     let columns = shapes.map(|shape| (0..3000).map(|_| shape(normal(&mut rng))).collect());
-    let [means, medians, deviations] = table_one(&columns, 1);
-    assert!(means <= 1.0 && medians <= 0.5 && deviations <= 2.5);
-    // By default a query may spend at most 1, and the medians lose most by that.
-    let [means, medians, deviations] = table_one(&columns, 3);
-    assert!(means <= 1.0 && medians <= 0.6 && deviations <= 2.5);
+    assert_accurate(&columns);
 }
 
 #[test]
@@ -128,10 +131,31 @@ fn a_table_one_of_the_heart_study_ten_times_over_needs_no_bounds() {
             .collect();
         cells.repeat(10)
     });
-    let [means, medians, deviations] = table_one(&columns, 1);
-    assert!(means <= 1.0 && deviations <= 2.5);
-    // In ten copies, several medians lie 5 ranks from a whole step, which this noise can cross.
-    assert!(medians <= 1.25);
+    assert_accurate(&columns);
+}
+
+/// OpenDP's best error on these incomes is 119, and on the ages 0. The benchmark measures both.
+#[test]
+#[ignore = "needs ../shared"]
+fn the_medians_of_a_census_sample_are_as_near_as_a_tuned_library_gets_them() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/pums_1000.csv");
+    let dataset = Dataset::new(
+        &std::fs::read_to_string(path).expect("the shared table"),
+        false,
+    );
+    for (column, most, truth, allowed) in [
+        ("income", 500_000, 19_150.0, 130.0),
+        ("age", 100, 42.0, 0.0),
+    ] {
+        let metric = format!("quantile(r => r.{column}, 0.5, {{ bounds: [0, {most}] }})");
+        let plan = dataset.plan(&format!("aggregate({{ m: {metric} }})"), 1.0);
+        let mut rng = seeded(9);
+        let medians =
+            (0..4000).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/m"));
+        let error = (medians.map(|x| (x - truth).powi(2)).sum::<f64>() / 4000.0).sqrt();
+        println!("the median {column} is off by {error:.1}");
+        assert!(error <= allowed);
+    }
 }
 
 #[test]
@@ -150,18 +174,18 @@ fn too_few_rows_to_find_bounds_give_a_null_or_a_rough_mean_and_no_absurd_one() {
 }
 
 #[test]
-fn a_person_column_adds_little_noise_where_each_has_one_row() {
+fn a_person_column_adds_no_noise_where_each_has_one_row() {
     let rows: String = (0..100).map(|who| format!("p{who},1\n")).collect();
     let [without, with] = [false, true].map(|has_person| {
         let dataset = Dataset::new(&format!("who,x\n{rows}"), has_person);
         let plan = dataset.plan("aggregate({ n: count() })", 1.0);
         let mut rng = seeded(6);
         let counts =
-            (0..2000).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/n"));
-        counts.map(|count| (count - 100.0).abs()).sum::<f64>() / 2000.0
+            (0..10_000).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/n"));
+        counts.map(|count| (count - 100.0).abs()).sum::<f64>() / 10_000.0
     });
     println!("mean errors of {without:.2} without it and {with:.2} with it");
-    assert!(with < 1.3 * without);
+    assert!(with < 1.07 * without);
 }
 
 #[test]

@@ -270,6 +270,28 @@ fn no_plan_on_people_with_many_rows_loses_more_than_its_epsilon() {
     }
 }
 
+/// A chosen cap of 1 gives its share back to the steps on rows.
+#[test]
+fn a_person_of_one_row_pays_nothing_for_the_cap_and_no_more_than_the_epsilon_for_the_rest() {
+    let tables = neighbours("z,99\n", true);
+    let chain = "aggregate({ n: count() })";
+    audit("a person of one row", Gap::Tight, |epsilon| {
+        loss_of_plan(&tables, chain, epsilon, 1)
+    });
+    let plan = tables[0].plan(chain, EPSILON);
+    for seed in 0..300 {
+        let scales = tables
+            .each_ref()
+            .map(|table| table.run(&plan, &mut seeded(seed)).metrics[0].scale);
+        // Any other cap has paid for its choice.
+        assert!(
+            scales
+                .iter()
+                .all(|scale| (1.0..1.001).contains(scale) || *scale > 2.0 / 0.9)
+        );
+    }
+}
+
 #[test]
 fn the_measure_of_rows_left_out_loses_no_more_than_its_epsilon() {
     let [without, with] = neighbours("z,1\nz,1\n", true);
@@ -333,6 +355,18 @@ fn no_choice_loses_more_than_its_epsilon_and_half_the_noise_is_caught() {
             )
         })
     });
+    // One more value raises the loss of all points but the tie, and lowers that of the tie.
+    for (name, flips) in [("a tie", false), ("a tie, by permute-and-flip", true)] {
+        audit(name, Gap::Tight, |epsilon| {
+            let plain = Exponential::new(epsilon);
+            let mechanism = if flips { plain.flipping() } else { plain };
+            let ties = (4.0 / epsilon) as usize;
+            loss(0.0, |side, rng| {
+                let values = std::iter::repeat_n(0.5, ties + side);
+                f64::from(grid.quantile(values, 0.5, mechanism, rng) == 0.5)
+            })
+        });
+    }
     audit("a reach", Gap::Tight, |epsilon| {
         let drawn = Drawn {
             range: Range::new([0.0, 1.0], Origin::Stated),
@@ -382,7 +416,7 @@ fn no_choice_loses_more_than_its_epsilon_and_half_the_noise_is_caught() {
 
 #[test]
 fn the_choice_of_a_cap_loses_no_more_than_its_share_and_half_the_noise_is_caught() {
-    let heavy = "a,1\na,1\nb,1\nb,1\n";
+    let heavy = "a,1\na,1\nb,1\nb,1\nc,1\nc,1\n";
     let tables = [heavy, &format!("{heavy}z,1\nz,1\n")]
         .map(|rows| Dataset::new(&format!("who,x\n{rows}"), true));
     audit("a cap", Gap::Tight, |epsilon| {

@@ -6,7 +6,7 @@ use rand::RngExt;
 
 use super::dataset::{Dataset, normal, number, seeded};
 use crate::node::private::Scope;
-use crate::stats::{Share, finish};
+use crate::stats::{CAPPED, Share, finish};
 
 const LEAST_COVERAGE: f64 = 0.93;
 const WIDE: &str = ", { bounds: [-1000, 3000] }";
@@ -43,6 +43,7 @@ struct Case {
 }
 
 /// For each metric: the share of intervals that hold the truth, and of those with both their ends.
+/// Where rows are capped, the latter is of the intervals for the rows that were kept.
 fn coverage(case: &Case, metrics: &[(&str, &str)]) -> Vec<[f64; 2]> {
     let runs: usize =
         std::env::var("LIOP_COVERAGE_RUNS").map_or(100, |runs| runs.parse().expect("a number"));
@@ -73,6 +74,7 @@ fn coverage(case: &Case, metrics: &[(&str, &str)]) -> Vec<[f64; 2]> {
         let truth = number(&exact.result, &format!("/v{place}")).expect("a number");
         let plan = sites[0].plan(&chain.replace(" B", case.bounds), case.epsilon);
         let mut counts = [0.0; 2];
+        let mut widths = Vec::new();
         for _ in 0..runs {
             let answers = sites
                 .iter()
@@ -84,9 +86,20 @@ fn coverage(case: &Case, metrics: &[(&str, &str)]) -> Vec<[f64; 2]> {
             let [low, high] = [0, 1].map(|end| number(&intervals, &format!("/v{place}/{end}")));
             let holds = low.is_none_or(|low| low <= truth) && high.is_none_or(|high| truth <= high);
             counts[0] += f64::from(holds);
-            counts[1] += f64::from(low.is_some() && high.is_some());
+            let narrowest = intervals.get(CAPPED).unwrap_or(&intervals);
+            let ends = [0, 1].map(|end| number(narrowest, &format!("/v{place}/{end}")));
+            counts[1] += f64::from(ends.iter().all(Option::is_some));
+            widths.push(
+                high.zip(low)
+                    .map_or(f64::INFINITY, |(high, low)| high - low),
+            );
         }
-        println!("{counts:?} of {runs} hold {truth:.3}, and have both ends: {metric}");
+        widths.sort_by(f64::total_cmp);
+        println!(
+            "{counts:?} of {runs} hold {truth:.3} and have both ends, at a median width of {:.3}: \
+             {metric}",
+            widths[runs / 2]
+        );
         shares.push(counts.map(|count| count / runs as f64));
     }
     shares
@@ -193,6 +206,64 @@ fn intervals_hold_the_truth_where_ever_fewer_people_have_ever_more_rows() {
         epsilon: 0.5,
     };
     assert_covers(&case, &SIMPLE, 5);
+}
+
+/// No private method can see these people, so the intervals must allow for them unseen.
+#[test]
+fn intervals_hold_the_truth_where_the_noise_hides_a_few_people_with_very_many_rows() {
+    for (people, rows) in [(1, 150), (3, 300)] {
+        for bounds in [", { bounds: [0, 100] }", ""] {
+            let case = Case {
+                sites: vec![vec![(1000, 1, PLAIN), (people, rows, |z| 90.0 + z)]],
+                bounds,
+                epsilon: 1.0,
+            };
+            assert_covers(&case, &SIMPLE, 5);
+        }
+    }
+    let case = Case {
+        sites: vec![vec![(1000, 1, PLAIN), (1, 5000, PLAIN)]],
+        bounds: "",
+        epsilon: 1.0,
+    };
+    assert_covers(&case, &SIMPLE[..3], 3);
+}
+
+#[test]
+fn intervals_for_the_rows_within_the_cap_hold_their_statistic_and_are_narrow() {
+    let light: String = (0..1000)
+        .map(|who| format!("p{who},{}\n", who % 101))
+        .collect();
+    let dataset = Dataset::new(&format!("who,x\n{light}{}", "z,100\n".repeat(150)), true);
+    let mut rng = seeded(3);
+    for (metric, truth, widest) in [
+        ("count()", 1000.0, 6.0),
+        ("sum(r => r.x B)", 49_545.0, 1500.0),
+        ("mean(r => r.x B)", 49.545, 2.0),
+        ("stddev(r => r.x B)", 28.94, 4.0),
+        ("quantile(r => r.x, 0.5 B)", 49.0, 35.0),
+    ] {
+        let metric = metric.replace(" B", ", { bounds: [0, 100] }");
+        let plan = dataset.plan(&format!("aggregate({{ v: {metric} }})"), 1.0);
+        let mut holding = 0;
+        let mut widths = Vec::new();
+        for _ in 0..300 {
+            let intervals = dataset
+                .answer(&plan, &mut rng)
+                .intervals
+                .expect("intervals");
+            let [low, high] = [0, 1].map(|end| number(&intervals, &format!("/_capped/v/{end}")));
+            let ends = low.zip(high);
+            holding += u32::from(ends.is_some_and(|(low, high)| (low..=high).contains(&truth)));
+            widths.push(ends.map_or(f64::INFINITY, |(low, high)| high - low));
+        }
+        widths.sort_by(f64::total_cmp);
+        println!(
+            "{holding} of 300 hold, and the median width is {:.2}: {metric}",
+            widths[150]
+        );
+        assert!(f64::from(holding) >= LEAST_COVERAGE * 300.0 && widths[150] <= widest);
+    }
 }
 
 #[test]

@@ -42,7 +42,8 @@ pub fn estimate(metric: &str, pool: &Pool, notes: &mut BTreeSet<Note>) -> Vec<Es
 
 fn count(pool: &Pool, noisy: f64) -> Estimate {
     let margin = pool.margin().round();
-    Estimate::new(noisy, [noisy - margin, noisy + margin + pool.unseen]).map(|x| x.max(0.0))
+    let high = noisy + margin + pool.unseen_in_a_total();
+    Estimate::new(noisy, [noisy - margin, high]).map(|x| x.max(0.0))
 }
 
 fn bin(pool: &Pool, at: usize) -> Estimate {
@@ -104,6 +105,9 @@ fn what_was_cut(metric: &str, pool: &Pool) -> Vec<Note> {
         });
     }
     for left_out in pool.sites.iter().filter_map(|site| site.tally.left_out) {
+        notes.push(Note::Capped {
+            rows_per_person: left_out.rows_per_person,
+        });
         if left_out.rows > 0.0 {
             notes.push(Note::LeftOut {
                 rows: left_out.rows as u64,

@@ -30,7 +30,7 @@ pub enum Layout {
     Spread(Range),
     /// The count below the range, that above it, and then a tree of counts within it.
     Ranks(Range),
-    /// No tallies. The numbers are a quantile that was drawn, and how far its interval reaches.
+    /// No tallies. The numbers are a quantile that was drawn, and how far its intervals reach.
     Drawn(Range),
     /// How far the row lies outside its ranges; then the lower triangle of the products of 1 and
     /// each u.

@@ -15,6 +15,6 @@ mod tally;
 pub use estimate::estimate;
 pub use fits::newton_step;
 pub use layout::{Layout, Origin, Range};
-pub use pool::Pool;
+pub use pool::{Pool, Population};
 pub use quantiles::interval_around;
 pub use tally::{LeftOut, Tally, least_bin};

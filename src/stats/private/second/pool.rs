@@ -6,8 +6,17 @@ use super::tally::{LeftOut, Tally};
 use crate::stats::private::estimand::{Estimand, usable};
 use crate::stats::private::noise::NoiseLevel;
 
+/// The rows whose statistic an interval is to hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Population {
+    Table,
+    /// Those that the cap on one person's rows has kept.
+    Capped,
+}
+
 pub struct Pool<'a> {
     pub estimand: Estimand<'a>,
+    pub population: Population,
     /// Those that show the group's numbers.
     pub sites: Vec<Site<'a>>,
     /// The most rows of the group that are likely to be in no tally. It may be infinite.
@@ -17,15 +26,16 @@ pub struct Pool<'a> {
 pub struct Site<'a> {
     pub tally: &'a Tally,
     pub noisy: &'a [f64],
-    /// What follows the tallies: a drawn quantile and its reach, or where a score was taken.
+    /// What follows the tallies: a drawn quantile and its reaches, or where a score was taken.
     pub extra: &'a [f64],
     pub noise: NoiseLevel,
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(estimand: Estimand<'a>) -> Self {
+    pub fn new(estimand: Estimand<'a>, population: Population) -> Self {
         Self {
             estimand,
+            population,
             sites: Vec::new(),
             unseen: 0.0,
         }
@@ -42,7 +52,7 @@ impl<'a> Pool<'a> {
                 .ranges()
                 .iter()
                 .all(|range| usable([range.low, range.high]))
-            && extra_numbers(&tally.layout, self.estimand)? == extra.len();
+            && extra_numbers(tally, self.estimand)? == extra.len();
         let noise = NoiseLevel {
             distribution: tally.noise,
             scale,
@@ -53,13 +63,28 @@ impl<'a> Pool<'a> {
             extra,
             noise,
         });
-        self.unseen += tally.left_out.map_or(0.0, LeftOut::most);
+        self.unseen += self.left_out(tally);
         is_sound.then_some(())
     }
 
     /// Allows for a site that does not show the group's numbers.
     pub fn add_hidden(&mut self, tally: &Tally) {
-        self.unseen += tally.hidden_rows.max(0.0);
+        self.unseen += tally.hidden_rows.max(0.0) + self.left_out(tally);
+    }
+
+    /// What each site's cap left out of the population.
+    pub fn cuts(&self) -> impl Iterator<Item = LeftOut> {
+        let cuts = self.sites.iter().filter_map(|site| site.tally.left_out);
+        cuts.filter(|_| self.population == Population::Table)
+    }
+
+    /// The rows that a total must allow for. One person whom the noise hides may have any number.
+    pub fn unseen_in_a_total(&self) -> f64 {
+        if self.estimand != Estimand::People && self.cuts().next().is_some() {
+            f64::INFINITY
+        } else {
+            self.unseen
+        }
     }
 
     pub fn has_found_bounds(&self) -> bool {
@@ -79,6 +104,15 @@ impl<'a> Pool<'a> {
             .map(|site| site.noise.margin())
             .fold(0.0, f64::hypot)
     }
+
+    fn left_out(&self, tally: &Tally) -> f64 {
+        match (tally.left_out, self.population) {
+            (None, _) | (_, Population::Capped) => 0.0,
+            // However many rows a hidden person has, they count once.
+            (Some(left_out), _) if self.estimand == Estimand::People => left_out.most(),
+            (Some(left_out), _) => left_out.allowance(),
+        }
+    }
 }
 
 impl Site<'_> {
@@ -97,15 +131,17 @@ impl Site<'_> {
 }
 
 /// How many numbers follow the tallies, if the estimand can be had from this layout.
-fn extra_numbers(layout: &Layout, estimand: Estimand) -> Option<usize> {
-    match (layout, estimand) {
+fn extra_numbers(tally: &Tally, estimand: Estimand) -> Option<usize> {
+    match (&tally.layout, estimand) {
         (Layout::Count, Estimand::Count | Estimand::People)
         | (Layout::Sum(_) | Layout::Mean(_) | Layout::Spread(_), Estimand::Sum)
         | (Layout::Mean(_) | Layout::Spread(_), Estimand::Mean)
         | (Layout::Spread(_), Estimand::Variance | Estimand::Stddev) => Some(0),
         (Layout::Bins(edges), Estimand::Histogram(own)) if edges == own => Some(0),
         (Layout::Ranks(_), Estimand::Quantile(_)) => Some(0),
-        (Layout::Drawn(_), Estimand::Quantile(_)) => Some(2),
+        (Layout::Drawn(_), Estimand::Quantile(_)) => {
+            Some(2 + usize::from(tally.left_out.is_some()))
+        }
         (Layout::Products(ranges), Estimand::Correlation) if ranges.len() == 2 => Some(0),
         (Layout::Products(ranges), Estimand::Line(terms)) if ranges.len() == terms.len() + 1 => {
             Some(0)

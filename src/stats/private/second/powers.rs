@@ -38,7 +38,7 @@ pub fn sum(pool: &Pool) -> Estimate {
         [sum.weight - sum.margin, sum.weight + sum.margin]
     });
     let [least, most] = extent(pool);
-    let unseen = unseen(pool);
+    let unseen = pool.unseen_in_a_total();
     // A product of zero and infinity is NaN, which `min` and `max` pass over.
     let ends = [
         low + (unseen * least).min(0.0),
@@ -246,11 +246,7 @@ fn unseen_share(pool: &Pool, masses: &[Mass]) -> f64 {
 /// An interval has no end on a side where the values have none.
 fn opened(pool: &Pool, [mut low, mut high]: Bounds) -> Bounds {
     // Bounds that were found say nothing of the rows that were left out before.
-    let lost: f64 = pool
-        .sites
-        .iter()
-        .filter_map(|site| Some(site.tally.left_out?.rows))
-        .sum();
+    let lost: f64 = pool.cuts().map(|left_out| left_out.rows).sum();
     let n = total(&masses(pool, View::Best), |_| 1.0).weight;
     let is_blind = pool.has_found_bounds() && lost > 0.1 * n;
     for site in &pool.sites {

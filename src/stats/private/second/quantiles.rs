@@ -18,6 +18,9 @@ struct Cell {
 pub fn quantile(pool: &Pool, q: f64) -> Estimate {
     let site = &pool.sites[0];
     match site.tally.layout {
+        Layout::Drawn(range) if pool.cuts().next().is_some() => {
+            drawn(site.extra[0], site.extra[2], range)
+        }
         Layout::Drawn(range) => drawn(site.extra[0], site.extra[1], range),
         _ => of_trees(pool, q),
     }

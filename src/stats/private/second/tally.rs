@@ -6,6 +6,10 @@ use super::knots::{self, Knots};
 use super::layout::Layout;
 use crate::stats::private::noise::{Distribution, NoiseLevel};
 
+/// The noise hides a few people, however many rows they have. The interval of anything but a total
+/// allows for this many such rows.
+const ROWS_OF_HIDDEN_PEOPLE: f64 = 1000.0;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tally {
     pub revision: u32,
@@ -49,7 +53,12 @@ impl Tally {
 }
 
 impl LeftOut {
-    /// The most rows that are likely to be left out. It may be infinite.
+    /// The rows to allow for, with those that the noise may hide. It may be infinite.
+    pub fn allowance(self) -> f64 {
+        self.most() + ROWS_OF_HIDDEN_PEOPLE
+    }
+
+    /// The most rows that the noisy measure shows to be left out. It may be infinite.
     pub fn most(self) -> f64 {
         self.at_most.unwrap_or(f64::INFINITY).max(0.0)
     }
@@ -67,17 +76,10 @@ impl LeftOut {
             total += lost.weights[knot] * size;
             margin = margin.hypot(lost.noise.margin() * size);
         }
-        // Where each person has one row, nearly every interval stays as narrow as its noise allows.
-        let shows_none = rows == 0.0 && lost.weights[0] <= lost.noise.above(0.05);
-        let at_most = if rows_per_person == 1 && shows_none {
-            0.0
-        } else {
-            total + margin
-        };
         Self {
             rows_per_person,
             rows: rows.round(),
-            at_most: (!lost.is_open_ended()).then_some(at_most.max(rows).round()),
+            at_most: (!lost.is_open_ended()).then_some((total + margin).max(rows).round()),
         }
     }
 }
