@@ -96,8 +96,9 @@ fn private_rules(policy: &Policy) -> Vec<String> {
             statistics.join(", ")
         ),
         format!(
-            "Other logic runs on {} blocks of the table, for {} ms each, and must declare bounds \
-             for each output. It is far less accurate.",
+            "JavaScript that counts, adds up and groups is split into plans. Other logic must \
+             declare bounds for each output, and then runs on {} blocks of the table, for {} ms \
+             each, which is far less accurate.",
             privacy.blocks, privacy.block_ms
         ),
     ]

@@ -18,6 +18,7 @@ mod notifier;
 mod plans;
 mod postgres;
 mod private;
+mod private_javascript;
 mod receipts;
 mod recovery;
 mod review;

@@ -113,7 +113,7 @@ fn what_cannot_be_made_private_is_refused_free_with_the_alternative() {
         ),
         (plan("max(r => r.age)"), &["--epsilon", "1"], "quantile"),
         (
-            "return records.length".into(),
+            "return records[0].age".into(),
             &["--epsilon", "1"],
             "--bounds",
         ),

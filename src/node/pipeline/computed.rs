@@ -165,10 +165,11 @@ fn run(
                 _claim,
             },
         ) => {
-            let partial =
-                run_private(work, mechanism, charge, &fresh_seed(work, "privacy", trail))?;
+            let seed = fresh_seed(work, "privacy", trail);
+            let mut partials = run_private(work, mechanism, charge, &seed)?.into_iter();
             let stored = Stored {
-                partial,
+                partial: partials.next().ok_or(Refusal::Unavailable)?,
+                further: partials.collect(),
                 ts: unix_millis(),
             };
             if let Some(serving) = origin.serving() {
@@ -296,17 +297,17 @@ fn run_private(
     mechanism: &Mechanism,
     charge: Charge,
     seed: &Secret,
-) -> Result<Partial, Refusal> {
+) -> Result<Vec<Partial>, Refusal> {
     let start = Instant::now();
     let (origin, served) = (&work.request.origin, &work.request.served);
-    let partial = mechanism.run(&work.task(), served, &origin.sandbox, &charge, seed);
+    let partials = mechanism.run(&work.task(), served, &origin.sandbox, &charge, seed);
     match (&origin.mode, mechanism) {
         (Mode::Serving(_), _) => private::hold(start, mechanism.duration(&served.policy().privacy)),
         // Blocks fail in silence, so this is the one place where an analyst can learn why.
         (Mode::Rehearsing, Mechanism::Blocks(_)) => check_declared_outputs(work, charge)?,
         (Mode::Rehearsing | Mode::Replaying(_), _) => {}
     }
-    partial
+    partials
 }
 
 fn check_declared_outputs(work: &Work, charge: Charge) -> Result<(), Refusal> {

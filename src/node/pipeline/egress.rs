@@ -4,13 +4,14 @@
 use super::computed::Product;
 use super::order::Order;
 use super::paid::Stored;
+use super::request::Request;
 use super::vetted::Work;
 use crate::base::keys::Secret;
 use crate::base::schema::Kind;
 use crate::base::util::{json_text, sha256_hex, time_text, unix_millis};
 use crate::node::disclosure::Disclosed;
 use crate::node::egress;
-use crate::node::private::Mechanism;
+use crate::node::private::{Mechanism, note_on_clamping};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Charged, Outcome};
 use crate::protocol::receipt::{Form, Journal, Reading, Spent};
@@ -59,9 +60,10 @@ pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
     if let Some(tool) = &served.tool {
         tool.check_output(&passed.bytes)?;
     }
-    let charged = match passed.privacy {
-        Some(_) => Charged::Privacy,
-        None => Charged::Columns,
+    let charged = match &work.order {
+        Order::Private(Mechanism::Script(_)) => Charged::PrivatePlans,
+        Order::Private(_) => Charged::Privacy,
+        _ => Charged::Columns,
     };
     passed.notes.extend(work.logic.notes(charged));
     cut_to_fit(&mut passed.notes);
@@ -118,7 +120,26 @@ fn of_private(
     mechanism: &Mechanism,
     repeated: bool,
 ) -> Result<Passed, Refusal> {
-    let mut passed = of_partial(work, &stored.partial)?;
+    let partials: Vec<_> = [&stored.partial]
+        .into_iter()
+        .chain(&stored.further)
+        .collect();
+    let mut passed = match mechanism {
+        Mechanism::Script(script) => {
+            let Request { origin, served, .. } = &work.request;
+            let concluded = script.conclude(&partials, &work.task(), &origin.sandbox)?;
+            let keys = partials.iter().flat_map(|partial| partial.texts());
+            let bytes = served
+                .egress
+                .release_table(&concluded.reading, Form::Estimate, keys)?;
+            Passed {
+                notes: concluded.notes,
+                ..Passed::plain(bytes)
+            }
+        }
+        _ => of_partial(work, &stored.partial)?,
+    };
+    passed.notes.extend(note_on_clamping(&partials));
     if repeated {
         passed.notes.push(format!(
             "This is the answer that was stored at {}, whatever the table holds now. Another \

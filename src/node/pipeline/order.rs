@@ -114,7 +114,7 @@ impl Order {
             .egress
             .check_names(query.bounds.keys().map(String::as_str))?;
         let order = if policy.is_private() {
-            Self::Private(Mechanism::of_blocks(&query.bounds, policy, query.epsilon)?)
+            Self::private(Mechanism::of_guest(task, sandbox)?, served)?
         } else {
             Self::Guest
         };
@@ -147,6 +147,10 @@ impl Order {
         }
         let mechanism =
             Mechanism::of_plan(&plan.source, &table.schema, policy, query.epsilon, scope)?;
+        Self::private(mechanism, served)
+    }
+
+    fn private(mechanism: Mechanism, served: &Served) -> Result<Self, Refusal> {
         served
             .egress
             .check_keys(mechanism.declared_texts())

@@ -44,6 +44,9 @@ pub(super) enum Payment {
 #[derive(serde::Serialize, serde::Deserialize)]
 pub(super) struct Stored {
     pub partial: Partial,
+    /// For JavaScript, the answers of its other plans.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub further: Vec<Partial>,
     pub ts: u64,
 }
 
@@ -254,11 +257,7 @@ fn pay_privacy(work: &Work, mechanism: &Mechanism, trail: &mut Trail) -> Result<
         plan.as_ref()
             .map_or(key.clone(), |plan| sha256_hex(key + plan))
     };
-    let mut key = answer_key(&served.policy_hash);
-    if !mechanism.pools() {
-        // The same query, pooled, must not find it.
-        key += "-alone";
-    }
+    let key = answer_key(&served.policy_hash) + &mechanism.variant();
     let claim = origin.claims.claim(&key);
     if let Some(serving) = origin.serving() {
         let former = former_policy_hashes(&served.manifest.columns, served.policy());

@@ -137,8 +137,8 @@ impl Blocks {
 fn check(bounds: &BTreeMap<String, Bounds>) -> Result<()> {
     if bounds.is_empty() {
         return Err(Error::invalid(
-            "on a private dataset, logic that is not a plan must declare bounds for each output. A \
-             plan needs none, and is far more accurate",
+            "on a private dataset, a module must declare bounds for each output. A plan needs none, \
+             and is far more accurate",
         ));
     }
     for (name, &range) in bounds {

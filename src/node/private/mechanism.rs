@@ -1,6 +1,6 @@
 //! Runs a private mechanism, and returns at a time that public values set.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use rand::SeedableRng;
@@ -9,8 +9,9 @@ use rand::rngs::ChaCha20Rng;
 use super::blocks::Blocks;
 use super::design::Scope;
 use super::first::FirstPlan;
-use super::keys::MayLeave;
+use super::keys::{Keys, MayLeave};
 use super::plan::PrivatePlan;
+use super::script::Script;
 use crate::base::error::Error;
 use crate::base::keys::Secret;
 use crate::base::policy::{Cost, Policy, Privacy};
@@ -21,7 +22,6 @@ use crate::node::sandbox::{Sandbox, Task};
 use crate::node::served::Served;
 use crate::query::{Plan, texts_of};
 use crate::stats::Partial;
-use crate::stats::private::Bounds;
 
 /// What a block may take beyond its own time, to be started and killed.
 const BLOCK_SLACK: Duration = Duration::from_millis(10);
@@ -29,6 +29,7 @@ const BLOCK_SLACK: Duration = Duration::from_millis(10);
 pub enum Mechanism {
     Plan(Box<PrivatePlan>),
     FirstPlan(FirstPlan),
+    Script(Script),
     Blocks(Blocks),
 }
 
@@ -48,27 +49,35 @@ impl Mechanism {
         ))
     }
 
-    pub fn of_blocks(
-        bounds: &BTreeMap<String, Bounds>,
-        policy: &Policy,
-        epsilon: Option<f64>,
-    ) -> Result<Self, Error> {
-        Blocks::new(bounds, policy, epsilon).map(Self::Blocks)
+    /// For logic that is not a plan. Bounds on its outputs are how a query asks for blocks.
+    pub fn of_guest(task: &Task, sandbox: &Sandbox) -> Result<Self, Refusal> {
+        let Task { query, policy, .. } = task;
+        if query.bounds.is_empty() && !task.is_a_module() && policy.privacy.revision > 1 {
+            return Script::new(task, sandbox).map(Self::Script);
+        }
+        Ok(Self::Blocks(Blocks::new(
+            &query.bounds,
+            policy,
+            query.epsilon,
+        )?))
     }
 
     pub fn cost(&self) -> Cost {
         match self {
             Self::Plan(plan) => plan.cost(),
             Self::FirstPlan(plan) => plan.cost,
+            Self::Script(script) => script.cost(),
             Self::Blocks(blocks) => blocks.cost(),
         }
     }
 
-    /// Whether its answer could be added to those of other sites.
-    pub fn pools(&self) -> bool {
+    /// What tells its stored answer from others that the same query can have.
+    pub fn variant(&self) -> String {
         match self {
-            Self::Plan(plan) => plan.pools(),
-            Self::FirstPlan(_) | Self::Blocks(_) => true,
+            // The same query, pooled, must not find it.
+            Self::Plan(plan) if !plan.pools() => "-alone".into(),
+            Self::Script(script) => format!("-{}", script.digest()),
+            Self::Plan(_) | Self::FirstPlan(_) | Self::Blocks(_) => String::new(),
         }
     }
 
@@ -76,6 +85,7 @@ impl Mechanism {
         match self {
             Self::Plan(plan) => plan.name(),
             Self::FirstPlan(plan) => plan.name(),
+            Self::Script(_) => "split_into_plans",
             Self::Blocks(_) => "sample_and_aggregate",
         }
     }
@@ -89,6 +99,7 @@ impl Mechanism {
                  that were left out."
                     .into(),
             ],
+            Self::Script(script) => script.notes(),
             Self::Blocks(blocks) => blocks.notes(),
         }
     }
@@ -96,16 +107,16 @@ impl Mechanism {
     /// The texts of the keys that are released whatever the rows are.
     pub fn declared_texts(&self) -> BTreeSet<&str> {
         let keys = match self {
-            Self::Plan(plan) => plan.keys().declared(),
-            Self::FirstPlan(plan) => plan.keys.declared(),
-            Self::Blocks(_) => None,
+            Self::Plan(plan) => vec![plan.keys()],
+            Self::FirstPlan(plan) => vec![&plan.keys],
+            Self::Script(script) => script.plans().map(PrivatePlan::keys).collect(),
+            Self::Blocks(_) => Vec::new(),
         };
-        keys.into_iter()
-            .flatten()
-            .flat_map(|key| texts_of(key))
-            .collect()
+        let declared = keys.into_iter().filter_map(Keys::declared).flatten();
+        declared.flat_map(|key| texts_of(key)).collect()
     }
 
+    /// Gives one answer, or for a script one for each of its plans.
     pub fn run(
         &self,
         task: &Task,
@@ -113,13 +124,18 @@ impl Mechanism {
         sandbox: &Sandbox,
         paid: &Charge,
         seed: &Secret,
-    ) -> Result<Partial, Refusal> {
+    ) -> Result<Vec<Partial>, Refusal> {
         let mut rng = ChaCha20Rng::from_seed(*seed.derive(&[b"noise"]).bytes());
         let may_leave: MayLeave = &|texts| served.egress.check_keys(texts).is_ok();
         let people = served.people();
         let partial = match self {
             Self::Plan(plan) => plan.run(task.table, people, may_leave, &mut rng),
             Self::FirstPlan(plan) => plan.run(task.table, people, may_leave, &mut rng),
+            Self::Script(script) => {
+                let plans = script.plans();
+                let partials = plans.map(|plan| plan.run(task.table, people, may_leave, &mut rng));
+                return partials.collect::<Result<_, _>>().map_err(Refusal::fault);
+            }
             Self::Blocks(blocks) => {
                 let mut results = Vec::new();
                 // One after another, each with its own full time, so that none can slow another.
@@ -136,7 +152,7 @@ impl Mechanism {
                 Ok(blocks.aggregate(&results, &mut rng))
             }
         };
-        partial.map_err(Refusal::fault)
+        Ok(vec![partial.map_err(Refusal::fault)?])
     }
 
     /// How long after its start a run returns.
@@ -145,6 +161,7 @@ impl Mechanism {
         match self {
             Self::Plan(plan) => unit * plan.effort(),
             Self::FirstPlan(plan) => unit * plan.effort(),
+            Self::Script(script) => unit * script.plans().map(PrivatePlan::effort).sum::<u32>(),
             Self::Blocks(_) => {
                 unit + (Duration::from_millis(privacy.block_ms) + BLOCK_SLACK) * privacy.blocks
             }

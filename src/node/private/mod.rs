@@ -2,6 +2,7 @@
 
 mod blocks;
 mod bounds;
+mod clamping;
 mod cost;
 mod declared;
 mod design;
@@ -15,8 +16,10 @@ mod plan;
 mod reach;
 mod rows;
 mod run;
+mod script;
 mod shares;
 
+pub use clamping::note_on_clamping;
 pub use design::Scope;
 pub use former::former_policy_hashes;
 pub use mechanism::{Mechanism, hold};

@@ -14,6 +14,8 @@ pub enum Charged {
     Columns,
     /// Epsilon, and no column, as on a private dataset.
     Privacy,
+    /// The same, for JavaScript that is split into plans and so runs on no block.
+    PrivatePlans,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,10 +49,10 @@ impl Note {
         const CHARGE: &str = "got, and was charged for, every unforbidden one. \
             Name the columns with the query to narrow that.";
         Some(match self {
-            Self::WholeRows { .. } | Self::WholeModule if charged == Charged::Privacy => {
+            Self::WholeRows { .. } | Self::WholeModule if charged != Charged::Columns => {
                 return None;
             }
-            Self::CompleteRows { .. } if charged == Charged::Columns => return None,
+            Self::CompleteRows { .. } if charged != Charged::Privacy => return None,
             Self::CompleteRows { names } => format!(
                 "A block in which the logic takes a missing value for 0 runs again, without the \
                  rows that lack `{}`.",

@@ -141,6 +141,16 @@ impl Sandbox {
         deadline: Instant,
         oracle: &mut dyn Oracle,
     ) -> Result<Outcome, Unsplit> {
+        self.split_with_no_rows(task, seed, deadline, oracle)
+    }
+
+    fn split_with_no_rows(
+        &self,
+        task: &Task,
+        seed: &Secret,
+        deadline: Instant,
+        oracle: &mut dyn Oracle,
+    ) -> Result<Outcome, Unsplit> {
         let mut notes = Vec::new();
         let ran = match task.vetted.work() {
             Work::Script(script) if script.tree.is_empty() => {
@@ -159,6 +169,24 @@ impl Sandbox {
             console: console(&ran.console),
             notes,
         })
+    }
+
+    /// The same on a private table, for an oracle that has no rows. It needs no charge, and the
+    /// logic has the same random numbers each time.
+    pub fn split_unpaid(
+        &self,
+        task: &Task,
+        deadline: Instant,
+        oracle: &mut dyn Oracle,
+    ) -> Result<serde_json::Value, Unsplit> {
+        if !task.policy.is_private() {
+            return Err(Unsplit::Failed(Refusal::fault(
+                "guarded logic was to run unpaid",
+            )));
+        }
+        let outcome = self.split_with_no_rows(task, &Secret::new([0; 32]), deadline, oracle)?;
+        let result = outcome.output.and_then(RawOutput::of_no_rows);
+        result.map_err(|refusal| Unsplit::Stuck(refusal.told(true).to_string()))
     }
 
     /// Runs the logic on one block of rows. Whatever goes wrong, the caller learns only that there

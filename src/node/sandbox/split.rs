@@ -50,6 +50,14 @@ pub trait Oracle {
 
     /// The place of the first row that passes the plan's filters, if the logic may know it.
     fn first_row(&mut self, plan: &Plan) -> Result<Option<usize>, Refusal>;
+
+    /// On a private table, whether the logic is told that this column has no missing value.
+    fn takes_for_complete(&self, _column: &str) -> bool {
+        false
+    }
+
+    /// The logic is about to be stopped, as it would take a missing value of this column for 0.
+    fn hear_of_missing(&mut self, _column: &str) {}
 }
 
 /// Why logic was not split. It follows from the logic and from released numbers alone.
@@ -135,6 +143,7 @@ fn reply(
             return Err(Unsplit::Stuck(format!("line {line}: {why}")));
         }
         Question::Missing { line, column } => {
+            oracle.hear_of_missing(&column);
             let schema = &task.table.schema;
             let habit = Habit::Null;
             let watch = schema.position(&column).map(|column| Watch {
@@ -154,11 +163,16 @@ fn reply(
 }
 
 /// Of the rows it says only which charged columns have a missing value, as a count of nulls would.
+/// Of a private table's it says nothing.
 fn job(task: &Task, seed: &Secret, oracle: &dyn Oracle) -> Job {
     let mut columns = Vec::new();
     for &at in task.vetted.columns() {
         let field = &task.table.schema.0[at];
-        let has_nulls = task.table.columns[at].nulls() > 0;
+        let has_nulls = if task.policy.is_private() {
+            !oracle.takes_for_complete(&field.name)
+        } else {
+            task.table.columns[at].nulls() > 0
+        };
         columns.push(json!({
             "name": field.name,
             "type": field.kind,
@@ -176,6 +190,7 @@ fn job(task: &Task, seed: &Secret, oracle: &dyn Oracle) -> Job {
                 "columns": columns,
                 "isOrdered": oracle.tells_order(),
                 "isPooled": oracle.is_pooled(),
+                "isNoisy": task.policy.is_private(),
             })),
         },
         inputs: task.query.inputs_json(),

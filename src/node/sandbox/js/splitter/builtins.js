@@ -88,6 +88,7 @@ function memberOfStandIn(owner, name) {
     return key in Object.prototype ? Object.prototype[key] : stuck('it reads no column here');
   }
   if (!(owner instanceof Term)) owner.refuse();
+  if (!(propertyKey(name) in Number.prototype)) owner = looseAsText(owner);
   if (!isText(owner)) return Number.prototype[propertyKey(name)];
   if (name === 'length') return finite(new Term('number', { Text: 'Length' }, [owner]));
   if (name === 0 && owner.op.Column !== undefined) return slice(owner, 0, 1);
@@ -360,6 +361,7 @@ function numberTest([operand], _, test) {
   }
   if (!(value instanceof Term)) return test(concrete(value));
   if (isText(value)) return false;
+  if (isLooseText(value)) return test('a word');
   if (test.name === 'isNaN') return !value.isFinite && !equals('===', value, value);
   const isFinite = value.isFinite || order('<=', onNumber('abs', value), Number.MAX_VALUE);
   return isFinite && (test.name === 'isFinite' || equals('===', onNumber('floor', value), value));

@@ -1,5 +1,12 @@
 // The whole run.
 
+/** For `JSON.stringify`, which makes null of a NaN, as is wanted of a noisy number. */
+function plainData(_, value) {
+  if (!isObject(value) || isData(value)) return value;
+  return stuck('its result is not plain data. For a Map write Object.fromEntries(map), and for a ' +
+    'Set [...set]');
+}
+
 function runOnce(program, inputs) {
   const env = { records: arrayOf(new Rows(ROW, null)), ...parsed(inputs) };
   const scope = new Scope(null);
@@ -20,6 +27,8 @@ function main(tree, table, inputs) {
   program[5].push(['return', 0, ['chain', 0, entry]]);
   try {
     const result = runOnce(program, inputs);
+    // Noisy counts can tie by chance, so their groups stay in the order of their keys.
+    if (described.isNoisy) return JSON.parse(JSON.stringify(result, plainData) ?? 'null');
     // This also finds whatever in the result stands for rows.
     const text = JSON.stringify(result);
     if (ordering.isLookedAt) ordering.tryOthers(text, () => runOnce(program, inputs));

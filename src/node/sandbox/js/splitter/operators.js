@@ -35,9 +35,22 @@ const columns = new Map();
 function columnTerm(name, place) {
   const column = columns.get(name);
   if (place === PLACE && column.term !== undefined) return column.term;
-  const term = finite(new Term(column.type, { Column: name }, [], place));
+  // A private table's column may have no type. Its cell is then a number, until it is used as text.
+  const isLoose = column.type === 'any';
+  const term = finite(new Term(isLoose ? 'number' : column.type, { Column: name }, [], place));
+  term.isLoose = isLoose;
   if (place === PLACE) column.term = term;
   return term;
+}
+
+function looseAsText(value) {
+  return value instanceof Term && value.isLoose ? new Term('text', value.op, []) : value;
+}
+
+function isLooseText(term) {
+  if (!term.isLoose) return false;
+  const number = new Term('number', 'ToNumber', [term]);
+  return passes(new Term('boolean', { Compare: 'Equal' }, [number, null]));
 }
 
 function nullTest(name) {
@@ -62,7 +75,6 @@ function sureCell(name) {
 function cellOf(row, name) {
   const column = columns.get(name);
   const { type } = column;
-  if (type === 'any') stuck(`\`${name}\` has no declared type. Ask the steward to set one`);
   const term = columnTerm(name, row.place);
   if (row === OTHER_ROW) return type === 'boolean' ? new Unknown(ONE_ROW) : term;
   if (hasNulls(column) && passes(nullTest(name))) {
@@ -214,6 +226,7 @@ function order(op, a, b) {
   }
   if (!(a instanceof Term)) return b instanceof Term ? order(MIRRORED[op], b, a) : standIn.refuse();
   if (!(b instanceof Term)) concrete(b);
+  if (isText(b)) a = looseAsText(a);
   const test = (x, y) => passes(new Term('boolean', { Compare: ORDERINGS[op] }, [x, y]));
   if (isText(a) && isText(b)) {
     if (b instanceof Term && [a.type, b.type].includes('date')) {
@@ -260,6 +273,7 @@ function equals(op, left, right) {
   if (a instanceof Running && b === 0) return !truthy(a);
   if (!(a instanceof Term)) a.refuse();
   if (!(b instanceof Term)) concrete(b);
+  if (isText(b)) a = looseAsText(a);
   if (isText(a) && b === '' && a.op.Column !== undefined) return false;
   if (isText(a) ? isText(b) : isNumeric(b)) {
     if (typeof b === 'number' && !Number.isFinite(b) && (a.isFinite || b !== b)) return false;
@@ -279,7 +293,7 @@ function spellsANumber(value) {
 
 /** Whether `value` is one of `members`, which are real values. */
 function isAmong(members, operand) {
-  const value = settled(operand);
+  const value = members.some(isText) ? looseAsText(settled(operand)) : settled(operand);
   if (!(value instanceof Term)) return members.includes(concrete(value));
   const own = members.filter(it => (isText(value) ? isText(it) : Number.isFinite(it)));
   for (const member of members) {
@@ -337,7 +351,7 @@ function isNullish(value) {
 
 function typeOf(value) {
   if (!(value instanceof StandIn)) return typeof value;
-  if (value instanceof Term) return isText(value) ? 'string' : 'number';
+  if (value instanceof Term) return isText(value) || isLooseText(value) ? 'string' : 'number';
   if (value instanceof Running) return 'number';
   if (value instanceof Unknown && value.type !== null) return value.type;
   return value instanceof Row || value instanceof Ranked ? 'object' : value.refuse();

@@ -8,7 +8,7 @@ const LOOK_ALIKES = { i: '\u0130', k: '\u212a' };
 /** The handler for a method of text that plans have. `make` gives null for other arguments. */
 function onText(make) {
   return (values, self, callee) => {
-    const text = settled(self);
+    const text = looseAsText(settled(self));
     const made = text instanceof Term && isText(text) ? make(text, ...values) : null;
     return made ?? callBuiltIn(values, self, callee);
   };

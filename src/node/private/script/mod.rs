@@ -1,0 +1,275 @@
+//! Ordinary JavaScript on a private table, as private plans. `docs/privacy.md` has the argument.
+//!
+//! The logic never gets a row, or any fact about one. It runs first on made-up figures, which shows
+//! the plans that it needs. Those share the query's epsilon. Then it runs on their noisy answers,
+//! and again on other figures within their intervals, which shows how sure its result is.
+
+mod batch;
+mod estimates;
+mod levels;
+mod need;
+mod spread;
+mod survey;
+mod teller;
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+
+use super::plan::PrivatePlan;
+use crate::base::error::{Code, Error};
+use crate::base::policy::Cost;
+use crate::base::util::{clipped, json_text, sha256_hex};
+use crate::node::refusal::Refusal;
+use crate::node::sandbox::{Sandbox, Task, Unsplit};
+use crate::protocol::receipt::Reading;
+use crate::stats::private::second::Population;
+use crate::stats::{CAPPED, Partial, Share, finish};
+use batch::Batch;
+use estimates::{Answered, Estimates, Scenario, Supposing};
+use spread::{Runs, Spread};
+use survey::Survey;
+use teller::Runner;
+
+/// Of opposite corners. That is all of them for up to five figures.
+const MAX_PAIRS: usize = 16;
+/// All runs on the noisy figures together may take this many times the table's `time_ms`.
+const TIME_LIMITS: u32 = 4;
+/// Noise alone puts a count this many of its margins above zero about 3 times in 10,000.
+const MARGINS_BEYOND_DOUBT: f64 = 2.5;
+const MAX_NOTE_CHARS: usize = 500;
+
+pub struct Script {
+    batches: Vec<Batch>,
+    /// The plans leave out the rows that lack a value in one of these columns.
+    complete: BTreeSet<String>,
+}
+
+/// What the logic makes of its plans' answers.
+pub struct Concluded {
+    pub reading: Reading,
+    pub notes: Vec<String>,
+}
+
+impl Script {
+    /// It reads no row, so whatever it refuses is free.
+    pub fn new(task: &Task, sandbox: &Sandbox) -> Result<Self, Refusal> {
+        let Survey { needs, complete } = Survey::of(task, sandbox)?;
+        Ok(Self {
+            batches: batch::gather(needs, &complete, task)?,
+            complete,
+        })
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &PrivatePlan> {
+        self.batches.iter().map(|batch| &batch.plan)
+    }
+
+    pub fn cost(&self) -> Cost {
+        let mut all = Cost::default();
+        for cost in self.plans().map(PrivatePlan::cost) {
+            all.micro_epsilon += cost.micro_epsilon;
+            all.pico_delta += cost.pico_delta;
+        }
+        all
+    }
+
+    /// Names its plans. Another release may split the same logic into others.
+    pub fn digest(&self) -> String {
+        let needs = self.batches.iter().flat_map(|batch| &batch.needs);
+        sha256_hex(json_text(&needs.map(need::Need::name).collect::<Vec<_>>()))
+    }
+
+    /// What an analyst must know to read the answer. It follows from public values alone.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = vec![
+            "The logic ran on the noisy answers of private plans. What the noise could change \
+             entirely is null. The same question as a plan has narrower intervals."
+                .into(),
+        ];
+        if self
+            .batches
+            .iter()
+            .any(|batch| !batch.needs[0].keys.is_empty())
+        {
+            notes.push(
+                "Groups of few people are left out, and the rest are in the order of their keys."
+                    .into(),
+            );
+        }
+        if !self.complete.is_empty() {
+            notes.push(format!(
+                "The logic does not allow for missing values in {}. Any rows with one are too few \
+                 to show through the noise, and are left out.",
+                self.complete_columns()
+            ));
+        }
+        notes
+    }
+
+    /// `partials` are its plans' answers. This is post-processing: it reads no row.
+    pub fn conclude(
+        &self,
+        partials: &[&Partial],
+        task: &Task,
+        sandbox: &Sandbox,
+    ) -> Result<Concluded, Refusal> {
+        let mut answers = Vec::new();
+        let mut notes = BTreeSet::new();
+        for (batch, &partial) in self.batches.iter().zip(partials) {
+            let finished = finish(&Share::only(partial.clone())).map_err(Refusal::fault)?;
+            notes.extend(finished.notes.iter().map(ToString::to_string));
+            answers.push(Answered {
+                batch,
+                partial,
+                finished,
+            });
+        }
+        let time = Duration::from_millis(task.policy.limits.time_ms) * TIME_LIMITS;
+        let runner = Runner {
+            task,
+            sandbox,
+            complete: &self.complete,
+            deadline: Instant::now() + time,
+        };
+        let Spread {
+            result,
+            mut intervals,
+        } = self.spread(&answers, Population::Capped, runner)?;
+        if task.policy.people_may_repeat() {
+            let capped = intervals;
+            intervals = self.spread(&answers, Population::Table, runner)?.intervals;
+            if !attach(&mut intervals, &capped) {
+                let text = clipped(&json_text(&capped), MAX_NOTE_CHARS);
+                notes.insert(format!(
+                    "For the rows that were kept, the intervals are {text}."
+                ));
+            }
+        }
+        Ok(Concluded {
+            reading: Reading {
+                result,
+                intervals: Some(intervals),
+            },
+            notes: notes.into_iter().collect(),
+        })
+    }
+
+    fn spread(
+        &self,
+        answers: &[Answered],
+        population: Population,
+        runner: Runner,
+    ) -> Result<Spread, Refusal> {
+        let mut estimates = Estimates::new(answers, population, &runner.task.table.schema)?;
+        let incomplete = batch::incomplete_rows(&self.complete);
+        if let Some(rows) = incomplete.and_then(|need| estimates.first(&need)) {
+            if rows.stands_out(MARGINS_BEYOND_DOUBT) {
+                return Err(self.lacks_values(rows.value).into());
+            }
+            estimates.allow_for(rows.high);
+        }
+        let result = run(runner, &estimates, Scenario::Estimated)?.map_err(|why| {
+            Error::new(
+                Code::LogicFailed,
+                format!("the epsilon is spent, and the logic failed on the noisy numbers: {why}"),
+            )
+        })?;
+        let mut scenarios = Runs {
+            middle: Scenario::Middle,
+            corners: corners(estimates.figures()),
+            filled: Vec::new(),
+            traced: Vec::new(),
+            doubts_zeros: estimates.has_groups() || !self.complete.is_empty(),
+        };
+        if estimates.has_groups() {
+            scenarios.filled = vec![Scenario::Filled];
+            scenarios.traced = vec![Scenario::Traced(-1.0), Scenario::Traced(1.0)];
+        }
+        // Where the logic fails, it has no number for any of its outputs.
+        let runs = scenarios.try_map(|scenario| {
+            run(runner, &estimates, scenario.clone()).map(Result::unwrap_or_default)
+        })?;
+        Ok(Spread::of(&result, &runs.map(|run| run)))
+    }
+
+    fn lacks_values(&self, rows: f64) -> Error {
+        Error::invalid(format!(
+            "about {rows} rows lack a value in {}, and the logic does not allow for that: \
+             JavaScript adds and orders a missing cell as 0. The epsilon is spent. Leave such rows \
+             out with .filter(r => r.x !== null), or say what they count as, as in (r.x ?? 0)",
+            self.complete_columns()
+        ))
+    }
+
+    fn complete_columns(&self) -> String {
+        let names: Vec<_> = self
+            .complete
+            .iter()
+            .map(|name| format!("`{name}`"))
+            .collect();
+        clipped(&names.join(" or "), MAX_NOTE_CHARS)
+    }
+}
+
+/// The logic's result, or why it has none. Lack of time is no fault of the figures, and a refusal.
+fn run(
+    runner: Runner,
+    estimates: &Estimates,
+    scenario: Scenario,
+) -> Result<Result<Value, String>, Refusal> {
+    let mut source = Supposing {
+        estimates,
+        scenario,
+    };
+    match runner.run(&mut source).map_err(|failure| failure.why) {
+        Ok(result) => Ok(Ok(result)),
+        Err(Unsplit::Failed(refusal)) => Err(refusal),
+        Err(_) if Instant::now() >= runner.deadline => Err(Error::new(
+            Code::LimitExceeded,
+            "finding the intervals of this logic took too long. The epsilon is spent, and the same \
+             query again is free. With many groups, write a plan",
+        )
+        .into()),
+        Err(Unsplit::Stuck(why)) => Ok(Err(why)),
+        Err(Unsplit::Missing(error)) => Ok(Err(error.to_string())),
+    }
+}
+
+/// Pairs of opposite corners. The first has all figures at one end, as a bias in each could.
+fn corners(figures: usize) -> Vec<Scenario> {
+    let all = 2usize.saturating_pow(figures.saturating_sub(1) as u32);
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let mut corners = Vec::new();
+    for pair in 0..all.min(MAX_PAIRS) {
+        let mut is_high = vec![false; figures];
+        for (at, own) in is_high.iter_mut().enumerate() {
+            *own = if all <= MAX_PAIRS {
+                (pair >> at) & 1 == 1
+            } else {
+                pair > 0 && rng.random()
+            };
+        }
+        corners.push(Scenario::Corner(is_high.iter().map(|own| !own).collect()));
+        corners.push(Scenario::Corner(is_high));
+    }
+    corners
+}
+
+/// Puts the capped intervals where a plan has them, if the result has a plan's shape.
+fn attach(intervals: &mut Value, capped: &Value) -> bool {
+    match (intervals, capped) {
+        (Value::Object(fields), _) => {
+            fields.insert(CAPPED.into(), capped.clone());
+            true
+        }
+        (Value::Array(rows), Value::Array(capped)) if rows.iter().all(Value::is_object) => rows
+            .iter_mut()
+            .zip(capped)
+            .all(|(row, own)| attach(row, own)),
+        _ => false,
+    }
+}
