@@ -11,8 +11,8 @@ use crate::stats::private::second::{Layout, Origin, Range};
 use crate::stats::private::{Estimand, Step, StepKind, Weight};
 
 /// A quantile's own draw, and that of its interval, which adds less than a tenth to its error.
-pub const DRAW: Weight = Weight::new(23.0, 17.0);
-pub const REACH: Weight = Weight::new(1.5, 1.5);
+pub const DRAW: Weight = Weight::new(21.5, 17.0);
+pub const REACH: Weight = Weight::new(1.3, 1.5);
 /// Each of the scores by which a logistic fit nears its solution, before the one that is released.
 pub const APPROACH: Weight = Weight::new(8.0, 8.0);
 pub const APPROACHES: usize = 4;
@@ -51,6 +51,8 @@ pub struct Measurement {
     /// The first metric that needs it. All that share it have the same arguments.
     pub metric: usize,
     variables: Vec<usize>,
+    /// Whether its values are choices among constants, as those of a test are.
+    is_certain: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -212,7 +214,11 @@ impl Design {
                 return Ok(at);
             }
         }
+        let mut ranges = variables.iter().map(|&at| self.variables[at].range);
+        let is_certain =
+            ranges.all(|range| range.is_some_and(|range| range.origin == Origin::Certain));
         self.measurements.push(Measurement {
+            is_certain,
             kind,
             metric,
             variables,
@@ -242,8 +248,10 @@ impl Measurement {
     pub fn weight(&self) -> Weight {
         match self.kind {
             Kind::Count => Weight::new(20.0, 10.0),
+            // Such values fill their range, so the noise is small beside their spread.
+            Kind::Powers(Powers::Mean) if self.is_certain => Weight::new(12.0, 8.0),
             Kind::Bins(_) | Kind::Powers(Powers::Sum | Powers::Mean) => Weight::new(20.0, 15.0),
-            Kind::Powers(Powers::Spread) => Weight::new(35.0, 45.0),
+            Kind::Powers(Powers::Spread) => Weight::new(40.0, 45.0),
             Kind::Ranks => Weight::new(20.0, 10.0),
             Kind::Products | Kind::Score => Weight::new(60.0, 70.0),
         }

@@ -151,8 +151,8 @@ fn the_medians_of_a_census_sample_are_as_near_as_a_tuned_library_gets_them() {
         let plan = dataset.plan(&format!("aggregate({{ m: {metric} }})"), 1.0);
         let mut rng = seeded(9);
         let medians =
-            (0..4000).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/m"));
-        let error = (medians.map(|x| (x - truth).powi(2)).sum::<f64>() / 4000.0).sqrt();
+            (0..10_000).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/m"));
+        let error = (medians.map(|x| (x - truth).powi(2)).sum::<f64>() / 10_000.0).sqrt();
         println!("the median {column} is off by {error:.1}");
         assert!(error <= allowed);
     }
@@ -166,11 +166,11 @@ fn too_few_rows_to_find_bounds_give_a_null_or_a_rough_mean_and_no_absurd_one() {
     let dataset = Dataset::new(&format!("who,x\n{rows}"), false);
     let plan = dataset.plan("aggregate({ m: mean(r => r.x) })", 0.25);
     let mut rng = seeded(8);
-    let means = (0..200).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/m"));
+    let means = (0..1000).filter_map(|_| number(&dataset.answer(&plan, &mut rng).result, "/m"));
     let errors: Vec<_> = means.map(|mean| (mean - 250.0).abs()).collect();
     let rough = errors.iter().filter(|&&error| error < 100.0).count();
     println!("{rough} of {} means are within 100", errors.len());
-    assert!(rough > 100 && errors.iter().all(|&error| error < 1e5));
+    assert!(rough > 450 && errors.iter().all(|&error| error < 1e5));
 }
 
 #[test]

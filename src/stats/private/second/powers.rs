@@ -222,9 +222,15 @@ fn hull(pool: &Pool, span: impl Fn(&[Mass]) -> Bounds) -> Bounds {
 
 /// Where the values of rows that are in no tally are taken to lie.
 fn extent(pool: &Pool) -> Bounds {
-    let bounds = pool.ranges().flat_map(|range| [range.low, range.high]);
+    let mut bounds = Vec::new();
+    for range in pool.ranges() {
+        // People above the cap had no say in bounds that were found.
+        let is_blind = range.origin == Origin::Found && pool.cuts().next().is_some();
+        let beyond = if is_blind { range.radius() } else { 0.0 };
+        bounds.extend([range.low - beyond, range.high + beyond]);
+    }
     let seen = masses(pool, View::Best);
-    span_of(bounds.chain(seen.iter().map(Mass::place)))
+    span_of(bounds.into_iter().chain(seen.iter().map(Mass::place)))
 }
 
 fn unseen(pool: &Pool) -> f64 {
