@@ -251,6 +251,6 @@ pub fn peer(script: &str, arguments: &[&str]) -> Value {
 pub fn row(work: &str, ours: f64, beside: &str, theirs: f64, unit: &str) {
     println!(
         "| {work} | {ours:.3} {unit} | {beside} | {theirs:.3} {unit} | {:.2} |",
-        ours / theirs
+        if ours == theirs { 1.0 } else { ours / theirs }
     );
 }

@@ -2,12 +2,11 @@
 //! cannot drift.
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::base::manifest::Manifest;
 use crate::base::policy::{LEAST_EPSILON, Policy, meaning_of};
 use crate::base::schema::{Field, Kind};
-use crate::base::util::{json_number, json_text};
+use crate::base::util::json_text;
 use crate::query::Measure;
 use crate::stats::private::Estimand;
 use crate::stats::registry;
@@ -18,8 +17,6 @@ pub struct Example {
     pub logic: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub epsilon: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub bounds: Option<Value>,
 }
 
 pub fn rules(manifest: &Manifest) -> Vec<String> {
@@ -168,25 +165,15 @@ pub fn examples(manifest: &Manifest) -> Vec<Example> {
     let epsilon = modest_epsilon(policy);
     let mut examples: Vec<_> = plans
         .into_iter()
-        .map(|logic| Example {
-            logic,
-            epsilon,
-            bounds: None,
-        })
+        .map(|logic| Example { logic, epsilon })
         .collect();
-    // Only a private table needs bounds for what JavaScript returns.
-    examples.extend(number.filter(|_| policy.is_private()).map(|field| {
-        Example {
-            logic: format!(
-                "const v = records.map(r => {}).filter(x => x !== null); \
+    examples.extend(number.filter(|_| policy.is_private()).map(|field| Example {
+        logic: format!(
+            "const v = records.map(r => {}).filter(x => x !== null); \
              return {{ mean: v.reduce((s, x) => s + x, 0) / Math.max(v.length, 1) }}",
-                cell(field)
-            ),
-            epsilon,
-            bounds: field
-                .bounds
-                .map(|bounds| json!({ "mean": bounds.map(json_number) })),
-        }
+            cell(field)
+        ),
+        epsilon,
     }));
     examples
 }

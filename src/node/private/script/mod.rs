@@ -15,8 +15,9 @@ mod teller;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
-use rand::{RngExt, SeedableRng};
+use rand::seq::index;
 use serde_json::Value;
 
 use super::plan::PrivatePlan;
@@ -34,10 +35,12 @@ use spread::{Runs, Spread};
 use survey::Survey;
 use teller::Runner;
 
-/// Of opposite corners. That is all of them for up to five figures.
-const MAX_PAIRS: usize = 16;
+/// Up to this many figures, every corner is tried.
+const FEW_FIGURES: usize = 4;
+/// With more, at least this many pairs of opposite corners are chosen at random.
+const RANDOM_PAIRS: u32 = 7;
 /// All runs on the noisy figures together may take this many times the table's `time_ms`.
-const TIME_LIMITS: u32 = 4;
+const TIME_LIMITS: u32 = 8;
 /// Noise alone puts a count this many of its margins above zero about 3 times in 10,000.
 const MARGINS_BEYOND_DOUBT: f64 = 2.5;
 const MAX_NOTE_CHARS: usize = 500;
@@ -170,7 +173,8 @@ impl Script {
             if rows.stands_out(MARGINS_BEYOND_DOUBT) {
                 return Err(self.lacks_values(rows.value).into());
             }
-            estimates.allow_for(rows.high);
+            // An even number keeps the middle of each count whole.
+            estimates.allow_for(2.0 * (rows.high / 2.0).ceil());
         }
         let result = run(runner, &estimates, Scenario::Estimated)?.map_err(|why| {
             Error::new(
@@ -241,20 +245,26 @@ fn run(
 
 /// Pairs of opposite corners. The first has all figures at one end, as a bias in each could.
 fn corners(figures: usize) -> Vec<Scenario> {
-    let all = 2usize.saturating_pow(figures.saturating_sub(1) as u32);
-    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    // Each bit of a figure's pattern says at which end it is in one of the other pairs. No two have
+    // the same, or their difference would never move.
+    let pairs;
+    let patterns;
+    if figures <= FEW_FIGURES {
+        // These count in binary.
+        pairs = (1 << figures.saturating_sub(1)) - 1;
+        patterns = [0b000_0000, 0b101_0101, 0b110_0110, 0b111_1000].to_vec();
+    } else {
+        pairs = RANDOM_PAIRS.max(figures.ilog2() + 2);
+        patterns = index::sample(&mut ChaCha8Rng::seed_from_u64(0), 1 << pairs, figures).into_vec();
+    }
     let mut corners = Vec::new();
-    for pair in 0..all.min(MAX_PAIRS) {
-        let mut is_high = vec![false; figures];
-        for (at, own) in is_high.iter_mut().enumerate() {
-            *own = if all <= MAX_PAIRS {
-                (pair >> at) & 1 == 1
-            } else {
-                pair > 0 && rng.random()
-            };
+    for pair in 0..=pairs {
+        for end in [0, 1] {
+            let is_high = patterns
+                .iter()
+                .map(|pattern| (pattern << 1 >> pair) & 1 == end);
+            corners.push(Scenario::Corner(is_high.collect()));
         }
-        corners.push(Scenario::Corner(is_high.iter().map(|own| !own).collect()));
-        corners.push(Scenario::Corner(is_high));
     }
     corners
 }

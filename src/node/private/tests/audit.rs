@@ -18,6 +18,7 @@ use crate::node::private::blocks::Blocks;
 use crate::node::private::bounds;
 use crate::node::private::grid::Grid;
 use crate::node::private::reach::Drawn;
+use crate::node::private::script::Script;
 use crate::node::sandbox::{Sandbox, Task};
 use crate::stats::private::second::{Origin, Range};
 use crate::stats::private::{Accountant, Exponential, Step, StepKind, Tally};
@@ -496,5 +497,70 @@ fn no_logic_in_blocks_loses_more_than_its_epsilon_and_half_the_noise_is_caught()
                 blocks.aggregate(&results, rng)
             })
         });
+    }
+}
+
+fn script(table: &Dataset, code: &str, epsilon: f64, sandbox: &Sandbox) -> Script {
+    let query = Query::new(Logic::javascript(code)).epsilon(epsilon);
+    let vetted = sandbox.vet(&query, &table.table.schema).expect("vetted");
+    let task = Task {
+        dataset: "",
+        table: &table.table,
+        policy: &table.policy,
+        query: &query,
+        vetted: &vetted,
+    };
+    Script::new(&task, sandbox).expect(code)
+}
+
+#[test]
+fn the_plans_of_a_script_together_lose_no_more_than_its_epsilon_and_half_the_noise_is_caught() {
+    let sandbox = Sandbox::start(Some(crate::testing::worker()), true).expect("a sandbox");
+    let rows: String = (0..90).map(|who| format!("p{who},1\n")).collect();
+    let tables = ["", "z,1\n"].map(|added| Dataset::new(&format!("who,x\n{rows}{added}"), false));
+    for (code, plans) in [
+        (
+            "return [records.length, records.filter(r => r.x > 0).length]",
+            1,
+        ),
+        (
+            "const n = {}; for (const r of records) n[r.x] = (n[r.x] ?? 0) + 1; return n",
+            2,
+        ),
+    ] {
+        audit(code, Gap::Tight, |epsilon| {
+            let scripts = [1e6, epsilon].map(|told| script(&tables[0], code, told, &sandbox));
+            assert_eq!(scripts[1].cost().epsilon(), epsilon);
+            assert_eq!(scripts[1].plans().count(), plans);
+            loss_of_tallies(
+                [epsilon, scripts[1].cost().delta()],
+                1,
+                |side, told, rng| {
+                    let mut all = Partial::default();
+                    for plan in scripts[usize::from(told == epsilon)].plans() {
+                        all.groups.extend(tables[side].run(plan, rng).groups);
+                    }
+                    all
+                },
+            )
+        });
+    }
+}
+
+#[test]
+fn the_plans_of_a_script_are_the_same_whatever_the_rows_hold() {
+    let sandbox = Sandbox::start(Some(crate::testing::worker()), true).expect("a sandbox");
+    let tables = ["", "a,1\n", "a,1\nb,\n", "a,word\n"]
+        .map(|rows| Dataset::new(&format!("who,x\nz,2\n{rows}"), false));
+    for code in [
+        "return records.filter(r => r.x === null).length",
+        "return records.reduce((s, r) => s + r.x, 0) / records.length",
+        "return [...new Set(records.map(r => r.x))]",
+    ] {
+        let seen = tables.each_ref().map(|table| {
+            let script = script(table, code, EPSILON, &sandbox);
+            (script.digest(), script.cost(), script.notes())
+        });
+        assert!(seen.iter().all(|own| *own == seen[0]), "{code}: {seen:?}");
     }
 }
