@@ -104,6 +104,22 @@ fn rank_errors(joined: &Joined) -> BTreeMap<(usize, usize), f64> {
     errors
 }
 
+/// Puts the intervals for the rows within a cap where a plan has them, if the result has a plan's
+/// shape.
+pub fn attach_capped(intervals: &mut Value, capped: &Value) -> bool {
+    match (intervals, capped) {
+        (Value::Object(fields), _) => {
+            fields.insert(CAPPED.into(), capped.clone());
+            true
+        }
+        (Value::Array(rows), Value::Array(capped)) if rows.iter().all(Value::is_object) => rows
+            .iter_mut()
+            .zip(capped)
+            .all(|(row, own)| attach_capped(row, own)),
+        _ => false,
+    }
+}
+
 impl Merger<'_> {
     fn row(&mut self, key: &[Scalar], members: &[Member]) -> Result<Row> {
         let shape = self.joined.shape;

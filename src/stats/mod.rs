@@ -29,7 +29,7 @@ mod statistics;
 
 pub use batch::{Fault, NULL, Selection, as_number, flag, identity, is_null};
 pub use erased::{Accumulators, AnyStatistic};
-pub use merge::{Finished, finish};
+pub use merge::{Finished, attach_capped, finish};
 pub use notes::{CAPPED, INCOMPLETE, Note};
 pub use partial::{Group, Guess, Output, Partial, Share};
 pub use rounds::{FIT_ROUNDS, Round, run_rounds};

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::base::error::{Error, Result};
 use crate::base::schema::Scalar;
 use crate::query::Plan;
-use crate::stats::{Note, Share, finish, registry};
+use crate::stats::{CAPPED, Note, Share, finish, registry};
 
 /// A site's name has 40 characters at most, and a PeerID fewer bytes than those could.
 pub(super) const MAX_NAME_BYTES: usize = 160;
@@ -45,6 +45,9 @@ pub struct Cell {
     /// On private data: the value's shape, with `[low, high]` for each number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<Value>,
+    /// The same for the rows within the cap on one person's, if there is a cap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capped: Option<Value>,
     /// The sites that withheld it, or a part of it. A site that is asked by itself is named too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withheld_by: Vec<String>,
@@ -54,6 +57,19 @@ pub struct Cell {
 }
 
 impl Answer {
+    /// With the intervals for the rows within a cap in place of its own, if it has such.
+    pub fn within_cap(&self) -> Option<Self> {
+        let mut answer = self.clone();
+        let mut is_capped = false;
+        for cell in answer.rows.iter_mut().flat_map(|row| &mut row.cells) {
+            if let Some(capped) = cell.capped.take() {
+                cell.interval = Some(capped);
+                is_capped = true;
+            }
+        }
+        is_capped.then_some(answer)
+    }
+
     /// Merges the sites' shares of one plan. `notes` are what those sites said of them.
     pub fn of(shares: &[Share], mut notes: Vec<String>) -> Result<Self> {
         let finished = finish(shares)?;
@@ -71,7 +87,10 @@ impl Answer {
             let mut cells = Vec::new();
             for (metric, output) in metrics.iter().enumerate() {
                 let interval = intervals.and_then(|rows| rows.get(at)?.get(&output.name));
+                let capped =
+                    intervals.and_then(|rows| rows.get(at)?.get(CAPPED)?.get(&output.name));
                 cells.push(Cell {
+                    capped: capped.cloned(),
                     value: value[&output.name].clone(),
                     interval: interval.cloned(),
                     withheld_by: Vec::new(),

@@ -84,9 +84,16 @@ impl Program {
         if let Some(step) = recorded.next {
             return Ok(Progress::Ask(step));
         }
-        let report = outcome?;
+        let mut report = outcome?;
         if recorded.replies.next().is_some() {
             return Err(Error::invalid("the study ends before that step"));
+        }
+        // A private study has one reply. Its intervals of both kinds go the same way.
+        if let ([Reply::Pooled(answer)], Some(intervals)) = (replies, &mut report.intervals)
+            && let Some(capped) = answer.within_cap()
+            && let Progress::Done(other) = self.advance(setting, &[Reply::Pooled(capped)])?
+        {
+            attach_capped(intervals, &other.intervals.unwrap_or_default());
         }
         Ok(Progress::Done(report))
     }

@@ -10,9 +10,11 @@ use crate::query::{Expr, Metric, Plan};
 use crate::stats::private::second::{Layout, Origin, Range};
 use crate::stats::private::{Estimand, Step, StepKind, Weight};
 
-/// A quantile's own draw, and that of its interval, which adds less than a tenth to its error.
+/// A quantile's own draw, and that of its interval.
 pub const DRAW: Weight = Weight::new(21.5, 17.0);
-pub const REACH: Weight = Weight::new(1.3, 1.5);
+const REACH: Weight = Weight::new(2.2, 1.5);
+/// With no other metric to share the budget with, an interval needs a smaller part of it.
+const LONE_REACH: Weight = Weight::new(1.0, 1.5);
 /// Each of the scores by which a logistic fit nears its solution, before the one that is released.
 pub const APPROACH: Weight = Weight::new(8.0, 8.0);
 pub const APPROACHES: usize = 4;
@@ -139,10 +141,22 @@ impl Design {
         for source in &self.sources {
             if matches!(source, Source::Draw { .. }) {
                 steps.push(Step::choice(DRAW));
-                steps.extend(std::iter::repeat_n(Step::choice(REACH), self.intervals));
+                steps.extend(std::iter::repeat_n(
+                    Step::choice(self.reach()),
+                    self.intervals,
+                ));
             }
         }
         steps
+    }
+
+    /// The weight of the draw of one of a quantile's intervals.
+    pub fn reach(&self) -> Weight {
+        if self.sources.len() == 1 && self.intervals == 1 {
+            LONE_REACH
+        } else {
+            REACH
+        }
     }
 
     /// Whether it needs more than the number of people in each group.

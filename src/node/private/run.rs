@@ -3,7 +3,7 @@
 use rand::CryptoRng;
 
 use super::bounds;
-use super::design::{APPROACH, APPROACHES, DRAW, Design, Kind, REACH};
+use super::design::{APPROACH, APPROACHES, DRAW, Design, Kind};
 use super::grid::Grid;
 use super::reach::Drawn;
 use super::rows::{Rows, Tallier};
@@ -77,7 +77,9 @@ impl Run<'_> {
         }
         // A person's rows may be in several groups, but their number over all groups is bounded.
         let for_value = self.accountant.sharpest(DRAW, self.rows_per_person);
-        let for_reach = self.accountant.exponential(REACH, self.rows_per_person);
+        let for_reach = self
+            .accountant
+            .exponential(self.design.reach(), self.rows_per_person);
         let mut groups = Vec::new();
         for mut values in by_group {
             values.sort_unstable_by(f64::total_cmp);

@@ -28,7 +28,7 @@ use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Sandbox, Task, Unsplit};
 use crate::protocol::receipt::Reading;
 use crate::stats::private::second::Population;
-use crate::stats::{CAPPED, Partial, Share, finish};
+use crate::stats::{Partial, Share, attach_capped, finish};
 use batch::Batch;
 use estimates::{Answered, Estimates, Scenario, Supposing};
 use spread::{Runs, Spread};
@@ -145,7 +145,7 @@ impl Script {
         if task.policy.people_may_repeat() {
             let capped = intervals;
             intervals = self.spread(&answers, Population::Table, runner)?.intervals;
-            if !attach(&mut intervals, &capped) {
+            if !attach_capped(&mut intervals, &capped) {
                 let text = clipped(&json_text(&capped), MAX_NOTE_CHARS);
                 notes.insert(format!(
                     "For the rows that were kept, the intervals are {text}."
@@ -267,19 +267,4 @@ fn corners(figures: usize) -> Vec<Scenario> {
         }
     }
     corners
-}
-
-/// Puts the capped intervals where a plan has them, if the result has a plan's shape.
-fn attach(intervals: &mut Value, capped: &Value) -> bool {
-    match (intervals, capped) {
-        (Value::Object(fields), _) => {
-            fields.insert(CAPPED.into(), capped.clone());
-            true
-        }
-        (Value::Array(rows), Value::Array(capped)) if rows.iter().all(Value::is_object) => rows
-            .iter_mut()
-            .zip(capped)
-            .all(|(row, own)| attach(row, own)),
-        _ => false,
-    }
 }
