@@ -13,6 +13,7 @@ use crate::base::error::{Error, Parameter, Result};
 use crate::base::logic::StudyText;
 use crate::base::shape::Shape;
 use crate::base::util::{clipped, json_text, sha256_hex};
+use crate::stats::attach_capped;
 
 const MAX_SITES: usize = 128;
 
