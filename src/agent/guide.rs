@@ -194,7 +194,6 @@ pub fn sql_examples(manifest: &Manifest) -> Vec<Example> {
     let examples = queries.into_iter().map(|logic| Example {
         logic,
         epsilon: modest_epsilon(&manifest.policy),
-        bounds: None,
     });
     examples.collect()
 }
