@@ -502,7 +502,9 @@ fn no_logic_in_blocks_loses_more_than_its_epsilon_and_half_the_noise_is_caught()
 
 fn script(table: &Dataset, code: &str, epsilon: f64, sandbox: &Sandbox) -> Script {
     let query = Query::new(Logic::javascript(code)).epsilon(epsilon);
-    let vetted = sandbox.vet(&query, &table.table.schema).expect("vetted");
+    let vetted = sandbox
+        .vet(&query, &table.table.schema, &Default::default())
+        .expect("vetted");
     let task = Task {
         dataset: "",
         table: &table.table,
