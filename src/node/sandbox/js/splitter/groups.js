@@ -42,7 +42,9 @@ function groupOf(slot) {
 }
 
 function levelsOfGroup(group, region) {
-  return region === null ? [] : levelsIn(region, pass.keyed.get(group.owner));
+  const term = pass.keyed.get(group.owner);
+  const levels = region === null ? [] : levelsIn(region, term);
+  return isNoisy ? levels.filter(level => hasRows(within(region, keyOn(term), level))) : levels;
 }
 
 /** The outcomes for each level of `group`, from those of its `parts`, which come parents first. */

@@ -21,6 +21,7 @@ function main(tree, table, inputs) {
   const described = parsed(table);
   for (const column of described.columns) columns.set(column.name, column);
   isPooled = described.isPooled;
+  isNoisy = described.isNoisy === true;
   ordering.isKnown = described.isOrdered;
   const program = parsed(tree);
   const entry = ['call', 0, ['name', 0, 'liop_main'], [['name', 0, 'env']], true];
@@ -28,7 +29,7 @@ function main(tree, table, inputs) {
   try {
     const result = runOnce(program, inputs);
     // Noisy counts can tie by chance, so their groups stay in the order of their keys.
-    if (described.isNoisy) return JSON.parse(JSON.stringify(result, plainData) ?? 'null');
+    if (isNoisy) return JSON.parse(JSON.stringify(result, plainData) ?? 'null');
     // This also finds whatever in the result stands for rows.
     const text = JSON.stringify(result);
     if (ordering.isLookedAt) ordering.tryOthers(text, () => runOnce(program, inputs));

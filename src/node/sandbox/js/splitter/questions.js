@@ -16,6 +16,9 @@ const WHOLE_TABLE = { filters: [], keys: [], levels: [] };
 const answers = new Map();
 /** Whether they are of several tables. A group may then lack the people of one. */
 let isPooled = false;
+/** Whether they are of a private table. Any column may then have nulls, and a listed group may have
+ * no rows. */
+let isNoisy = false;
 
 function negation(test) {
   return new Term('boolean', 'Not', [test]);
@@ -187,13 +190,13 @@ function count(region) {
 
 function hasRows(region) {
   // The node has told which columns have a missing value, however few they are.
-  const isOfNulls = !isPooled && region?.keys.length === 0 && region.filters.length === 1 &&
-    region.filters[0].missing !== undefined;
+  const isOfNulls = !isPooled && !isNoisy && region?.keys.length === 0 &&
+    region.filters.length === 1 && region.filters[0].missing !== undefined;
   return isOfNulls || count(region) > 0;
 }
 
 function isSurelyEmpty(region) {
-  return countUnlessWithheld(region) === 0;
+  return isNoisy ? region === null : countUnlessWithheld(region) === 0;
 }
 
 function groupsIn(answer, region) {

@@ -32,7 +32,7 @@ function splitDate(text, separator, limit) {
 
 /** `/this|that/i.test(text)`, which needs no list of the texts. */
 function testPattern(values, pattern, callee) {
-  const text = settled(values[0]);
+  const text = looseAsText(settled(values[0]));
   const isPlain = text instanceof Term && isText(text) && ['', 'i'].includes(pattern.flags);
   const choices = isPlain ? pattern.source.split('|').map(it => PLAIN_CHOICE.exec(it)) : [null];
   if (choices.includes(null) || (pattern.ignoreCase && hasLookAlikes(text, pattern.source))) {
