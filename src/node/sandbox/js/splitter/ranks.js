@@ -48,11 +48,12 @@ function rankedValue(rows, rank, values) {
 
 function fieldAtRank(ranked, key) {
   const { rows, rank } = ranked;
-  const values = [];
-  for (const item of leavesOf(rows.items)) {
-    if (item === ROW) values.push(columns.has(key) ? columnTerm(key, PLACE) : ABSENT);
-    else if (item !== ABSENT) values.push(...leavesOf(peek(item, key)));
-  }
+  const fieldIn = item => {
+    if (item === ABSENT) return NONE;
+    if (item !== ROW) return over(peek(item, key), field => field);
+    return columns.has(key) ? columnTerm(key, PLACE) : ABSENT;
+  };
+  const values = leavesOf(forAllRows(() => over(rows.items, fieldIn)));
   const value = rankedValue(rows, rank, values);
   const column = columns.get(key);
   if (value instanceof Unknown && leavesOf(rows.items).includes(ROW)) {
