@@ -154,7 +154,7 @@ impl Manifest {
                 "a `description` has at most {MAX_DESCRIPTION_CHARS} characters"
             )));
         }
-        if bytes > MAX_MANIFEST_BYTES || self.columns.0.len() > MAX_COLUMNS {
+        if bytes > MAX_MANIFEST_BYTES || self.columns.all().count() > MAX_COLUMNS {
             return Err(Error::local(format!(
                 "a schema has at most {MAX_COLUMNS} columns and {MAX_MANIFEST_BYTES} bytes; \
                  declare fewer categories"

@@ -25,6 +25,22 @@ pub struct Field {
     pub tier: Tier,
     pub bounds: Option<[f64; 2]>,
     pub categories: Option<Vec<Scalar>>,
+    /// It is forbidden, and holds birth dates from which a plan may take an age.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_birth: bool,
+    /// Of the column that names each person: the tables that are joined by it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub related: Vec<RelatedTable>,
+}
+
+/// A table with any number of rows for each person of a dataset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RelatedTable {
+    pub name: String,
+    /// The column that says whose each row is.
+    pub person: String,
+    /// Each name starts with the table's own and a dot, as in `conditions.code`.
+    pub columns: Schema,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,8 +116,25 @@ impl Schema {
         self.0.iter().position(|field| field.name == name)
     }
 
+    /// A column of any of its tables.
     pub fn field(&self, name: &str) -> Option<&Field> {
-        self.position(name).map(|at| &self.0[at])
+        self.all().find(|field| field.name == name)
+    }
+
+    /// Its own columns, and then those of each related table.
+    pub fn all(&self) -> impl Iterator<Item = &Field> {
+        let related = self.related().flat_map(|table| &table.columns.0);
+        self.0.iter().chain(related)
+    }
+
+    pub fn related(&self) -> impl Iterator<Item = &RelatedTable> {
+        self.0.iter().flat_map(|field| &field.related)
+    }
+
+    /// The related table that has this column, if one does.
+    pub fn table_of(&self, column: &str) -> Option<&RelatedTable> {
+        self.related()
+            .find(|table| table.columns.position(column).is_some())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -118,8 +151,30 @@ impl Schema {
 }
 
 impl Field {
+    /// A column of which nothing more is declared.
+    pub fn new(name: impl Into<String>, kind: Kind, tier: Tier) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            tier,
+            bounds: None,
+            categories: None,
+            is_birth: false,
+            related: Vec::new(),
+        }
+    }
+
     pub fn is_forbidden(&self) -> bool {
         self.tier == Tier::Forbidden
+    }
+
+    /// The tier whose budget it has. A birth date is read only for an age, which is sensitive.
+    pub fn budget_tier(&self) -> Tier {
+        if self.is_birth {
+            Tier::Sensitive
+        } else {
+            self.tier
+        }
     }
 }
 

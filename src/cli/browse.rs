@@ -158,7 +158,7 @@ fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
 fn column_row(field: &Field, manifest: &Manifest, budget: Option<&Budget>) -> Vec<String> {
     let policy = &manifest.policy;
     let left = match budget.and_then(|budget| budget.columns.get(&field.name)) {
-        Some(left) => format!("{left} of {}", policy.budget.queries(field.tier)),
+        Some(left) => format!("{left} of {}", policy.budget.queries(field.budget_tier())),
         None => String::new(),
     };
     let mut declared = Vec::new();

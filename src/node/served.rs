@@ -67,7 +67,7 @@ impl Served {
         // A fault in the list is told before a long load.
         let allow = allow_list(settings)?;
         let pseudonym_key = host.node.secret("pseudonym", &settings.name);
-        let table = Table::load(&settings.source(), &settings.reading(), &pseudonym_key)?;
+        let table = Table::load(&settings.source(), &settings.reading(), &settings.table, &pseudonym_key)?;
         let sets = Arc::new(Sets::new(table.into()));
         let mut tools = Vec::new();
         for tool in &settings.tool {
@@ -294,7 +294,7 @@ impl Served {
     pub fn fields(&self, positions: &[usize]) -> Vec<&Field> {
         positions
             .iter()
-            .map(|&at| &self.manifest.columns.0[at])
+            .filter_map(|&at| self.manifest.columns.all().nth(at))
             .collect()
     }
 

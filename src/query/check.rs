@@ -1,16 +1,24 @@
 //! Type checking. It needs a schema and no row, so each refusal is free and told in full.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::ages;
+use super::dates::{DateOp, Part};
 use super::lints;
-use super::tree::{Arithmetic, Comparison, Expr, Op, Plan, TextOp};
-use super::typed::{Node, TextFilter, Typed, TypedPlan};
+use super::tree::{Arithmetic, Comparison, Derived, Expr, Op, Plan, Position, Summary, TextOp};
+use super::typed::{Node, TextFilter, Typed, TypedDerived, TypedPlan};
 use crate::base::error::{Error, Result};
-use crate::base::schema::{Kind, Scalar, Schema};
+use crate::base::schema::{Field, Kind, Scalar, Schema};
+use crate::base::util::clipped;
 
 /// Bounds the work on distinct texts, which is done before any row is read.
 const MAX_TEXT_OPERATIONS: usize = 256;
 const MAX_JOINED_BYTES: usize = 64;
+/// Of a pattern of `LIKE`, whose work is its length times that of each text.
+const MAX_PATTERN_BYTES: usize = 256;
+/// Each holds a number for every row.
+const MAX_NUMBERS_AS_TEXT: usize = 8;
 
 /// What a statistic does with the values of its arguments.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +34,18 @@ pub struct Checker<'a> {
     schema: &'a Schema,
     columns: BTreeSet<usize>,
     text_operations: usize,
+    numbers_as_text: usize,
+    rows: Rows,
+    /// By name, so that one which is used many times counts once.
+    derived: BTreeMap<String, Arc<TypedDerived>>,
+}
+
+/// The rows on which an expression is to be evaluated.
+enum Rows {
+    /// It is a part of a plan that has passed, or the disclosure rules made it of such parts.
+    Any,
+    Own,
+    Related(String),
 }
 
 impl<'a> Checker<'a> {
@@ -34,11 +54,18 @@ impl<'a> Checker<'a> {
             schema,
             columns: BTreeSet::new(),
             text_operations: 0,
+            numbers_as_text: 0,
+            rows: Rows::Any,
+            derived: BTreeMap::new(),
         }
     }
 
     /// `takes` has an entry for each metric.
     pub fn plan(mut self, plan: &Plan, takes: &[Takes]) -> Result<TypedPlan> {
+        self.rows = match &plan.table {
+            Some(table) => self.rows_of(table)?,
+            None => Rows::Own,
+        };
         let mut filters = Vec::new();
         for filter in &plan.filters {
             filters.push(self.test(filter)?);
@@ -46,6 +73,7 @@ impl<'a> Checker<'a> {
         let mut keys = Vec::new();
         for (_, key) in &plan.keys {
             keys.push(self.value(key)?);
+            ages::check_key(key, self.schema)?;
         }
         let mut arguments = Vec::new();
         for (metric, &takes) in plan.metrics.iter().zip(takes) {
@@ -65,11 +93,19 @@ impl<'a> Checker<'a> {
     }
 
     pub fn argument(&mut self, expr: &Expr, takes: Takes) -> Result<Typed> {
-        match (takes, expr.column()) {
-            (Takes::Numbers, _) => self.number(expr),
-            (Takes::Presence, _) => self.counted(expr),
-            (Takes::Identity, Some(name)) => self.column(name, expr),
-            (Takes::Identity, None) => self.value(expr),
+        match (takes, &expr.op, &expr.operands[..]) {
+            (Takes::Numbers, ..) => self.number(expr),
+            (Takes::Presence | Takes::Identity, Op::Column(name), []) => self.column(name, expr),
+            (Takes::Presence, ..) => self.counted(expr),
+            (Takes::Identity, Op::Choose, [test, kept, rest]) if lints::is_null(rest) => {
+                let test = self.test(test)?;
+                let kept = self.argument(kept, takes)?;
+                Ok(Typed {
+                    kind: kept.kind,
+                    node: Node::Choose(Box::new([test, kept, Typed::constant(&Scalar::Null)])),
+                })
+            }
+            (Takes::Identity, ..) => self.value(expr),
         }
     }
 
@@ -125,6 +161,31 @@ impl<'a> Checker<'a> {
             (Op::OneOf(members), [a]) => self.one_of(members, a, expr)?,
             (Op::ToNumber, [a]) => to_number(self.value(a)?),
             (Op::Text(op), [a]) => text(op, self.value(a)?, expr)?,
+            (Op::Date(op), [a]) => self.of_date(op, a, expr)?,
+            (Op::Elapsed(unit), [a, b]) => {
+                let ends = Box::new([self.end(a)?, self.end(b)?]);
+                Typed::new(Kind::Number, Node::Elapsed(*unit, ends))
+            }
+            (Op::ToText(spelled), [a]) => {
+                self.numbers_as_text += 1;
+                if self.numbers_as_text > MAX_NUMBERS_AS_TEXT {
+                    return Err(expr.at.error(format!(
+                        "a plan makes text or dates of at most {MAX_NUMBERS_AS_TEXT} numbers"
+                    )));
+                }
+                Typed::new(Kind::Text, Node::ToText(*spelled, Box::new(self.number(a)?)))
+            }
+            (Op::Derived(derived), []) => {
+                let typed = self.derived(derived, expr)?;
+                let kind = match (derived.summary, &typed.value) {
+                    (Summary::First, Some(value)) => value.kind.unwrap_or(Kind::Number),
+                    _ => Kind::Number,
+                };
+                Typed::new(kind, Node::Derived(typed))
+            }
+            (Op::Chosen(derived), []) if matches!(self.rows, Rows::Any) => {
+                Typed::new(Kind::Boolean, Node::Chosen(self.derived(derived, expr)?))
+            }
             _ => return Err(expr.at.error("wrong number of operands")),
         };
         self.text_operations += usize::from(value.is_text());
@@ -150,35 +211,136 @@ impl<'a> Checker<'a> {
     }
 
     fn unforbidden(&mut self, name: &str, expr: &Expr) -> Result<Typed> {
-        if self
-            .schema
-            .field(name)
-            .is_some_and(|field| field.is_forbidden())
-        {
-            return Err(expr.at.error(format!(
-                "`{name}` is a forbidden column. A plan may use it only as countDistinct(r => \
-                 r.{name})"
-            )));
+        match self.schema.field(name) {
+            Some(field) if field.is_birth => Err(ages::misuse(name, expr.at)),
+            Some(field) if field.is_forbidden() => Err(expr.at.error(format!(
+                "`{name}` is a forbidden column. A plan may only count it, as in countDistinct(r \
+                 => r.{name}), or test it for null"
+            ))),
+            _ => self.column(name, expr),
         }
-        self.column(name, expr)
     }
 
     fn column(&mut self, name: &str, expr: &Expr) -> Result<Typed> {
-        let at = self
-            .schema
-            .find(name)
-            .map_err(|error| expr.at.error(error))?;
-        self.columns.insert(at);
-        let kind = match self.schema.0[at].kind {
+        let (at, field) = self.locate(name, expr)?;
+        let kind = match field.kind {
             Kind::Date => Kind::Text,
             kind => kind,
         };
         Ok(Typed::new(kind, Node::Column(at)))
     }
 
+    /// Finds a column that these rows have, and notes that it is read.
+    fn locate(&mut self, name: &str, expr: &Expr) -> Result<(usize, &'a Field)> {
+        let schema = self.schema;
+        let Some(found) = schema.all().enumerate().find(|(_, field)| field.name == name) else {
+            let at = schema.find(name).map_err(|error| expr.at.error(error))?;
+            return Ok((at, &schema.0[at]));
+        };
+        let table = schema.table_of(name);
+        match (table, &self.rows) {
+            (None, _) | (_, Rows::Any) => {}
+            (Some(table), Rows::Related(own)) if table.name == *own => {}
+            (Some(table), _) => {
+                return Err(expr.at.error(format!(
+                    "`{name}` is of the related table `{}`; join that table in SQL to read it",
+                    table.name
+                )));
+            }
+        }
+        // A join is free, and so is counting the people that it finds.
+        if table.is_none_or(|table| table.person != name) {
+            self.columns.insert(found.0);
+        }
+        Ok(found)
+    }
+
+    fn rows_of(&self, table: &str) -> Result<Rows> {
+        if !self.schema.related().any(|related| related.name == table) {
+            return Err(Error::invalid(format!(
+                "no related table `{}`; `liop describe` lists the tables",
+                clipped(table, 64)
+            )));
+        }
+        Ok(Rows::Related(table.into()))
+    }
+
+    fn derived(&mut self, derived: &Derived, expr: &Expr) -> Result<Arc<TypedDerived>> {
+        if let Some(typed) = self.derived.get(derived.name()) {
+            return Ok(Arc::clone(typed));
+        }
+        let inner = match (&self.rows, self.rows_of(&derived.table)?) {
+            (Rows::Any, _) => Rows::Any,
+            (_, related) => related,
+        };
+        let outer = std::mem::replace(&mut self.rows, inner);
+        let typed = self.definition(derived);
+        self.rows = outer;
+        // The parts of a derived column have no places of their own.
+        let typed = Arc::new(typed.map_err(|error| {
+            let message = error.to_string();
+            let unplaced = Position::default().error("").to_string();
+            expr.at.error(message.trim_start_matches(&unplaced))
+        })?);
+        self.derived.insert(derived.name().into(), Arc::clone(&typed));
+        Ok(typed)
+    }
+
+    fn definition(&mut self, derived: &Derived) -> Result<TypedDerived> {
+        let value = match (derived.summary, &derived.value) {
+            (Summary::Count, None) => None,
+            (Summary::Distinct, Some(value)) => Some(self.argument(value, Takes::Identity)?),
+            (Summary::Sum | Summary::Mean, Some(value)) => Some(self.number(value)?),
+            (Summary::First, Some(value)) => Some(self.value(value)?),
+            _ => return Err(Error::invalid("wrong number of operands")),
+        };
+        let order = derived.order.iter().map(|(key, _)| self.value(key));
+        Ok(TypedDerived {
+            order: order.collect::<Result<_>>()?,
+            filter: self.test(&derived.filter)?,
+            source: derived.clone(),
+            value,
+        })
+    }
+
+    fn of_date(&mut self, op: &DateOp, date: &Expr, expr: &Expr) -> Result<Typed> {
+        let date = match op {
+            DateOp::Format(pattern) if pattern.len() > MAX_JOINED_BYTES => {
+                let message = format!("a date's format has at most {MAX_JOINED_BYTES} bytes");
+                return Err(expr.at.error(message));
+            }
+            DateOp::Part(Part::Year) if date.column().is_some() => self.end(date)?,
+            _ => self.date(date)?,
+        };
+        Ok(Typed::new(op.kind(), Node::Date(op.clone(), Box::new(date))))
+    }
+
+    fn date(&mut self, expr: &Expr) -> Result<Typed> {
+        let value = self.value(expr)?;
+        if value.kind.is_some() && !value.is_text() {
+            return Err(expr.at.error("a date is needed here, and this is not one"));
+        }
+        Ok(value)
+    }
+
+    /// One end of a stretch of time. Only here may a birth date stand.
+    fn end(&mut self, expr: &Expr) -> Result<Typed> {
+        let Some(birth) = ages::birth_of(expr, self.schema) else {
+            return self.date(expr);
+        };
+        let birth = Typed::new(Kind::Text, Node::Birth(self.locate(birth, expr)?.0));
+        Ok(match &expr.op {
+            Op::Date(op) => Typed::new(Kind::Text, Node::Date(op.clone(), Box::new(birth))),
+            _ => birth,
+        })
+    }
+
     /// The value of `own` in the test `own op other`.
     fn side(&mut self, own: &Expr, op: Comparison, other: &Expr, test: &Expr) -> Result<Typed> {
-        let value = self.value(own)?;
+        let value = match &own.op {
+            Op::Column(name) if lints::is_null(other) => self.column(name, own)?,
+            _ => self.value(own)?,
+        };
         if let Op::Constant(constant) = &other.op {
             lints::check_test(self.column_kind(own).or(value.kind), op, constant, test)?;
             if op.orders() && self.column_kind(own) == Some(Kind::Text) {
@@ -381,16 +543,28 @@ fn text(op: &TextOp, value: Typed, expr: &Expr) -> Result<Typed> {
     {
         lints::check_spelling(part, expr)?;
     }
+    match op {
+        // Many such in a row could fill any memory.
+        TextOp::Replace(old, new) if new.len() > old.len() => {
+            return Err(expr.at.error(
+                "a text may only be replaced by one that is no longer; use CASE for other labels",
+            ));
+        }
+        TextOp::Like(pattern, _) | TextOp::Strip(pattern, _) | TextOp::Strip(_, pattern)
+            if pattern.len() > MAX_PATTERN_BYTES =>
+        {
+            let message = format!("a pattern has at most {MAX_PATTERN_BYTES} bytes");
+            return Err(expr.at.error(message));
+        }
+        _ => {}
+    }
     if !value.is_text() {
         return Err(expr.at.error(
             "this works on text, and its subject is not text. For bands of a number, write \
              Math.floor(x / 10) * 10",
         ));
     }
-    Ok(Typed {
-        kind: Typed::constant(&op.apply("")).kind,
-        node: Node::Text(op.clone(), Box::new(value)),
-    })
+    Ok(Typed::new(op.kind(), Node::Text(op.clone(), Box::new(value))))
 }
 
 #[derive(PartialEq)]

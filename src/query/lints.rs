@@ -119,3 +119,7 @@ pub fn is_a_flag(expr: &Expr) -> bool {
     let is_fixed = |side: &Expr| matches!(&side.op, Op::Constant(value) if *value != Scalar::Null);
     expr.op == Op::Choose && expr.operands.iter().skip(1).all(is_fixed)
 }
+
+pub fn is_null(expr: &Expr) -> bool {
+    expr.op == Op::Constant(Scalar::Null)
+}

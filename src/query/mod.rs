@@ -3,15 +3,19 @@
 //! A front end makes a [`Plan`]. A [`Checker`] holds each of its expressions against a schema, and
 //! gives a [`Typed`] tree in which every conversion is spelled out.
 
+pub mod ages;
 mod check;
+mod dates;
 pub mod lints;
 mod measure;
+mod numbers;
 mod text;
 mod tree;
 mod typed;
 
 pub use check::{Checker, Takes};
+pub use dates::{DateOp, Part, Period, Unit, YEAR_LENGTHS};
 pub use measure::{Measure, Parameter};
 pub use text::parse_number;
 pub use tree::*;
-pub use typed::{Node, TextFilter, Typed, TypedPlan};
+pub use typed::{Node, TextFilter, Typed, TypedDerived, TypedPlan};

@@ -1,7 +1,10 @@
 //! A plan whose types have been checked. Whatever holds one can run it on any rows of that schema.
 
+use std::sync::Arc;
+
+use super::dates::{DateOp, Unit};
 use super::lints;
-use super::tree::{Arithmetic, Comparison, Plan, TextOp, Unary};
+use super::tree::{Arithmetic, Comparison, Derived, Plan, Spelled, TextOp, Unary};
 use crate::base::schema::{Kind, Scalar};
 
 #[derive(Clone, Debug)]
@@ -12,7 +15,8 @@ pub struct TypedPlan {
     pub keys: Vec<Typed>,
     /// The arguments of each metric.
     pub arguments: Vec<Vec<Typed>>,
-    /// The positions in the schema of the columns that it reads, in order.
+    /// The positions of the columns that it is charged for, in order. A related table's come after
+    /// the schema's own.
     pub columns: Vec<usize>,
 }
 
@@ -59,6 +63,21 @@ pub enum Node {
     },
     /// Null in place of each text that the filter does not keep.
     Keep(TextFilter, Box<Typed>),
+    /// The real dates of a forbidden column, on their way to an age.
+    Birth(usize),
+    Date(DateOp, Box<Typed>),
+    Elapsed(Unit, Box<[Typed; 2]>),
+    ToText(Spelled, Box<Typed>),
+    Derived(Arc<TypedDerived>),
+    Chosen(Arc<TypedDerived>),
+}
+
+#[derive(Debug)]
+pub struct TypedDerived {
+    pub source: Derived,
+    pub filter: Typed,
+    pub value: Option<Typed>,
+    pub order: Vec<Typed>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,12 +1,12 @@
 //! Finds the statistic that a plan names, and checks a plan against the statistics and a schema.
 
 use super::erased::AnyStatistic;
-use super::statistic::Arguments;
+use super::statistic::{Arguments, RestsOn};
 use super::statistics::{ALL, UNLISTED};
 use crate::base::error::{Error, Result};
 use crate::base::schema::Schema;
 use crate::base::util::clipped;
-use crate::query::{Checker, Measure, Metric, Parameter, Plan, TypedPlan};
+use crate::query::{Checker, Measure, Metric, Parameter, Plan, TypedPlan, ages};
 
 pub fn all() -> impl Iterator<Item = &'static dyn AnyStatistic> {
     ALL.iter().copied()
@@ -52,11 +52,24 @@ pub fn has_rounds(plan: &Plan) -> bool {
 /// Checks a plan's size, its statistics and its types. No row is needed.
 pub fn check(plan: &Plan, schema: &Schema) -> Result<TypedPlan> {
     plan.check_size()?;
-    let takes: Vec<_> = of(plan)?
+    let statistics = of(plan)?;
+    let takes: Vec<_> = statistics
         .iter()
         .map(|statistic| statistic.signature().takes)
         .collect();
-    Checker::new(schema).plan(plan, &takes)
+    let typed = Checker::new(schema).plan(plan, &takes)?;
+    for (statistic, metric) in statistics.iter().zip(&plan.metrics) {
+        let is_extreme = match statistic.rests_on(&metric.measure) {
+            RestsOn::Presence | RestsOn::DistinctValues => continue,
+            RestsOn::Powers(_) | RestsOn::Products | RestsOn::Fit => continue,
+            RestsOn::Rank(q) => !(0.05..=0.95).contains(&q),
+            _ => false,
+        };
+        for argument in &metric.arguments {
+            ages::check_rank(argument, is_extreme, schema)?;
+        }
+    }
+    Ok(typed)
 }
 
 fn of_metric(metric: &Metric) -> Result<&'static dyn AnyStatistic> {

@@ -19,7 +19,9 @@ use crate::base::policy::{Caps, Egress, Limits, Mode, Noise, Policy, Privacy, Ti
 use crate::base::schema::ColumnRule;
 use crate::base::tls::TlsFiles;
 use crate::node::admission::IssuerSettings;
-use crate::node::sources::{BlankLines, Reading, Source};
+use crate::node::sources::{BlankLines, Reading, RelatedSettings, Source};
+
+const MAX_RELATED: usize = 16;
 
 /// The keys of a dataset that say how to read its table, beside `columns`.
 pub(crate) const READING_KEYS: [&str; 12] = [
@@ -122,6 +124,8 @@ pub(crate) struct DatasetSettings {
     pub limits: Limits,
     pub privacy: Privacy,
     pub tool: Vec<ToolSettings>,
+    /// The related tables.
+    pub table: Vec<RelatedSettings>,
 }
 
 /// A tool's `budget`, `egress` and `limits` start from its dataset's.
@@ -198,6 +202,9 @@ impl Config {
             dataset.site.clone_from(&self.node.site);
             dataset.require_approval |= self.node.require_approval;
             dataset.path = std::path::absolute(&dataset.path).unwrap_or(dataset.path);
+            for table in &mut dataset.table {
+                table.path = std::path::absolute(&table.path).unwrap_or(table.path.clone());
+            }
             dataset
         })
     }
@@ -228,6 +235,7 @@ impl Config {
             }
             dataset
                 .check_privacy()
+                .and_then(|()| dataset.check_tables())
                 .map_err(|error| error.about(format_args!("dataset `{name}`")))?;
         }
         Ok(())
@@ -235,6 +243,33 @@ impl Config {
 }
 
 impl DatasetSettings {
+    fn check_tables(&self) -> Result<()> {
+        if self.table.len() > MAX_RELATED {
+            return Err(Error::local(format!(
+                "a dataset has at most {MAX_RELATED} related tables"
+            )));
+        }
+        let mut names = vec![self.name.to_lowercase()];
+        for table in &self.table {
+            let name = &table.name;
+            let is_plain = (1..=64).contains(&name.chars().count())
+                && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+            if !is_plain || names.contains(&name.to_lowercase()) {
+                return Err(Error::local(format!(
+                    "each [[dataset.table]] needs a `name` of its own, of 1 to 64 letters, digits \
+                     and `_`; {name:?} is not that"
+                )));
+            }
+            names.push(name.to_lowercase());
+            if self.mode == Mode::Private && (self.person.is_none() || table.reading.person.is_none()) {
+                return Err(Error::local(format!(
+                    "a private dataset must say how `{name}` is joined; set `person` for both tables"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     fn check_privacy(&self) -> Result<()> {
         if self.privacy.revision != Privacy::REVISION {
             return Err(Error::local(
@@ -294,13 +329,7 @@ impl DatasetSettings {
     }
 
     pub fn source(&self) -> Source {
-        match &self.query {
-            Some(sql) => Source::Query {
-                sql: sql.clone(),
-                url_env: self.url_env.clone(),
-            },
-            None => Source::File(self.path.clone()),
-        }
+        Source::of(&self.path, self.query.as_ref(), self.url_env.as_ref())
     }
 
     pub fn reading(&self) -> Reading {

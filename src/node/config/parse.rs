@@ -1,17 +1,20 @@
 //! From TOML to settings, with a suggestion for each unknown key.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
-use super::{Config, DatasetSettings, NodeSettings, NotifySettings, ToolSettings};
+use super::{Config, DatasetSettings, NodeSettings, NotifySettings, READING_KEYS, ToolSettings};
 use crate::base::error::{Context, Error, Result, suggestion_or};
 use crate::base::policy::Caps;
+use crate::base::schema::ColumnRule;
 use crate::base::tls::TlsFiles;
 use crate::base::util::{folder_of, read_limited};
 use crate::node::admission::IssuerSettings;
+use crate::node::sources::{Reading, RelatedSettings};
 
 const MAX_CONFIG_BYTES: usize = 4 << 20;
 
@@ -118,11 +121,9 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
         ));
     }
     let tools = tables(entry.remove("tool"), "dataset.tool")?;
+    let related = tables(entry.remove("table"), "dataset.table")?;
     let mut part = |key: &str| table(entry.remove(key), key);
-    let columns = part("columns")?.into_iter().map(|(name, rule)| {
-        let place = format!("column `{name}`");
-        Ok((name, section(table(Some(rule), &place)?, &place)?))
-    });
+    let columns = column_rules(part("columns")?)?;
     let rules = [
         over(shared_budget, part("budget")?),
         part("egress")?,
@@ -130,7 +131,11 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
     ];
     let [budget, egress, limits] = rules.clone();
     let dataset = DatasetSettings {
-        columns: columns.collect::<Result<_>>()?,
+        columns,
+        table: related
+            .into_iter()
+            .map(|entry| related_table(entry, folder))
+            .collect::<Result<_>>()?,
         budget: section(budget, "[dataset.budget]")?,
         egress: section(egress, "[dataset.egress]")?,
         noise: section(part("noise")?, "[dataset.noise]")?,
@@ -145,6 +150,39 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
     Ok(DatasetSettings {
         path: folder.join(&dataset.path),
         ..dataset
+    })
+}
+
+fn column_rules(columns: Table) -> Result<BTreeMap<String, ColumnRule>> {
+    let rules = columns.into_iter().map(|(name, rule)| {
+        let place = format!("column `{name}`");
+        Ok((name, section(table(Some(rule), &place)?, &place)?))
+    });
+    rules.collect()
+}
+
+fn related_table(mut entry: Table, folder: &Path) -> Result<RelatedSettings> {
+    const PLACE: &str = "[[dataset.table]]";
+    let own_keys = ["name", "path", "query", "url_env", "skip_unmatched", "columns"];
+    known_keys(&entry, own_keys.into_iter().chain(READING_KEYS))
+        .map_err(|error| error.about(PLACE))?;
+    if entry.contains_key("path") == entry.contains_key("query") {
+        return Err(Error::local(format!(
+            "each {PLACE} needs either a `path` to its file or a `query` to PostgreSQL"
+        )));
+    }
+    let columns = column_rules(table(entry.remove("columns"), "columns")?)?;
+    let (own, reading): (Table, Table) = entry
+        .into_iter()
+        .partition(|(key, _)| own_keys.contains(&key.as_str()));
+    let own: RelatedSettings = section(own, PLACE)?;
+    Ok(RelatedSettings {
+        path: folder.join(&own.path),
+        reading: Reading {
+            columns,
+            ..section(reading, PLACE)?
+        },
+        ..own
     })
 }
 

@@ -23,6 +23,8 @@ pub enum Allowance {
     HiddenEdges,
     /// Tests for texts that fewer than `min_cell` people have, or nobody.
     RareWords,
+    /// The days of the year on which an age is taken.
+    Anniversaries,
 }
 
 #[derive(Default)]

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use roaring::{MultiOps, RoaringBitmap};
 
+use super::derived;
+use super::durations::is_of_one_quantity;
 use super::literal::{Condition, Literal, Split, id_of};
 use super::outline::{Argument, MetricOutline, Piece, Value};
 use super::parts::{Factors, Parts};
@@ -13,7 +15,7 @@ use super::sets::{Subset, Values};
 use super::values::{Cover, Sample};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
-use crate::query::{Comparison, Expr, Op, Unary};
+use crate::query::{Comparison, Expr, Op, Unary, ages};
 use crate::stats::{Guess, RestsOn};
 
 pub struct Cell<'a, 'p> {
@@ -83,6 +85,11 @@ impl Cell<'_, '_> {
         let Some(cases) = self.admit(&argument.pieces)? else {
             return Ok(false);
         };
+        for subset in cases.iter().flat_map(|case| &case.subsets) {
+            if !self.parts.count_people(subset)? {
+                return Ok(false);
+            }
+        }
         self.summarise(&cases, 1)
     }
 
@@ -103,7 +110,11 @@ impl Cell<'_, '_> {
         let present = self.parts.sets.rows_of(&self.present(&argument.whole))?;
         let values = self.parts.sets.values(&argument.whole)?;
         let is_mixed = cases.iter().any(|case| match &case.value {
-            Value::Plain(expr, plain) => expr.columns().len() > 1 || plain.products().count() > 1,
+            Value::Plain(expr, plain) => {
+                !is_of_one_quantity(expr)
+                    || plain.products().count() > 1
+                    || ages::is_exact(expr, self.parts.sets.schema())
+            }
             Value::Constant(_) | Value::Counted(_) => false,
         });
         let cover = if is_mixed {
@@ -293,14 +304,15 @@ impl Cell<'_, '_> {
     ) -> Result<bool, Refusal> {
         let sets = self.parts.sets;
         for power in 1..=power {
-            let admitted = match weight.column() {
-                Some(name) => {
+            // An agent can shape a derived column, as it cannot a bare one.
+            let admitted = match &weight.op {
+                Op::Column(name) => {
                     let id = id_of(&(sets.subset(over.clone())?.id, name, power));
                     self.parts
                         .history
-                        .count(sets, column, id, self.parts.min_cell)
+                        .count(sets, &derived::family(column), id, self.parts.min_cell)
                 }
-                None => self.parts.summarise(
+                _ => self.parts.summarise(
                     column,
                     over.clone(),
                     Some(&raised(weight.clone(), power.into())),
@@ -367,7 +379,7 @@ impl Cell<'_, '_> {
     fn as_number(&self, expr: &Expr) -> Expr {
         let field = expr
             .column()
-            .and_then(|name| self.parts.sets.table.schema.field(name));
+            .and_then(|name| self.parts.sets.schema().field(name));
         if field.is_some_and(|field| field.kind == Kind::Number) {
             return expr.clone();
         }
@@ -379,7 +391,7 @@ impl Cell<'_, '_> {
     fn unless_the_person(&self, expr: &Expr) -> Option<String> {
         let table = &self.parts.sets.table;
         let column = expr.columns().pop_first()?;
-        (table.schema.position(column) != table.person).then(|| column.into())
+        (table.person.is_none() || table.schema.position(column) != table.person).then(|| column.into())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Takes the tests out of an expression. However they are nested, they come to a list of cases that
 //! do not overlap, each of which tests its columns one by one.
 
+use super::durations::is_of_one_quantity;
 use super::literal::{Condition, Literal, Split};
 use super::plain::{Cause, Obstacle, Plain};
 use crate::base::schema::{Kind, Scalar, Schema};
@@ -28,7 +29,7 @@ type Cases<T> = Result<Vec<T>, Obstacle>;
 
 /// The conditions under which `test` has this outcome.
 pub fn of_test(test: &Expr, outcome: Outcome) -> Cases<Condition> {
-    if test.columns().len() <= 1 {
+    if is_of_one_quantity(test) {
         return Ok(vec![vec![outcome.of(test)]]);
     }
     match (&test.op, &test.operands[..]) {
@@ -40,6 +41,13 @@ pub fn of_test(test: &Expr, outcome: Outcome) -> Cases<Condition> {
             of_either(a, b, outcome)
         }
         (Op::And | Op::Or, [a, b]) => both(test, &of_test(a, outcome)?, &of_test(b, outcome)?),
+        // SQL's `IS TRUE`.
+        (Op::Coalesce, [inner, no]) if no.op == Op::Constant(Scalar::Boolean(false)) => {
+            match outcome {
+                Outcome::True | Outcome::NotFalse => of_test(inner, Outcome::True),
+                Outcome::False | Outcome::NotTrue => of_test(inner, Outcome::NotTrue),
+            }
+        }
         (Op::Choose, [choice, a, b]) => {
             let mut all = both(
                 test,
@@ -75,7 +83,7 @@ pub fn of_key(key: &Expr, value: &Scalar, schema: &Schema) -> Cases<Condition> {
                 Vec::new()
             })
         }
-        _ if key.columns().len() <= 1 => Ok(vec![vec![
+        _ if is_of_one_quantity(key) => Ok(vec![vec![
             Split::Value(key.clone()).at(vec![value.clone()]),
         ]]),
         (Op::Choose, [test, a, b]) => {
@@ -133,7 +141,7 @@ pub fn of_value(expr: &Expr, schema: &Schema) -> Cases<Case> {
     };
     match (&expr.op, &expr.operands[..]) {
         (Op::Choose, [test, a, b]) => choice(test, a, Outcome::False, b),
-        (Op::Coalesce, [a, b]) => choice(
+        (Op::Coalesce, [a, b]) if !is_boolean(a, schema) || a.column().is_some() || !is_boolean(b, schema) => choice(
             &made(Op::Compare(Comparison::NotEqual), &[a, &null]),
             a,
             Outcome::False,
@@ -213,6 +221,13 @@ fn of_operands(expr: &Expr, schema: &Schema) -> Cases<Case> {
         }
         cases = longer;
     }
+    // What is left of `x / nullif(y, 0)` where `y` is 0.
+    let null = Op::Constant(Scalar::Null);
+    for Case { value, .. } in &mut cases {
+        if value.operands.iter().any(|operand| operand.op == null) {
+            *value = Expr::new(null.clone(), Vec::new());
+        }
+    }
     Ok(cases)
 }
 
@@ -244,7 +259,10 @@ fn of_either(a: &Expr, b: &Expr, outcome: Outcome) -> Cases<Condition> {
 }
 
 fn of_null(test: &Expr) -> Cases<Condition> {
-    if test.columns().len() <= 1 {
+    if let (Op::Coalesce, [_, Expr { op: Op::Constant(Scalar::Boolean(_)), .. }]) = (&test.op, &test.operands[..]) {
+        return Ok(Vec::new());
+    }
+    if is_of_one_quantity(test) {
         return Ok(vec![vec![
             Split::Truth(test.clone()).at(vec![Scalar::Null]),
         ]]);

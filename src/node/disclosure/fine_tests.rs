@@ -8,6 +8,7 @@
 use roaring::RoaringBitmap;
 
 use super::allowances::Allowance;
+use super::derived;
 use super::literal::{Split, id_of};
 use super::parts::{Factors, Parts};
 use super::probes::{self, Aim, Probe};
@@ -56,7 +57,7 @@ impl Parts<'_> {
     pub(super) fn admit_rank(&mut self, column: &str, value: &Expr, q: f64, rows: u64) -> bool {
         let id = id_of(&(Split::Value(value.clone()).without_positions(), q));
         self.history
-            .take(column, Allowance::Ranks(rows), id, self.most_values(rows))
+            .take(&derived::family(column), Allowance::Ranks(rows), id, self.most_values(rows))
     }
 
     fn is_fine(&mut self, probe: &Probe) -> bool {

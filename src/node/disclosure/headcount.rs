@@ -102,6 +102,7 @@ pub fn people_by_cell(plan: &TypedPlan, sets: &Sets) -> Result<Vec<PeopleInGroup
         .map(|(statistic, metric)| statistic.rests_on(&metric.measure))
         .collect();
     let program = Program::new(plan, &sets.table)?;
+    let sets = sets.of(plan.source.table.as_deref())?;
     let counts = count(&program, &rests_on, sets.people(), MOST_PEOPLE_SHOWN);
     let mut standouts = Vec::new();
     for (metric, rests_on) in rests_on.iter().enumerate() {

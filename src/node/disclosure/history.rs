@@ -20,9 +20,10 @@ pub const FEWEST_IN_A_REGION: u64 = 3;
 
 #[derive(Default)]
 pub struct History {
-    /// By column. Counts of rows that test no column stand under the empty name.
-    spans: HashMap<String, Span>,
-    cuts: Cuts,
+    /// By related table and column. Counts of rows that test no column stand under the empty name.
+    spans: HashMap<(Option<String>, String), Span>,
+    /// By related table.
+    cuts: HashMap<Option<String>, Cuts>,
     allowances: Allowances,
     /// What is new since it was last taken.
     record: Record,
@@ -38,11 +39,14 @@ pub struct Record {
     places: HashMap<Id, usize>,
 }
 
-/// Each condition is a list of places among the record's literals.
+/// Each condition is a list of places among the record's literals. It names rows of `table`, if that
+/// is given, and else of the dataset's own.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Fact {
     Summed {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        table: Option<String>,
         column: String,
         over: Vec<usize>,
         weight: Option<Expr>,
@@ -53,6 +57,8 @@ enum Fact {
         sum: String,
     },
     Cut {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        table: Option<String>,
         columns: BTreeSet<String>,
         whole: Vec<usize>,
         inside: Vec<usize>,
@@ -81,7 +87,7 @@ impl History {
     ) -> Result<bool, Refusal> {
         let vector = vector(sets, over, weight)?;
         let added = self
-            .span(column)
+            .span(&sets.name, column)
             .add(vector, sets.people(), Limits::On { min_cell });
         if added == Added::New {
             let mut weight = weight.cloned();
@@ -89,6 +95,7 @@ impl History {
                 forget_positions(weight);
             }
             let fact = Fact::Summed {
+                table: sets.name.clone(),
                 column: column.into(),
                 over: self.record.places(over),
                 weight,
@@ -103,7 +110,7 @@ impl History {
     /// number.
     pub fn count(&mut self, sets: &Sets, column: &str, id: Id, min_cell: u64) -> bool {
         let added = self
-            .span(column)
+            .span(&None, column)
             .count(id, sets.people(), Limits::On { min_cell });
         if added == Added::New {
             self.record.facts.push(Fact::Counted {
@@ -124,14 +131,16 @@ impl History {
         inside: &Subset,
     ) -> bool {
         let cut = Cut {
-            id: id_of(&(whole.id, inside.id)),
+            id: id_of(&(whole.id, inside.id, columns)),
             columns,
             whole: &whole.rows,
             inside: &inside.rows,
         };
-        let added = self.cuts.add(&cut, sets.people(), FEWEST_IN_A_REGION);
+        let cuts = self.cuts.entry(sets.name.clone()).or_default();
+        let added = cuts.add(&cut, sets.people(), FEWEST_IN_A_REGION);
         if added == Added::New {
             let fact = Fact::Cut {
+                table: sets.name.clone(),
                 columns: columns.clone(),
                 whole: self.record.places(whole),
                 inside: self.record.places(inside),
@@ -174,7 +183,8 @@ impl History {
 
     pub fn bytes(&self) -> usize {
         let spans: usize = self.spans.values().map(Span::bytes).sum();
-        spans + self.cuts.bytes() + self.allowances.bytes()
+        let cuts: usize = self.cuts.values().map(Cuts::bytes).sum();
+        spans + cuts + self.allowances.bytes()
     }
 
     /// Adds what was told before, of a table of which these rows are left.
@@ -202,9 +212,16 @@ impl History {
         fact: &Fact,
         survivors: &Survivors,
     ) -> Result<(), Refusal> {
+        let sets = match fact {
+            Fact::Summed { table, .. } | Fact::Cut { table, .. } => sets.of(table.as_deref())?,
+            _ => sets,
+        };
+        let of_rows = sets.owners().map(|owners| survivors.of_rows(owners));
+        let survivors = of_rows.as_ref().unwrap_or(survivors);
         let people = sets.people();
         match fact {
             Fact::Summed {
+                table,
                 column,
                 over,
                 weight,
@@ -220,20 +237,21 @@ impl History {
                     vector.lost =
                         (lost != 0.0 || matches!(survivors, Survivors::Unknown)).then_some(lost);
                 }
-                self.span(column).add(vector, people, Limits::Off);
+                self.span(table, column).add(vector, people, Limits::Off);
             }
             Fact::Counted { column, sum } => {
                 let id = Id::from_str_radix(sum, 16).map_err(Refusal::fault)?;
-                self.span(column).count(id, people, Limits::Off);
+                self.span(&None, column).count(id, people, Limits::Off);
             }
             Fact::Cut {
+                table,
                 columns,
                 whole,
                 inside,
             } => {
                 let whole: Rows = survivors.among(&record.subset(sets, whole)?.rows);
                 let inside = record.subset(sets, inside)?.rows;
-                self.cuts.add(
+                self.cuts.entry(table.clone()).or_default().add(
                     &Cut {
                         id: rand::random(),
                         columns,
@@ -257,8 +275,8 @@ impl History {
         Ok(())
     }
 
-    fn span(&mut self, column: &str) -> &mut Span {
-        self.spans.entry(column.into()).or_default()
+    fn span(&mut self, table: &Option<String>, column: &str) -> &mut Span {
+        self.spans.entry((table.clone(), column.into())).or_default()
     }
 }
 

@@ -7,6 +7,7 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use super::cells::Cell;
 use super::conditions::{self, MAX_CASES};
+use super::durations::is_of_one_quantity;
 use super::literal::Split;
 use super::outline::Outline;
 use super::parts::{Factors, Parts};
@@ -35,6 +36,27 @@ struct Grouping {
 
 /// `guesses` are those at which an agent has asked for a round of a fit.
 pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<Ruling, Refusal> {
+    if !parts.admit_derived(outline)? {
+        return Ok(withholding_all(outline));
+    }
+    parts.on(outline.table.as_deref(), |parts| judge_rows(outline, guesses, parts))
+}
+
+fn withholding_all(outline: &Outline) -> Ruling {
+    let has_keys = !outline.keys.is_empty();
+    let whole = GroupRuling {
+        key: Vec::new(),
+        is_counted: false,
+        withheld: (0..outline.metrics.len()).map(|at| (at, Withheld::Whole)).collect(),
+    };
+    Ruling {
+        groups: if has_keys { Vec::new() } else { vec![whole] },
+        may_lack_groups: has_keys,
+        rows: Some(Rows::default()),
+    }
+}
+
+fn judge_rows(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<Ruling, Refusal> {
     let sets = parts.sets;
     let splits = outline
         .keys
@@ -77,7 +99,8 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
     let withholds_a_group = !outline.keys.is_empty() && rulings.iter().any(|it| !it.is_counted);
     let may_lack_groups = leaves_rows_out
         || withholds_a_group
-        || could_leave_rows_out(outline, &filter, &levels, parts)?;
+        || could_leave_rows_out(outline, &filter, &levels, parts)?
+        || could_leave_people_out(outline, parts)?;
     rulings.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(Ruling {
         groups: rulings,
@@ -93,7 +116,9 @@ fn lists_withheld_groups(outline: &Outline) -> bool {
     for literal in outline.filter.iter().flatten() {
         columns.extend(literal.columns().iter().map(String::as_str));
     }
-    outline.keys.is_empty() || columns.len() <= 1
+    // Which rows somebody has in a related table is one more thing that could be asked of them.
+    let is_joined = outline.table.is_some() || !outline.derived.is_empty();
+    outline.keys.is_empty() || (columns.len() <= 1 && !is_joined)
 }
 
 fn judge_group(
@@ -136,7 +161,7 @@ fn admit_group(
     let sets = parts.sets;
     let mut all = outline.filter.clone();
     for (key, value) in outline.keys.iter().zip(&group.key) {
-        match conditions::of_key(key, value, &sets.table.schema) {
+        match conditions::of_key(key, value, sets.schema()) {
             Ok(own) if own.len() * all.len() <= MAX_CASES => all = conditions::crossed(&all, &own),
             _ => return Ok(None),
         }
@@ -228,7 +253,7 @@ fn could_leave_rows_out(
     if outline.keys.is_empty() {
         return Ok(false);
     }
-    if outline.keys.iter().any(|key| key.columns().len() > 1) {
+    if !outline.keys.iter().all(is_of_one_quantity) {
         return Ok(true);
     }
     for condition in filter {
@@ -242,6 +267,33 @@ fn could_leave_rows_out(
         }
     }
     Ok(false)
+}
+
+/// The same for a plan on a related table, of its tests and keys that hold for whole people. To say
+/// that no rows are left out would otherwise tell that a few people have none.
+fn could_leave_people_out(outline: &Outline, parts: &mut Parts) -> Result<bool, Refusal> {
+    if outline.table.is_none() || outline.keys.is_empty() {
+        return Ok(false);
+    }
+    let splits = outline.keys.iter().map(|key| Split::Value(key.clone()).at(Vec::new()));
+    let (keys, _) = parts.divided(&Vec::from_iter(splits));
+    let filter: Vec<_> = outline.filter.iter().map(|case| parts.divided(case).0).collect();
+    parts.on(None, |parts| {
+        let sets = parts.sets;
+        let levels = keys.iter().map(|key| sets.levels(key.split()));
+        let levels = levels.collect::<Result<Vec<_>, _>>()?;
+        for case in &filter {
+            for wider in Factors::of(case).subsets() {
+                let people = sets.subset(wider)?.rows;
+                if sets.people().are_few(parts.min_cell, &people)
+                    || group(people, &levels, parts)?.leaves_rows_out
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    })
 }
 
 fn union(subsets: &[Subset]) -> Rows {

@@ -5,17 +5,23 @@ use std::collections::BTreeSet;
 
 use super::conditions::{self, MAX_CASES, Outcome};
 use super::literal::Condition;
+use super::{derived, durations};
 use super::plain::{Cause, Obstacle, Plain};
 use crate::base::schema::{Scalar, Schema};
 use crate::node::engine::Compiler;
 use crate::node::table::Table;
-use crate::query::{Checker, Expr, Measure, Metric, Op, Plan};
+use crate::query::{Checker, Derived, Expr, Measure, Metric, Op, Plan, ages, every_part, lints};
 use crate::stats::{AnyStatistic, RestsOn, registry};
 
 /// Every subset of one number's tests is checked, so their count has a limit.
 const MAX_TESTED: usize = 7;
 
 pub struct Outline {
+    /// The related table whose rows it takes, if it takes those of one.
+    pub table: Option<String>,
+    pub derived: Vec<Derived>,
+    /// Each column from which an age is taken on a fixed day, with that day's place in its year.
+    pub anniversaries: BTreeSet<(String, String)>,
     /// The rows that pass the filters are those of these conditions, which do not overlap.
     pub filter: Vec<Condition>,
     pub keys: Vec<Expr>,
@@ -54,6 +60,8 @@ impl Outline {
     /// The plan has passed its type check against `schema`.
     pub fn of(plan: &Plan, schema: &Schema) -> Result<Self, Obstacle> {
         let no_rows = Table::mock(schema.clone(), 0);
+        let parts = every_part(plan.expressions());
+        let most_tested = MAX_TESTED - tested_within(plan, &parts, schema)?.saturating_sub(1);
         let mut filter = vec![Vec::new()];
         for test in &plan.filters {
             let cases = conditions::of_test(&folded(test, &no_rows), Outcome::True)?;
@@ -85,7 +93,7 @@ impl Outline {
                 .iter()
                 .flat_map(|condition| tested(condition))
                 .collect();
-            if (&(&by_keys | &by_filter) | &longest).len() > MAX_TESTED || filter.len() > MAX_CASES
+            if (&(&by_keys | &by_filter) | &longest).len() > most_tested || filter.len() > MAX_CASES
             {
                 return Err(Obstacle {
                     at: metric.at,
@@ -95,6 +103,9 @@ impl Outline {
             metrics.push(outline);
         }
         Ok(Self {
+            table: plan.table.clone(),
+            derived: plan.derived().into_iter().cloned().collect(),
+            anniversaries: durations::anniversaries(&parts, schema),
             filter,
             keys,
             metrics,
@@ -144,6 +155,34 @@ impl MetricOutline {
     }
 }
 
+/// The most tests that one of the plan's derived columns has, if the rules can follow each of those
+/// and each test of an age.
+fn tested_within(plan: &Plan, parts: &[&Expr], schema: &Schema) -> Result<usize, Obstacle> {
+    // What is inside a derived column has no place of its own.
+    let first_place = parts.iter().filter(|part| matches!(part.op, Op::Derived(_)));
+    let first_place = first_place.map(|part| part.at).max().unwrap_or_default();
+    let is_fine = |test: &Expr| ages::is_exact(test, schema);
+    let fine = parts.iter().copied().find(|part| ages::cuts_finely(part, schema));
+    let filters = plan.derived().into_iter().map(|derived| &derived.filter);
+    if let Some(test) = fine.or(plan.filters.iter().chain(filters).find(|test| is_fine(test))) {
+        let at = if test.at.line == 0 { first_place } else { test.at };
+        return Err(Obstacle { at, cause: Cause::FineAge });
+    }
+    let mut most = 0;
+    for part in parts {
+        let Op::Derived(derived) = &part.op else {
+            continue;
+        };
+        let at = if part.at.line == 0 { first_place } else { part.at };
+        let tested = derived::check(derived, schema).map_err(|it| Obstacle { at, ..it })?;
+        if tested > MAX_TESTED {
+            return Err(Obstacle { at, cause: Cause::TooManyCases });
+        }
+        most = most.max(tested);
+    }
+    Ok(most)
+}
+
 fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Piece>, Obstacle> {
     let only_counts = match rests_on {
         RestsOn::Bins(edges) => return check_bins(argument, edges).map(|()| Vec::new()),
@@ -159,7 +198,7 @@ fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Pie
         let expr = folded(&case.value, no_rows);
         let value = match &expr.op {
             Op::Constant(constant) => Value::Constant(constant.clone()),
-            Op::Column(_) if only_counts => Value::Counted(expr),
+            Op::Column(_) | Op::Derived(_) if only_counts => Value::Counted(expr),
             // The values of a step could be counted to find one person on its far side.
             _ if matches!(rests_on, RestsOn::DistinctValues) => {
                 return Err(Obstacle::new(&expr, Cause::NotAColumn));
@@ -220,7 +259,14 @@ pub fn folded(expr: &Expr, no_rows: &Table) -> Expr {
             at: expr.at,
         };
     }
-    let operands = expr.operands.iter().map(|operand| folded(operand, no_rows));
+    let operands = expr.operands.iter().map(|operand| {
+        let value = folded(operand, no_rows);
+        // Beside a null that is written, a comparison tests for null. Beside any other, it is null.
+        if matches!(expr.op, Op::Compare(_)) && lints::is_null(&value) {
+            return operand.clone();
+        }
+        value
+    });
     Expr {
         op: expr.op.clone(),
         operands: operands.collect(),

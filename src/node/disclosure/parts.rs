@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
 use super::cuts::{Cut, Cuts};
+use super::durations;
 use super::history::History;
 use super::literal::{Condition, Id, Literal, Split, id_of};
 use super::mixtures;
@@ -20,11 +21,14 @@ use crate::query::Expr;
 
 /// What one query's sets are held against.
 pub struct Parts<'a> {
+    /// Those of the table whose rows are in hand.
     pub sets: &'a Sets,
+    /// Those of the dataset's own table.
+    pub dataset: &'a Sets,
     pub history: &'a mut History,
     pub min_cell: u64,
     pub deadline: Instant,
-    verdicts: HashMap<Id, bool>,
+    pub(super) verdicts: HashMap<Id, bool>,
     /// The cuts that this answer's metrics make, beside which the size of their group may stand.
     own_cuts: Cuts,
 }
@@ -37,6 +41,7 @@ impl<'a> Parts<'a> {
     pub fn new(sets: &'a Sets, history: &'a mut History, min_cell: u64, deadline: Instant) -> Self {
         Self {
             sets,
+            dataset: sets,
             history,
             min_cell,
             deadline,
@@ -61,7 +66,8 @@ impl<'a> Parts<'a> {
         }
         self.check_time()?;
         let factors = Factors::of(&part.literals);
-        let verdict = self.admit_fine_tests(&factors)?
+        let verdict = self.admit_owners(&part.literals)?
+            && self.admit_fine_tests(&factors)?
             && self.tests_are_broad(&factors)?
             && self.summarise_tested(&factors)?
             && self.is_large_or_surely_empty(part, &factors)?
@@ -109,9 +115,13 @@ impl<'a> Parts<'a> {
         weight: Option<&Expr>,
     ) -> Result<bool, Refusal> {
         self.check_time()?;
-        let over = self.with_values(condition, &[column.to_owned()].into())?;
+        let condition = Vec::from_iter(condition);
+        let over = self.with_values(condition.clone(), &[column.to_owned()].into())?;
         if self.sets.people().are_few(self.min_cell, &over.rows) {
             return Ok(false);
+        }
+        if self.sets.table.schema.position(column).is_none() {
+            return self.summarise_joined(column, condition, weight);
         }
         self.history
             .sum(self.sets, column, &over, weight, self.min_cell)
@@ -130,7 +140,7 @@ impl<'a> Parts<'a> {
 
     /// Whether each column's tests, by themselves, single nobody out. This comes first, so that a
     /// query which fails it leaves no trace in the other columns.
-    fn tests_are_broad(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+    pub(super) fn tests_are_broad(&mut self, factors: &Factors) -> Result<bool, Refusal> {
         for (_, (columns, literals)) in factors.tests() {
             for literal in literals {
                 if !mixtures::is_balanced(literal, self.sets)?
@@ -143,6 +153,7 @@ impl<'a> Parts<'a> {
             let whole = self.with_values([], columns)?;
             if self.sets.people().are_few(self.min_cell, &inside.rows)
                 || !self.history.cut(self.sets, columns, &whole, &inside)
+                || !self.cut_derived(columns, &whole, &inside)?
             {
                 return Ok(false);
             }
@@ -158,7 +169,7 @@ impl<'a> Parts<'a> {
         };
         let has_a_threshold = test.operands.iter().any(|side| side.column().is_none())
             && matches!(test.op, crate::query::Op::Compare(op) if op.orders());
-        if literal.columns().len() < 2 || !has_a_threshold {
+        if durations::is_of_one_quantity(test) || !has_a_threshold {
             return Ok(true);
         }
         let levels = self.sets.levels(literal.split())?;
@@ -184,7 +195,7 @@ impl<'a> Parts<'a> {
         Ok(admitted)
     }
 
-    fn is_large_or_surely_empty(&self, part: &Subset, factors: &Factors) -> Result<bool, Refusal> {
+    pub(super) fn is_large_or_surely_empty(&self, part: &Subset, factors: &Factors) -> Result<bool, Refusal> {
         let people = self.sets.people();
         if !part.rows.is_empty() {
             return Ok(people.are_at_least(self.min_cell, &part.rows));
@@ -197,12 +208,14 @@ impl<'a> Parts<'a> {
         Ok(true)
     }
 
-    fn cut_every_subset(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+    pub(super) fn cut_every_subset(&mut self, factors: &Factors) -> Result<bool, Refusal> {
         for (at, (columns, literals)) in factors.tests() {
             let inside = self.sets.subset(literals.iter().cloned())?;
             for others in Factors::of(&factors.but(at)).subsets() {
                 let whole = self.with_values(others, columns)?;
-                if !self.history.cut(self.sets, columns, &whole, &inside) {
+                if !self.history.cut(self.sets, columns, &whole, &inside)
+                    || !self.cut_derived(columns, &whole, &inside)?
+                {
                     return Ok(false);
                 }
             }

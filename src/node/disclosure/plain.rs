@@ -2,11 +2,14 @@
 //! tuned to pick somebody out. Each is read as a polynomial, so that every spelling of it gets the
 //! same verdict.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use super::durations;
 use crate::base::schema::Scalar;
-use crate::query::{Arithmetic, Expr, Op, Position, TextOp, Unary};
+use crate::base::util::json_text;
+use crate::query::{Arithmetic, DateOp, Expr, Op, Position, TextOp, Unary};
 
 const MAX_POWER: f64 = 3.0;
 const MAX_DEGREE: f64 = 4.0;
@@ -33,6 +36,9 @@ pub enum Cause {
     NotAColumn,
     Padded,
     TooManyCases,
+    MixedTables,
+    NotBare,
+    FineAge,
 }
 
 #[derive(Clone)]
@@ -47,20 +53,20 @@ pub struct Plain {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Product(BTreeMap<Reading, i32>);
 
-/// A number that comes from one column with no constant to choose.
+/// A number that comes from one column, or is the time between two dates, with no constant to choose.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Reading {
-    column: String,
+    /// Those of a duration are two.
+    columns: BTreeSet<String>,
     source: Source,
     scale: Scale,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
-    Cell,
-    Length,
-    /// A part of its text, as a number.
-    Digits(i32, i32),
+/// How the number is read: an expression with no positions, in the order of its spelling.
+#[derive(Clone)]
+struct Source {
+    spelling: String,
+    expr: Expr,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,8 +80,8 @@ impl Plain {
     /// `expr` has no test in it, and its constants are folded.
     pub fn of(expr: &Expr) -> Result<Self, Obstacle> {
         let plain = Self::read(expr)?;
-        let columns: BTreeSet<_> = plain.products().flat_map(Product::columns).collect();
-        if columns.len() > 1 && plain.products().count() > 1 {
+        let quantities: BTreeSet<_> = plain.products().flat_map(Product::quantities).collect();
+        if quantities.len() > 1 && plain.products().count() > 1 {
             let weights = plain
                 .terms
                 .iter()
@@ -143,17 +149,20 @@ impl Plain {
             (Op::Constant(Scalar::Boolean(truth)), []) => {
                 Some(Self::constant(u8::from(*truth).into()))
             }
-            (Op::Column(column), []) => Some(Self::reading(column, Source::Cell)),
-            (Op::Text(TextOp::Length), [text]) => text
-                .column()
-                .map(|column| Self::reading(column, Source::Length)),
-            (Op::ToNumber, [operand]) => {
-                match (&operand.op, operand.operands.first().and_then(Expr::column)) {
-                    (Op::Text(TextOp::Slice(start, end)), Some(column)) => {
-                        Some(Self::reading(column, Source::Digits(*start, *end)))
-                    }
-                    _ => Some(Self::read(operand)?),
-                }
+            (Op::Column(_) | Op::Derived(_), []) => {
+                Some(Self::reading(&Expr::new(Op::ToNumber, vec![expr.clone()])))
+            }
+            (Op::Text(TextOp::Length | TextOp::CharCount) | Op::Date(DateOp::Part(_)), [cell]) => {
+                cell.column().map(|_| Self::reading(expr))
+            }
+            (Op::ToNumber | Op::Text(TextOp::Number), [text]) if is_part_of_a_cell(text) => {
+                Some(Self::reading(expr))
+            }
+            (Op::Text(TextOp::Number), [text]) => text.column().map(|_| Self::reading(expr)),
+            (Op::ToNumber, [operand]) => Some(Self::read(operand)?),
+            (Op::Elapsed(_), _) => Self::duration(expr, expr),
+            _ if durations::in_whole_years(expr).is_some() => {
+                durations::in_whole_years(expr).and_then(|duration| Self::duration(expr, duration))
             }
             (Op::Unary(op), [operand]) => Self::read(operand)?.unary(*op),
             (Op::Arithmetic(op), [a, b]) => Self::read(a)?.arithmetic(*op, Self::read(b)?),
@@ -175,15 +184,35 @@ impl Plain {
         Self::term(Product::default(), x)
     }
 
-    fn reading(column: &str, source: Source) -> Self {
-        Self::term(
-            Product::of(Reading {
-                column: column.into(),
-                source,
-                scale: Scale::Linear,
-            }),
-            1.0,
-        )
+    fn reading(expr: &Expr) -> Self {
+        let expr = expr.without_positions();
+        let reading = Reading {
+            columns: expr.columns().into_iter().map(String::from).collect(),
+            source: Source {
+                spelling: json_text(&expr),
+                expr,
+            },
+            scale: Scale::Linear,
+        };
+        Self::term(Product::of(reading), 1.0)
+    }
+
+    /// `expr` is `duration`, or its whole years. From a fixed day it is 0 where the agent chooses,
+    /// as a sum is.
+    fn duration(expr: &Expr, duration: &Expr) -> Option<Self> {
+        let ends = &duration.operands;
+        let fixed = ends.iter().filter_map(durations::fixed_day).count();
+        let columns = ends.iter().filter_map(Expr::column).count();
+        (columns > 0 && fixed + columns == ends.len()).then(|| Self {
+            is_a_sum: fixed > 0,
+            ..Self::reading(expr)
+        })
+    }
+
+    /// Whether it is one reading as it stands.
+    pub fn is_one_reading(&self) -> bool {
+        self.as_term()
+            .is_some_and(|(product, weight)| weight == 1.0 && product.single().is_some())
     }
 
     fn as_constant(&self) -> Option<f64> {
@@ -219,6 +248,7 @@ impl Plain {
                 .times(&Self::constant(std::f64::consts::LOG10_E)),
             Unary::Log1p => self.plus(&Self::constant(1.0))?.log(),
             // Steps, kinks, waves and steep curves.
+            Unary::RoundAway | Unary::RoundEven => None,
             Unary::Abs | Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc | Unary::Sign => {
                 None
             }
@@ -265,7 +295,7 @@ impl Plain {
         let mixes = product.is_a_sum
             && product
                 .products()
-                .any(|product| product.columns().len() > 1);
+                .any(|product| product.quantities().len() > 1);
         let erases = product.products().any(|term| product.terms[term] == 0.0) && !product.is_a_sum;
         (!mixes && !erases).then_some(product)
     }
@@ -314,8 +344,14 @@ impl Product {
     pub fn columns(&self) -> BTreeSet<&str> {
         self.0
             .keys()
-            .map(|reading| reading.column.as_str())
+            .flat_map(|reading| &reading.columns)
+            .map(String::as_str)
             .collect()
+    }
+
+    /// Its columns, with the two of a duration as one.
+    fn quantities(&self) -> BTreeSet<&BTreeSet<String>> {
+        self.0.keys().map(|reading| &reading.columns).collect()
     }
 
     /// What `column` is weighted by in it.
@@ -323,7 +359,7 @@ impl Product {
         let others = self
             .0
             .iter()
-            .filter(|(reading, _)| reading.column != column);
+            .filter(|(reading, _)| !reading.columns.contains(column));
         Self(
             others
                 .map(|(reading, halves)| (reading.clone(), *halves))
@@ -389,21 +425,38 @@ impl Reading {
     }
 
     fn expr(&self) -> Expr {
-        let column = Expr::new(Op::Column(self.column.clone()), Vec::new());
-        let number = match self.source {
-            Source::Cell => Expr::new(Op::ToNumber, vec![column]),
-            Source::Length => Expr::new(Op::Text(TextOp::Length), vec![column]),
-            Source::Digits(start, end) => Expr::new(
-                Op::ToNumber,
-                vec![Expr::new(Op::Text(TextOp::Slice(start, end)), vec![column])],
-            ),
-        };
+        let number = self.source.expr.clone();
         match self.scale {
             Scale::Linear => number,
             Scale::Log => Expr::new(Op::Unary(Unary::Log), vec![number]),
             Scale::Log1p => Expr::new(Op::Unary(Unary::Log1p), vec![number]),
         }
     }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.spelling == other.spelling
+    }
+}
+
+impl Eq for Source {}
+
+impl PartialOrd for Source {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Source {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.spelling.cmp(&other.spelling)
+    }
+}
+
+fn is_part_of_a_cell(text: &Expr) -> bool {
+    matches!(text.op, Op::Text(TextOp::Slice(..) | TextOp::Chars(..)))
+        && text.operands.iter().all(|whole| whole.column().is_some())
 }
 
 pub fn raised(base: Expr, power: f64) -> Expr {
@@ -453,7 +506,7 @@ impl fmt::Display for Obstacle {
             }
             Cause::MixedColumns => {
                 "this mixes several columns in a way that the rules cannot follow. Give each \
-                 column a key or a test of its own, and write bands with `? :`"
+                 column a key or a test of its own, and write bands with `CASE` or `? :`"
             }
             Cause::NotAColumn => {
                 "only a column's own values can be counted as distinct. Group by this value instead"
@@ -461,6 +514,18 @@ impl fmt::Display for Obstacle {
             Cause::Padded => {
                 "a quantile or a distinct count may have only one value that is not null. Put the \
                  test in `where`"
+            }
+            Cause::MixedTables => {
+                "this subquery mixes tests of a person with tests of their rows. Put the person's \
+                 tests outside it"
+            }
+            Cause::NotBare => {
+                "for each person, a related table may be summed up only by one of its columns, or \
+                 by the time between two dates. Do other arithmetic outside the subquery"
+            }
+            Cause::FineAge => {
+                "an age may only be compared, with `<` or `>`, to a whole number of years, as finer \
+                 tests could find birth dates"
             }
             Cause::TooManyCases => {
                 "these tests have too many cases to check. Test fewer columns at once"

@@ -9,9 +9,10 @@ use super::mixtures::mixed_value;
 use super::outline::folded;
 use super::resolution::Resolution;
 use super::sets::Sets;
+use super::{derived, durations};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
-use crate::query::{Arithmetic, Comparison, Expr, Op, TextOp, Unary};
+use crate::query::{Arithmetic, Comparison, DateOp, Expr, Op, Part, Period, Summary, TextOp, Unary, Unit, ages, lints};
 
 pub struct Probe {
     pub column: String,
@@ -45,11 +46,14 @@ struct Finder<'a> {
 }
 
 pub fn of(literal: &Literal, sets: &Sets) -> Result<Vec<Probe>, Refusal> {
+    if let Some(probes) = of_duration(literal, sets)? {
+        return Ok(probes);
+    }
     let columns = literal.columns();
     let (Some(column), 1) = (columns.first(), columns.len()) else {
         return Ok(of_several_columns(literal));
     };
-    let kind = sets.table.schema.field(column).map(|field| field.kind);
+    let kind = kind_of(&Expr::of_column(column), sets);
     let resolution = match kind {
         Some(Kind::Number) => sets.resolution(&Expr::of_column(column))?,
         _ => Resolution::NONE,
@@ -113,13 +117,89 @@ fn edges_of_bins(edges: &[f64], bins: &[Scalar]) -> impl Iterator<Item = (Compar
     })
 }
 
+fn kind_of(column: &Expr, sets: &Sets) -> Option<Kind> {
+    match &column.op {
+        Op::Column(name) => sets.schema().field(name).map(|field| field.kind),
+        Op::Derived(derived) if derived.summary == Summary::First => {
+            kind_of(derived.value.as_ref()?, sets)
+        }
+        _ => Some(Kind::Number),
+    }
+}
+
+/// The probes of a test or a key that reads only the time between two dates. They are measured in
+/// days: from 1970 if one of the dates is fixed, and else from the first.
+fn of_duration(literal: &Literal, sets: &Sets) -> Result<Option<Vec<Probe>>, Refusal> {
+    let whole = literal.split().expr();
+    let mut durations = Vec::new();
+    whole.walk(&mut |expr| durations.extend(durations::is_duration(expr).then_some(expr)));
+    let Some(duration) = durations.first().filter(|_| literal.is_a_test()) else {
+        return Ok(None);
+    };
+    if !durations::is_of_one_quantity(whole) {
+        return Ok(None);
+    }
+    let columns = literal.columns().iter().map(|column| derived::family(column));
+    let column = format!("days of {}", Vec::from_iter(columns).join(" and "));
+    let step = sets.resolution(&durations::in_days(duration))?.step;
+    let is_an_age = ages::other_end(duration, sets.schema()).is_some();
+    let mut probes = Vec::new();
+    let mut waiting = vec![whole];
+    while let Some(expr) = waiting.pop() {
+        let (aim, id, side) = match (&expr.op, &expr.operands[..], durations::scaled(expr)) {
+            (Op::Compare(_), [_, other], _) if lints::is_null(other) => continue,
+            (Op::Compare(op), [value, limit], _) if op.orders() => {
+                match threshold(*op, value, limit) {
+                    Some(0.0) => continue,
+                    Some(at) => (Aim::Threshold { at, step }, id_of(&at), passing(expr.clone())),
+                    None => (Aim::Other, id_of(expr), passing(expr.clone())),
+                }
+            }
+            // The edges of a band move with a fixed day, which for an age may move only so often.
+            (.., Some(band)) if band.is_whole && band.days >= step
+                && (is_an_age || literal.columns().len() == 2) => continue,
+            _ if expr.column().is_some() => (Aim::Other, id_of(literal.split()), literal.clone()),
+            _ => {
+                waiting.extend(&expr.operands);
+                continue;
+            }
+        };
+        let column = column.clone();
+        probes.push(Probe { column, aim, id, side });
+    }
+    Ok(Some(probes))
+}
+
+/// Where a comparison of a duration with a number divides it, in days.
+fn threshold(op: Comparison, value: &Expr, limit: &Expr) -> Option<f64> {
+    let scaled = durations::scaled(value)?;
+    let Op::Constant(Scalar::Number(mut limit)) = limit.op else {
+        return None;
+    };
+    let is_fixed = scaled.duration.columns().len() < 2;
+    let is_strict = matches!(op, Comparison::Greater | Comparison::LessOrEqual);
+    if scaled.is_whole && is_strict && (limit != 0.0 || is_fixed) {
+        limit += 1.0;
+    }
+    let since_1970 = |end: &Expr| Unit::Days.between("1970-01-01", durations::fixed_day(end)?);
+    let days = limit * scaled.days;
+    let [from, to] = &scaled.duration.operands[..] else {
+        return None;
+    };
+    Some(match (since_1970(from), since_1970(to)) {
+        (Some(from), _) => from + days,
+        (_, Some(to)) => to - days,
+        (None, None) => days,
+    }.round())
+}
+
 impl Finder<'_> {
     /// Whether the value of `expr` follows from the probes that this adds.
     fn explain(&mut self, expr: &Expr) -> bool {
         if expr.column().is_some() {
             return false;
         }
-        if self.is_a_wide_band(expr) || self.explain_comparison(expr) {
+        if self.is_a_wide_band(expr) || is_a_month_or_more(expr) || self.explain_comparison(expr) {
             return true;
         }
         let before = self.found.len();
@@ -147,7 +227,8 @@ impl Finder<'_> {
             }
             Op::Compare(_) => true,
             Op::OneOf(_)
-            | Op::Text(TextOp::StartsWith(_) | TextOp::EndsWith(_) | TextOp::Includes(_)) => true,
+            | Op::Text(TextOp::StartsWith(_) | TextOp::EndsWith(_) | TextOp::Includes(_))
+            | Op::Text(TextOp::Like(..)) => true,
             _ => return None,
         };
         let is_text = self.kind == Kind::Text;
@@ -204,7 +285,7 @@ impl Finder<'_> {
             return false;
         };
         let width = match (&inner.op, &inner.operands[..]) {
-            (Op::Column(_), _) => &Op::Constant(Scalar::Number(1.0)),
+            (Op::Column(_) | Op::Derived(_), _) => &Op::Constant(Scalar::Number(1.0)),
             (Op::Arithmetic(Arithmetic::Divide), [a, b]) if a.column().is_some() => &b.op,
             _ => return false,
         };
@@ -248,7 +329,7 @@ impl Finder<'_> {
 
     fn add(&mut self, aim: Aim, id: Id, side: Literal) {
         self.found.push(Probe {
-            column: self.column.into(),
+            column: derived::family(self.column),
             aim,
             id,
             side,
@@ -290,8 +371,25 @@ fn passing(test: Expr) -> Literal {
     Split::Truth(test).at(vec![Scalar::Boolean(true)])
 }
 
+/// Whether it tells no more of a column of dates than their month and year.
+fn is_a_month_or_more(expr: &Expr) -> bool {
+    let is_coarse = match &expr.op {
+        Op::Date(DateOp::Part(part)) => matches!(part, Part::Year | Part::Quarter | Part::Month),
+        Op::Date(DateOp::Start(period)) => {
+            matches!(period, Period::Year | Period::Quarter | Period::Month)
+        }
+        Op::Date(DateOp::Format(pattern)) => {
+            let mut fields = pattern.split('%').skip(1);
+            fields.all(|field| field.starts_with(['Y', 'y', 'm', 'b', 'B']))
+        }
+        _ => false,
+    };
+    is_coarse && expr.operands.iter().all(|date| date.column().is_some())
+}
+
 /// Whether a comparison with this day, month or year divides dates between two months.
 fn ends_a_month(op: Comparison, day: &str) -> bool {
+    let day = day.strip_suffix("T00:00:00").unwrap_or(day);
     let Ok(date) = day.parse::<chrono::NaiveDate>() else {
         return day.len() <= "2000-01".len();
     };

@@ -8,6 +8,7 @@ use futures::FutureExt;
 
 use super::fits::PEOPLE_PER_TERM;
 use super::headcount::{self, GroupHeadcount};
+use super::people::People;
 use super::ruling::{GroupRuling, Ruling, Withheld};
 use super::sets::Sets;
 use crate::base::schema::Scalar;
@@ -108,9 +109,11 @@ impl Round for Pass<'_> {
 impl Pass<'_> {
     fn once(&mut self, guesses: &[Guess]) -> Result<Partial, Refusal> {
         let exact = scan(&self.program, guesses, self.job.deadline)?;
+        let people = self.job.sets.of(self.program.plan.table.as_deref())?.people();
         if matches!(self.scrutiny, Scrutiny::SmallCells)
             && self.headcounts.is_none()
-            && self.job.sets.people().repeat()
+            && people.repeat()
+            && !exact.iter().all(|group| self.is_surely_large(group, people))
         {
             let rests_on: Vec<_> = (0..self.statistics.len())
                 .map(|metric| self.rests_on(metric))
@@ -118,7 +121,7 @@ impl Pass<'_> {
             self.headcounts = Some(headcount::count(
                 &self.program,
                 &rests_on,
-                self.job.sets.people(),
+                people,
                 self.job.min_cell,
             ));
         }
@@ -156,6 +159,18 @@ impl Pass<'_> {
             under_rules: ruling.is_some(),
             groups,
         })
+    }
+
+    /// Whether each cell has so many rows that its people need not be counted.
+    fn is_surely_large(&self, group: &ExactGroup, people: &People) -> bool {
+        let mut cells = group.cells.iter().enumerate();
+        people.surely_reach(self.job.min_cell, group.rows)
+            && cells.all(|(metric, cell)| {
+                let terms = self.program.arguments[metric].len() as u64;
+                let enough = self.job.min_cell.max(PEOPLE_PER_TERM * terms);
+                !matches!(self.rests_on(metric), RestsOn::Bins(_))
+                    && (cell.values == 0 || people.surely_reach(enough, cell.values))
+            })
     }
 
     fn ruled(&self, group: ExactGroup, ruling: &Ruling) -> Option<Group> {

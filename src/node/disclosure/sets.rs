@@ -13,15 +13,16 @@ use roaring::{MultiOps, RoaringBitmap};
 use super::literal::{Condition, Id, Literal, Split, forget_positions, id_of};
 use super::people::People;
 use super::resolution::Resolution;
-use crate::base::schema::{Kind, Scalar};
+use crate::base::error::Error;
+use crate::base::schema::{Kind, Scalar, Schema};
 use crate::base::util::lock;
 use crate::node::engine::scan::pieces;
 use crate::node::engine::vector::{BATCH, Vector};
 use crate::node::engine::{Compiler, Key};
 use crate::node::refusal::Refusal;
 use crate::node::table::{Column, Table};
-use crate::query::{Checker, Expr, Op};
-use crate::stats::{NULL, bins, flag, identity, is_null};
+use crate::query::{Checker, Comparison, Expr, Op};
+use crate::stats::{NULL, bins, identity, is_null};
 
 const MAX_CACHED_BYTES: usize = 512 << 20;
 /// The different values of one group key, in the whole table.
@@ -33,7 +34,14 @@ pub type Rows = Arc<RoaringBitmap>;
 pub type Levels = BTreeMap<Scalar, Rows>;
 
 pub struct Sets {
+    /// The table whose rows these are.
     pub table: Arc<Table>,
+    /// Its name, if it is a related table.
+    pub name: Option<String>,
+    /// The dataset's own table, which holds the related ones.
+    dataset: Arc<Table>,
+    /// Only the sets of the dataset's own table have these.
+    related: Vec<Sets>,
     people: OnceLock<People>,
     cache: Mutex<Cache>,
 }
@@ -75,7 +83,15 @@ enum Cached {
 
 impl Sets {
     pub fn new(table: Arc<Table>) -> Self {
+        let related = table.related.iter().map(|related| Self {
+            name: Some(related.name.clone()),
+            dataset: Arc::clone(&table),
+            ..Self::new(Arc::clone(&related.table))
+        });
         Self {
+            name: None,
+            related: related.collect(),
+            dataset: Arc::clone(&table),
             table,
             people: OnceLock::new(),
             cache: Mutex::new(Cache {
@@ -83,6 +99,29 @@ impl Sets {
                 bytes: 0,
             }),
         }
+    }
+
+    /// The sets of a related table, or with none named these themselves.
+    pub fn of(&self, table: Option<&str>) -> Result<&Self, Refusal> {
+        let mut all = [self].into_iter().chain(&self.related);
+        let found = all.find(|sets| sets.name.as_deref() == table);
+        Ok(found.ok_or_else(|| Error::invalid("the dataset has no such table"))?)
+    }
+
+    /// That of the whole dataset.
+    pub fn schema(&self) -> &Schema {
+        &self.dataset.schema
+    }
+
+    /// For each row of a related table, the row of its person.
+    pub fn owners(&self) -> Option<&[u32]> {
+        let mut related = self.dataset.related.iter();
+        let own = related.find(|related| Some(&related.name) == self.name.as_ref());
+        own.map(|related| &*related.owners)
+    }
+
+    fn compiler(&self) -> Result<Compiler<'_>, Refusal> {
+        Compiler::new(&self.dataset).on(self.name.as_deref())
     }
 
     pub fn people(&self) -> &People {
@@ -99,7 +138,10 @@ impl Sets {
         }
         literals.sort_by_key(Literal::id);
         literals.dedup_by_key(|literal| literal.id());
-        let id = id_of(&literals.iter().map(Literal::id).collect::<Vec<_>>());
+        let mut id = id_of(&literals.iter().map(Literal::id).collect::<Vec<_>>());
+        if let Some(table) = &self.name {
+            id = id_of(&(table, id));
+        }
         let rows = match (&literals[..], self.cached(id)) {
             ([only], _) => self.rows_of(only)?,
             (_, Some(Cached::Rows(rows))) => rows,
@@ -144,8 +186,8 @@ impl Sets {
         if let Some(Cached::Levels(levels)) = self.cached(id) {
             return Ok(levels);
         }
-        let mut checker = Checker::new(&self.table.schema);
-        let mut compiler = Compiler::new(&self.table);
+        let mut checker = Checker::new(self.schema());
+        let mut compiler = self.compiler()?;
         let levels = match split {
             Split::Value(expr) => self.by_value(&compiler.key(&checker.value(expr)?)?)?,
             Split::Truth(expr) => self.by_truth(&compiler.key(&checker.test(expr)?)?.vector),
@@ -182,9 +224,9 @@ impl Sets {
         if let Some(Cached::Values(values)) = self.cached(id) {
             return Ok(values);
         }
-        let typed = Checker::new(&self.table.schema).number(&expr)?;
+        let typed = Checker::new(self.schema()).number(&expr)?;
         let mut faulty = RoaringBitmap::new();
-        let (numbers, bytes) = match Compiler::new(&self.table).key(&typed)?.vector {
+        let (numbers, bytes) = match self.compiler()?.key(&typed)?.vector {
             Vector::Column(Column::Numbers(numbers)) => (numbers, 0),
             vector => {
                 let batches: Vec<_> = pieces(0..self.table.rows, BATCH).collect();
@@ -254,7 +296,7 @@ impl Sets {
     }
 
     fn kind_of(&self, expr: &Expr) -> Option<Kind> {
-        Some(self.table.schema.field(expr.column()?)?.kind)
+        Some(self.schema().field(expr.column()?)?.kind)
     }
 
     fn by_value(&self, key: &Key) -> Result<Levels, Refusal> {
@@ -268,27 +310,16 @@ impl Sets {
     }
 
     fn by_presence(&self, expr: &Expr) -> Result<Levels, Refusal> {
-        let value = match expr
+        let own = expr
             .column()
-            .and_then(|name| self.table.schema.position(name))
-        {
-            Some(at) if self.table.columns[at].nulls() == 0 => {
-                return Ok([(Scalar::Boolean(true), Arc::new(self.all()))].into());
-            }
-            // A forbidden column too.
-            Some(at) => Vector::Column(self.table.columns[at].clone()),
-            None => {
-                Compiler::new(&self.table)
-                    .key(&Checker::new(&self.table.schema).value(expr)?)?
-                    .vector
-            }
-        };
-        let missing = Vector::IsNull(Box::new(value));
-        let is_present = Box::new([missing, Vector::Constant(flag(false))]);
-        Ok(self.by_truth(&Vector::Compare(
-            crate::query::Comparison::Equal,
-            is_present,
-        )))
+            .and_then(|name| self.table.schema.position(name));
+        if own.is_some_and(|at| self.table.columns[at].nulls() == 0) {
+            return Ok([(Scalar::Boolean(true), Arc::new(self.all()))].into());
+        }
+        let null = Expr::new(Op::Constant(Scalar::Null), Vec::new());
+        let is_present = Expr::new(Op::Compare(Comparison::NotEqual), vec![expr.clone(), null]);
+        let test = Checker::new(self.schema()).test(&is_present)?;
+        Ok(self.by_truth(&self.compiler()?.key(&test)?.vector))
     }
 
     /// Most splits are tests, whose bits are packed with no table of levels.

@@ -3,7 +3,7 @@
 //! gone.
 //!
 //! A file keeps a keyed hash of each row, with the first version that had it. A row that was edited
-//! is a new one.
+//! is a new one, and so is that of a person whose rows in a related table changed.
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -157,6 +157,14 @@ impl Versions {
                 values: spans.reduce(|| 0, u64::wrapping_add),
             });
         }
+        for related in &table.related {
+            let marks = Self::of(&related.table, key);
+            for (row, &owner) in marks.rows.iter().zip(&*related.owners) {
+                let hash = &mut hashes[owner as usize];
+                *hash = hash.wrapping_add(mix(row.hash));
+            }
+            columns.extend(marks.columns);
+        }
         columns.sort_by_key(|column| column.name);
         let rows = hashes
             .into_iter()
@@ -213,6 +221,18 @@ impl Versions {
 }
 
 impl Survivors {
+    /// Those among the rows of a related table, which have these owners.
+    pub fn of_rows(&self, owners: &[u32]) -> Self {
+        match self {
+            Self::Same => Self::Same,
+            Self::Unknown => Self::Unknown,
+            Self::Rows(people) => {
+                let rows = (0..).zip(owners).filter(|(_, owner)| people.contains(**owner));
+                Self::Rows(Arc::new(rows.map(|(row, _)| row).collect()))
+            }
+        }
+    }
+
     pub fn among(&self, rows: &Rows) -> Rows {
         match self {
             Self::Same | Self::Unknown => Arc::clone(rows),

@@ -50,7 +50,7 @@ impl Shield {
         Ok(Self {
             keys: KeyRules::new(rules, schema),
             preset: rules.preset,
-            has_pseudonyms: schema.0.iter().any(|field| field.is_forbidden()),
+            has_pseudonyms: schema.all().any(|field| field.is_forbidden()),
             custom: RegexSet::new(&rules.patterns)
                 .context("`egress.patterns` holds a bad regular expression")?,
             recognizer,

@@ -1,20 +1,21 @@
 //! Turns a typed plan into vectors over one table's rows. Its types are known to hold, so only room
 //! can run out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_array::{Array, LargeStringArray};
 use roaring::RoaringBitmap;
 
 use super::dates;
+use super::per_person::PerPerson;
 use super::text::Texts;
 use super::vector::Vector;
 use crate::base::cells::{Moment, loose_value};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
-use crate::node::table::{Column, Table};
-use crate::query::{Comparison, Node, Plan, TextFilter, TextOp, Typed, TypedPlan, parse_number};
+use crate::node::table::{Column, Related, Table};
+use crate::query::{Comparison, Node, Plan, Spelled, Summary, TextFilter, Typed, TypedDerived, TypedPlan, Unit, parse_number};
 use crate::stats::{NULL, as_number, flag, identity, is_null};
 
 /// The bytes of distinct texts and their look-up tables that a guarded plan may make.
@@ -42,8 +43,26 @@ pub struct Key {
 }
 
 pub struct Compiler<'a> {
+    /// The dataset's own table.
     table: &'a Table,
+    /// The table on whose rows the vectors are evaluated, if not on those.
+    related: Option<&'a Related>,
+    /// By name, the derived columns that have been worked out.
+    derived: BTreeMap<String, Stored>,
     text_bytes: usize,
+}
+
+/// A value for each person. With a domain, it is the place of a text there.
+#[derive(Clone)]
+struct Stored {
+    values: Arc<Vec<f64>>,
+    domain: Option<LargeStringArray>,
+}
+
+/// A column, by the table that has it and its position there.
+struct Located<'a> {
+    table: &'a Table,
+    at: usize,
 }
 
 impl Program {
@@ -54,8 +73,8 @@ impl Program {
     /// For private mode, where nothing may fail for what the rows hold.
     pub fn without_limit(plan: &TypedPlan, table: &Table) -> Self {
         let program = Compiler {
-            table,
             text_bytes: usize::MAX,
+            ..Compiler::new(table)
         }
         .program(plan);
         program.unwrap_or_else(|_| unreachable!("no texts fill the address space"))
@@ -79,8 +98,16 @@ impl<'a> Compiler<'a> {
     pub fn new(table: &'a Table) -> Self {
         Self {
             table,
+            related: None,
+            derived: BTreeMap::new(),
             text_bytes: MAX_TEXT_BYTES,
         }
+    }
+
+    /// Compiles for the rows of a related table, if one is named.
+    pub fn on(mut self, related: Option<&str>) -> Result<Self, Refusal> {
+        self.related = related.map(|name| self.find(name)).transpose()?;
+        Ok(self)
     }
 
     pub fn key(&mut self, expr: &Typed) -> Result<Key, Refusal> {
@@ -101,6 +128,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn program(mut self, plan: &TypedPlan) -> Result<Program, Refusal> {
+        self = self.on(plan.source.table.as_deref())?;
         let mut filter = None;
         for test in &plan.filters {
             let test = self.numbers(test)?;
@@ -119,13 +147,13 @@ impl<'a> Compiler<'a> {
             let own = own.iter().map(|argument| Ok(self.key(argument)?.vector));
             arguments.push(own.collect::<Result<_, Refusal>>()?);
         }
-        let fields = plan.columns.iter().map(|&at| &self.table.schema.0[at]);
+        let fields = plan.columns.iter().filter_map(|&at| self.table.schema.all().nth(at));
         let types = fields
             .map(|field| (field.name.clone(), field.kind))
             .collect();
         Ok(Program {
             plan: plan.source.clone(),
-            rows: self.table.rows,
+            rows: self.rows(),
             filter,
             only: None,
             keys,
@@ -138,7 +166,10 @@ impl<'a> Compiler<'a> {
     fn numbers(&mut self, expr: &Typed) -> Result<Vector, Refusal> {
         Ok(match &expr.node {
             Node::Constant(value) => Vector::Constant(as_number(value)),
-            Node::Column(at) => Vector::Column(self.table.columns[*at].clone()),
+            Node::Column(at) => {
+                let Located { table, at } = self.locate(*at)?;
+                self.read(table, &table.columns[at])
+            }
             Node::Unary(op, operand) => Vector::Unary(*op, Box::new(self.numbers(operand)?)),
             Node::Arithmetic(op, pair) => Vector::Arithmetic(*op, self.pair(pair)?),
             Node::Compare(op, pair) => self.compare(*op, pair)?,
@@ -173,7 +204,20 @@ impl<'a> Compiler<'a> {
             Node::Text(op, operand) => self
                 .texts(operand)?
                 .numbers(|text| as_number(&op.apply(text))),
-            Node::Join { .. } | Node::Keep(..) => return Err(mistyped()),
+            Node::Date(op, date) => self.texts(date)?.numbers(|date| as_number(&op.apply(date))),
+            Node::Elapsed(unit, ends) => self.elapsed(*unit, ends)?,
+            Node::Derived(derived) => {
+                let values = self.stored(derived)?.values;
+                self.of_person(Vector::Stored(values))
+            }
+            Node::Chosen(derived) => {
+                let places = self.per_person(derived, |_| Ok(Vector::Place))?;
+                let chosen = self.of_person(Vector::Stored(places.into()));
+                Vector::Compare(Comparison::Equal, Box::new([chosen, Vector::Place]))
+            }
+            Node::Join { .. } | Node::Keep(..) | Node::Birth(_) | Node::ToText(..) => {
+                return Err(mistyped());
+            }
         })
     }
 
@@ -183,13 +227,32 @@ impl<'a> Compiler<'a> {
             Node::Constant(Scalar::Text(text)) => return Ok(Texts::constant(text)),
             Node::Constant(Scalar::Null) => return Ok(Texts::null()),
             Node::Column(at) => {
-                let column = &self.table.columns[*at];
-                let Column::Texts(texts) = column else {
-                    return Err(mistyped());
-                };
+                let Located { table, at } = self.locate(*at)?;
+                self.read_texts(table, &table.columns[at])?
+            }
+            Node::Birth(at) => {
+                let Located { table, at } = self.locate(*at)?;
+                let birth = table.births.iter().find(|(own, _)| *own == at);
+                self.read_texts(table, &birth.ok_or_else(mistyped)?.1)?
+            }
+            Node::Derived(derived) => {
+                let Stored { values, domain } = self.stored(derived)?;
                 Texts {
-                    domain: Column::dictionary(texts).clone(),
-                    place: Vector::Column(column.clone()),
+                    domain: domain.ok_or_else(mistyped)?,
+                    place: self.of_person(Vector::Stored(values)),
+                }
+            }
+            Node::Date(op, date) => self.texts(date)?.mapped(|date| op.apply(date).text()),
+            Node::ToText(spelled, number) => {
+                Texts::of_numbers(&self.numbers(number)?, self.rows(), |x| spelled.apply(x))
+            }
+            // A list of a million pseudonyms is not worth making again.
+            Node::Choose(three) if three[2].kind.is_none() => {
+                let Texts { domain, place } = self.texts(&three[1])?;
+                let choice = [self.numbers(&three[0])?, place, Vector::Constant(NULL)];
+                Texts {
+                    domain,
+                    place: Vector::Choose(Box::new(choice)),
                 }
             }
             Node::Coalesce(pair) => {
@@ -208,10 +271,10 @@ impl<'a> Compiler<'a> {
                     place: Vector::Choose(Box::new([self.numbers(test)?, yes, no])),
                 }
             }
-            Node::Text(op, operand) => self.texts(operand)?.mapped(|text| apply(op, text)),
+            Node::Text(op, operand) => self.texts(operand)?.mapped(|text| op.apply(text).text()),
             Node::Join { head, text, tail } => self
                 .texts(text)?
-                .mapped(|text| format!("{head}{text}{tail}")),
+                .mapped(|text| Some(format!("{head}{text}{tail}"))),
             Node::Keep(filter, operand) => {
                 return Ok(self.texts(operand)?.keeping(|text| filter.keeps(text)));
             }
@@ -223,6 +286,127 @@ impl<'a> Compiler<'a> {
             Refusal::LimitExceeded("the plan works on too much distinct text".into())
         })?;
         Ok(texts)
+    }
+
+    fn rows(&self) -> usize {
+        self.related.map_or(self.table.rows, |related| related.table.rows)
+    }
+
+    fn find(&self, name: &str) -> Result<&'a Related, Refusal> {
+        let mut tables = self.table.related.iter();
+        tables.find(|related| related.name == name).ok_or_else(mistyped)
+    }
+
+    /// A column that the present rows have, or that their people have.
+    fn locate(&self, mut at: usize) -> Result<Located<'a>, Refusal> {
+        let table = self.table;
+        if at < table.columns.len() {
+            return Ok(Located { table, at });
+        }
+        let own = self.related.ok_or_else(mistyped)?;
+        let before = table.related.iter().take_while(|other| other.name != own.name);
+        let skipped: usize = before.map(|other| other.table.columns.len()).sum();
+        at = at
+            .checked_sub(table.columns.len() + skipped)
+            .filter(|&at| at < own.table.columns.len())
+            .ok_or_else(mistyped)?;
+        Ok(Located { table: &own.table, at })
+    }
+
+    fn read(&self, table: &Table, column: &Column) -> Vector {
+        let vector = Vector::Column(column.clone());
+        if std::ptr::eq(table, self.table) {
+            return self.of_person(vector);
+        }
+        vector
+    }
+
+    fn read_texts(&self, table: &Table, column: &Column) -> Result<Texts, Refusal> {
+        let Column::Texts(texts) = column else {
+            return Err(mistyped());
+        };
+        Ok(Texts {
+            domain: Column::dictionary(texts).clone(),
+            place: self.read(table, column),
+        })
+    }
+
+    /// A value of each person, on the present rows.
+    fn of_person(&self, vector: Vector) -> Vector {
+        match self.related {
+            Some(related) => Vector::OfOwner(Arc::clone(&related.owners), Box::new(vector)),
+            None => vector,
+        }
+    }
+
+    fn stored(&mut self, derived: &TypedDerived) -> Result<Stored, Refusal> {
+        let name = derived.source.name();
+        if let Some(stored) = self.derived.get(name) {
+            return Ok(stored.clone());
+        }
+        let mut domain = None;
+        let values = self.per_person(derived, |compiler| {
+            let Some(value) = &derived.value else {
+                return Ok(Vector::Constant(1.0));
+            };
+            let key = compiler.key(value)?;
+            domain = key.domain.filter(|_| derived.source.summary == Summary::First);
+            Ok(key.vector)
+        })?;
+        let stored = Stored {
+            values: values.into(),
+            domain,
+        };
+        self.derived.insert(name.into(), stored.clone());
+        Ok(stored)
+    }
+
+    /// Works out a derived column for every person, with `value` as what it sums up.
+    fn per_person(
+        &mut self,
+        derived: &TypedDerived,
+        value: impl FnOnce(&mut Self) -> Result<Vector, Refusal>,
+    ) -> Result<Vec<f64>, Refusal> {
+        let related = self.find(&derived.source.table)?;
+        let outer = self.related.replace(related);
+        let mut order = Vec::new();
+        for (key, (_, direction)) in derived.order.iter().zip(&derived.source.order) {
+            order.push((self.in_order(key)?, *direction));
+        }
+        let column = PerPerson {
+            owners: &related.owners,
+            summary: derived.source.summary,
+            filter: self.numbers(&derived.filter)?,
+            value: value(self)?,
+            order,
+        };
+        self.related = outer;
+        Ok(column.evaluate(self.table.rows))
+    }
+
+    /// Numbers that are in the order of an expression's values.
+    fn in_order(&mut self, expr: &Typed) -> Result<Vector, Refusal> {
+        if !expr.is_text() {
+            return self.numbers(expr);
+        }
+        let texts = self.texts(expr)?;
+        if self.is_date(expr) {
+            return Ok(dates::in_order(texts));
+        }
+        let (_, [places, _]) = Texts::shared([texts, Texts::null()], true);
+        Ok(places)
+    }
+
+    fn elapsed(&mut self, unit: Unit, [from, to]: &[Typed; 2]) -> Result<Vector, Refusal> {
+        let ends = [self.texts(from)?, self.texts(to)?];
+        let has_instants = unit.is_exact() && ends.iter().all(dates::has_zones);
+        let by_clocks = dates::elapsed(unit, ends, |moment| unit.mark(moment));
+        if !has_instants {
+            return Ok(by_clocks);
+        }
+        let ends = [self.texts(from)?, self.texts(to)?];
+        let by_instants = dates::elapsed(unit, ends, |moment| moment.instant);
+        Ok(Vector::Coalesce(Box::new([by_instants, by_clocks])))
     }
 
     fn pair(&mut self, [a, b]: &[Typed; 2]) -> Result<Box<[Vector; 2]>, Refusal> {
@@ -265,7 +449,13 @@ impl<'a> Compiler<'a> {
     /// Whether `expr` gives only whole dates, or null.
     fn is_date(&self, expr: &Typed) -> bool {
         match &expr.node {
-            Node::Column(at) => self.table.schema.0[*at].kind == Kind::Date,
+            Node::Column(at) => {
+                let field = self.table.schema.all().nth(*at);
+                field.is_some_and(|field| field.kind == Kind::Date)
+            }
+            Node::Date(op, _) => op.gives_a_date(),
+            Node::ToText(spelled, _) => *spelled == Spelled::Date,
+            Node::Derived(derived) => derived.value.iter().any(|value| self.is_date(value)),
             Node::Constant(value) => *value == Scalar::Null || fixed_date(expr).is_some(),
             Node::Keep(TextFilter::Dates, _) => true,
             Node::Keep(_, operand) => self.is_date(operand),
@@ -333,10 +523,6 @@ fn fixed_date(expr: &Typed) -> Option<Moment> {
         Node::Constant(Scalar::Text(text)) => Moment::parse(text),
         _ => None,
     }
-}
-
-fn apply(op: &TextOp, text: &str) -> String {
-    op.apply(text).text().unwrap_or_default()
 }
 
 fn parse_cell(cell: &str) -> f64 {

@@ -5,13 +5,13 @@ use std::cmp::Ordering;
 use super::text::Texts;
 use super::vector::Vector;
 use crate::base::cells::Moment;
-use crate::query::Comparison;
+use crate::query::{Arithmetic, Comparison, Unary, Unit};
 use crate::stats::{NULL, flag};
 
 /// The test `dates op fixed`. A cell that is no date, in a column of no type, equals none.
 pub fn against(dates: Texts, op: Comparison, fixed: Moment) -> Vector {
     dates.numbers(|cell| match Moment::parse(cell) {
-        Some(own) => flag(holds(op, order(own, fixed))),
+        Some(own) => flag(op.holds(order(own, fixed))),
         None if op.orders() => NULL,
         None => flag(op == Comparison::NotEqual),
     })
@@ -34,6 +34,35 @@ pub fn on_scale(dates: Texts, scale: fn(Moment) -> Option<f64>) -> Vector {
     dates.numbers(|cell| Moment::parse(cell).and_then(scale).unwrap_or(NULL))
 }
 
+/// The time from each date of one expression to that of another, by their marks on `scale`.
+pub fn elapsed(unit: Unit, ends: [Texts; 2], scale: impl Fn(Moment) -> Option<f64>) -> Vector {
+    let [from, to] = ends.map(|dates| {
+        let mark = |cell: &str| Moment::parse(cell).and_then(&scale).unwrap_or(NULL);
+        dates.numbers(mark)
+    });
+    let mut time = Vector::Arithmetic(Arithmetic::Subtract, Box::new([to, from]));
+    if unit.divisor() != 1.0 {
+        let divisor = Vector::Constant(unit.divisor());
+        time = Vector::Arithmetic(Arithmetic::Divide, Box::new([time, divisor]));
+    }
+    if unit.is_whole() {
+        time = Vector::Unary(Unary::Trunc, Box::new(time));
+    }
+    time
+}
+
+pub fn has_zones(dates: &Texts) -> bool {
+    let times = dates.each().filter(|cell| cell.len() > "2024-01-15T09:30:00".len());
+    times.filter_map(Moment::parse).any(|moment| moment.instant.is_some())
+}
+
+/// Dates as numbers that are in their order.
+pub fn in_order(dates: Texts) -> Vector {
+    on_scale(dates, |moment| {
+        Some(moment.instant.or(moment.clock).unwrap_or(moment.day))
+    })
+}
+
 fn order(own: Moment, fixed: Moment) -> Ordering {
     let Some(fixed_clock) = fixed.clock else {
         return own.day.total_cmp(&fixed.day);
@@ -43,16 +72,5 @@ fn order(own: Moment, fixed: Moment) -> Ordering {
         (_, Some(clock), _) => clock.total_cmp(&fixed_clock),
         // A midnight in UTC is held as its day.
         (_, None, fixed_instant) => own.day.total_cmp(&fixed_instant.unwrap_or(fixed_clock)),
-    }
-}
-
-fn holds(op: Comparison, order: Ordering) -> bool {
-    match op {
-        Comparison::Equal => order.is_eq(),
-        Comparison::NotEqual => order.is_ne(),
-        Comparison::Less => order.is_lt(),
-        Comparison::LessOrEqual => order.is_le(),
-        Comparison::Greater => order.is_gt(),
-        Comparison::GreaterOrEqual => order.is_ge(),
     }
 }

@@ -3,6 +3,7 @@
 mod compile;
 mod dates;
 pub mod groups;
+mod per_person;
 pub mod scan;
 pub mod text;
 pub mod vector;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use arrow_array::{Array, LargeStringArray};
 
-use super::vector::Vector;
-use crate::stats::NULL;
+use super::vector::{BATCH, Vector};
+use crate::stats::{NULL, identity};
 
 /// A text expression: a place in `domain`, where each text that it can give stands once.
 pub struct Texts {
@@ -50,13 +50,38 @@ impl Texts {
         }
     }
 
-    pub fn mapped(self, f: impl Fn(&str) -> String) -> Self {
-        let mapped: Vec<_> = self.each().map(f).collect();
-        let (domain, places) = distinct(mapped.iter().map(String::as_str), false);
+    /// Null where `f` gives no text.
+    pub fn mapped(self, f: impl Fn(&str) -> Option<String>) -> Self {
+        Self::listed(self.each().map(f).collect(), self.place)
+    }
+
+    /// The text at each `place` in a list, which may repeat itself.
+    pub fn listed(texts: Vec<Option<String>>, place: Vector) -> Self {
+        let (domain, places) = distinct(texts.iter().flatten().map(String::as_str), false);
+        let mut places = places.into_iter();
+        let all = texts
+            .iter()
+            .map(|text| text.as_ref().and_then(|_| places.next()).unwrap_or(NULL));
         Self {
+            place: Vector::Lookup(all.collect(), Box::new(place)),
             domain,
-            place: Vector::Lookup(places, Box::new(self.place)),
         }
+    }
+
+    /// What `spell` makes of the numbers on all `rows`.
+    pub fn of_numbers(numbers: &Vector, rows: usize, spell: impl Fn(f64) -> Option<String>) -> Self {
+        let mut known = HashMap::with_hasher(foldhash::fast::RandomState::default());
+        let mut texts = Vec::new();
+        let mut places = Vec::with_capacity(rows);
+        for start in (0..rows).step_by(BATCH) {
+            for x in numbers.evaluate(start..rows.min(start + BATCH)) {
+                places.push(*known.entry(identity(x)).or_insert_with(|| {
+                    texts.push(spell(x));
+                    (texts.len() - 1) as f64
+                }));
+            }
+        }
+        Self::listed(texts, Vector::Stored(places.into()))
     }
 
     /// Both as places in one domain. If that is `sorted`, places compare as JavaScript compares the

@@ -1,6 +1,7 @@
 //! Compiled expressions, evaluated a batch of rows at a time, in the doubles that statistics take.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::Array;
 
@@ -15,6 +16,12 @@ pub const BATCH: usize = 2048;
 pub enum Vector {
     Constant(f64),
     Column(Column),
+    /// Values that were worked out for all rows beforehand.
+    Stored(Arc<Vec<f64>>),
+    /// Each row's own number.
+    Place,
+    /// On the rows of a related table, which have these owners: the operand on each owner's row.
+    OfOwner(Arc<[u32]>, Box<Vector>),
     /// The operand as a place in a table.
     Lookup(Vec<f64>, Box<Vector>),
     Unary(Unary, Box<Vector>),
@@ -40,6 +47,9 @@ impl Vector {
         match self {
             Self::Constant(x) => vec![*x; rows.len()],
             Self::Column(column) => read(column, rows),
+            Self::Stored(values) => values[rows].to_vec(),
+            Self::Place => rows.map(|row| row as f64).collect(),
+            Self::OfOwner(owners, operand) => of_owners(&owners[rows], operand),
             Self::Lookup(table, place) => map(place, rows, |at| {
                 table.get(at as usize).copied().unwrap_or(NULL)
             }),
@@ -102,65 +112,33 @@ fn read(column: &Column, rows: Range<usize>) -> Vec<f64> {
     values
 }
 
-fn unary(op: Unary, operand: &Vector, rows: Range<usize>) -> Vec<f64> {
-    let function: fn(f64) -> f64 = match op {
-        Unary::Negate => return map(operand, rows, |x| -x),
-        Unary::Abs => return map(operand, rows, f64::abs),
-        Unary::Floor => return map(operand, rows, f64::floor),
-        Unary::Ceil => f64::ceil,
-        // JavaScript rounds halves up, not away from zero.
-        Unary::Round => |x| {
-            if x - x.floor() >= 0.5 {
-                x.ceil()
-            } else {
-                x.floor()
-            }
-        },
-        Unary::Trunc => f64::trunc,
-        Unary::Sign => |x| if x == 0.0 { x } else { x.signum() },
-        Unary::Sqrt => f64::sqrt,
-        Unary::Cbrt => f64::cbrt,
-        Unary::Exp => f64::exp,
-        Unary::Log => f64::ln,
-        Unary::Log2 => f64::log2,
-        Unary::Log10 => f64::log10,
-        Unary::Log1p => f64::ln_1p,
-        Unary::Sin => f64::sin,
-        Unary::Cos => f64::cos,
-        Unary::Tan => f64::tan,
+/// The owners are in order, so theirs is one short run of rows.
+fn of_owners(owners: &[u32], operand: &Vector) -> Vec<f64> {
+    let (Some(&first), Some(&last)) = (owners.first(), owners.last()) else {
+        return Vec::new();
     };
-    map(operand, rows, function)
+    let values = operand.evaluate(first as usize..last as usize + 1);
+    let places = owners.iter().map(|owner| (owner - first) as usize);
+    places.map(|at| values[at]).collect()
+}
+
+/// The quick operations each get a loop of their own.
+fn unary(op: Unary, operand: &Vector, rows: Range<usize>) -> Vec<f64> {
+    match op {
+        Unary::Negate => map(operand, rows, |x| -x),
+        Unary::Abs => map(operand, rows, f64::abs),
+        Unary::Floor => map(operand, rows, f64::floor),
+        _ => map(operand, rows, op.function()),
+    }
 }
 
 fn arithmetic(op: Arithmetic, pair: &[Vector; 2], rows: Range<usize>) -> Vec<f64> {
-    let unordered = |a: f64, b: f64| a.is_nan() || b.is_nan();
     match op {
         Arithmetic::Add => strict(pair, rows, |a, b| a + b),
         Arithmetic::Subtract => strict(pair, rows, |a, b| a - b),
         Arithmetic::Multiply => strict(pair, rows, |a, b| a * b),
         Arithmetic::Divide => strict(pair, rows, |a, b| a / b),
-        Arithmetic::Remainder => strict(pair, rows, |a, b| a % b),
-        Arithmetic::Power => strict(pair, rows, |a, b| {
-            if a.abs() == 1.0 && !b.is_finite() {
-                f64::NAN
-            } else {
-                a.powf(b)
-            }
-        }),
-        Arithmetic::Min => strict(pair, rows, |a, b| {
-            if unordered(a, b) {
-                f64::NAN
-            } else {
-                std::cmp::min_by(a, b, f64::total_cmp)
-            }
-        }),
-        Arithmetic::Max => strict(pair, rows, |a, b| {
-            if unordered(a, b) {
-                f64::NAN
-            } else {
-                std::cmp::max_by(a, b, f64::total_cmp)
-            }
-        }),
+        _ => strict(pair, rows, |a, b| op.apply(a, b)),
     }
 }
 

@@ -13,7 +13,7 @@ use super::store::Found;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Home;
 use crate::base::policy::{Caps, Cost};
-use crate::base::schema::Field;
+use crate::base::schema::{Field, Schema};
 use crate::base::util::lock;
 use crate::node::admission::Caller;
 use crate::node::audit::Counters;
@@ -109,11 +109,11 @@ impl Ledger {
             for field in fields {
                 let key = keys::column(dataset, caller.agent(), &field.name);
                 let balance = books.balance(&key);
-                let cap = limits.queries(field.tier);
+                let cap = limits.queries(field.budget_tier());
                 if balance.left(cap) == 0 {
                     return Err(Refusal::ColumnSpent {
                         column: field.name.clone(),
-                        tier: field.tier,
+                        tier: field.budget_tier(),
                         limit: cap.saturating_add(balance.credited),
                     });
                 }
@@ -151,15 +151,15 @@ impl Ledger {
         agent: PeerId,
         dataset: &str,
         limits: &Caps,
-        fields: &[Field],
+        schema: &Schema,
     ) -> Budget {
         let books = lock(&self.books);
         let mut budget = Budget::default();
-        for field in fields {
+        for field in schema.all() {
             let balance = books.balance(&keys::column(dataset, agent, &field.name));
             budget
                 .columns
-                .insert(field.name.clone(), balance.left(limits.queries(field.tier)));
+                .insert(field.name.clone(), balance.left(limits.queries(field.budget_tier())));
         }
         budget
     }

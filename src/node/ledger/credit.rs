@@ -11,7 +11,7 @@ use super::keys::{self, Unit};
 use super::lineage::Lineage;
 use crate::base::error::{Error, Result};
 use crate::base::policy::{Caps, Cost};
-use crate::base::schema::Field;
+use crate::base::schema::{Field, Schema};
 use crate::base::util::lock;
 use crate::node::audit::Counters;
 
@@ -90,16 +90,16 @@ impl Ledger {
         agent: PeerId,
         account: &str,
         limits: &Caps,
-        fields: &[Field],
+        schema: &Schema,
     ) -> Vec<Use> {
         let books = lock(&self.books);
         let mut uses = Vec::new();
-        for field in fields {
+        for field in schema.all() {
             let balance = books.balance(&keys::column(account, agent, &field.name));
             uses.push(Use {
                 name: field.name.clone(),
                 spent: balance.spent as f64,
-                left: balance.left(limits.queries(field.tier)) as f64,
+                left: balance.left(limits.queries(field.budget_tier())) as f64,
             });
         }
         uses

@@ -3,19 +3,13 @@ use libp2p::PeerId;
 use super::*;
 use crate::base::keys::Home;
 use crate::base::policy::{Caps, Cost, Tier};
-use crate::base::schema::{Field, Kind};
+use crate::base::schema::{Field, Kind, Schema};
 use crate::base::util::lock;
 use crate::node::admission::Caller;
 use crate::stats::FIT_ROUNDS;
 
 fn field(name: &str, tier: Tier) -> Field {
-    Field {
-        name: name.into(),
-        kind: Kind::Number,
-        tier,
-        bounds: None,
-        categories: None,
-    }
+    Field::new(name, Kind::Number, tier)
 }
 
 fn home() -> (tempfile::TempDir, Home) {
@@ -39,7 +33,7 @@ fn a_refused_query_charges_none_of_its_columns() {
     assert_eq!(paid.count(), 3);
     assert_eq!(
         ledger
-            .columns_left(caller.agent(), "d", &limits, &[age])
+            .columns_left(caller.agent(), "d", &limits, &Schema(vec![age]))
             .columns["age"],
         22
     );
@@ -83,7 +77,7 @@ fn charges_that_share_a_write_are_all_on_disk_and_none_is_past_the_cap() {
     assert_eq!(paid, 25);
     drop(ledger);
     assert_eq!(Found::in_home(&home).expect("read").mark, Some(25));
-    let left = open().columns_left(caller.agent(), "d", &limits, &[age]);
+    let left = open().columns_left(caller.agent(), "d", &limits, &Schema(vec![age]));
     assert_eq!(left.columns["age"], 0);
 }
 

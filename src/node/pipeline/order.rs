@@ -145,6 +145,13 @@ impl Order {
         if !policy.is_private() {
             return Ok(Self::Plan(Box::new(plan.clone())));
         }
+        if let Some(related) = &plan.source.table {
+            return Err(Error::invalid(format!(
+                "a private dataset counts people, and not the rows of `{related}`. Use EXISTS, or a \
+                 subquery that gives one row a person"
+            ))
+            .into());
+        }
         let mechanism =
             Mechanism::of_plan(&plan.source, &table.schema, policy, query.epsilon, scope)?;
         Self::private(mechanism, served)

@@ -225,7 +225,7 @@ impl Origin {
                 caller.agent(),
                 &served.account,
                 limits,
-                &served.manifest.columns.0,
+                &served.manifest.columns,
             )
         };
         Budget {

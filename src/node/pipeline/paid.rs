@@ -232,10 +232,10 @@ fn check_columns(work: &Work) -> Result<(), Refusal> {
         .find(|field| left.get(&field.name) == Some(&0))
     {
         Some(field) => {
-            let limit = request.served.policy().budget.queries(field.tier);
+            let limit = request.served.policy().budget.queries(field.budget_tier());
             Err(Refusal::ColumnSpent {
                 column: field.name.clone(),
-                tier: field.tier,
+                tier: field.budget_tier(),
                 limit,
             })
         }

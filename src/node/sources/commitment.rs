@@ -1,12 +1,15 @@
 //! `dataset_hash`: a salted hash of a table, which its steward can open to an auditor.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::reading::Reading;
+use super::related::RelatedSettings;
 use super::source::Source;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Secret};
-use crate::base::util::json_text;
+use crate::base::util::{folder_of, json_text};
 use crate::node::table::Table;
 
 const FORMAT: &str = "liop-opening-1";
@@ -20,6 +23,9 @@ pub struct Opening {
     #[serde(with = "hex")]
     salt: [u8; 32],
     reading: Reading,
+    /// Each with the bare name of its file, which must stand beside the table's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    related: Vec<RelatedSettings>,
 }
 
 /// Each version of a table has its own salt, so opening one opens no other.
@@ -32,7 +38,7 @@ impl Table {
     pub fn commitment(&self, dataset: &str, content_hash: &str, salt: &Secret) -> String {
         let committed = json_text(&(
             dataset,
-            self.schema.names().collect::<Vec<_>>(),
+            Vec::from_iter(self.schema.all().map(|field| &field.name)),
             content_hash,
         ));
         hex::encode(salt.derive(&[committed.as_bytes()]).bytes())
@@ -40,8 +46,8 @@ impl Table {
 }
 
 impl Opening {
-    pub fn new(dataset: &str, source: &Source, reading: Reading, node: &Identity) -> Result<Self> {
-        let table = Table::load_as_guessed(source, &reading)?;
+    pub fn new(dataset: &str, source: &Source, reading: Reading, related: &[RelatedSettings], node: &Identity) -> Result<Self> {
+        let table = Table::load_as_guessed(source, &reading, related)?;
         let salt = salt(node, dataset, &table.content_hash);
         let dataset_hash = table.commitment(dataset, &table.content_hash, &salt);
         Ok(Self {
@@ -50,6 +56,7 @@ impl Opening {
             dataset_hash,
             salt: *salt.bytes(),
             reading,
+            related: related.iter().map(|own| in_folder(own, Path::new(""))).collect(),
         })
     }
 
@@ -62,7 +69,12 @@ impl Opening {
         if self.format != FORMAT {
             return Err(Error::local("the opening is from a later release of liop"));
         }
-        let table = Table::load_as_guessed(source, &self.reading)?;
+        let folder = match source {
+            Source::File(path) => folder_of(path),
+            Source::Query { .. } => Path::new(""),
+        };
+        let related = Vec::from_iter(self.related.iter().map(|own| in_folder(own, folder)));
+        let table = Table::load_as_guessed(source, &self.reading, &related)?;
         let hash = table.commitment(&self.dataset, &table.content_hash, &Secret::new(self.salt));
         if hash != self.dataset_hash {
             return Err(Error::bad_receipt(format!(
@@ -71,5 +83,19 @@ impl Opening {
             )));
         }
         Ok(table.rows)
+    }
+}
+
+/// A related table as a file in `folder`. One from a database is taken to be exported as CSV.
+fn in_folder(table: &RelatedSettings, folder: &Path) -> RelatedSettings {
+    let file = match table.query {
+        Some(_) => format!("{}.csv", table.name).into(),
+        None => table.path.clone(),
+    };
+    RelatedSettings {
+        path: folder.join(file.file_name().unwrap_or_default()),
+        query: None,
+        url_env: None,
+        ..table.clone()
     }
 }

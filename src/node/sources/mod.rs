@@ -14,6 +14,7 @@ mod load;
 mod marks;
 mod proposal;
 mod reading;
+mod related;
 mod sheet;
 mod source;
 mod survey;
@@ -22,6 +23,7 @@ pub use commitment::{Opening, salt};
 pub use doubt::{Doubt, stop_on};
 pub use proposal::{ColumnProposal, Proposal, propose};
 pub use reading::{BlankLines, Reading};
+pub use related::RelatedSettings;
 pub use source::Source;
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use crate::base::cells::DateOrder;
 use crate::base::schema::ColumnRule;
 
 /// The settings of a dataset that bear on its rows. The manual's page on tables explains each.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reading {
     pub missing: Vec<String>,

@@ -7,12 +7,12 @@ use super::gathered::{Gathered, Untyped};
 use super::guess::identifiers::{self, Finding, Role};
 use super::guess::types::{self, Typed};
 use super::guess::unit::{self, Candidate, Trait};
-use super::guess::{blanks, rows};
+use super::guess::{blanks, names, rows};
 use super::reading::Reading;
 use super::source::Source;
 use crate::base::error::{Error, Result, suggestion};
 use crate::base::policy::Tier;
-use crate::base::schema::{ColumnRule, Kind};
+use crate::base::schema::{ColumnRule, Kind, words};
 use crate::node::table::Column;
 
 /// From this many rows on, the log says what a load is doing.
@@ -185,6 +185,15 @@ impl Surveyed {
             finding,
             doubts,
         })
+    }
+
+    /// Whether it would serve for an age, if it is forbidden. A private table's schema may not
+    /// follow from its values, so there a birth date needs a tier like any other column.
+    pub fn holds_births(&self, reading: &Reading) -> bool {
+        let is_named = names::is_of_birth(&self.name) || words(&self.name).contains(&"dob".into());
+        let looks_so = self.rule.tier.is_none()
+            && self.finding.is_some_and(|finding| finding.reason == identifiers::BIRTH_DATES);
+        self.kind == Kind::Date && !reading.private && (is_named || looks_so)
     }
 
     pub fn is_forbidden(&self, reading: &Reading) -> bool {

@@ -12,7 +12,7 @@ pub fn load_as(extension: &str, bytes: impl AsRef<[u8]>, reading: &Reading) -> R
     let folder = tempfile::tempdir().expect("a folder");
     let path = folder.path().join(format!("t.{extension}"));
     std::fs::write(&path, bytes).expect("written");
-    Table::load(&Source::File(path), reading, &Secret::new([7; 32]))
+    Table::load(&Source::File(path), reading, &[], &Secret::new([7; 32]))
 }
 
 fn load(text: impl AsRef<[u8]>, reading: &Reading) -> Result<Table> {

@@ -95,7 +95,7 @@ pub fn show(
                         agent,
                         &account.key,
                         &account.limits,
-                        &account.columns.0,
+                        &account.columns,
                     ),
                 });
             }

@@ -2,10 +2,10 @@
 //! so no comment or layout in the agent's text can make it say something else.
 
 use crate::base::error::{Context, Result};
-use crate::base::schema::Scalar;
+use crate::base::schema::{Scalar, words};
 use crate::base::util::{json_text, number_text, printable};
 use crate::node::audit::{Folder, Kept};
-use crate::query::{Arithmetic, Comparison, Expr, Metric, Op, Plan, TextOp, Unary};
+use crate::query::{Arithmetic, Comparison, DateOp, Derived, Direction, Expr, Metric, Op, Part, Plan, Spelled, Summary, TextOp, Unary, Unit};
 use crate::stats::{Arguments, registry};
 
 pub fn read_plan(kept: &Kept, log: &Folder) -> Result<Plan> {
@@ -15,10 +15,14 @@ pub fn read_plan(kept: &Kept, log: &Folder) -> Result<Plan> {
 /// One sentence for the rows, one for the groups, and one for each metric. Every text and name that
 /// the agent chose is in quotes.
 pub fn question(plan: &Plan) -> Vec<String> {
+    let rows = match &plan.table {
+        Some(table) => format!("rows of {}", json_text(table)),
+        None => "rows".into(),
+    };
     let mut sentences = vec![match &plan.filters[..] {
-        [] => "Take all rows.".into(),
-        [only] => format!("Take the rows where {}.", test(only)),
-        several => format!("Take the rows where {}.", joined(several, &Op::And)),
+        [] => format!("Take all {rows}."),
+        [only] => format!("Take the {rows} where {}.", test(only)),
+        several => format!("Take the {rows} where {}.", joined(several, &Op::And)),
     }];
     let mut keys = Vec::new();
     for (name, key) in &plan.keys {
@@ -82,6 +86,8 @@ fn test(expr: &Expr) -> String {
         (Op::Text(TextOp::StartsWith(part)), [a]) => text_test(a, "starts with", part),
         (Op::Text(TextOp::EndsWith(part)), [a]) => text_test(a, "ends with", part),
         (Op::Text(TextOp::Includes(part)), [a]) => text_test(a, "contains", part),
+        (Op::Text(TextOp::Like(pattern, _)), [a]) => text_test(a, "is like", pattern),
+        (Op::Coalesce, [a, b]) if is_a_test(a) && is_false(b) => format!("({}) surely holds", test(a)),
         _ => format!("{} is not 0, false or missing", operand(expr)),
     }
 }
@@ -91,8 +97,14 @@ fn is_a_test(expr: &Expr) -> bool {
         Op::And | Op::Or => expr.operands.iter().all(is_a_test),
         Op::Not | Op::Compare(_) | Op::OneOf(_) => true,
         Op::Text(TextOp::StartsWith(_) | TextOp::EndsWith(_) | TextOp::Includes(_)) => true,
+        Op::Text(TextOp::Like(..)) => true,
+        Op::Coalesce => matches!(&expr.operands[..], [a, b] if is_a_test(a) && is_false(b)),
         _ => false,
     }
+}
+
+fn is_false(expr: &Expr) -> bool {
+    expr.op == Op::Constant(Scalar::Boolean(false))
 }
 
 /// Where `and` meets `or`, brackets say which comes first.
@@ -125,7 +137,7 @@ fn text_test(text: &Expr, words: &str, part: &str) -> String {
 }
 
 fn operand(expr: &Expr) -> String {
-    if expr.operands.is_empty() {
+    if matches!(expr.op, Op::Constant(_) | Op::Column(_)) {
         value(expr)
     } else {
         format!("({})", value(expr))
@@ -156,15 +168,85 @@ fn value(expr: &Expr) -> String {
             test(condition),
             operand(b)
         ),
-        (Op::ToNumber, [a]) => format!("{} as a number", operand(a)),
-        (Op::Text(TextOp::Length), [a]) => format!("the length of {}", operand(a)),
+        (Op::ToNumber | Op::Text(TextOp::Number), [a]) => format!("{} as a number", operand(a)),
+        (Op::Text(TextOp::Length | TextOp::CharCount), [a]) => format!("the length of {}", operand(a)),
         (Op::Text(TextOp::Lower), [a]) => format!("{} in small letters", operand(a)),
         (Op::Text(TextOp::Upper), [a]) => format!("{} in capitals", operand(a)),
         (Op::Text(TextOp::Trim), [a]) => format!("{} without spaces at its ends", operand(a)),
-        (Op::Text(TextOp::Slice(start, end)), [a]) => slice(&operand(a), *start, *end),
+        (Op::Text(TextOp::Slice(start, end) | TextOp::Chars(start, end)), [a]) => {
+            slice(&operand(a), *start, *end)
+        }
+        (Op::Text(TextOp::Strip(first, last)), [a]) => format!(
+            "{} without {} at its start and {} at its end",
+            operand(a),
+            json_text(first),
+            json_text(last)
+        ),
+        (Op::Text(TextOp::Replace(old, new)), [a]) => {
+            format!("{} with {} for {}", operand(a), json_text(new), json_text(old))
+        }
+        (Op::Text(TextOp::Piece(separator, number)), [a]) => {
+            format!("piece {number} of {} split at {}", operand(a), json_text(separator))
+        }
+        (Op::Text(TextOp::Find(part)), [a]) => {
+            format!("the place of {} in {}", json_text(part), operand(a))
+        }
+        (Op::Date(op), [a]) => of_date(op, &operand(a)),
+        (Op::Elapsed(unit), [a, b]) => {
+            format!("the {} from {} to {}", units(*unit), operand(a), operand(b))
+        }
+        (Op::ToText(Spelled::Number), [a]) => format!("{} as text", operand(a)),
+        (Op::ToText(Spelled::Date), [a]) => format!("the date {} seconds after 1970", operand(a)),
+        (Op::Derived(derived), []) => of_person(derived),
         // The plan was checked, so this is never reached.
         _ => json_text(expr),
     }
+}
+
+fn of_person(derived: &Derived) -> String {
+    let mut rows = format!("the person's rows in {}", json_text(&derived.table));
+    if derived.filter.op != Op::Constant(Scalar::Boolean(true)) {
+        rows += &format!(" where {}", test(&derived.filter));
+    }
+    let value = derived.value.as_ref().map(operand).unwrap_or_default();
+    let order = derived.order.iter().map(|(key, direction)| match direction {
+        Direction::Ascending => format!("lowest {}", operand(key)),
+        Direction::Descending => format!("highest {}", operand(key)),
+    });
+    match derived.summary {
+        Summary::Count => format!("the number of {rows}"),
+        Summary::Distinct => format!("the number of different values of {value} among {rows}"),
+        Summary::Sum => format!("the total of {value} over {rows}"),
+        Summary::Mean => format!("the average of {value} over {rows}"),
+        Summary::First => {
+            let order = Vec::from_iter(order).join(", then the ");
+            format!("{value} in the row with the {order} among {rows}")
+        }
+    }
+}
+
+fn of_date(op: &DateOp, date: &str) -> String {
+    match op {
+        DateOp::Part(Part::Clock) => format!("the seconds from 1970 to {date}"),
+        DateOp::Part(part) => format!("the {} of {date}", in_words(part)),
+        DateOp::Start(period) => format!("the start of the {} of {date}", in_words(period)),
+        DateOp::Add { months, seconds } => {
+            format!("{date} plus {months} months and {seconds} seconds")
+        }
+        DateOp::Format(pattern) => format!("{date} written as {}", json_text(pattern)),
+    }
+}
+
+fn units(unit: Unit) -> String {
+    match unit {
+        Unit::Starts(period) => format!("calendar {}s", in_words(&period)),
+        other => in_words(&other),
+    }
+}
+
+/// A name such as `DayOfYear` as `day of year`.
+fn in_words(name: &impl std::fmt::Debug) -> String {
+    words(&format!("{name:?}")).join(" ")
 }
 
 fn constant(value: &Scalar) -> String {
@@ -178,7 +260,7 @@ fn unary(op: Unary, a: &str) -> String {
     let words = match op {
         Unary::Floor => return format!("{a} rounded down"),
         Unary::Ceil => return format!("{a} rounded up"),
-        Unary::Round => return format!("{a} rounded"),
+        Unary::Round | Unary::RoundAway | Unary::RoundEven => return format!("{a} rounded"),
         Unary::Trunc => return format!("{a} without its decimals"),
         Unary::Negate => "minus",
         Unary::Abs => "the absolute value of",

@@ -1,6 +1,7 @@
 //! A table and its columns.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow_array::builder::LargeStringDictionaryBuilder;
 use arrow_array::cast::AsArray;
@@ -16,7 +17,8 @@ use crate::base::schema::{Scalar, Schema};
 /// Every pseudonym starts with this, so that egress knows one when it sees it.
 pub const PSEUDONYM_MARK: &str = "liop~";
 
-/// A table. Its forbidden columns hold pseudonyms: their real values do not outlive loading.
+/// A table. Its forbidden columns hold pseudonyms. Of their real values, only birth dates outlive
+/// loading.
 #[derive(Clone)]
 pub struct Table {
     pub schema: Schema,
@@ -26,6 +28,21 @@ pub struct Table {
     pub person: Option<usize>,
     /// A bare hash of the values. It stays on the node, as it would confirm a guessed table.
     pub content_hash: String,
+    /// The real dates of each column that serves for an age, by its position. Only the engine reads
+    /// them.
+    pub births: Vec<(usize, Column)>,
+    /// In the order in which the schema lists them.
+    pub related: Vec<Related>,
+}
+
+/// A table whose rows each belong to one row of another. They stand in the order of their owners,
+/// so a join is a walk along both.
+#[derive(Clone)]
+pub struct Related {
+    pub name: String,
+    pub table: Arc<Table>,
+    /// For each row, the row of its person in the dataset's own table.
+    pub owners: Arc<[u32]>,
 }
 
 #[derive(Clone)]
@@ -77,6 +94,22 @@ impl Column {
             Self::Texts(texts) => texts.keys().clone(),
             Self::Numbers(numbers) => ranks(numbers.iter().map(|x| Some((x? + 0.0).to_bits()))),
             Self::Booleans(booleans) => ranks(booleans.iter().map(|truth| truth.map(u64::from))),
+        }
+    }
+
+    /// These of its rows, in this order.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let rows = rows.iter().map(|&row| row as usize);
+        match self {
+            Self::Numbers(_) => Self::Numbers(rows.map(|row| self.number(row)).collect()),
+            Self::Booleans(booleans) => {
+                let cells = rows.map(|row| booleans.is_valid(row).then(|| booleans.value(row)));
+                Self::Booleans(cells.collect())
+            }
+            Self::Texts(texts) => {
+                let keys = rows.map(|row| texts.key(row).map(|key| key as u32));
+                Self::Texts(DictionaryArray::new(keys.collect(), Arc::clone(texts.values())))
+            }
         }
     }
 
@@ -153,7 +186,7 @@ impl Column {
             .iter()
             .map(|text| text.map(pseudonym))
             .collect();
-        Self::Texts(texts.with_values(std::sync::Arc::new(hidden)))
+        Self::Texts(texts.with_values(Arc::new(hidden)))
     }
 }
 

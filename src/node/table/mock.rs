@@ -1,8 +1,8 @@
 //! Made-up rows, from the public schema alone.
 
-use super::columns::{Column, PSEUDONYM_MARK, Table, dictionary};
+use super::columns::{Column, PSEUDONYM_MARK, Related, Table, dictionary};
 use crate::base::manifest::Manifest;
-use crate::base::schema::{Field, Kind, Scalar, Schema};
+use crate::base::schema::{Field, Kind, RelatedTable, Scalar, Schema};
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -39,7 +39,10 @@ impl Table {
             }
         };
         let columns = schema.0.iter().map(&mut column).collect();
+        let births = schema.0.iter().enumerate().filter(|(_, field)| field.is_birth);
         Self {
+            births: births.map(|(at, _)| (at, birth_dates(rows))).collect(),
+            related: schema.related().map(|table| related(table, rows)).collect(),
             schema,
             columns,
             rows,
@@ -47,6 +50,30 @@ impl Table {
             content_hash: "mock".into(),
         }
     }
+}
+
+/// Each person has from none to four rows.
+fn related(table: &RelatedTable, people: usize) -> Related {
+    let mut owners = Vec::new();
+    for person in 0..people as u32 {
+        owners.extend(std::iter::repeat_n(person, person as usize % 5));
+    }
+    let mut made = Table::mock(table.columns.clone(), owners.len());
+    made.person = table.columns.position(&table.person);
+    if let Some(at) = made.person {
+        let names = owners.iter().map(|owner| Some(format!("{PSEUDONYM_MARK}{owner:024x}")));
+        made.columns[at] = Column::Texts(dictionary(names));
+    }
+    Related {
+        name: table.name.clone(),
+        table: made.into(),
+        owners: owners.into(),
+    }
+}
+
+fn birth_dates(rows: usize) -> Column {
+    let dates = (0..rows).map(|row| format!("{}-{:02}-15", 1935 + row * 37 % 71, 1 + row % 12));
+    Column::Texts(dictionary(dates.map(Some)))
 }
 
 fn cell(field: &Field, row: usize, rng: &mut ChaCha8Rng) -> Scalar {

@@ -6,5 +6,5 @@ mod levels;
 mod mock;
 mod spellings;
 
-pub use columns::{Column, PSEUDONYM_MARK, Table, dictionary};
+pub use columns::{Column, PSEUDONYM_MARK, Related, Table, dictionary};
 pub use frame::{Frame, FrameValues};

@@ -21,6 +21,7 @@ const FEWEST_VALUES: usize = 10;
 const COUNTED_TIMES: [Range<f64>; 3] = [SPREADSHEET_DAYS, 1e9..3e9, 1e12..3e12];
 /// What a column called `lat` or `phone` holds, if it holds no place or number.
 const PLAIN_WORDS: &str = "left right both bilateral l r b yes no y n";
+pub const BIRTH_DATES: &str = "its values look like birth dates";
 const OWN_CODE: &str = "nearly each person has a value of their own";
 
 /// Each pattern, with what values of its shape are. A sequence of codes could pass for the last.
@@ -228,7 +229,7 @@ fn among_dates(name: &str, column: &Column) -> Option<Finding> {
         && years[count / 2] < 1995
         && years[count - 1 - count / 10] - years[count / 10] >= 20;
     (names::is_of_birth(name) || are_old)
-        .then(|| Finding::new("its values look like birth dates", Role::Attribute))
+        .then(|| Finding::new(BIRTH_DATES, Role::Attribute))
 }
 
 fn among_texts(name: &str, column: &Column, people: Option<&UInt32Array>) -> Option<Finding> {

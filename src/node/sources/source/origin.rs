@@ -71,6 +71,17 @@ const FOREIGN: [Foreign; 6] = [
 ];
 
 impl Source {
+    /// What a config names: a query if it has one, and else a file.
+    pub fn of(path: &Path, query: Option<&String>, url_env: Option<&String>) -> Self {
+        match query {
+            Some(sql) => Self::Query {
+                sql: sql.clone(),
+                url_env: url_env.cloned(),
+            },
+            None => Self::File(path.into()),
+        }
+    }
+
     pub(in crate::node::sources) fn read(&self, reading: &Reading) -> Result<Untyped> {
         if !matches!(reading.decimal, None | Some('.' | ',')) {
             return Err(Error::local("`decimal` must be \".\" or \",\""));
