@@ -7,12 +7,14 @@ mod floor;
 mod from_python;
 #[path = "../../tests/nodes/harness.rs"]
 mod harness;
+mod joins;
 mod rig;
 
 use std::time::{Duration, Instant};
 
 use from_python::python;
 use harness::*;
+use joins::joins;
 use liop::{Encoding, Logic, Query};
 use rig::*;
 use serde_json::Value;
@@ -43,7 +45,7 @@ async fn main() {
     macro_rules! parts {
         ($($part:ident)*) => { $(if wanted(stringify!($part)) { $part(world).await })* };
     }
-    parts!(query sandbox javascript wasm plan agents shell python privacy scale);
+    parts!(query sandbox javascript wasm plan joins agents shell python privacy scale);
 }
 
 async fn query(world: &World) {

@@ -35,7 +35,7 @@ pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>
     };
     let mut columns: BTreeMap<&str, Vec<Held>> = BTreeMap::new();
     for site in sites {
-        for field in &site.columns.0 {
+        for field in site.columns.all() {
             columns
                 .entry(&field.name)
                 .or_default()
@@ -132,7 +132,8 @@ impl Held<'_> {
 /// A column that a study reads is caseless if each mention is inside `lower` or `upper`.
 fn use_in_study(name: &str, query: &Query) -> Use {
     let text = String::from_utf8_lossy(query.logic.source().bytes());
-    let name = regex::escape(name);
+    // A related table's column is written after an alias, or alone.
+    let name = regex::escape(name.rsplit('.').next().unwrap_or(name));
     let pattern = format!(
         r#"(?i)(?<cased>(?:lower|upper)\s*\(\s*(?:trim\s*\(\s*)?(?:\w+\.)?"?|\bas\s+)?\b{name}\b"#
     );

@@ -11,6 +11,8 @@ use crate::query::Measure;
 use crate::stats::private::Estimand;
 use crate::stats::registry;
 
+const MAX_JOINS_SHOWN: usize = 16;
+
 /// The arguments of one query that the dataset will answer.
 #[derive(Serialize)]
 pub struct Example {
@@ -35,7 +37,15 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
             "New logic, and known logic with new inputs, waits for the steward's approval.".into(),
         );
     }
-    if manifest.columns.0.iter().any(Field::is_forbidden) {
+    rules.extend(joins(manifest));
+    if manifest.columns.all().any(|field| field.is_birth) {
+        rules.push(
+            "A birth date is forbidden, and serves in SQL for an age, as in date_part('year', \
+             age(day, birth)) or date_diff('day', birth, day) / 365.25."
+                .into(),
+        );
+    }
+    if manifest.columns.all().any(Field::is_forbidden) {
         rules.push(
             "A forbidden column holds pseudonyms. Count its distinct values; never compare, slice \
              or return it."
@@ -48,6 +58,16 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
             .into(),
     );
     rules
+}
+
+/// The names are the node's own words, so none is repeated here.
+fn joins(manifest: &Manifest) -> Option<String> {
+    manifest.columns.related().next()?;
+    Some(
+        "A column named TABLE.COLUMN is of a related table, with any number of rows for each \
+         person. Only SQL reads those, with JOIN, EXISTS, IN or a subquery that is grouped by person."
+            .into(),
+    )
 }
 
 fn private_rules(policy: &Policy) -> Vec<String> {
@@ -191,6 +211,22 @@ pub fn sql_examples(manifest: &Manifest) -> Vec<Example> {
         let key = quoted(&field.name);
         format!("select {key}, count(*) as n from {table} group by {key}")
     }));
+    for key in &manifest.columns.0 {
+        for related in key.related.iter().take(MAX_JOINS_SHOWN) {
+            let name = quoted(&related.name);
+            let person = quoted(
+                related
+                    .person
+                    .get(related.name.len() + 1..)
+                    .unwrap_or_default(),
+            );
+            let key = quoted(&key.name);
+            queries.push(format!(
+                "select count(*) as n from {table} p where exists (select 1 from {name} r where \
+                 r.{person} = p.{key})"
+            ));
+        }
+    }
     let examples = queries.into_iter().map(|logic| Example {
         logic,
         epsilon: modest_epsilon(&manifest.policy),

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::manifest::STUDIES;
+use crate::base::today;
 use crate::base::util::{json_text, printable, sha256_hex};
 
 const MAX_MODULE_BYTES: usize = 8 << 20;
@@ -86,7 +87,8 @@ impl Logic {
 
     /// A `SELECT` of aggregates. Its result is a list of rows.
     pub fn sql(text: impl AsRef<str>) -> Self {
-        Self::of_study("sql", text.as_ref().trim_start_matches('\u{feff}'))
+        let text = text.as_ref().trim_start_matches('\u{feff}');
+        Self::of_study("sql", &today::added_to(text))
     }
 
     /// SQL if `text` starts as a statement of SQL does, and else JavaScript.

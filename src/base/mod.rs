@@ -17,4 +17,5 @@ pub mod shape;
 pub mod spreadsheet;
 pub mod tidy;
 pub mod tls;
+pub mod today;
 pub mod util;

@@ -38,13 +38,7 @@ impl Shape {
         }
         let has_own_site = columns.position(SITE).is_some();
         if !has_own_site {
-            columns.0.push(Field {
-                name: SITE.into(),
-                kind: Kind::Text,
-                tier: Tier::Public,
-                bounds: None,
-                categories: None,
-            });
+            columns.0.push(Field::new(SITE, Kind::Text, Tier::Public));
             levels.insert(SITE.into(), vec![Scalar::Text(manifest.site_name())]);
         }
         Self {

@@ -122,13 +122,20 @@ fn page(manifest: &Manifest, budget: &Result<Budget>) -> String {
         "common values",
         "its steward says",
     ];
-    let fields = manifest.columns.0.iter();
+    let fields = manifest.columns.all();
     let columns = fields.map(|field| column_row(field, manifest, budget.as_ref().ok()));
     lines.push(format!("\n{}", aligned(&header, columns.collect())));
     if !manifest.tools.is_empty() {
         let header = ["tool", "inputs", "epsilon", "description"];
         let tools = manifest.tools.iter().map(tool_row);
         lines.push(aligned(&header, tools.collect()));
+    }
+    for key in &manifest.columns.0 {
+        let joins = key
+            .related
+            .iter()
+            .map(|table| format!("{} = {name}.{}", table.person, key.name));
+        lines.extend(joins.map(|join| printable(&format!("Join on {join}."))));
     }
     lines.extend(guide::rules(manifest));
     match budget {

@@ -146,7 +146,7 @@ fn card(dataset: &DatasetStatus) -> Markup {
                 summary { "Columns" }
                 table.rows {
                     thead { tr { th { "Column" } th { "Type" } th { "Tier" } th { "Values" } } }
-                    tbody { @for field in &dataset.columns.0 { (column(field)) } }
+                    tbody { @for field in dataset.columns.all() { (column(field)) } }
                 }
             }
             details { summary { "For an auditor" } (opening_form(dataset)) }

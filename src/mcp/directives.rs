@@ -163,14 +163,15 @@ pub fn description(site: &Site) -> Value {
         "sql_examples": sql_examples(site),
         "examples": examples(site),
     });
-    if manifest.columns.0.len() > MAX_COLUMNS {
-        described["columns_not_listed"] = (manifest.columns.0.len() - MAX_COLUMNS).into();
+    let columns = manifest.columns.all().count();
+    if columns > MAX_COLUMNS {
+        described["columns_not_listed"] = (columns - MAX_COLUMNS).into();
     }
     described
 }
 
 fn listed_columns(site: &Site) -> impl Iterator<Item = &Field> {
-    site.manifest().columns.0.iter().take(MAX_COLUMNS)
+    site.manifest().columns.all().take(MAX_COLUMNS)
 }
 
 fn column(field: &Field, manifest: &Manifest) -> Value {

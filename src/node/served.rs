@@ -67,7 +67,12 @@ impl Served {
         // A fault in the list is told before a long load.
         let allow = allow_list(settings)?;
         let pseudonym_key = host.node.secret("pseudonym", &settings.name);
-        let table = Table::load(&settings.source(), &settings.reading(), &settings.table, &pseudonym_key)?;
+        let table = Table::load(
+            &settings.source(),
+            &settings.reading(),
+            &settings.table,
+            &pseudonym_key,
+        )?;
         let sets = Arc::new(Sets::new(table.into()));
         let mut tools = Vec::new();
         for tool in &settings.tool {
@@ -346,8 +351,18 @@ fn allow_list(settings: &DatasetSettings) -> Result<AllowList> {
 
 /// With the table's own tiers, and no tools.
 fn manifest(settings: &DatasetSettings, table: &Table, host: &Host) -> Result<Manifest> {
-    let rules = settings.columns.iter();
-    let descriptions = rules.filter_map(|(name, it)| Some((name.clone(), it.description.clone()?)));
+    let mut rules = Vec::from_iter(
+        settings
+            .columns
+            .iter()
+            .map(|(name, rule)| (name.clone(), rule)),
+    );
+    for related in &settings.table {
+        let own = related.reading.columns.iter();
+        rules.extend(own.map(|(name, rule)| (format!("{}.{name}", related.name), rule)));
+    }
+    let rules = rules.into_iter();
+    let descriptions = rules.filter_map(|(name, it)| Some((name, it.description.clone()?)));
     Ok(Manifest {
         name: settings.name.clone(),
         peer: host.node.peer_id(),

@@ -62,17 +62,15 @@ pub fn is_exact(value: &Expr, schema: &Schema) -> bool {
 /// would tell on which days somebody was born.
 pub fn cuts_finely(expr: &Expr, schema: &Schema) -> bool {
     match (&expr.op, &expr.operands[..]) {
-        (Op::Compare(op), [a, b]) => {
-            [(a, b), (b, a)]
-                .into_iter()
-                .any(|(age, limit)| match (detail(age, schema), &limit.op) {
-                    (Detail::Coarse, _) | (_, Op::Constant(Scalar::Null)) => false,
-                    (Detail::Units(days), Op::Constant(Scalar::Number(limit))) => {
-                        !op.orders() || !is_whole_years(days * limit)
-                    }
-                    _ => true,
-                })
-        }
+        (Op::Compare(op), [a, b]) => [(a, b), (b, a)].into_iter().any(|(age, limit)| {
+            match (detail(age, schema), &limit.op) {
+                (Detail::Coarse, _) | (_, Op::Constant(Scalar::Null)) => false,
+                (Detail::Units(days), Op::Constant(Scalar::Number(limit))) => {
+                    !op.orders() || !is_whole_years(days * limit)
+                }
+                _ => true,
+            }
+        }),
         (Op::Date(DateOp::Add { months, .. }), _) => {
             birth_of(expr, schema).is_some() && months % 12 != 0
         }
@@ -114,7 +112,11 @@ fn detail(expr: &Expr, schema: &Schema) -> Detail {
                 (_, Some(detail)) => detail,
             };
         }
-        _ => expr.operands.iter().map(|own| detail(own, schema)).collect(),
+        _ => expr
+            .operands
+            .iter()
+            .map(|own| detail(own, schema))
+            .collect(),
     };
     let constant = |at: usize| match expr.operands[at].op {
         Op::Constant(Scalar::Number(x)) => Some(x),

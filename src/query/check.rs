@@ -173,7 +173,10 @@ impl<'a> Checker<'a> {
                         "a plan makes text or dates of at most {MAX_NUMBERS_AS_TEXT} numbers"
                     )));
                 }
-                Typed::new(Kind::Text, Node::ToText(*spelled, Box::new(self.number(a)?)))
+                Typed::new(
+                    Kind::Text,
+                    Node::ToText(*spelled, Box::new(self.number(a)?)),
+                )
             }
             (Op::Derived(derived), []) => {
                 let typed = self.derived(derived, expr)?;
@@ -233,7 +236,11 @@ impl<'a> Checker<'a> {
     /// Finds a column that these rows have, and notes that it is read.
     fn locate(&mut self, name: &str, expr: &Expr) -> Result<(usize, &'a Field)> {
         let schema = self.schema;
-        let Some(found) = schema.all().enumerate().find(|(_, field)| field.name == name) else {
+        let Some(found) = schema
+            .all()
+            .enumerate()
+            .find(|(_, field)| field.name == name)
+        else {
             let at = schema.find(name).map_err(|error| expr.at.error(error))?;
             return Ok((at, &schema.0[at]));
         };
@@ -282,7 +289,8 @@ impl<'a> Checker<'a> {
             let unplaced = Position::default().error("").to_string();
             expr.at.error(message.trim_start_matches(&unplaced))
         })?);
-        self.derived.insert(derived.name().into(), Arc::clone(&typed));
+        self.derived
+            .insert(derived.name().into(), Arc::clone(&typed));
         Ok(typed)
     }
 
@@ -312,7 +320,10 @@ impl<'a> Checker<'a> {
             DateOp::Part(Part::Year) if date.column().is_some() => self.end(date)?,
             _ => self.date(date)?,
         };
-        Ok(Typed::new(op.kind(), Node::Date(op.clone(), Box::new(date))))
+        Ok(Typed::new(
+            op.kind(),
+            Node::Date(op.clone(), Box::new(date)),
+        ))
     }
 
     fn date(&mut self, expr: &Expr) -> Result<Typed> {
@@ -564,7 +575,10 @@ fn text(op: &TextOp, value: Typed, expr: &Expr) -> Result<Typed> {
              Math.floor(x / 10) * 10",
         ));
     }
-    Ok(Typed::new(op.kind(), Node::Text(op.clone(), Box::new(value))))
+    Ok(Typed::new(
+        op.kind(),
+        Node::Text(op.clone(), Box::new(value)),
+    ))
 }
 
 #[derive(PartialEq)]

@@ -19,7 +19,10 @@ pub enum DateOp {
     /// The start of the period that it lies in.
     Start(Period),
     /// A day that the later month lacks becomes that month's last.
-    Add { months: i32, seconds: i64 },
+    Add {
+        months: i32,
+        seconds: i64,
+    },
     /// A pattern of `strftime`.
     Format(String),
 }
@@ -216,7 +219,11 @@ impl Unit {
             _ => self.mark(to)? - self.mark(from)?,
         };
         let count = difference / self.divisor();
-        Some(if self.is_whole() { count.trunc() } else { count })
+        Some(if self.is_whole() {
+            count.trunc()
+        } else {
+            count
+        })
     }
 }
 

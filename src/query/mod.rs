@@ -9,6 +9,7 @@ mod dates;
 pub mod lints;
 mod measure;
 mod numbers;
+pub mod sql;
 mod text;
 mod tree;
 mod typed;

@@ -39,7 +39,12 @@ impl Unary {
     pub fn rounds(self) -> bool {
         matches!(
             self,
-            Self::Floor | Self::Ceil | Self::Round | Self::RoundAway | Self::RoundEven | Self::Trunc
+            Self::Floor
+                | Self::Ceil
+                | Self::Round
+                | Self::RoundAway
+                | Self::RoundEven
+                | Self::Trunc
         )
     }
 }

@@ -10,6 +10,7 @@ mod answer;
 mod data;
 mod program;
 mod request;
+mod sql;
 mod table1;
 
 pub use answer::{Answer, attributed};

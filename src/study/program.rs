@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::answer::MAX_NAME_BYTES;
 use super::data::{Data, Reply, Report, Setting, Source, Step};
 use super::request::read;
+use super::sql::Sql;
 use super::table1::Summary;
 use crate::base::error::{Error, Parameter, Result};
 use crate::base::logic::StudyText;
@@ -20,6 +21,7 @@ const MAX_SITES: usize = 128;
 /// On a node it comes from the jail, so each of its plans is checked again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Program {
+    Sql(Sql),
     Table1(Summary),
 }
 
@@ -49,10 +51,11 @@ impl Program {
     pub fn compile(
         study: StudyText,
         shape: &Shape,
-        _inputs: &BTreeMap<String, Value>,
+        inputs: &BTreeMap<String, Value>,
     ) -> Result<Self> {
         let StudyText { kind, text } = study;
         match kind {
+            "sql" => Sql::compile(text, shape, inputs).map(Self::Sql),
             "table1" => Summary::compile(&read(text)?, shape).map(Self::Table1),
             _ => Err(Error::invalid(format!(
                 "this release knows no study of the kind {:?}; upgrade it",
@@ -64,6 +67,7 @@ impl Program {
     /// Every column that its plans may read.
     pub fn columns(&self) -> BTreeSet<String> {
         match self {
+            Self::Sql(sql) => sql.columns(),
             Self::Table1(summary) => summary.columns(),
         }
     }
@@ -71,6 +75,7 @@ impl Program {
     pub fn run(&self, setting: &Setting, source: &mut dyn Source) -> Result<Report> {
         let data = &mut Data::new(setting, source);
         match self {
+            Self::Sql(sql) => sql.run(data),
             Self::Table1(summary) => summary.run(data),
         }
     }

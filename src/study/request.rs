@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 use crate::base::logic::Logic;
+use crate::base::today;
 
 /// A model by formula, as in R. With `Surv(time, event)` on the left it is a Cox model.
 ///
@@ -137,7 +138,7 @@ impl Fit {
 
     /// Keeps the rows that pass a condition in SQL.
     pub fn filter(mut self, condition: impl Into<String>) -> Self {
-        self.filter = Some(condition.into());
+        self.filter = Some(today::added_to(&condition.into()));
         self
     }
 }
@@ -159,7 +160,7 @@ impl Survival {
 
     /// Keeps the rows that pass a condition in SQL.
     pub fn filter(mut self, condition: impl Into<String>) -> Self {
-        self.filter = Some(condition.into());
+        self.filter = Some(today::added_to(&condition.into()));
         self
     }
 }
@@ -196,7 +197,7 @@ impl Table1 {
 
     /// Keeps the rows that pass a condition in SQL.
     pub fn filter(mut self, condition: impl Into<String>) -> Self {
-        self.filter = Some(condition.into());
+        self.filter = Some(today::added_to(&condition.into()));
         self
     }
 }

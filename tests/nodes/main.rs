@@ -23,6 +23,7 @@ mod receipts;
 mod recovery;
 mod review;
 mod split;
+mod sql;
 mod steward;
 mod studies;
 mod tables;

@@ -80,7 +80,7 @@ fn follow(page: &str, home: &str) {
             Some(("json", text)) => {
                 drop(serde_json::from_str::<serde_json::Value>(text).expect(text))
             }
-            Some((language, _)) => assert_eq!(language, "text"),
+            Some((language, _)) => assert!(["text", "sql"].contains(&language), "{language}"),
         }
     }
     let free = std::net::TcpListener::bind("127.0.0.1:0")
@@ -139,6 +139,7 @@ fn the_other_pages_work_as_written() {
         "mcp",
         "network",
         "privacy",
+        "sql",
         "webassembly",
     ] {
         follow(&format!("docs/{page}.md"), "agent");

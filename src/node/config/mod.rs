@@ -261,7 +261,9 @@ impl DatasetSettings {
                 )));
             }
             names.push(name.to_lowercase());
-            if self.mode == Mode::Private && (self.person.is_none() || table.reading.person.is_none()) {
+            if self.mode == Mode::Private
+                && (self.person.is_none() || table.reading.person.is_none())
+            {
                 return Err(Error::local(format!(
                     "a private dataset must say how `{name}` is joined; set `person` for both tables"
                 )));

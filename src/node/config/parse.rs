@@ -163,7 +163,14 @@ fn column_rules(columns: Table) -> Result<BTreeMap<String, ColumnRule>> {
 
 fn related_table(mut entry: Table, folder: &Path) -> Result<RelatedSettings> {
     const PLACE: &str = "[[dataset.table]]";
-    let own_keys = ["name", "path", "query", "url_env", "skip_unmatched", "columns"];
+    let own_keys = [
+        "name",
+        "path",
+        "query",
+        "url_env",
+        "skip_unmatched",
+        "columns",
+    ];
     known_keys(&entry, own_keys.into_iter().chain(READING_KEYS))
         .map_err(|error| error.about(PLACE))?;
     if entry.contains_key("path") == entry.contains_key("query") {

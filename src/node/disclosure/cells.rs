@@ -109,14 +109,7 @@ impl Cell<'_, '_> {
         };
         let present = self.parts.sets.rows_of(&self.present(&argument.whole))?;
         let values = self.parts.sets.values(&argument.whole)?;
-        let is_mixed = cases.iter().any(|case| match &case.value {
-            Value::Plain(expr, plain) => {
-                !is_of_one_quantity(expr)
-                    || plain.products().count() > 1
-                    || ages::is_exact(expr, self.parts.sets.schema())
-            }
-            Value::Constant(_) | Value::Counted(_) => false,
-        });
+        let is_mixed = cases.iter().any(|case| self.is_mixed(&case.value));
         let cover = if is_mixed {
             Cover::Shared
         } else {
@@ -134,6 +127,16 @@ impl Cell<'_, '_> {
                     self.parts
                         .admit_rank(column, &argument.whole, q, rows.len())
                 })))
+    }
+
+    /// Whether one person's value could give several of their columns, or their birth date.
+    pub(super) fn is_mixed(&self, value: &Value) -> bool {
+        let Value::Plain(expr, plain) = value else {
+            return false;
+        };
+        !is_of_one_quantity(expr)
+            || plain.products().count() > 1
+            || ages::is_exact(expr, self.parts.sets.schema())
     }
 
     /// A bin with too few people is withheld, and with it enough others that it does not follow
@@ -308,9 +311,12 @@ impl Cell<'_, '_> {
             let admitted = match &weight.op {
                 Op::Column(name) => {
                     let id = id_of(&(sets.subset(over.clone())?.id, name, power));
-                    self.parts
-                        .history
-                        .count(sets, &derived::family(column), id, self.parts.min_cell)
+                    self.parts.history.count(
+                        sets,
+                        &derived::family(column),
+                        id,
+                        self.parts.min_cell,
+                    )
                 }
                 _ => self.parts.summarise(
                     column,
@@ -391,7 +397,8 @@ impl Cell<'_, '_> {
     fn unless_the_person(&self, expr: &Expr) -> Option<String> {
         let table = &self.parts.sets.table;
         let column = expr.columns().pop_first()?;
-        (table.person.is_none() || table.schema.position(column) != table.person).then(|| column.into())
+        (table.person.is_none() || table.schema.position(column) != table.person)
+            .then(|| column.into())
     }
 }
 

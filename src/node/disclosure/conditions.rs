@@ -141,12 +141,16 @@ pub fn of_value(expr: &Expr, schema: &Schema) -> Cases<Case> {
     };
     match (&expr.op, &expr.operands[..]) {
         (Op::Choose, [test, a, b]) => choice(test, a, Outcome::False, b),
-        (Op::Coalesce, [a, b]) if !is_boolean(a, schema) || a.column().is_some() || !is_boolean(b, schema) => choice(
-            &made(Op::Compare(Comparison::NotEqual), &[a, &null]),
-            a,
-            Outcome::False,
-            b,
-        ),
+        (Op::Coalesce, [a, b])
+            if !is_boolean(a, schema) || a.column().is_some() || !is_boolean(b, schema) =>
+        {
+            choice(
+                &made(Op::Compare(Comparison::NotEqual), &[a, &null]),
+                a,
+                Outcome::False,
+                b,
+            )
+        }
         _ if is_boolean(expr, schema) => choice(expr, &number(1.0), Outcome::False, &number(0.0)),
         (Op::Or, [a, b]) => choice(a, a, Outcome::NotTrue, b),
         (Op::And, [a, b]) => choice(a, b, Outcome::False, &number(0.0)),
@@ -259,7 +263,17 @@ fn of_either(a: &Expr, b: &Expr, outcome: Outcome) -> Cases<Condition> {
 }
 
 fn of_null(test: &Expr) -> Cases<Condition> {
-    if let (Op::Coalesce, [_, Expr { op: Op::Constant(Scalar::Boolean(_)), .. }]) = (&test.op, &test.operands[..]) {
+    if let (
+        Op::Coalesce,
+        [
+            _,
+            Expr {
+                op: Op::Constant(Scalar::Boolean(_)),
+                ..
+            },
+        ],
+    ) = (&test.op, &test.operands[..])
+    {
         return Ok(Vec::new());
     }
     if is_of_one_quantity(test) {

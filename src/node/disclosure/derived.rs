@@ -22,7 +22,10 @@ pub fn cases(derived: &Derived, schema: &Schema) -> Result<Vec<Condition>, Obsta
 /// The number of tests in the longest of its cases, if the rules can follow it.
 pub fn check(derived: &Derived, schema: &Schema) -> Result<usize, Obstacle> {
     for input in derived.inputs() {
-        let is_of_its_table = input.columns().iter().any(|name| schema.table_of(name).is_some());
+        let is_of_its_table = input
+            .columns()
+            .iter()
+            .any(|name| schema.table_of(name).is_some());
         let is_bare = matches!(input.op, Op::Column(_))
             || Plain::of(input).is_ok_and(|plain| plain.is_one_reading());
         if !is_of_its_table || !is_bare {
@@ -91,7 +94,10 @@ pub fn row_weight(derived: &Derived, weight: Option<&Expr>) -> Option<Expr> {
     let filter = Expr::new(Op::And, vec![derived.filter.clone(), has_a_value]);
     let whole = weight.cloned().unwrap_or(constant(Scalar::Number(1.0)));
     let count = total(&derived.table, filter, None);
-    Some(Expr::new(Op::Arithmetic(Arithmetic::Divide), vec![whole, count]))
+    Some(Expr::new(
+        Op::Arithmetic(Arithmetic::Divide),
+        vec![whole, count],
+    ))
 }
 
 /// The rows whose values a derived column is made of, if they have one.
@@ -111,7 +117,10 @@ pub fn of_each_row(literal: &Literal, derived: &Derived) -> Option<Literal> {
         let operands = expr.operands.iter().map(|operand| replaced(operand, value));
         Expr::new(expr.op.clone(), operands.collect())
     }
-    let value = derived.value.as_ref().filter(|_| derived.summary == Summary::First)?;
+    let value = derived
+        .value
+        .as_ref()
+        .filter(|_| derived.summary == Summary::First)?;
     let split = match literal.split() {
         Split::Value(key) => Split::Value(replaced(key, value)),
         Split::Truth(test) => Split::Truth(replaced(test, value)),
@@ -150,7 +159,9 @@ fn bin_of(value: &Expr, edges: &[f64]) -> Expr {
     }
     let sum = Op::Arithmetic(Arithmetic::Add);
     let zero = constant(Scalar::Number(0.0));
-    passed.into_iter().fold(zero, |a, b| Expr::new(sum.clone(), vec![a, b]))
+    passed
+        .into_iter()
+        .fold(zero, |a, b| Expr::new(sum.clone(), vec![a, b]))
 }
 
 fn passing(test: Expr) -> Literal {

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::schema::{Scalar, Schema};
-use crate::query::{Arithmetic, DateOp, Expr, Op, Unary, Unit, YEAR_LENGTHS, ages};
+use crate::query::{Arithmetic, DateOp, Expr, Op, Period, Unary, Unit, YEAR_LENGTHS, ages};
 
 /// A duration, perhaps divided by constants and rounded.
 pub struct Scaled<'a> {
@@ -12,6 +12,18 @@ pub struct Scaled<'a> {
     /// How many days one of its units is.
     pub days: f64,
     pub is_whole: bool,
+}
+
+impl Scaled<'_> {
+    /// Whether it counts whole weeks, months, or one, two or some fives of years.
+    pub fn is_a_round_band(&self) -> bool {
+        let is_of_years = YEAR_LENGTHS.iter().any(|length| {
+            let years = (self.days / length * 1e6).round() / 1e6;
+            years == 1.0 || years == 2.0 || (years > 0.0 && years % 5.0 == 0.0)
+        });
+        self.is_whole
+            && (is_of_years || [7.0, 30.0, 90.0, Unit::WholeMonths.days()].contains(&self.days))
+    }
 }
 
 /// Whether all that `expr` reads is one column, or one duration.
@@ -34,10 +46,12 @@ pub fn is_of_one_quantity(expr: &Expr) -> bool {
 }
 
 /// Whether it is the time between two dates, each a column or a constant. A column may be moved by
-/// whole months.
+/// whole months, or cut to its day.
 pub fn is_duration(expr: &Expr) -> bool {
     let is_an_end = |end: &Expr| match (&end.op, &end.operands[..]) {
-        (Op::Date(DateOp::Add { seconds: 0, .. }), [date]) => date.column().is_some(),
+        (Op::Date(DateOp::Add { seconds: 0, .. } | DateOp::Start(Period::Day)), [date]) => {
+            date.column().is_some()
+        }
         _ => end.column().is_some() || fixed_day(end).is_some(),
     };
     matches!(expr.op, Op::Elapsed(_)) && expr.operands.iter().all(is_an_end)

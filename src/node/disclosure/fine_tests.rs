@@ -56,8 +56,12 @@ impl Parts<'_> {
     /// Counts a quantile of `column` over `rows` rows, and says whether it may be shown.
     pub(super) fn admit_rank(&mut self, column: &str, value: &Expr, q: f64, rows: u64) -> bool {
         let id = id_of(&(Split::Value(value.clone()).without_positions(), q));
-        self.history
-            .take(&derived::family(column), Allowance::Ranks(rows), id, self.most_values(rows))
+        self.history.take(
+            &derived::family(column),
+            Allowance::Ranks(rows),
+            id,
+            self.most_values(rows),
+        )
     }
 
     fn is_fine(&mut self, probe: &Probe) -> bool {

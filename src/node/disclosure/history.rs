@@ -86,9 +86,9 @@ impl History {
         min_cell: u64,
     ) -> Result<bool, Refusal> {
         let vector = vector(sets, over, weight)?;
-        let added = self
-            .span(&sets.name, column)
-            .add(vector, sets.people(), Limits::On { min_cell });
+        let added =
+            self.span(&sets.name, column)
+                .add(vector, sets.people(), Limits::On { min_cell });
         if added == Added::New {
             let mut weight = weight.cloned();
             if let Some(weight) = &mut weight {
@@ -276,7 +276,9 @@ impl History {
     }
 
     fn span(&mut self, table: &Option<String>, column: &str) -> &mut Span {
-        self.spans.entry((table.clone(), column.into())).or_default()
+        self.spans
+            .entry((table.clone(), column.into()))
+            .or_default()
     }
 }
 

@@ -28,12 +28,19 @@ impl Parts<'_> {
     pub(super) fn admit_derived(&mut self, outline: &Outline) -> Result<bool, Refusal> {
         for (column, day) in &outline.anniversaries {
             let allowance = Allowance::Anniversaries;
-            if !(self.history).take(&derived::family(column), allowance, id_of(day), ANNIVERSARIES) {
+            if !(self.history).take(
+                &derived::family(column),
+                allowance,
+                id_of(day),
+                ANNIVERSARIES,
+            ) {
                 return Ok(false);
             }
         }
         for derived in &outline.derived {
-            if !self.on(Some(&derived.table), |parts| parts.admit_filter(derived, &[], None))? {
+            if !self.on(Some(&derived.table), |parts| {
+                parts.admit_filter(derived, &[], None)
+            })? {
                 return Ok(false);
             }
         }
@@ -117,14 +124,21 @@ impl Parts<'_> {
         whole: &Subset,
         inside: &Subset,
     ) -> Result<bool, Refusal> {
-        let all: Vec<_> = columns.iter().filter_map(|name| Derived::named(name)).collect();
+        let all: Vec<_> = columns
+            .iter()
+            .filter_map(|name| Derived::named(name))
+            .collect();
         if all.is_empty() {
             return Ok(true);
         }
         // Counts of different things are never null, and differ in who has any.
-        let counts = all.iter().filter(|it| matches!(it.summary, Summary::Count | Summary::Distinct));
+        let counts = all
+            .iter()
+            .filter(|it| matches!(it.summary, Summary::Count | Summary::Distinct));
         let having = counts.map(|it| derived::having_rows(&it.table, it.filter.clone()));
-        let counted = self.sets.subset(whole.literals.iter().cloned().chain(having))?;
+        let counted = self
+            .sets
+            .subset(whole.literals.iter().cloned().chain(having))?;
         let families = columns.iter().map(|name| derived::family(name)).collect();
         if !self.history.cut(self.sets, &families, &counted, inside) {
             return Ok(false);
@@ -132,7 +146,10 @@ impl Parts<'_> {
         let ([only], 1) = (&all[..], columns.len()) else {
             return Ok(true);
         };
-        let tests = inside.literals.iter().map(|it| derived::of_each_row(it, only));
+        let tests = inside
+            .literals
+            .iter()
+            .map(|it| derived::of_each_row(it, only));
         let (Some(tests), Some(value)) = (tests.collect::<Option<Condition>>(), &only.value) else {
             return Ok(true);
         };
@@ -184,7 +201,7 @@ impl Parts<'_> {
             }
             let mut admitted = true;
             for (at, (columns, _)) in own.tests() {
-                let others = [&own.but(at), people].concat();
+                let others = [&own.but(at)[..], people].concat();
                 for column in columns {
                     admitted &= match self.sets.table.schema.position(column) {
                         Some(_) => self.summarise(column, others.clone(), weight)?,

@@ -39,7 +39,9 @@ pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<
     if !parts.admit_derived(outline)? {
         return Ok(withholding_all(outline));
     }
-    parts.on(outline.table.as_deref(), |parts| judge_rows(outline, guesses, parts))
+    parts.on(outline.table.as_deref(), |parts| {
+        judge_rows(outline, guesses, parts)
+    })
 }
 
 fn withholding_all(outline: &Outline) -> Ruling {
@@ -47,7 +49,9 @@ fn withholding_all(outline: &Outline) -> Ruling {
     let whole = GroupRuling {
         key: Vec::new(),
         is_counted: false,
-        withheld: (0..outline.metrics.len()).map(|at| (at, Withheld::Whole)).collect(),
+        withheld: (0..outline.metrics.len())
+            .map(|at| (at, Withheld::Whole))
+            .collect(),
     };
     Ruling {
         groups: if has_keys { Vec::new() } else { vec![whole] },
@@ -275,9 +279,16 @@ fn could_leave_people_out(outline: &Outline, parts: &mut Parts) -> Result<bool, 
     if outline.table.is_none() || outline.keys.is_empty() {
         return Ok(false);
     }
-    let splits = outline.keys.iter().map(|key| Split::Value(key.clone()).at(Vec::new()));
+    let splits = outline
+        .keys
+        .iter()
+        .map(|key| Split::Value(key.clone()).at(Vec::new()));
     let (keys, _) = parts.divided(&Vec::from_iter(splits));
-    let filter: Vec<_> = outline.filter.iter().map(|case| parts.divided(case).0).collect();
+    let filter: Vec<_> = outline
+        .filter
+        .iter()
+        .map(|case| parts.divided(case).0)
+        .collect();
     parts.on(None, |parts| {
         let sets = parts.sets;
         let levels = keys.iter().map(|key| sets.levels(key.split()));

@@ -2,7 +2,7 @@
 //! could be asked alone, and counts as one. Any two have `min_cell` people between them.
 
 use super::cells::Cell;
-use super::outline::{Argument, Value};
+use super::outline::Argument;
 use super::ruling::Withheld;
 use crate::node::refusal::Refusal;
 use crate::stats::ranks::{coarse_ranks, ranks_measure};
@@ -19,11 +19,10 @@ impl Cell<'_, '_> {
         if self.metric.measure == ranks_measure(true) && self.may_sum_ranks(argument)? {
             return Ok(None);
         }
-        // The digits of a value of several columns could give each of them, and so a row.
-        let is_mixed = argument.pieces.iter().any(|piece| match &piece.value {
-            Value::Plain(expr, plain) => expr.columns().len() > 1 || plain.products().count() > 1,
-            Value::Constant(_) | Value::Counted(_) => false,
-        });
+        let is_mixed = argument
+            .pieces
+            .iter()
+            .any(|piece| self.is_mixed(&piece.value));
         if is_mixed || !self.may_rank(argument, 0.5)? {
             return Ok(Some(Withheld::Whole));
         }

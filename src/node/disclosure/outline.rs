@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use super::conditions::{self, MAX_CASES, Outcome};
 use super::literal::Condition;
-use super::{derived, durations};
 use super::plain::{Cause, Obstacle, Plain};
+use super::{derived, durations};
 use crate::base::schema::{Scalar, Schema};
 use crate::node::engine::Compiler;
 use crate::node::table::Table;
@@ -159,24 +159,48 @@ impl MetricOutline {
 /// and each test of an age.
 fn tested_within(plan: &Plan, parts: &[&Expr], schema: &Schema) -> Result<usize, Obstacle> {
     // What is inside a derived column has no place of its own.
-    let first_place = parts.iter().filter(|part| matches!(part.op, Op::Derived(_)));
+    let first_place = parts
+        .iter()
+        .filter(|part| matches!(part.op, Op::Derived(_)));
     let first_place = first_place.map(|part| part.at).max().unwrap_or_default();
     let is_fine = |test: &Expr| ages::is_exact(test, schema);
-    let fine = parts.iter().copied().find(|part| ages::cuts_finely(part, schema));
+    let fine = parts
+        .iter()
+        .copied()
+        .find(|part| ages::cuts_finely(part, schema));
     let filters = plan.derived().into_iter().map(|derived| &derived.filter);
-    if let Some(test) = fine.or(plan.filters.iter().chain(filters).find(|test| is_fine(test))) {
-        let at = if test.at.line == 0 { first_place } else { test.at };
-        return Err(Obstacle { at, cause: Cause::FineAge });
+    if let Some(test) = fine.or(plan
+        .filters
+        .iter()
+        .chain(filters)
+        .find(|test| is_fine(test)))
+    {
+        let at = if test.at.line == 0 {
+            first_place
+        } else {
+            test.at
+        };
+        return Err(Obstacle {
+            at,
+            cause: Cause::FineAge,
+        });
     }
     let mut most = 0;
     for part in parts {
         let Op::Derived(derived) = &part.op else {
             continue;
         };
-        let at = if part.at.line == 0 { first_place } else { part.at };
+        let at = if part.at.line == 0 {
+            first_place
+        } else {
+            part.at
+        };
         let tested = derived::check(derived, schema).map_err(|it| Obstacle { at, ..it })?;
         if tested > MAX_TESTED {
-            return Err(Obstacle { at, cause: Cause::TooManyCases });
+            return Err(Obstacle {
+                at,
+                cause: Cause::TooManyCases,
+            });
         }
         most = most.max(tested);
     }

@@ -195,7 +195,11 @@ impl<'a> Parts<'a> {
         Ok(admitted)
     }
 
-    pub(super) fn is_large_or_surely_empty(&self, part: &Subset, factors: &Factors) -> Result<bool, Refusal> {
+    pub(super) fn is_large_or_surely_empty(
+        &self,
+        part: &Subset,
+        factors: &Factors,
+    ) -> Result<bool, Refusal> {
         let people = self.sets.people();
         if !part.rows.is_empty() {
             return Ok(people.are_at_least(self.min_cell, &part.rows));

@@ -160,6 +160,8 @@ impl Plain {
             }
             (Op::Text(TextOp::Number), [text]) => text.column().map(|_| Self::reading(expr)),
             (Op::ToNumber, [operand]) => Some(Self::read(operand)?),
+            // SQL's cast to an integer, which most often changes nothing.
+            (Op::Unary(Unary::RoundEven), [cell]) => cell.column().map(|_| Self::reading(expr)),
             (Op::Elapsed(_), _) => Self::duration(expr, expr),
             _ if durations::in_whole_years(expr).is_some() => {
                 durations::in_whole_years(expr).and_then(|duration| Self::duration(expr, duration))

@@ -12,7 +12,10 @@ use super::sets::Sets;
 use super::{derived, durations};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
-use crate::query::{Arithmetic, Comparison, DateOp, Expr, Op, Part, Period, Summary, TextOp, Unary, Unit, ages, lints};
+use crate::query::{
+    Arithmetic, Comparison, DateOp, Expr, Op, Part, Period, Summary, TextOp, Unary, Unit, ages,
+    lints,
+};
 
 pub struct Probe {
     pub column: String,
@@ -139,7 +142,10 @@ fn of_duration(literal: &Literal, sets: &Sets) -> Result<Option<Vec<Probe>>, Ref
     if !durations::is_of_one_quantity(whole) {
         return Ok(None);
     }
-    let columns = literal.columns().iter().map(|column| derived::family(column));
+    let columns = literal
+        .columns()
+        .iter()
+        .map(|column| derived::family(column));
     let column = format!("days of {}", Vec::from_iter(columns).join(" and "));
     let step = sets.resolution(&durations::in_days(duration))?.step;
     let is_an_age = ages::other_end(duration, sets.schema()).is_some();
@@ -151,13 +157,22 @@ fn of_duration(literal: &Literal, sets: &Sets) -> Result<Option<Vec<Probe>>, Ref
             (Op::Compare(op), [value, limit], _) if op.orders() => {
                 match threshold(*op, value, limit) {
                     Some(0.0) => continue,
-                    Some(at) => (Aim::Threshold { at, step }, id_of(&at), passing(expr.clone())),
+                    Some(at) => (
+                        Aim::Threshold { at, step },
+                        id_of(&at),
+                        passing(expr.clone()),
+                    ),
                     None => (Aim::Other, id_of(expr), passing(expr.clone())),
                 }
             }
             // The edges of a band move with a fixed day, which for an age may move only so often.
-            (.., Some(band)) if band.is_whole && band.days >= step
-                && (is_an_age || literal.columns().len() == 2) => continue,
+            (.., Some(band))
+                if band.is_a_round_band()
+                    && band.days >= step
+                    && (is_an_age || literal.columns().len() == 2) =>
+            {
+                continue;
+            }
             _ if expr.column().is_some() => (Aim::Other, id_of(literal.split()), literal.clone()),
             _ => {
                 waiting.extend(&expr.operands);
@@ -165,7 +180,12 @@ fn of_duration(literal: &Literal, sets: &Sets) -> Result<Option<Vec<Probe>>, Ref
             }
         };
         let column = column.clone();
-        probes.push(Probe { column, aim, id, side });
+        probes.push(Probe {
+            column,
+            aim,
+            id,
+            side,
+        });
     }
     Ok(Some(probes))
 }
@@ -186,11 +206,14 @@ fn threshold(op: Comparison, value: &Expr, limit: &Expr) -> Option<f64> {
     let [from, to] = &scaled.duration.operands[..] else {
         return None;
     };
-    Some(match (since_1970(from), since_1970(to)) {
-        (Some(from), _) => from + days,
-        (_, Some(to)) => to - days,
-        (None, None) => days,
-    }.round())
+    Some(
+        match (since_1970(from), since_1970(to)) {
+            (Some(from), _) => from + days,
+            (_, Some(to)) => to - days,
+            (None, None) => days,
+        }
+        .round(),
+    )
 }
 
 impl Finder<'_> {

@@ -109,11 +109,17 @@ impl Round for Pass<'_> {
 impl Pass<'_> {
     fn once(&mut self, guesses: &[Guess]) -> Result<Partial, Refusal> {
         let exact = scan(&self.program, guesses, self.job.deadline)?;
-        let people = self.job.sets.of(self.program.plan.table.as_deref())?.people();
+        let people = self
+            .job
+            .sets
+            .of(self.program.plan.table.as_deref())?
+            .people();
         if matches!(self.scrutiny, Scrutiny::SmallCells)
             && self.headcounts.is_none()
             && people.repeat()
-            && !exact.iter().all(|group| self.is_surely_large(group, people))
+            && !exact
+                .iter()
+                .all(|group| self.is_surely_large(group, people))
         {
             let rests_on: Vec<_> = (0..self.statistics.len())
                 .map(|metric| self.rests_on(metric))

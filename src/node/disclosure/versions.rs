@@ -227,7 +227,9 @@ impl Survivors {
             Self::Same => Self::Same,
             Self::Unknown => Self::Unknown,
             Self::Rows(people) => {
-                let rows = (0..).zip(owners).filter(|(_, owner)| people.contains(**owner));
+                let rows = (0..)
+                    .zip(owners)
+                    .filter(|(_, owner)| people.contains(**owner));
                 Self::Rows(Arc::new(rows.map(|(row, _)| row).collect()))
             }
         }

@@ -15,7 +15,10 @@ use crate::base::cells::{Moment, loose_value};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
 use crate::node::table::{Column, Related, Table};
-use crate::query::{Comparison, Node, Plan, Spelled, Summary, TextFilter, Typed, TypedDerived, TypedPlan, Unit, parse_number};
+use crate::query::{
+    Comparison, Node, Plan, Spelled, Summary, TextFilter, Typed, TypedDerived, TypedPlan, Unit,
+    parse_number,
+};
 use crate::stats::{NULL, as_number, flag, identity, is_null};
 
 /// The bytes of distinct texts and their look-up tables that a guarded plan may make.
@@ -147,7 +150,10 @@ impl<'a> Compiler<'a> {
             let own = own.iter().map(|argument| Ok(self.key(argument)?.vector));
             arguments.push(own.collect::<Result<_, Refusal>>()?);
         }
-        let fields = plan.columns.iter().filter_map(|&at| self.table.schema.all().nth(at));
+        let fields = plan
+            .columns
+            .iter()
+            .filter_map(|&at| self.table.schema.all().nth(at));
         let types = fields
             .map(|field| (field.name.clone(), field.kind))
             .collect();
@@ -289,12 +295,15 @@ impl<'a> Compiler<'a> {
     }
 
     fn rows(&self) -> usize {
-        self.related.map_or(self.table.rows, |related| related.table.rows)
+        self.related
+            .map_or(self.table.rows, |related| related.table.rows)
     }
 
     fn find(&self, name: &str) -> Result<&'a Related, Refusal> {
         let mut tables = self.table.related.iter();
-        tables.find(|related| related.name == name).ok_or_else(mistyped)
+        tables
+            .find(|related| related.name == name)
+            .ok_or_else(mistyped)
     }
 
     /// A column that the present rows have, or that their people have.
@@ -304,13 +313,19 @@ impl<'a> Compiler<'a> {
             return Ok(Located { table, at });
         }
         let own = self.related.ok_or_else(mistyped)?;
-        let before = table.related.iter().take_while(|other| other.name != own.name);
+        let before = table
+            .related
+            .iter()
+            .take_while(|other| other.name != own.name);
         let skipped: usize = before.map(|other| other.table.columns.len()).sum();
         at = at
             .checked_sub(table.columns.len() + skipped)
             .filter(|&at| at < own.table.columns.len())
             .ok_or_else(mistyped)?;
-        Ok(Located { table: &own.table, at })
+        Ok(Located {
+            table: &own.table,
+            at,
+        })
     }
 
     fn read(&self, table: &Table, column: &Column) -> Vector {
@@ -350,7 +365,9 @@ impl<'a> Compiler<'a> {
                 return Ok(Vector::Constant(1.0));
             };
             let key = compiler.key(value)?;
-            domain = key.domain.filter(|_| derived.source.summary == Summary::First);
+            domain = key
+                .domain
+                .filter(|_| derived.source.summary == Summary::First);
             Ok(key.vector)
         })?;
         let stored = Stored {

@@ -52,8 +52,12 @@ pub fn elapsed(unit: Unit, ends: [Texts; 2], scale: impl Fn(Moment) -> Option<f6
 }
 
 pub fn has_zones(dates: &Texts) -> bool {
-    let times = dates.each().filter(|cell| cell.len() > "2024-01-15T09:30:00".len());
-    times.filter_map(Moment::parse).any(|moment| moment.instant.is_some())
+    let times = dates
+        .each()
+        .filter(|cell| cell.len() > "2024-01-15T09:30:00".len());
+    times
+        .filter_map(Moment::parse)
+        .any(|moment| moment.instant.is_some())
 }
 
 /// Dates as numbers that are in their order.

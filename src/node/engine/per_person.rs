@@ -75,7 +75,9 @@ impl PerPerson<'_> {
                 count += usize::from(test == 1.0);
             }
             let kept = &offsets[..count];
-            passed.owners.extend(kept.iter().map(|at| self.owners[start + at]));
+            passed
+                .owners
+                .extend(kept.iter().map(|at| self.owners[start + at]));
             if kept.is_empty() || self.summary == Summary::Count {
                 continue;
             }
@@ -113,10 +115,12 @@ impl PerPerson<'_> {
     fn compare(&self, passed: &Passed, a: usize, b: usize) -> Ordering {
         for (keys, (_, direction)) in passed.keys.iter().zip(&self.order) {
             let by_value = (keys[a] + 0.0).total_cmp(&(keys[b] + 0.0));
-            let order = is_null(keys[a]).cmp(&is_null(keys[b])).then(match direction {
-                Direction::Ascending => by_value,
-                Direction::Descending => by_value.reverse(),
-            });
+            let order = is_null(keys[a])
+                .cmp(&is_null(keys[b]))
+                .then(match direction {
+                    Direction::Ascending => by_value,
+                    Direction::Descending => by_value.reverse(),
+                });
             if order.is_ne() {
                 return order;
             }

@@ -69,7 +69,11 @@ impl Texts {
     }
 
     /// What `spell` makes of the numbers on all `rows`.
-    pub fn of_numbers(numbers: &Vector, rows: usize, spell: impl Fn(f64) -> Option<String>) -> Self {
+    pub fn of_numbers(
+        numbers: &Vector,
+        rows: usize,
+        spell: impl Fn(f64) -> Option<String>,
+    ) -> Self {
         let mut known = HashMap::with_hasher(foldhash::fast::RandomState::default());
         let mut texts = Vec::new();
         let mut places = Vec::with_capacity(rows);

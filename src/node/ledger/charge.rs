@@ -157,9 +157,10 @@ impl Ledger {
         let mut budget = Budget::default();
         for field in schema.all() {
             let balance = books.balance(&keys::column(dataset, agent, &field.name));
-            budget
-                .columns
-                .insert(field.name.clone(), balance.left(limits.queries(field.budget_tier())));
+            budget.columns.insert(
+                field.name.clone(),
+                balance.left(limits.queries(field.budget_tier())),
+            );
         }
         budget
     }

@@ -159,7 +159,7 @@ impl Guardian {
             let program = program.map_err(distrusted)?;
             let mut names = Vec::from_iter(program.columns());
             names.retain(|name| name != SITE || schema.position(SITE).is_some());
-            let mut columns = positions(&names, schema)?;
+            let mut columns = charged(&names, schema)?;
             columns.sort_unstable();
             Ok(Cached {
                 bytes: reply.len(),
@@ -318,6 +318,18 @@ fn checked_plan(plan: &Plan, schema: &Schema, named: Option<&[usize]>) -> Result
         work: Arc::new(Work::Plan(plan)),
         notes: Vec::new(),
     })
+}
+
+/// The positions of a study's columns, in related tables too. A join is free.
+fn charged(names: &[String], schema: &Schema) -> Result<Vec<usize>> {
+    let mut positions = Vec::new();
+    for name in names {
+        if !schema.related().any(|table| table.person == *name) {
+            let found = schema.all().position(|field| field.name == *name);
+            positions.push(found.map_or_else(|| schema.find(name), Ok)?);
+        }
+    }
+    Ok(positions)
 }
 
 fn positions(names: &[String], schema: &Schema) -> Result<Vec<usize>> {

@@ -46,7 +46,13 @@ impl Table {
 }
 
 impl Opening {
-    pub fn new(dataset: &str, source: &Source, reading: Reading, related: &[RelatedSettings], node: &Identity) -> Result<Self> {
+    pub fn new(
+        dataset: &str,
+        source: &Source,
+        reading: Reading,
+        related: &[RelatedSettings],
+        node: &Identity,
+    ) -> Result<Self> {
         let table = Table::load_as_guessed(source, &reading, related)?;
         let salt = salt(node, dataset, &table.content_hash);
         let dataset_hash = table.commitment(dataset, &table.content_hash, &salt);
@@ -56,7 +62,10 @@ impl Opening {
             dataset_hash,
             salt: *salt.bytes(),
             reading,
-            related: related.iter().map(|own| in_folder(own, Path::new(""))).collect(),
+            related: related
+                .iter()
+                .map(|own| in_folder(own, Path::new("")))
+                .collect(),
         })
     }
 

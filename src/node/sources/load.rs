@@ -89,7 +89,11 @@ impl Table {
                 fields.push(Field {
                     bounds: column.rule.bounds,
                     categories: column.rule.categories,
-                    ..Field::new(column.name, column.kind, column.rule.tier.unwrap_or(Tier::Public))
+                    ..Field::new(
+                        column.name,
+                        column.kind,
+                        column.rule.tier.unwrap_or(Tier::Public),
+                    )
                 });
                 continue;
             }

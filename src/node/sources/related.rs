@@ -100,13 +100,20 @@ impl People {
     fn has_alike(&self, strangers: &[String]) -> bool {
         let folded = |person: &String| person.trim_start_matches('0').to_lowercase();
         let strangers: HashSet<_> = strangers.iter().map(folded).collect();
-        self.0.keys().any(|known| strangers.contains(&folded(known)))
+        self.0
+            .keys()
+            .any(|known| strangers.contains(&folded(known)))
     }
 }
 
 impl Table {
     /// Adds a related table, whose rows have these owners. Those with none are left out.
-    pub(super) fn relate(&mut self, name: &str, mut own: Self, owners: &[Option<u32>]) -> Result<()> {
+    pub(super) fn relate(
+        &mut self,
+        name: &str,
+        mut own: Self,
+        owners: &[Option<u32>],
+    ) -> Result<()> {
         let (Some(key), Some(person)) = (self.person, own.person) else {
             return Err(no_person());
         };
@@ -137,7 +144,10 @@ impl Table {
         self.related.push(Related {
             name: name.into(),
             table: own.into(),
-            owners: order.iter().filter_map(|&row| owners[row as usize]).collect(),
+            owners: order
+                .iter()
+                .filter_map(|&row| owners[row as usize])
+                .collect(),
         });
         Ok(())
     }

@@ -192,7 +192,9 @@ impl Surveyed {
     pub fn holds_births(&self, reading: &Reading) -> bool {
         let is_named = names::is_of_birth(&self.name) || words(&self.name).contains(&"dob".into());
         let looks_so = self.rule.tier.is_none()
-            && self.finding.is_some_and(|finding| finding.reason == identifiers::BIRTH_DATES);
+            && self
+                .finding
+                .is_some_and(|finding| finding.reason == identifiers::BIRTH_DATES);
         self.kind == Kind::Date && !reading.private && (is_named || looks_so)
     }
 

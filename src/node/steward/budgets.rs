@@ -91,12 +91,7 @@ pub fn show(
                     dataset: dataset.clone(),
                     tool: account.tool.clone(),
                     agent: Some(agent),
-                    uses: ledger.column_use(
-                        agent,
-                        &account.key,
-                        &account.limits,
-                        &account.columns,
-                    ),
+                    uses: ledger.column_use(agent, &account.key, &account.limits, &account.columns),
                 });
             }
         }

@@ -5,7 +5,10 @@ use crate::base::error::{Context, Result};
 use crate::base::schema::{Scalar, words};
 use crate::base::util::{json_text, number_text, printable};
 use crate::node::audit::{Folder, Kept};
-use crate::query::{Arithmetic, Comparison, DateOp, Derived, Direction, Expr, Metric, Op, Part, Plan, Spelled, Summary, TextOp, Unary, Unit};
+use crate::query::{
+    Arithmetic, Comparison, DateOp, Derived, Direction, Expr, Metric, Op, Part, Plan, Spelled,
+    Summary, TextOp, Unary, Unit,
+};
 use crate::stats::{Arguments, registry};
 
 pub fn read_plan(kept: &Kept, log: &Folder) -> Result<Plan> {
@@ -87,7 +90,9 @@ fn test(expr: &Expr) -> String {
         (Op::Text(TextOp::EndsWith(part)), [a]) => text_test(a, "ends with", part),
         (Op::Text(TextOp::Includes(part)), [a]) => text_test(a, "contains", part),
         (Op::Text(TextOp::Like(pattern, _)), [a]) => text_test(a, "is like", pattern),
-        (Op::Coalesce, [a, b]) if is_a_test(a) && is_false(b) => format!("({}) surely holds", test(a)),
+        (Op::Coalesce, [a, b]) if is_a_test(a) && is_false(b) => {
+            format!("({}) surely holds", test(a))
+        }
         _ => format!("{} is not 0, false or missing", operand(expr)),
     }
 }
@@ -169,7 +174,9 @@ fn value(expr: &Expr) -> String {
             operand(b)
         ),
         (Op::ToNumber | Op::Text(TextOp::Number), [a]) => format!("{} as a number", operand(a)),
-        (Op::Text(TextOp::Length | TextOp::CharCount), [a]) => format!("the length of {}", operand(a)),
+        (Op::Text(TextOp::Length | TextOp::CharCount), [a]) => {
+            format!("the length of {}", operand(a))
+        }
         (Op::Text(TextOp::Lower), [a]) => format!("{} in small letters", operand(a)),
         (Op::Text(TextOp::Upper), [a]) => format!("{} in capitals", operand(a)),
         (Op::Text(TextOp::Trim), [a]) => format!("{} without spaces at its ends", operand(a)),
@@ -183,10 +190,19 @@ fn value(expr: &Expr) -> String {
             json_text(last)
         ),
         (Op::Text(TextOp::Replace(old, new)), [a]) => {
-            format!("{} with {} for {}", operand(a), json_text(new), json_text(old))
+            format!(
+                "{} with {} for {}",
+                operand(a),
+                json_text(new),
+                json_text(old)
+            )
         }
         (Op::Text(TextOp::Piece(separator, number)), [a]) => {
-            format!("piece {number} of {} split at {}", operand(a), json_text(separator))
+            format!(
+                "piece {number} of {} split at {}",
+                operand(a),
+                json_text(separator)
+            )
         }
         (Op::Text(TextOp::Find(part)), [a]) => {
             format!("the place of {} in {}", json_text(part), operand(a))
@@ -209,10 +225,13 @@ fn of_person(derived: &Derived) -> String {
         rows += &format!(" where {}", test(&derived.filter));
     }
     let value = derived.value.as_ref().map(operand).unwrap_or_default();
-    let order = derived.order.iter().map(|(key, direction)| match direction {
-        Direction::Ascending => format!("lowest {}", operand(key)),
-        Direction::Descending => format!("highest {}", operand(key)),
-    });
+    let order = derived
+        .order
+        .iter()
+        .map(|(key, direction)| match direction {
+            Direction::Ascending => format!("lowest {}", operand(key)),
+            Direction::Descending => format!("highest {}", operand(key)),
+        });
     match derived.summary {
         Summary::Count => format!("the number of {rows}"),
         Summary::Distinct => format!("the number of different values of {value} among {rows}"),

@@ -108,7 +108,10 @@ impl Column {
             }
             Self::Texts(texts) => {
                 let keys = rows.map(|row| texts.key(row).map(|key| key as u32));
-                Self::Texts(DictionaryArray::new(keys.collect(), Arc::clone(texts.values())))
+                Self::Texts(DictionaryArray::new(
+                    keys.collect(),
+                    Arc::clone(texts.values()),
+                ))
             }
         }
     }

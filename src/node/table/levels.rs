@@ -62,6 +62,13 @@ impl Table {
                 all.insert(field.name.clone(), levels);
             }
         }
+        for related in &self.related {
+            let levels = related.table.levels(policy);
+            total += levels.values().map(Vec::len).sum::<usize>();
+            if total <= MAX_TOTAL {
+                all.extend(levels);
+            }
+        }
         all
     }
 }

@@ -13,16 +13,9 @@ const MEASUREMENTS: [f64; 2] = [1.0, 101.0];
 impl Table {
     /// Rows that hold each column's common levels.
     pub fn mock_of(manifest: &Manifest, rows: usize) -> Self {
-        let mut schema = manifest.columns.clone();
-        for field in schema.0.iter_mut().filter(|it| it.categories.is_none()) {
-            field.categories = manifest.levels.get(&field.name).cloned();
-            if field.categories.is_none() && !manifest.levels.is_empty() {
-                field.bounds.get_or_insert(MEASUREMENTS);
-            }
-        }
         Self {
             schema: manifest.columns.clone(),
-            ..Self::mock(schema, rows)
+            ..Self::mock(with_levels(manifest.columns.clone(), manifest), rows)
         }
     }
 
@@ -39,7 +32,11 @@ impl Table {
             }
         };
         let columns = schema.0.iter().map(&mut column).collect();
-        let births = schema.0.iter().enumerate().filter(|(_, field)| field.is_birth);
+        let births = schema
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, field)| field.is_birth);
         Self {
             births: births.map(|(at, _)| (at, birth_dates(rows))).collect(),
             related: schema.related().map(|table| related(table, rows)).collect(),
@@ -52,6 +49,19 @@ impl Table {
     }
 }
 
+fn with_levels(mut schema: Schema, manifest: &Manifest) -> Schema {
+    for field in schema.0.iter_mut().filter(|it| it.categories.is_none()) {
+        field.categories = manifest.levels.get(&field.name).cloned();
+        if field.categories.is_none() && !manifest.levels.is_empty() {
+            field.bounds.get_or_insert(MEASUREMENTS);
+        }
+        for table in &mut field.related {
+            table.columns = with_levels(std::mem::take(&mut table.columns), manifest);
+        }
+    }
+    schema
+}
+
 /// Each person has from none to four rows.
 fn related(table: &RelatedTable, people: usize) -> Related {
     let mut owners = Vec::new();
@@ -61,7 +71,9 @@ fn related(table: &RelatedTable, people: usize) -> Related {
     let mut made = Table::mock(table.columns.clone(), owners.len());
     made.person = table.columns.position(&table.person);
     if let Some(at) = made.person {
-        let names = owners.iter().map(|owner| Some(format!("{PSEUDONYM_MARK}{owner:024x}")));
+        let names = owners
+            .iter()
+            .map(|owner| Some(format!("{PSEUDONYM_MARK}{owner:024x}")));
         made.columns[at] = Column::Texts(dictionary(names));
     }
     Related {

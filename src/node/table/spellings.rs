@@ -36,6 +36,9 @@ impl Table {
                 spellings.insert(field.name.clone(), own);
             }
         }
+        for related in &self.related {
+            spellings.extend(related.table.spellings(policy));
+        }
         spellings
     }
 

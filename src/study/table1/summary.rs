@@ -9,6 +9,7 @@ use crate::base::error::{Error, Parameter, Result};
 use crate::base::schema::{Field, Kind, Scalar};
 use crate::base::shape::{SITE, Shape};
 use crate::query::Expr;
+use crate::query::sql::condition;
 use crate::study::request::Table1;
 
 pub const MAX_GROUPS: usize = 20;
@@ -87,7 +88,7 @@ impl Summary {
 
     pub fn columns(&self) -> BTreeSet<String> {
         let by = self.by.iter().map(|(_, key)| key);
-        let tested = by.chain(&self.filter).flat_map(Expr::columns);
+        let tested = by.chain(&self.filter).flat_map(Expr::base_columns);
         let described = self.variables.iter().map(|it| it.column.as_str());
         tested.chain(described).map(String::from).collect()
     }
@@ -138,8 +139,4 @@ fn variable(field: &Field, request: &Table1, shape: &Shape) -> Result<Variable, 
 fn are_codes(levels: &[Scalar]) -> bool {
     let is_whole = |level: &Scalar| matches!(level, Scalar::Number(x) if x.fract() == 0.0);
     levels.len() <= MAX_CODES && levels.iter().all(is_whole)
-}
-
-fn condition(_: &str, _: &Shape) -> Result<Expr> {
-    Err(Error::invalid("this release reads no condition in SQL"))
 }

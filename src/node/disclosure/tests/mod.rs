@@ -1,4 +1,5 @@
 mod analyst;
+mod joined;
 mod probing;
 mod questions;
 mod ranks;

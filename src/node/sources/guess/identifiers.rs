@@ -228,8 +228,7 @@ fn among_dates(name: &str, column: &Column) -> Option<Finding> {
     let are_old = count >= FEWEST_VALUES
         && years[count / 2] < 1995
         && years[count - 1 - count / 10] - years[count / 10] >= 20;
-    (names::is_of_birth(name) || are_old)
-        .then(|| Finding::new(BIRTH_DATES, Role::Attribute))
+    (names::is_of_birth(name) || are_old).then(|| Finding::new(BIRTH_DATES, Role::Attribute))
 }
 
 fn among_texts(name: &str, column: &Column, people: Option<&UInt32Array>) -> Option<Finding> {

@@ -1,0 +1,632 @@
+//! A query and its clauses, and which of three things it gives: rows that a further query may sum
+//! up, one row a person, or released numbers.
+
+use sqlparser::ast::{
+    self, GroupByExpr, OrderByKind, SelectItem, SetExpr, SetOperator, SetQuantifier,
+};
+
+use super::build::*;
+use super::calls::{MAX_SPELLED_PARTS, nulls_last};
+use super::compiler::{Alias, Compiler, Context, Scope, With, is_same_name};
+use super::groups::Clauses;
+use super::parse::{last_part, place, start_of_query};
+use super::per_person;
+use super::relation::{Base, Named, Relation, pairs_of_rows};
+use super::slots::{Slot, mentions_in, replaced};
+use super::statement::{Sort, Step};
+use super::value::{Type, Value};
+use crate::base::error::{Error, Result};
+use crate::base::util::clipped;
+use crate::query::tree::Expr;
+
+impl Compiler<'_> {
+    pub fn subquery(&mut self, query: &ast::Query, scope: &Scope) -> Result<Relation> {
+        // Or a subquery, which holds only for some rows, could be what joins them.
+        self.check_joined(scope.relation)?;
+        self.query(query, scope.inner())
+    }
+
+    pub fn query(&mut self, query: &ast::Query, context: Context) -> Result<Relation> {
+        self.part(start_of_query(query), |own| {
+            let is_plain = query.for_clause.is_none()
+                && query.settings.is_none()
+                && query.format_clause.is_none()
+                && query.pipe_operators.is_empty()
+                && !query.with.as_ref().is_some_and(|with| with.recursive);
+            if !is_plain {
+                return Err(own.unsupported());
+            }
+            let with = query.with.as_ref().map(|with| With {
+                tables: &with.cte_tables,
+                outer: context.with,
+            });
+            let context = Context {
+                with: with.as_ref().or(context.with),
+                ..context
+            };
+            match &*query.body {
+                SetExpr::Select(select) => own.select(select, Some(query), context),
+                body => {
+                    let relation = own.set(body, context)?;
+                    own.ordered(relation, query, context)
+                }
+            }
+        })
+    }
+
+    fn set(&mut self, body: &SetExpr, context: Context) -> Result<Relation> {
+        // A long row of unions leans to the left, and is walked without recursion.
+        let mut later = Vec::new();
+        let mut first = body;
+        while let SetExpr::SetOperation {
+            left,
+            op,
+            set_quantifier,
+            right,
+        } = first
+        {
+            later.push((op, set_quantifier, right));
+            first = left;
+        }
+        let mut whole = match first {
+            SetExpr::Select(select) => {
+                let at = place(select.select_token.0.span);
+                self.part(Some(at), |own| own.select(select, None, context))?
+            }
+            SetExpr::Query(query) => self.query(query, context)?,
+            _ => return Err(self.unsupported()),
+        };
+        for (op, quantifier, right) in later.into_iter().rev() {
+            let right = self.part(None, |own| own.set(right, context))?;
+            let keeps_repeats = match quantifier {
+                SetQuantifier::All => true,
+                SetQuantifier::Distinct | SetQuantifier::None => false,
+                _ => return Err(self.unsupported()),
+            };
+            whole = match (whole.base, right.base, op) {
+                (Base::People, Base::People, _)
+                    if !keeps_repeats
+                        && context.outer.is_none_or(|outer| {
+                            !self.are_joined(&whole, outer.relation)
+                                && !self.are_joined(&right, outer.relation)
+                        }) =>
+                {
+                    self.of_two_lists(whole, op, &right)?
+                }
+                (Base::People, ..) | (_, Base::People, _) => return Err(self.not_a_set()),
+                (.., SetOperator::Union) => self.union(whole, right, keeps_repeats)?,
+                _ => return Err(self.not_a_set()),
+            };
+        }
+        Ok(whole)
+    }
+
+    /// The people who are in either list, in both, or in the first alone.
+    fn of_two_lists(
+        &mut self,
+        left: Relation,
+        op: &SetOperator,
+        right: &Relation,
+    ) -> Result<Relation> {
+        let is_a_list =
+            |own: &Relation| matches!(&own.columns[..], [only] if only.value.is_surely_a_person());
+        if !is_a_list(&left) || !is_a_list(right) {
+            return Err(self.not_a_set());
+        }
+        let [first, second] = [left.exists(self.schema)?, right.exists(self.schema)?];
+        let test = match op {
+            SetOperator::Union => any([first, second]),
+            SetOperator::Intersect => all([first, second]),
+            SetOperator::Except | SetOperator::Minus => all([first, not(second)]),
+        };
+        self.check_size(&test)?;
+        let mut people = Relation {
+            filters: Vec::new(),
+            mentions: Vec::new(),
+            ..left
+        };
+        people.restrict(&test, self.schema)?;
+        Ok(people)
+    }
+
+    fn union(&mut self, left: Relation, right: Relation, keeps_repeats: bool) -> Result<Relation> {
+        if left.columns.len() != right.columns.len() {
+            return Err(self.error("each side of a UNION needs as many columns as the other"));
+        }
+        let mut columns = left.columns.clone();
+        for (cell, (column, other)) in columns.iter_mut().zip(&right.columns).enumerate() {
+            column.value.expr = Slot::Cell(cell).expr();
+            if column.value.kind == Type::Null {
+                column.value.kind = other.value.kind;
+            }
+        }
+        let both = Step::Union(self.step_of(left)?, self.step_of(right)?);
+        let both = Relation {
+            base: Base::Released(self.step(both)?),
+            columns: columns.clone(),
+            ..Relation::default()
+        };
+        if keeps_repeats {
+            return Ok(both);
+        }
+        self.released(
+            both,
+            Clauses {
+                outputs: columns,
+                is_distinct: true,
+                ..Clauses::default()
+            },
+        )
+    }
+
+    /// The `ORDER BY` and `LIMIT` after a union or a query in brackets.
+    fn ordered(
+        &mut self,
+        relation: Relation,
+        query: &ast::Query,
+        context: Context,
+    ) -> Result<Relation> {
+        let mut clauses = Clauses {
+            outputs: relation.columns.clone(),
+            ..Clauses::default()
+        };
+        let scope = Scope::new(context, &relation, &[]);
+        self.ending(query, &mut clauses, &scope)?;
+        match relation.base {
+            Base::People if clauses.limit.is_none() && clauses.offset == 0 => Ok(relation),
+            Base::People => Err(self.rows_asked()),
+            _ => self.released(relation, clauses),
+        }
+    }
+
+    fn select(
+        &mut self,
+        select: &ast::Select,
+        query: Option<&ast::Query>,
+        context: Context,
+    ) -> Result<Relation> {
+        let has_other_clauses = select.exclude.is_some()
+            || select.into.is_some()
+            || select.prewhere.is_some()
+            || select.value_table_mode.is_some()
+            || !(select.lateral_views.is_empty() && select.connect_by.is_empty())
+            || !(select.cluster_by.is_empty()
+                && select.distribute_by.is_empty()
+                && select.sort_by.is_empty());
+        if has_other_clauses {
+            return Err(self.unsupported());
+        }
+        let mut aliases = Vec::new();
+        for item in &select.projection {
+            if let SelectItem::ExprWithAlias { expr, alias } = item {
+                aliases.push(Alias {
+                    name: &alias.value,
+                    expr,
+                });
+            }
+        }
+        let mut relation = self.tables(&select.from, context)?;
+        if let Some(condition) = &select.selection {
+            self.restrict(&mut relation, condition, &aliases, context)?;
+        }
+        self.check_joined(&relation)?;
+        if let Some(condition) = &select.qualify {
+            self.restrict(&mut relation, condition, &aliases, context)?;
+        }
+        let of_rows = Scope::new(context, &relation, &aliases);
+        let mut clauses = Clauses {
+            outputs: self.outputs(select, &of_rows)?,
+            ..Clauses::default()
+        };
+        let mut keys = self.keys(&select.group_by, &clauses.outputs, &of_rows)?;
+        let key_exprs = Vec::from_iter(keys.iter().map(|key| key.expr.clone()));
+        let of_groups = Scope {
+            keys: Some(&key_exprs),
+            takes_aggregates: true,
+            ..of_rows
+        };
+        if let Some(having) = &select.having {
+            clauses.having = Some(self.test(having, &of_groups)?);
+        }
+        if let Some(top) = &select.top {
+            clauses.limit = Some(self.top(top, &of_rows)?);
+        }
+        if let Some(query) = query {
+            self.ending(query, &mut clauses, &of_groups)?;
+        }
+        let mut is_grouped =
+            !keys.is_empty() || clauses.having.is_some() || !self.calls_in(&clauses).is_empty();
+        let mut keeps_first = false;
+        match &select.distinct {
+            Some(ast::Distinct::Distinct) if !is_grouped && relation.base == Base::People => {
+                keys = clauses
+                    .outputs
+                    .iter()
+                    .map(|output| output.value.clone())
+                    .collect();
+                is_grouped = true;
+            }
+            Some(ast::Distinct::Distinct) => clauses.is_distinct = true,
+            Some(ast::Distinct::On(on)) => {
+                keeps_first = !is_grouped
+                    && on.len() == 1
+                    && self.value(&on[0], &of_rows)?.is_surely_a_person();
+                if !keeps_first {
+                    return Err(self
+                        .error("DISTINCT ON takes only the person, to keep each one's first row"));
+                }
+            }
+            Some(ast::Distinct::All) | None => {}
+        }
+        let is_tied = context
+            .outer
+            .is_some_and(|outer| self.are_joined(&relation, outer.relation));
+        let is_by_person =
+            keys.iter().any(|key| key.kind.is_person()) || (is_tied && keys.is_empty());
+        match relation.base {
+            Base::People if is_grouped && !is_by_person => self.grouped(relation, keys, clauses),
+            Base::People if context.is_result => Err(self.rows_asked()),
+            Base::People if is_grouped => self.by_person(relation, &keys, clauses),
+            Base::People => {
+                keeps_first |= is_tied && clauses.limit.take_if(|limit| *limit == 1).is_some();
+                self.rows(relation, clauses, keeps_first)
+            }
+            _ if is_grouped => Err(self.error(
+                "groups cannot be summed up again, as some may be withheld. Ask the table itself, \
+                 as with count(DISTINCT ..), or group the subquery by person",
+            )),
+            _ => self.released(relation, clauses),
+        }
+    }
+
+    /// A subquery that sums nothing up.
+    fn rows(
+        &self,
+        mut relation: Relation,
+        clauses: Clauses,
+        keeps_first: bool,
+    ) -> Result<Relation> {
+        if clauses.limit.is_some() || clauses.offset > 0 {
+            return Err(self.rows_asked());
+        }
+        relation.columns = clauses.outputs;
+        match (&relation.mentions[..], keeps_first) {
+            (_, false) | ([], _) => {}
+            ([only], true) => {
+                let rows = relation.selection(only.id, self.schema)?;
+                let mut order = nulls_last(clauses.order);
+                order.retain(|(key, _)| rows.varies(key));
+                relation.pick(&rows, &order)?;
+            }
+            _ => return Err(pairs_of_rows(self.at)),
+        }
+        Ok(relation)
+    }
+
+    /// A subquery that gives one row a person. With no keys, it gives one for anybody.
+    fn by_person(
+        &mut self,
+        mut relation: Relation,
+        keys: &[Value],
+        clauses: Clauses,
+    ) -> Result<Relation> {
+        let varies = |expr: &Expr| {
+            let own = mentions_in([expr]);
+            relation
+                .mentions
+                .iter()
+                .any(|mention| own.contains(&mention.id))
+        };
+        let has_the_person = keys.iter().any(Value::is_surely_a_person);
+        if let Some(key) = keys.iter().find(|key| !has_the_person || varies(&key.expr)) {
+            return Err(key.error(
+                "a subquery that is grouped by person must give one row a person, and this key could \
+                 give several. Use min(..) of it, or count(DISTINCT person) in the outer query",
+            ));
+        }
+        if clauses.limit.is_some() || clauses.offset > 0 {
+            return Err(self.rows_asked());
+        }
+        if clauses.is_distinct
+            && !clauses
+                .outputs
+                .iter()
+                .any(|it| it.value.is_surely_a_person())
+        {
+            return Err(
+                self.error("select the person too, or count(DISTINCT ..) in the outer query")
+            );
+        }
+        let mut values = Vec::new();
+        for at in self.calls_in(&clauses) {
+            let summarise = if keys.is_empty() {
+                per_person::of_anybody
+            } else {
+                per_person::of_each
+            };
+            values.push((
+                Slot::Call(at).expr(),
+                summarise(&self.calls[at], &relation, self.schema)?,
+            ));
+        }
+        let summed = |expr: &Expr| {
+            if varies(expr) {
+                return Err(expr.at.error(
+                    "this differs among a person's rows; put it in an aggregate, such as min(..)",
+                ));
+            }
+            let mut found = |part: &Expr| {
+                Some(
+                    values
+                        .iter()
+                        .find(|(slot, _)| slot.op == part.op)?
+                        .1
+                        .clone(),
+                )
+            };
+            Ok(replaced(expr, &mut found))
+        };
+        let mut outputs = clauses.outputs;
+        for output in &mut outputs {
+            output.value.expr = summed(&output.value.expr)?;
+        }
+        let having = clauses.having.as_ref().map(summed).transpose()?;
+        if keys.is_empty() {
+            relation.filters.clear();
+            relation.mentions.clear();
+        }
+        relation.reduce(None, self.schema)?;
+        relation.restrict(&having.unwrap_or(boolean(true)), self.schema)?;
+        relation.columns = outputs;
+        for expr in relation
+            .columns
+            .iter()
+            .map(|it| &it.value.expr)
+            .chain(&relation.filters)
+        {
+            self.check_size(expr)?;
+        }
+        Ok(relation)
+    }
+
+    fn outputs(&mut self, select: &ast::Select, scope: &Scope) -> Result<Vec<Named>> {
+        let mut outputs = Vec::new();
+        let mut named = 0;
+        let is_plain = |options: &ast::WildcardAdditionalOptions| {
+            *options == ast::WildcardAdditionalOptions::default()
+        };
+        for item in &select.projection {
+            let columns = scope.relation.columns.iter();
+            let earlier = Scope {
+                aliases: &scope.aliases[..named],
+                takes_aggregates: true,
+                ..*scope
+            };
+            match item {
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    outputs.push(Named::new(&alias.value, self.value(expr, &earlier)?));
+                    named += 1;
+                }
+                SelectItem::UnnamedExpr(expr) => {
+                    let before = self.parts;
+                    let value = self.value(expr, &earlier)?;
+                    let name = match name_of_column(expr, scope) {
+                        Some(name) => name,
+                        None if self.parts - before <= MAX_SPELLED_PARTS => {
+                            clipped(&expr.to_string(), 200)
+                        }
+                        None => format!("column_{}", outputs.len() + 1),
+                    };
+                    outputs.push(Named::new(&name, value));
+                }
+                SelectItem::Wildcard(options) if is_plain(options) => {
+                    outputs.extend(columns.filter(|column| !column.is_merged).cloned());
+                }
+                SelectItem::QualifiedWildcard(
+                    ast::SelectItemQualifiedWildcardKind::ObjectName(table),
+                    options,
+                ) if is_plain(options) => {
+                    let table = last_part(table).map_or("", |table| &table.value);
+                    let own = columns.filter(|it| {
+                        it.table
+                            .as_ref()
+                            .is_some_and(|own| is_same_name(own, table))
+                    });
+                    outputs
+                        .extend(own.map(|column| Named::new(&column.name, column.value.clone())));
+                }
+                _ => return Err(self.unsupported()),
+            }
+            self.spend(outputs.len())?;
+        }
+        if outputs.is_empty() {
+            return Err(self.error("say what to select, such as count(*)"));
+        }
+        Ok(outputs)
+    }
+
+    fn keys(
+        &mut self,
+        group_by: &GroupByExpr,
+        outputs: &[Named],
+        scope: &Scope,
+    ) -> Result<Vec<Value>> {
+        let has_aggregates = |value: &Value| {
+            Slot::all_in(&value.expr).any(|slot| matches!(slot, Slot::Call(_) | Slot::Window(_)))
+        };
+        let written = match group_by {
+            GroupByExpr::All(modifiers) if modifiers.is_empty() => {
+                let values = outputs.iter().map(|output| output.value.clone());
+                return Ok(values.filter(|value| !has_aggregates(value)).collect());
+            }
+            GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => keys,
+            _ => return Err(self.error("for subtotals, join a SELECT for each with UNION ALL")),
+        };
+        let mut keys = Vec::new();
+        for key in written {
+            let key = match self.by_number(key, outputs)? {
+                Some(output) => output,
+                None => self.value(key, scope)?,
+            };
+            if has_aggregates(&key) {
+                return Err(key.error("this is an aggregate, and cannot be a key of GROUP BY"));
+            }
+            keys.push(key);
+        }
+        Ok(keys)
+    }
+
+    /// The output that `GROUP BY 1` or `ORDER BY 1` names.
+    fn by_number(&self, expr: &ast::Expr, outputs: &[Named]) -> Result<Option<Value>> {
+        let ast::Expr::Value(
+            written @ ast::ValueWithSpan {
+                value: ast::Value::Number(digits, _),
+                ..
+            },
+        ) = expr
+        else {
+            return Ok(None);
+        };
+        let output = digits
+            .parse()
+            .ok()
+            .and_then(|number: usize| outputs.get(number.checked_sub(1)?));
+        let at = place(written.span);
+        let output = output.ok_or_else(|| {
+            at.error(format!(
+                "the outputs are numbered from 1 to {}",
+                outputs.len()
+            ))
+        })?;
+        Ok(Some(output.value.clone()))
+    }
+
+    /// `ORDER BY`, `LIMIT` and `OFFSET`.
+    fn ending(&mut self, query: &ast::Query, clauses: &mut Clauses, scope: &Scope) -> Result<()> {
+        if let Some(order) = &query.order_by {
+            clauses.order = self.order(&order.kind, &clauses.outputs, scope)?;
+        }
+        let (mut limit, offset) = match &query.limit_clause {
+            None => (None, None),
+            Some(ast::LimitClause::OffsetCommaLimit { offset, limit }) => {
+                (Some(limit), Some(offset))
+            }
+            Some(ast::LimitClause::LimitOffset {
+                limit,
+                offset,
+                limit_by,
+            }) if limit_by.is_empty() => {
+                (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
+            }
+            Some(_) => return Err(self.unsupported()),
+        };
+        match &query.fetch {
+            Some(ast::Fetch {
+                with_ties: false,
+                percent: false,
+                quantity,
+            }) => {
+                clauses.limit = Some(1);
+                limit = quantity.as_ref();
+            }
+            Some(_) => return Err(self.unsupported()),
+            None => {}
+        }
+        if let Some(limit) = limit {
+            clauses.limit = Some(self.count(limit, scope)?);
+        }
+        if let Some(offset) = offset {
+            clauses.offset = self.count(offset, scope)?;
+        }
+        Ok(())
+    }
+
+    fn order(
+        &mut self,
+        order: &OrderByKind,
+        outputs: &[Named],
+        scope: &Scope,
+    ) -> Result<Vec<Sort>> {
+        let mut sorts = Vec::new();
+        let keys = match order {
+            OrderByKind::Expressions(keys) => keys,
+            OrderByKind::All(options) => return self.by_all(outputs, options),
+        };
+        for key in keys {
+            let named = match &key.expr {
+                ast::Expr::Identifier(name)
+                    if name.value.eq_ignore_ascii_case("all") && name.quote_style.is_none() =>
+                {
+                    return self.by_all(outputs, &key.options);
+                }
+                ast::Expr::Identifier(name) => outputs
+                    .iter()
+                    .find(|it| is_same_name(&it.name, &name.value)),
+                _ => None,
+            };
+            let value = match (named, self.by_number(&key.expr, outputs)?) {
+                (Some(output), _) => output.value.clone(),
+                (_, Some(output)) => output,
+                _ => self.value(&key.expr, scope)?,
+            };
+            sorts.push(self.sort(value.expr, &key.options)?);
+        }
+        Ok(sorts)
+    }
+
+    fn by_all(&self, outputs: &[Named], options: &ast::OrderByOptions) -> Result<Vec<Sort>> {
+        outputs
+            .iter()
+            .map(|output| self.sort(output.value.expr.clone(), options))
+            .collect()
+    }
+
+    fn top(&mut self, top: &ast::Top, scope: &Scope) -> Result<usize> {
+        match (&top.quantity, top.with_ties || top.percent) {
+            (Some(ast::TopQuantity::Constant(count)), false) => Ok(*count as usize),
+            (Some(ast::TopQuantity::Expr(count)), false) => self.count(count, scope),
+            _ => Err(self.unsupported()),
+        }
+    }
+
+    fn count(&mut self, expr: &ast::Expr, scope: &Scope) -> Result<usize> {
+        let count = self.value(expr, scope)?;
+        let refused = count.error("write a whole number of rows here");
+        usize::try_from(count.whole()?).map_err(|_| refused)
+    }
+
+    fn rows_asked(&self) -> Error {
+        self.error(format!(
+            "this asks for single rows or people, and those never leave the node. Ask for aggregates \
+             of groups, as in SELECT count(*), avg(..) FROM {} GROUP BY ..; `liop describe` shows \
+             the columns and their common values",
+            self.dataset
+        ))
+    }
+
+    fn not_a_set(&self) -> Error {
+        self.error(
+            "UNION joins the rows of two SELECTs of aggregates. Lists of people alone may be joined \
+             by UNION, INTERSECT or EXCEPT, without ALL",
+        )
+    }
+}
+
+/// A bare column keeps the name that its table gives it.
+fn name_of_column(expr: &ast::Expr, scope: &Scope) -> Option<String> {
+    let (table, name) = match expr {
+        ast::Expr::Identifier(name) => (None, name),
+        ast::Expr::CompoundIdentifier(names) => (
+            Some(names.iter().nth_back(1)?.value.as_str()),
+            names.last()?,
+        ),
+        _ => return None,
+    };
+    let columns = scope.columns(table, &name.value);
+    Some(
+        columns
+            .first()
+            .map_or(&name.value, |column| &column.name)
+            .clone(),
+    )
+}
