@@ -32,7 +32,7 @@ impl Parts<'_> {
         let mut admitted = true;
         for (at, (columns, literals)) in factors.tests() {
             for literal in literals {
-                for probe in probes::of(literal, self.sets)? {
+                for probe in probes::of(literal, self.sets, self.min_cell)? {
                     if !self.is_fine(&probe) {
                         continue;
                     }

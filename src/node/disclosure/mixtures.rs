@@ -3,6 +3,7 @@
 //! `chol + sex > 200` differs from `chol > 200` by the men whose `chol` is 200, and so would tell
 //! one person's sex. The verdict follows from the columns' spreads, and not from who lies there.
 
+use super::durations::is_of_one_quantity;
 use super::literal::{Literal, Split};
 use super::plain::Plain;
 use super::sets::Sets;
@@ -18,10 +19,7 @@ pub fn is_balanced(literal: &Literal, sets: &Sets) -> Result<bool, Refusal> {
         return Ok(true);
     };
     let is_of = |kind| {
-        let mut fields = literal
-            .columns()
-            .iter()
-            .map(|it| sets.table.schema.field(it));
+        let mut fields = literal.columns().iter().map(|it| sets.schema().field(it));
         fields.all(|field| field.is_some_and(|field| field.kind == kind))
     };
     let compares_bare_columns = value.operands.iter().all(|side| side.column().is_some());
@@ -48,7 +46,7 @@ pub fn is_balanced(literal: &Literal, sets: &Sets) -> Result<bool, Refusal> {
 
 /// The value of several columns that a test cuts, if it cuts one.
 pub fn mixed_value(literal: &Literal) -> Option<Expr> {
-    if literal.columns().len() < 2 {
+    if is_of_one_quantity(literal.split().expr()) {
         return None;
     }
     match literal.split() {

@@ -17,7 +17,7 @@ use super::mixtures;
 use super::sets::{Sets, Subset};
 use super::span::Added;
 use crate::node::refusal::Refusal;
-use crate::query::Expr;
+use crate::query::{Derived, Expr, lints};
 
 /// What one query's sets are held against.
 pub struct Parts<'a> {
@@ -164,12 +164,17 @@ impl<'a> Parts<'a> {
     /// Near the extreme of a value of several columns, an empty side would tell from a small one
     /// where one person's values lie. So a threshold on such a value needs people on both sides.
     fn has_two_sides_if_it_must(&self, literal: &Literal) -> Result<bool, Refusal> {
-        let Split::Truth(test) = literal.split() else {
-            return Ok(true);
-        };
+        // Two derived columns can be made to differ just where one person has a certain row.
+        let derived = literal.columns().iter().filter_map(|it| Derived::named(it));
+        let sets_derived_apart = literal.is_a_test() && derived.count() > 1;
+        let test = literal.split().expr();
         let has_a_threshold = test.operands.iter().any(|side| side.column().is_none())
             && matches!(test.op, crate::query::Op::Compare(op) if op.orders());
-        if durations::is_of_one_quantity(test) || !has_a_threshold {
+        let cuts_a_mixture = matches!(literal.split(), Split::Truth(_))
+            && has_a_threshold
+            && !durations::is_of_one_quantity(test);
+        let tests_for_null = test.operands.iter().any(lints::is_null);
+        if !cuts_a_mixture && (!sets_derived_apart || tests_for_null) {
             return Ok(true);
         }
         let levels = self.sets.levels(literal.split())?;
@@ -179,7 +184,7 @@ impl<'a> Parts<'a> {
         Ok(sides
             .filter(|(_, rows)| self.sets.people().are_at_least(self.min_cell, rows))
             .count()
-            == 2)
+            >= 2)
     }
 
     /// A count of a test summarises its column over the set that the other tests define. Each such

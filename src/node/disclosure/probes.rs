@@ -8,7 +8,7 @@ use super::literal::{Id, Literal, Split, id_of};
 use super::mixtures::mixed_value;
 use super::outline::folded;
 use super::resolution::Resolution;
-use super::sets::Sets;
+use super::sets::{Rows, Sets};
 use super::{derived, durations};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
@@ -43,12 +43,13 @@ struct Finder<'a> {
     sets: &'a Sets,
     literal: &'a Literal,
     column: &'a str,
+    min_cell: u64,
     kind: Kind,
     resolution: Resolution,
     found: Vec<Probe>,
 }
 
-pub fn of(literal: &Literal, sets: &Sets) -> Result<Vec<Probe>, Refusal> {
+pub fn of(literal: &Literal, sets: &Sets, min_cell: u64) -> Result<Vec<Probe>, Refusal> {
     if let Some(probes) = of_duration(literal, sets)? {
         return Ok(probes);
     }
@@ -68,6 +69,7 @@ pub fn of(literal: &Literal, sets: &Sets) -> Result<Vec<Probe>, Refusal> {
         sets,
         literal,
         column,
+        min_cell,
         kind: kind.unwrap_or(Kind::Any),
         resolution,
         found: Vec::new(),
@@ -95,7 +97,7 @@ fn of_several_columns(literal: &Literal) -> Vec<Probe> {
         split => vec![split.expr().clone()],
     };
     let probes = tests.into_iter().map(passing).map(|side| Probe {
-        column: literal.columns().first().cloned().unwrap_or_default(),
+        column: derived::family(literal.columns().first().map_or("", String::as_str)),
         aim: Aim::Order,
         id: side.id(),
         side,
@@ -255,11 +257,28 @@ impl Finder<'_> {
             _ => return None,
         };
         let is_text = self.kind == Kind::Text;
-        Some(if matches_text && is_text {
-            Aim::Words
-        } else {
-            Aim::Other
-        })
+        Some(
+            if (matches_text && is_text) || self.lists_common_codes(expr) {
+                Aim::Words
+            } else {
+                Aim::Other
+            },
+        )
+    }
+
+    /// Whether it lists numbers that are each a category, as the codes of diagnoses are.
+    fn lists_common_codes(&self, test: &Expr) -> bool {
+        let (Op::OneOf(codes), [subject]) = (&test.op, &test.operands[..]) else {
+            return false;
+        };
+        let is_common = |rows: &Rows| self.sets.people().are_at_least(self.min_cell, rows);
+        matches!(subject.op, Op::Column(_))
+            && self.sets.schema().table_of(self.column).is_some()
+            && (self.sets.levels(&Split::Value(subject.clone()))).is_ok_and(|levels| {
+                codes
+                    .iter()
+                    .all(|code| levels.get(code).is_some_and(is_common))
+            })
     }
 
     /// A comparison of the bare column with constants.
@@ -300,7 +319,9 @@ impl Finder<'_> {
 
     /// `Math.floor(r.age / 10)` and its kin, whose edges cannot be moved finely.
     fn is_a_wide_band(&self, expr: &Expr) -> bool {
-        if let (Op::Text(TextOp::Slice(0, 0..=7)), [date]) = (&expr.op, &expr.operands[..]) {
+        if let (Op::Text(TextOp::Slice(0, 0..=7) | TextOp::Chars(0, 0..=7)), [date]) =
+            (&expr.op, &expr.operands[..])
+        {
             return self.kind == Kind::Date && date.column().is_some();
         }
         let (Op::Unary(Unary::Floor | Unary::Trunc), [inner]) = (&expr.op, &expr.operands[..])
@@ -371,7 +392,9 @@ fn is_monotone(value: &Expr) -> bool {
     match (&value.op, &value.operands[..]) {
         (_, []) => true,
         (Op::Unary(Unary::Abs | Unary::Sin | Unary::Cos | Unary::Tan), _) => false,
-        (Op::Unary(_) | Op::Text(TextOp::Slice(0, 0..)), [inner]) => is_monotone(inner),
+        (Op::Unary(_) | Op::Text(TextOp::Slice(0, 0..) | TextOp::Chars(0, 0..)), [inner]) => {
+            is_monotone(inner)
+        }
         (Op::Arithmetic(Arithmetic::Divide), [a, b]) => is_constant(b) && is_monotone(a),
         (Op::Arithmetic(Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Multiply), [a, b]) => {
             (is_constant(a) && is_monotone(b)) || (is_constant(b) && is_monotone(a))

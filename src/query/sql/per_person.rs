@@ -12,7 +12,7 @@ use super::value::Type;
 use crate::base::error::{Error, Result};
 use crate::base::schema::{Scalar, Schema};
 use crate::query::dates::{DateOp, Part};
-use crate::query::tree::{Arithmetic, Comparison, Direction, Expr, Op, Position, Summary};
+use crate::query::tree::{Arithmetic, Direction, Expr, Op, Position, Summary};
 
 /// A call of an aggregate.
 #[derive(Clone)]
@@ -214,8 +214,7 @@ fn of_two_cases(call: &Call, rows: &Selection, value: &Expr) -> Result<Option<Ex
             }
             (Aggregate::Sum, None, Some(0.0)) => {
                 let of_passing = of_rows(call, rows, &only_if(test.clone(), yes.clone()))?;
-                let has_a_zero = compare(rows.count(), Comparison::Greater, passing.count());
-                coalesce(of_passing, only_if(has_a_zero, number(0.0)))
+                coalesce(of_passing, only_if(failing.exists(), number(0.0)))
             }
             (Aggregate::Distinct, ..) if call.kind.is_person() => {
                 flag(rows.and(&is_present(value.clone())).exists())
