@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use crate::base::shape::Shape;
 use crate::node::disclosure::history::History;
 use crate::node::disclosure::judge::judge;
 use crate::node::disclosure::parts::Parts;
@@ -12,6 +13,7 @@ use crate::node::sandbox::plan_of;
 use crate::node::sources::Reading;
 use crate::node::table::Table;
 use crate::query::Plan;
+use crate::query::sql::{self, Question, Step};
 use crate::stats::{Guess, Partial, Share, finish, registry};
 
 const MIN_CELL: u64 = 5;
@@ -41,7 +43,13 @@ pub enum Reply {
 
 impl Analyst {
     pub fn new(csv: &str, rules: Rules) -> Self {
-        let table = Table::from_csv(csv, &Reading::default()).expect("loads");
+        Self::of(
+            Table::from_csv(csv, &Reading::default()).expect("loads"),
+            rules,
+        )
+    }
+
+    pub fn of(table: Table, rules: Rules) -> Self {
         Self {
             sets: Sets::new(table.into()),
             history: History::default(),
@@ -58,6 +66,23 @@ impl Analyst {
     /// The site's share in one round of a pooled plan, if it gives one.
     pub fn share(&mut self, plan: &Plan, guesses: &[Guess]) -> Option<Partial> {
         Some(self.disclose(plan, Some(guesses)).ok()?.partial().clone())
+    }
+
+    /// The number of a statement that has one aggregate, on a dataset called `d`.
+    pub fn number(&mut self, text: &str) -> Option<f64> {
+        let shape = Shape {
+            dataset: "d".into(),
+            columns: self.sets.table.schema.clone(),
+            ..Shape::default()
+        };
+        let statement = sql::compile(text, &shape, &Default::default());
+        let statement = statement.unwrap_or_else(|error| panic!("{text}: {error}"));
+        let Step::Ask(Question { plan, .. }) = &statement.steps[0] else {
+            panic!("{text} asks no plan");
+        };
+        let partial = self.disclose(plan, None).ok()?.partial().clone();
+        let finished = finish(&Share::only(partial)).expect("a result");
+        finished.result[&plan.metrics[0].name].as_f64()
     }
 
     fn disclose(&mut self, plan: &Plan, guesses: Option<&[Guess]>) -> Result<Disclosed, Reply> {

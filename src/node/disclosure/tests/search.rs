@@ -12,7 +12,7 @@ const SEEDS: std::ops::Range<u64> = 0..6;
 
 /// What follows from a list of equations: an orthonormal basis of them.
 #[derive(Default)]
-pub struct Knowledge(Vec<Equation>);
+pub struct Knowledge(pub Vec<Equation>);
 
 #[derive(Debug, Default)]
 pub struct Findings {
