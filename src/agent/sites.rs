@@ -157,7 +157,7 @@ impl Sites {
             let columns = &manifest.columns;
             let own = merged
                 .into_iter()
-                .filter(|it| columns.position(&it.0).is_some());
+                .filter(|it| columns.field(&it.0).is_some());
             manifest.levels = own.collect();
         }
         self.sites[0].described_by(manifest).rehearse(query).await

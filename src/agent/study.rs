@@ -22,12 +22,12 @@ impl Compiled {
             check_release(site)?;
         }
         let shape = Shape::merged(&described);
-        let error = match Program::compile(study, &shape, &query.inputs) {
+        let error = match Program::compile_apart(study, &shape, &query.inputs) {
             Ok(program) => return Ok(Self { shape, program }),
             Err(error) => error,
         };
         let mut able = described;
-        able.retain(|site| Program::compile(study, &Shape::of(site), &query.inputs).is_ok());
+        able.retain(|site| Program::compile_apart(study, &Shape::of(site), &query.inputs).is_ok());
         if able.is_empty() {
             return Err(error);
         }

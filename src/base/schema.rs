@@ -168,6 +168,15 @@ impl Field {
         self.tier == Tier::Forbidden
     }
 
+    /// Its type, as an agent is told it.
+    pub fn type_name(&self) -> &'static str {
+        if self.is_birth {
+            "birth date"
+        } else {
+            self.kind.name()
+        }
+    }
+
     /// The tier whose budget it has. A birth date is read only for an age, which is sensitive.
     pub fn budget_tier(&self) -> Tier {
         if self.is_birth {

@@ -75,11 +75,21 @@ impl Shape {
                     levels.insert(own.name.clone(), all);
                 }
             }
-            columns.push(if own.kind == Kind::Any || theirs.is_forbidden() {
-                theirs.clone()
-            } else {
-                own
-            });
+            for field in own.related.iter().flat_map(|table| &table.columns.0) {
+                let lists = [&mut self.levels, &mut other.levels].map(|it| it.remove(&field.name));
+                if lists.iter().any(Option::is_some) {
+                    let all = lists.into_iter().flatten().flatten().collect();
+                    levels.insert(field.name.clone(), sorted(all));
+                }
+            }
+            let lacks_tables = theirs.related.len() < own.related.len();
+            columns.push(
+                if own.kind == Kind::Any || (theirs.is_forbidden() && !lacks_tables) {
+                    theirs.clone()
+                } else {
+                    own
+                },
+            );
         }
         Self {
             dataset: self.dataset,

@@ -180,7 +180,7 @@ fn column_row(field: &Field, manifest: &Manifest, budget: Option<&Budget>) -> Ve
     let description = manifest.descriptions.get(&field.name);
     vec![
         field.name.clone(),
-        field.kind.name().into(),
+        field.type_name().into(),
         field.tier.name().into(),
         left,
         clipped(&declared.join(", "), 100),

@@ -176,7 +176,7 @@ fn listed_columns(site: &Site) -> impl Iterator<Item = &Field> {
 
 fn column(field: &Field, manifest: &Manifest) -> Value {
     let name = clipped(&field.name, MAX_NAME_CHARS);
-    let mut column = json!({ "name": name, "type": field.kind, "tier": field.tier });
+    let mut column = json!({ "name": name, "type": field.type_name(), "tier": field.tier });
     if let Some(bounds) = field.bounds {
         column["bounds"] = json!(bounds);
     }
@@ -275,7 +275,7 @@ fn section(site: &Site) -> String {
     let mut columns = Vec::new();
     for field in listed_columns(site) {
         let name = inert(&field.name, MAX_NAME_CHARS);
-        let kind = field.kind.name();
+        let kind = field.type_name();
         columns.push(format!("{name} ({kind}, {})", field.tier.name()));
     }
     let mut text = format!(

@@ -10,13 +10,15 @@ use super::data::{Data, Reply, Report, Setting, Source, Step};
 use super::request::read;
 use super::sql::Sql;
 use super::table1::Summary;
-use crate::base::error::{Error, Parameter, Result};
+use crate::base::error::{Context, Error, Parameter, Result};
 use crate::base::logic::StudyText;
 use crate::base::shape::Shape;
 use crate::base::util::{clipped, json_text, sha256_hex};
 use crate::stats::attach_capped;
 
 const MAX_SITES: usize = 128;
+
+const COMPILER_STACK_BYTES: usize = 32 << 20;
 
 /// On a node it comes from the jail, so each of its plans is checked again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,6 +64,21 @@ impl Program {
                 clipped(kind, 40)
             ))),
         }
+    }
+
+    /// [`compile`](Self::compile), outside the jail. The parser of SQL needs more stack than the
+    /// caller's thread may have.
+    pub fn compile_apart(
+        study: StudyText,
+        shape: &Shape,
+        inputs: &BTreeMap<String, Value>,
+    ) -> Result<Self> {
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
+            let thread = thread.spawn_scoped(scope, || Self::compile(study, shape, inputs));
+            let outcome = thread.context("cannot start a thread")?.join();
+            outcome.unwrap_or_else(|_| Err(Error::invalid("the query could not be compiled")))
+        })
     }
 
     /// Every column that its plans may read.

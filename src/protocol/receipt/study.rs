@@ -30,7 +30,8 @@ impl Asked {
         let first = sites.first().filter(|first| first.is_for(&logic));
         let inputs = first.ok_or_else(broken)?.inputs_json();
         let inputs: BTreeMap<_, _> = serde_json::from_str(inputs).map_err(unreadable)?;
-        let program = Program::compile(logic.study()?.ok_or_else(broken)?, &self.shape, &inputs)?;
+        let program =
+            Program::compile_apart(logic.study()?.ok_or_else(broken)?, &self.shape, &inputs)?;
         let mut given = Given::new(self.shape.clone(), sites.iter().map(Receipt::site));
         for round in rounds {
             let Progress::Ask(step) = given.progress(&program)? else {

@@ -2,16 +2,17 @@
 
 use sqlparser::ast::{self, ObjectName, ObjectNamePart};
 use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::base::error::{Error, Result};
 use crate::base::util::{clipped, printable};
 use crate::query::tree::Position;
 
-/// The parser and its tree use the stack, and these keep them within that of any thread.
+/// The parser and its tree use the stack, and these keep them within that of the jail.
 const MAX_TOKENS: usize = 6000;
-const MAX_NESTING: usize = 24;
+const MAX_NESTING: usize = 36;
 
 pub const START: Position = Position { line: 1, column: 1 };
 
@@ -37,7 +38,7 @@ pub fn statement(text: &str) -> Result<Box<ast::Query>> {
 
 pub fn condition(text: &str) -> Result<ast::Expr> {
     let mut parser = parser(text)?;
-    _ = parser.parse_keyword(sqlparser::keywords::Keyword::WHERE);
+    _ = parser.parse_keyword(Keyword::WHERE);
     let condition = parser.parse_expr();
     ended(condition, parser, "join several conditions with AND")
 }
@@ -113,13 +114,26 @@ fn parser(text: &str) -> Result<Parser<'static>> {
             let at = place(Span::new(error.location, error.location));
             at.error(printable(&clipped(&error.message, 200)))
         })?;
-    let words = tokens
-        .iter()
-        .filter(|it| !matches!(it.token, Token::Whitespace(_)));
-    if words.count() > MAX_TOKENS {
+    tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
+    if tokens.len() > MAX_TOKENS {
         return Err(START.error(format!(
             "a statement has at most {MAX_TOKENS} words and signs"
         )));
+    }
+    // The parser would take the brackets of `INTERVAL (3) MONTH` for those of a type.
+    for at in 0..tokens.len() {
+        let next = Vec::from_iter(tokens[at..].iter().take(4).map(|it| &it.token));
+        if let [
+            Token::Word(word),
+            Token::LParen,
+            Token::Number(..),
+            Token::RParen,
+        ] = next[..]
+            && word.keyword == Keyword::INTERVAL
+        {
+            tokens[at + 1].token = Token::Whitespace(Whitespace::Space);
+            tokens[at + 3].token = Token::Whitespace(Whitespace::Space);
+        }
     }
     for TokenWithSpan { token, span } in &mut tokens {
         // The parser binds `^` too loosely and `||` too tightly, and these two rightly.

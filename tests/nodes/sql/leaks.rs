@@ -2,8 +2,8 @@
 
 use super::*;
 
-/// The only person who is 97, and the only one seen on 3 March 2019.
-const NAMED: &str = "1926-05-17,F,97,200,east";
+/// The only person who is 72, and the only one seen on 3 March 2019.
+const NAMED: &str = "1926-05-17,F,72,200,east";
 const HAS_I10: &str = "exists (select 1 from visits where patient = id and code = 'I10')";
 
 #[test]
@@ -15,13 +15,13 @@ fn no_reply_differs_with_the_visits_of_a_person_whom_the_query_names() {
         format!("select id in (select patient from visits where {on_the_day}), count(*) from d group by 1"),
         format!("select sum((select count(*) from visits where patient = id and {on_the_day})) from d"),
         format!("select count((select min(day) from visits where patient = id and {on_the_day})) from d"),
-        format!("select count(*) from d where age = 97 and {HAS_I10}"),
-        "select count(*) from d join visits on patient = id where age = 97".into(),
-        "select code, count(*) from d join visits on patient = id where age = 97 group by 1".into(),
-        "select count(patient) from d left join visits on patient = id and code = 'I10' where age > 90".into(),
-        "select count(*) from d where exists (select 1 from visits where patient = id and age = 97)".into(),
-        "select count(*) from d where exists (select 1 from visits where patient = id and (age = 97 or cost < 0))".into(),
-        "select avg((select avg(cost) from visits where patient = id)) from d where age = 97".into(),
+        format!("select count(*) from d where age = 72 and {HAS_I10}"),
+        "select count(*) from d join visits on patient = id where age = 72".into(),
+        "select code, count(*) from d join visits on patient = id where age = 72 group by 1".into(),
+        "select count(patient) from d left join visits on patient = id and code = 'I10' where age > 70".into(),
+        "select count(*) from d where exists (select 1 from visits where patient = id and age = 72)".into(),
+        "select count(*) from d where exists (select 1 from visits where patient = id and (age = 72 or cost < 0))".into(),
+        "select avg((select avg(cost) from visits where patient = id)) from d where age = 72".into(),
     ];
     let world = World::new();
     let replies = |home: &str, visits: &[&str], questions: &[String]| {
@@ -49,17 +49,17 @@ fn no_reply_differs_with_the_visits_of_a_person_whom_the_query_names() {
 
 #[test]
 fn two_spellings_that_differ_by_one_person_are_not_both_answered_even_after_a_restart() {
-    // Only the last person has a code twice, or is a woman of 97.
+    // Only the last person has a code twice, or is a woman of 72.
     let clinic = Clinic::of(0..400).with(NAMED, &["2019-03-15,K21,50", "2019-04-15,K21,70"]);
     let mut clinic = Clinic {
-        people: clinic.people.replace(",M,69,", ",M,97,"),
+        people: clinic.people.replace(",M,69,", ",M,72,"),
         ..clinic
     };
     clinic
         .visits
         .extend((0..40).map(|i| format!("P{i:05},2019-05-15,K21,{},dr1@example.org\n", 30 + i)));
     let has_k21 = "id in (select patient from visits where code = 'K21')";
-    let all_but_one = "(age < 97 or sex = 'M')";
+    let all_but_one = "(age < 72 or sex = 'M')";
     let pairs = [
         [
             format!("select sum(chol) from d where {has_k21}"),
