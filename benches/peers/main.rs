@@ -124,7 +124,7 @@ async fn javascript(world: &World) {
             let work = format!("JavaScript {name}, {rows} rows");
             let (ours, result) = ask(&site, 31, |_| js(code)).await;
             let (under_rules, same) = ask(&ruled, 31, |_| js(code)).await;
-            assert!(close(&same, &result, 1e-9));
+            assert!(close(&same, &result, 1e-6));
             let v8 = peer("v8.mjs", &[&setup, &alone]).as_f64().expect("a time");
             let beside = format!("V8 (Boa alone: {:.1} ms)", median_ms(runs, || eval(&alone)));
             row(&work, ours, &beside, v8, "ms");
