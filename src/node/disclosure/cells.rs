@@ -90,7 +90,35 @@ impl Cell<'_, '_> {
                 return Ok(false);
             }
         }
-        self.summarise(&cases, 1)
+        Ok(!self.counts_a_few_rare_values(&cases)? && self.summarise(&cases, 1)?)
+    }
+
+    /// A rare value adds one to the count of each set that its person is in, and so would tell
+    /// which those are. The whole table's count tells nothing of that.
+    fn counts_a_few_rare_values(&self, cases: &[Admitted]) -> Result<bool, Refusal> {
+        let (sets, min_cell) = (self.parts.sets, self.parts.min_cell);
+        for case in cases {
+            let Value::Counted(expr) = &case.value else {
+                continue;
+            };
+            let Some(column) = self.unless_the_person(expr) else {
+                continue;
+            };
+            let rare = sets.with_rare_values(&column, min_cell);
+            for subset in &case.subsets {
+                let factors = Factors::of(&subset.literals);
+                if factors.tests().next().is_none() {
+                    continue;
+                }
+                for wider in factors.subsets() {
+                    let holders = &*rare & &*sets.subset(wider)?.rows;
+                    if sets.people().are_few(min_cell, &holders) {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
+        Ok(false)
     }
 
     fn may_sum(&mut self, argument: &Argument, power: u8) -> Result<bool, Refusal> {

@@ -75,7 +75,7 @@ impl Parts<'_> {
                     .history
                     .take(column, Allowance::OtherTests, *id, LENIENT_OTHER_TESTS)
             }
-            Aim::Words => self.sets.has_rare_values(column, self.min_cell),
+            Aim::Words => !self.sets.with_rare_values(column, self.min_cell).is_empty(),
         }
     }
 

@@ -322,7 +322,7 @@ fn failure(metric: &Metric, fault: Fault) -> Refusal {
 fn reason(rests_on: RestsOn, k: u64) -> String {
     match rests_on {
         RestsOn::Presence | RestsOn::DistinctValues => {
-            format!("it would count fewer than {k} people (min_cell)")
+            format!("it would count fewer than {k} people (min_cell), or tell where they are")
         }
         RestsOn::Powers(_) => format!(
             "it, or a side of a test or of a 0/1 value in it, would rest on fewer than {k} people \

@@ -78,7 +78,6 @@ enum Cached {
     Levels(Arc<Levels>),
     Values(Arc<Values>),
     Resolution(Resolution),
-    Fact(bool),
 }
 
 impl Sets {
@@ -268,18 +267,23 @@ impl Sets {
         Ok(resolution)
     }
 
-    /// Whether some value of a column is that of fewer than `least` people. One whose values are
-    /// too many to list has such a value.
-    pub fn has_rare_values(&self, column: &str, least: u64) -> bool {
+    /// The rows whose value in a column is that of fewer than `least` people. Where the values are
+    /// too many to list, that is taken to be all.
+    pub fn with_rare_values(&self, column: &str, least: u64) -> Rows {
         let id = id_of(&("rare", column, least));
-        if let Some(Cached::Fact(has)) = self.cached(id) {
-            return has;
+        if let Some(Cached::Rows(rows)) = self.cached(id) {
+            return rows;
         }
-        let is_rare = |rows: &Rows| self.people().are_few(least, rows);
-        let levels = self.levels(&Split::Value(Expr::of_column(column)));
-        let has = levels.map_or(true, |levels| levels.values().any(is_rare));
-        self.keep(id, 0, Cached::Fact(has));
-        has
+        let rows = match self.levels(&Split::Value(Expr::of_column(column))) {
+            Ok(levels) => (levels.iter())
+                .filter(|(level, rows)| {
+                    **level != Scalar::Null && self.people().are_few(least, rows)
+                })
+                .map(|(_, rows)| &**rows)
+                .union(),
+            Err(_) => self.all(),
+        };
+        self.keep_rows(id, rows)
     }
 
     fn all(&self) -> RoaringBitmap {

@@ -83,6 +83,18 @@ fn a_threshold_on_several_columns_is_shown_only_if_each_has_a_real_part() {
 }
 
 #[test]
+fn a_distinct_count_does_not_tell_the_group_of_the_person_with_a_rare_value() {
+    let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
+    let metrics =
+        "aggregate({ cause: countDistinct(r => r.cause), age: countDistinct(r => r.age) })";
+    assert_eq!(analyst.result(metrics)["cause"], 4);
+    let by_sex = analyst.result(&format!("groupBy({{ sex: r => r.sex }}).{metrics}"));
+    for group in [&by_sex[0], &by_sex[1]] {
+        assert!(group["cause"].is_null() && group["age"] == 40, "{by_sex}");
+    }
+}
+
+#[test]
 fn a_small_group_has_no_skewness() {
     let result = Analyst::new(&table(563, "Zika"), Rules::All).result(
         "where(r => r.age === 47).aggregate({ mean: mean(r => r.chol), skew: skewness(r => r.chol) })",
