@@ -8,6 +8,7 @@ mod from_python;
 #[path = "../../tests/nodes/harness.rs"]
 mod harness;
 mod joins;
+mod models;
 mod rig;
 
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use from_python::python;
 use harness::*;
 use joins::joins;
 use liop::{Encoding, Logic, Query};
+use models::models;
 use rig::*;
 use serde_json::Value;
 
@@ -45,7 +47,7 @@ async fn main() {
     macro_rules! parts {
         ($($part:ident)*) => { $(if wanted(stringify!($part)) { $part(world).await })* };
     }
-    parts!(query sandbox javascript wasm plan joins agents shell python privacy scale);
+    parts!(query sandbox javascript wasm plan joins models agents shell python privacy scale);
 }
 
 async fn query(world: &World) {

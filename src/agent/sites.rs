@@ -20,7 +20,7 @@ use crate::protocol::receipt::{
 };
 use crate::protocol::wire::Pooling;
 use crate::stats::ranks::POOLED_QUANTILE;
-use crate::stats::{Guess, Partial, Round, Share, run_rounds};
+use crate::stats::{Guess, Partial, Round, Share, State, run_rounds};
 use crate::study::{self, Given};
 
 /// The sites of a dataset, of which at least one is in reach.
@@ -511,15 +511,16 @@ impl Asking<'_> {
         } = partial.unwrap_or_default();
         let mut guesses = Vec::new();
         for guess in all {
-            if groups
-                .binary_search_by(|it| it.key.cmp(&guess.key))
-                .is_err()
-            {
+            let Ok(at) = groups.binary_search_by(|it| it.key.cmp(&guess.key)) else {
                 continue;
-            }
+            };
             let mut guess = guess.clone();
             let output = metrics.get(guess.metric);
             if !is_trusted && output.is_some_and(|it| it.measure.name == POOLED_QUANTILE) {
+                guess.coefficients.clear();
+            }
+            // A site that came back into a fit would move its solution, and might then leave again.
+            if groups[at].states.get(guess.metric) == Some(&State::Withheld) {
                 guess.coefficients.clear();
             }
             guesses.push(guess);

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::model::{Layout, Model};
+
 /// As JSON it is `"mean"`, or with a parameter `{"quantile": 0.5}`. It stands in saved receipts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Saved", into = "Saved")]
@@ -20,6 +22,7 @@ pub enum Parameter {
     /// The names of a fit's terms. An empty list reads as this.
     Names(Vec<String>),
     Numbers(Vec<f64>),
+    Model(Model),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,9 +57,22 @@ impl Measure {
 
     pub fn terms(&self) -> &[String] {
         match &self.parameter {
-            Some(Parameter::Names(terms)) => terms,
+            Some(Parameter::Names(terms) | Parameter::Model(Model { terms, .. })) => terms,
             _ => &[],
         }
+    }
+
+    pub fn model(&self) -> Option<&Model> {
+        match &self.parameter {
+            Some(Parameter::Model(model)) => Some(model),
+            _ => None,
+        }
+    }
+
+    /// Which argument is what, if it is a fit.
+    pub fn layout(&self) -> Layout {
+        let plain = Layout::plain(self.terms().len());
+        self.model().map_or(plain, Model::layout)
     }
 
     /// About how many numbers its result has.

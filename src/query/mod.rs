@@ -6,8 +6,10 @@
 pub mod ages;
 mod check;
 mod dates;
+pub mod formula;
 pub mod lints;
 mod measure;
+mod model;
 mod numbers;
 pub mod sql;
 mod text;
@@ -17,6 +19,7 @@ mod typed;
 pub use check::{Checker, Takes};
 pub use dates::{DateOp, Part, Period, Unit, YEAR_LENGTHS};
 pub use measure::{Measure, Parameter};
+pub use model::{Layout, Model};
 pub use text::parse_number;
 pub use tree::*;
 pub use typed::{Node, TextFilter, Typed, TypedDerived, TypedPlan};

@@ -99,6 +99,53 @@ impl Batch<'_> {
             }
         }
     }
+
+    /// Visits each group once, with a copy of each argument on the rows in which none is null.
+    pub fn blocks(mut self, mut visit: impl FnMut(usize, &mut [Vec<f64>]) -> Result<(), Fault>) {
+        let mut rows = self.complete_rows();
+        if !rows.is_sorted() {
+            rows.sort_unstable();
+        }
+        let mut block = vec![Vec::new(); self.columns.len()];
+        for own in rows.chunk_by(|a, b| a.0 == b.0) {
+            for (copy, column) in block.iter_mut().zip(self.columns) {
+                copy.clear();
+                if own.len() == column.len() {
+                    copy.extend_from_slice(column);
+                } else {
+                    copy.extend(own.iter().map(|&(_, offset)| column[offset as usize]));
+                }
+            }
+            let group = own[0].0 as usize;
+            let seen = &mut self.seen[group];
+            seen.count += own.len() as u64;
+            seen.fault = seen.fault.or(visit(group, &mut block).err());
+        }
+    }
+
+    /// The group and the offset of each row whose arguments are all finite.
+    fn complete_rows(&mut self) -> Vec<(u32, u32)> {
+        let Selection { offsets, groups } = self.selection;
+        let mut rows: Vec<_> = groups
+            .iter()
+            .copied()
+            .zip(offsets.iter().copied())
+            .collect();
+        // With no early exit, this test runs on several values at once.
+        let has_gaps = |column: &&Vec<f64>| !column.iter().fold(true, |all, x| all & x.is_finite());
+        let gapped: Vec<_> = self.columns.iter().filter(has_gaps).collect();
+        if !gapped.is_empty() {
+            rows.retain(|&(group, offset)| {
+                let mut values = gapped.iter().map(|column| column[offset as usize]);
+                let is_complete = values.clone().all(f64::is_finite);
+                if !is_complete && !values.any(is_null) {
+                    self.seen[group as usize].fault = Some(Fault::NotFinite);
+                }
+                is_complete
+            });
+        }
+        rows
+    }
 }
 
 impl std::fmt::Display for Fault {

@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use super::batch::{Batch, Fault, Seen, Selection};
 use super::private::Estimand;
 use super::state::State;
-use super::statistic::{Mismatch, NextGuess, NoResult, RestsOn, Signature, Statistic};
+use super::statistic::{Fitted, Mismatch, NextGuess, NoResult, RestsOn, Signature, Statistic};
 use crate::query::Measure;
 
 pub trait AnyStatistic: Sync {
     fn signature(&self) -> Signature;
-    fn row_weight(&self, guess: &[f64], terms: &[f64]) -> Option<f64>;
+    fn fitted(&self, measure: &Measure, guess: &[f64], columns: &[Vec<f64>]) -> Option<Fitted>;
+    fn guess_of(&self, measure: &Measure, state: &State) -> Option<Vec<f64>>;
     fn pools(&self) -> bool;
     fn iterates(&self) -> bool;
     fn check(&self, measure: &Measure) -> Result<(), String>;
@@ -28,6 +29,8 @@ pub trait AnyStatistic: Sync {
         is_withheld: &dyn Fn(usize, u64) -> bool,
     ) -> State;
     fn trimmed(&self, measure: &Measure, state: &State) -> State;
+    fn coarsened(&self, measure: &Measure, state: &State, least_rows: u64) -> State;
+    fn blurred(&self, measure: &Measure, state: &State, blur: f64) -> State;
     /// Whether the state, or a part of it, was withheld.
     fn withholds(&self, measure: &Measure, state: &State) -> bool;
     fn rank_error(&self, measure: &Measure, states: &[&State]) -> Option<f64>;
@@ -41,6 +44,7 @@ pub trait AnyStatistic: Sync {
         &self,
         measure: &Measure,
         states: &[&State],
+        earlier: Option<&NextGuess>,
     ) -> Result<Option<NextGuess>, Mismatch>;
 }
 
@@ -86,6 +90,18 @@ impl<S: Statistic> Erased<S> {
             .ok_or(Mismatch)
     }
 
+    fn changed(
+        measure: &Measure,
+        state: &State,
+        change: impl FnOnce(S::State) -> S::State,
+    ) -> State {
+        match Self::decode(measure, state) {
+            Ok(Some(own)) => Self::encode(&change(own)),
+            Ok(None) => state.clone(),
+            Err(Mismatch) => State::Withheld,
+        }
+    }
+
     fn merged(measure: &Measure, states: &[&State]) -> Result<Option<S::State>, Mismatch> {
         let mut total = None;
         for state in states {
@@ -104,8 +120,13 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
         S::SIGNATURE
     }
 
-    fn row_weight(&self, guess: &[f64], terms: &[f64]) -> Option<f64> {
-        S::row_weight(guess, terms)
+    fn fitted(&self, measure: &Measure, guess: &[f64], columns: &[Vec<f64>]) -> Option<Fitted> {
+        S::fitted(measure, guess, columns)
+    }
+
+    fn guess_of(&self, measure: &Measure, state: &State) -> Option<Vec<f64>> {
+        let state = Self::decode(measure, state).ok()??;
+        S::guess_of(&state).map(<[f64]>::to_vec)
     }
 
     fn pools(&self) -> bool {
@@ -150,14 +171,18 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
     }
 
     fn trimmed(&self, measure: &Measure, state: &State) -> State {
-        match Self::decode(measure, state) {
-            Ok(Some(mut own)) => {
-                S::trim(&mut own);
-                Self::encode(&own)
-            }
-            Ok(None) => state.clone(),
-            Err(Mismatch) => State::Withheld,
-        }
+        Self::changed(measure, state, |mut own| {
+            S::trim(&mut own);
+            own
+        })
+    }
+
+    fn coarsened(&self, measure: &Measure, state: &State, least_rows: u64) -> State {
+        Self::changed(measure, state, |own| S::coarsened(measure, own, least_rows))
+    }
+
+    fn blurred(&self, measure: &Measure, state: &State, blur: f64) -> State {
+        Self::changed(measure, state, |own| S::blurred(measure, own, blur))
     }
 
     fn withholds(&self, measure: &Measure, state: &State) -> bool {
@@ -185,8 +210,10 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
         &self,
         measure: &Measure,
         states: &[&State],
+        earlier: Option<&NextGuess>,
     ) -> Result<Option<NextGuess>, Mismatch> {
-        Ok(Self::merged(measure, states)?.and_then(|state| S::next_guess(&state)))
+        let merged = Self::merged(measure, states)?;
+        Ok(merged.and_then(|state| S::next_guess(measure, &state, earlier)))
     }
 }
 

@@ -5,7 +5,9 @@
 
 mod batch;
 pub mod bins;
+pub mod curves;
 mod erased;
+pub mod fit;
 #[allow(
     dead_code,
     unused_imports,

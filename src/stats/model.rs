@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use crate::base::util::json_number;
 use crate::query::Measure;
 
-const MAX_TERMS: usize = 32;
+pub const MAX_TERMS: usize = 32;
 const INTERCEPT: &str = "intercept";
 
 pub fn check(measure: &Measure) -> Result<(), String> {
     if measure.terms().len() > MAX_TERMS {
         return Err(format!("a fit has at most {MAX_TERMS} terms"));
     }
-    if measure.terms().iter().any(|term| term == INTERCEPT) {
+    if measure.model().is_none() && measure.terms().iter().any(|term| term == INTERCEPT) {
         return Err("every fit has an `intercept`; give the term another name".into());
     }
     Ok(())

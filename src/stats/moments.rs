@@ -1,6 +1,7 @@
 //! Sums and second moments that stay accurate when values are large beside their spread, and that
 //! merge.
 
+use nalgebra::DMatrix;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, Fault};
@@ -28,6 +29,11 @@ pub struct Regression {
     pub coefficients: Vec<f64>,
     /// The diagonal of the inverse of X'WX.
     pub variances: Vec<f64>,
+    /// The whole of that inverse.
+    pub inverse: DMatrix<f64>,
+    /// The places of the coefficients whose terms are constant or follow from earlier ones. Each is
+    /// 0, and so is its variance.
+    pub aliased: Vec<usize>,
     pub residual: f64,
 }
 
@@ -39,11 +45,23 @@ pub struct Leverages<'a> {
 }
 
 impl Leverages<'_> {
-    pub fn of(&self, point: &[f64]) -> f64 {
-        let solved = forward(&self.factor, |row| {
-            point[self.variables[row]] - self.moments.means[self.variables[row]]
-        });
-        1.0 / self.moments.weight + dot(&solved, &solved)
+    /// That of each of so many `rows`, given a column for each variable.
+    pub fn of_columns(&self, columns: &[Vec<f64>], rows: usize) -> Vec<f64> {
+        let mut leverages = vec![1.0 / self.moments.weight; rows];
+        let mut solved: Vec<Vec<f64>> = Vec::new();
+        for (row, &variable) in self.factor.iter().zip(&self.variables) {
+            let mut own = columns[variable].clone();
+            shift(&mut own, self.moments.means[variable]);
+            for (entry, earlier) in row.iter().zip(&solved) {
+                add_times(&mut own, -entry, earlier);
+            }
+            for (x, leverage) in own.iter_mut().zip(&mut leverages) {
+                *x /= row[solved.len()];
+                *leverage += *x * *x;
+            }
+            solved.push(own);
+        }
+        leverages
     }
 }
 
@@ -121,6 +139,30 @@ impl Moments {
         }
     }
 
+    /// Adds a block of rows, with a column for each variable. It leaves deviations in `columns`.
+    pub fn add_columns(&mut self, columns: &mut [Vec<f64>], weights: &[f64]) {
+        let mut block = Self::new(0);
+        block.weight = weights.iter().sum();
+        if block.weight <= 0.0 {
+            return;
+        }
+        let mut weighted = Vec::with_capacity(weights.len());
+        for i in 0..columns.len() {
+            // From the first value, so that the mean of a constant is exact.
+            let first = columns[i][0];
+            shift(&mut columns[i], first);
+            let rest = long_dot(&columns[i], weights) / block.weight;
+            shift(&mut columns[i], rest);
+            block.means.push(first + rest);
+            weighted.clear();
+            weighted.extend(columns[i].iter().zip(weights).map(|(x, weight)| x * weight));
+            for other in &columns[..=i] {
+                block.products.push(long_dot(&weighted, other));
+            }
+        }
+        self.merge(&block);
+    }
+
     pub fn merge(&mut self, other: &Self) {
         if other.weight > 0.0 {
             self.add(&mut other.means.clone(), other.weight);
@@ -134,11 +176,43 @@ impl Moments {
         self.products[triangle(i.max(j)) + i.min(j)]
     }
 
+    /// The same sums, with the products taken about zero. A fit of those has no intercept.
+    pub fn about_zero(&self) -> Self {
+        let mut moved = Self::new(self.means.len());
+        moved.weight = self.weight;
+        for (i, mean) in self.means.iter().enumerate() {
+            for (j, other) in self.means[..=i].iter().enumerate() {
+                moved.products[triangle(i) + j] = self.product(i, j) + self.weight * mean * other;
+            }
+        }
+        moved
+    }
+
+    /// A matrix that, times its transpose, gives the products of the first `variables`. It has a
+    /// column for each of them that does not follow from the others.
+    pub fn root(&self, variables: usize) -> DMatrix<f64> {
+        let kept = self.factored(variables);
+        let mut root = DMatrix::zeros(variables, kept.factor.len());
+        for i in 0..variables {
+            let row = forward(&kept.factor, |j| self.product(i, kept.variables[j]));
+            for (j, entry) in row.into_iter().enumerate() {
+                root[(i, j)] = entry;
+            }
+        }
+        root
+    }
+
     /// Of points that have these moments. A variable that follows from the others is left out.
     pub fn leverages(&self) -> Leverages<'_> {
+        self.factored(self.means.len())
+    }
+
+    /// The Cholesky factor of the first `count` variables. Unlike a library's, it goes on past one
+    /// that follows from the others.
+    fn factored(&self, count: usize) -> Leverages<'_> {
         let mut variables = Vec::new();
         let mut factor = Vec::new();
-        for i in 0..self.means.len() {
+        for i in 0..count {
             if let Some(row) = self.factor_row(&factor, i, |j| variables[j]) {
                 variables.push(i);
                 factor.push(row);
@@ -168,30 +242,73 @@ impl Moments {
         Some(row)
     }
 
-    /// Solves by Cholesky's method. There is no fit if a term is constant or follows from the
-    /// others.
+    /// There is no fit if a term is constant or follows from the others.
     pub fn regression(&self) -> Option<Regression> {
-        let terms = self.means.len() - 1;
-        let mut factor = Vec::new();
-        for i in 0..terms {
-            factor.push(self.factor_row(&factor, i, |j| j)?);
-        }
-        let explained = forward(&factor, |j| self.product(terms, j));
-        let centre = forward(&factor, |j| self.means[j]);
-        let mut coefficients = vec![self.means[terms] - dot(&centre, &explained)];
-        let mut variances = vec![1.0 / self.weight + dot(&centre, &centre)];
-        for i in 0..terms {
-            let inverse = forward(&factor, |j| f64::from(i == j));
-            coefficients.push(dot(&inverse, &explained));
-            variances.push(dot(&inverse, &inverse));
-        }
-        let residual = (self.product(terms, terms) - dot(&explained, &explained)).max(0.0);
-        Some(Regression {
-            coefficients,
-            variances,
-            residual,
-        })
+        Some(self.least_squares()).filter(|fit| fit.aliased.is_empty())
     }
+
+    /// Solves by Cholesky's method, without the terms that are constant or follow from the others.
+    pub fn least_squares(&self) -> Regression {
+        let terms = self.means.len() - 1;
+        let Leverages {
+            variables, factor, ..
+        } = self.factored(terms);
+        let explained = forward(&factor, |j| self.product(terms, variables[j]));
+        let centre = forward(&factor, |j| self.means[variables[j]]);
+        let mut coefficients = vec![self.means[terms] - dot(&centre, &explained)];
+        let mut roots = vec![centre.iter().map(|x| -x).collect::<Vec<_>>()];
+        for i in 0..terms {
+            let root = forward(&factor, |j| f64::from(i == variables[j]));
+            coefficients.push(dot(&root, &explained));
+            roots.push(root);
+        }
+        let mut inverse = DMatrix::from_fn(terms + 1, terms + 1, |i, j| dot(&roots[i], &roots[j]));
+        inverse[(0, 0)] += 1.0 / self.weight;
+        Regression {
+            coefficients,
+            variances: inverse.diagonal().as_slice().to_vec(),
+            inverse,
+            aliased: (1..=terms)
+                .filter(|at| !variables.contains(&(at - 1)))
+                .collect(),
+            residual: (self.product(terms, terms) - dot(&explained, &explained)).max(0.0),
+        }
+    }
+}
+
+/// Adds to each sum `factor` times its value.
+pub fn add_times(sums: &mut [f64], factor: f64, values: &[f64]) {
+    for (sum, x) in sums.iter_mut().zip(values) {
+        *sum += factor * x;
+    }
+}
+
+/// Multiplies each value by its factor.
+pub fn multiply(values: &mut [f64], factors: &[f64]) {
+    for (x, factor) in values.iter_mut().zip(factors) {
+        *x *= factor;
+    }
+}
+
+/// Takes `by` from each value.
+pub fn shift(values: &mut [f64], by: f64) {
+    for x in values {
+        *x -= by;
+    }
+}
+
+/// Like [`dot`], for columns. Several running sums let the processor add them side by side.
+pub fn long_dot(a: &[f64], b: &[f64]) -> f64 {
+    const LANES: usize = 8;
+    let (own, own_rest) = a.as_chunks::<LANES>();
+    let (others, others_rest) = b.as_chunks::<LANES>();
+    let mut sums = [0.0; LANES];
+    for (own, other) in own.iter().zip(others) {
+        for lane in 0..LANES {
+            sums[lane] += own[lane] * other[lane];
+        }
+    }
+    sums.iter().sum::<f64>() + dot(own_rest, others_rest)
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

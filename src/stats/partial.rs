@@ -59,7 +59,15 @@ pub struct Group {
 pub struct Guess {
     pub key: Vec<Scalar>,
     pub metric: usize,
+    /// With none, it asks a site that is under the disclosure rules to stay out of the fit.
     pub coefficients: Vec<f64>,
+    /// How much noise the agent can bear on this round's sums. With none, they are exact.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub blur: f64,
+}
+
+pub(super) fn is_zero(x: &f64) -> bool {
+    *x == 0.0
 }
 
 impl Share {

@@ -8,6 +8,7 @@ use crate::base::schema::Schema;
 use crate::base::util::clipped;
 use crate::query::{Checker, Measure, Metric, Parameter, Plan, TypedPlan, ages};
 
+/// Those that a plan in JavaScript may call.
 pub fn all() -> impl Iterator<Item = &'static dyn AnyStatistic> {
     ALL.iter().copied()
 }
@@ -27,8 +28,14 @@ pub fn find(measure: &Measure) -> Result<&'static dyn AnyStatistic> {
     let suits = match statistic.signature().arguments {
         Arguments::NoneOrOne | Arguments::One | Arguments::Two => measure.parameter.is_none(),
         Arguments::OneAndNumber => matches!(measure.parameter, Some(Parameter::Number(_))),
-        Arguments::OneAndNumbers => matches!(measure.parameter, Some(Parameter::Numbers(_))),
-        Arguments::Model => matches!(measure.parameter, Some(Parameter::Names(_))),
+        Arguments::OneAndNumbers | Arguments::Curve => {
+            matches!(measure.parameter, Some(Parameter::Numbers(_)))
+        }
+        Arguments::Model => matches!(
+            measure.parameter,
+            Some(Parameter::Names(_) | Parameter::Model(_))
+        ),
+        Arguments::Formula => measure.model().is_some(),
     };
     if !suits {
         return Err(Error::invalid(format!(
@@ -78,8 +85,8 @@ fn of_metric(metric: &Metric) -> Result<&'static dyn AnyStatistic> {
     let wanted = match statistic.signature().arguments {
         Arguments::NoneOrOne => given.min(1),
         Arguments::One | Arguments::OneAndNumber | Arguments::OneAndNumbers => 1,
-        Arguments::Two => 2,
-        Arguments::Model => metric.measure.terms().len() + 1,
+        Arguments::Two | Arguments::Curve => 2,
+        Arguments::Model | Arguments::Formula => metric.measure.layout().outcome + 1,
     };
     if given != wanted || metric.bounds.len() != given {
         return Err(metric.at.error("wrong number of arguments"));

@@ -6,8 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::batch::{Batch, Fault};
+use super::moments::{add_times, multiply};
 use super::private::Estimand;
-use crate::query::{Measure, Takes};
+use crate::query::{Layout, Measure, Takes};
 
 pub trait Statistic: 'static {
     const SIGNATURE: Signature;
@@ -90,14 +91,34 @@ pub trait Statistic: 'static {
         Value::Null
     }
 
-    /// What a row with these terms weighs in a round at `guess`. It has no weight if the guess is
-    /// so far out that the round would sort the rows by a threshold.
-    fn row_weight(_guess: &[f64], _terms: &[f64]) -> Option<f64> {
-        Some(1.0)
+    /// For a curve: the state with its intervals merged until each has this many rows, or none.
+    fn coarsened(_measure: &Measure, state: Self::State, _least_rows: u64) -> Self::State {
+        state
     }
 
-    /// Where to evaluate the next round, given all sites' shares of this one.
-    fn next_guess(_state: &Self::State) -> Option<NextGuess> {
+    /// The state with noise on its sums, for a round whose guess is within `blur` of the last one.
+    fn blurred(_measure: &Measure, state: Self::State, _blur: f64) -> Self::State {
+        state
+    }
+
+    /// The coefficients at which a round of a fit was made.
+    fn guess_of(_state: &Self::State) -> Option<&[f64]> {
+        None
+    }
+
+    /// What a fit makes of each row at `guess`, given a column for each argument. There is nothing
+    /// for a guess that is so far out that a round would sort the rows by a threshold.
+    fn fitted(_measure: &Measure, _guess: &[f64], _columns: &[Vec<f64>]) -> Option<Fitted> {
+        None
+    }
+
+    /// Where to evaluate the next round, given all sites' shares of this one, and what this gave
+    /// for the round before.
+    fn next_guess(
+        _measure: &Measure,
+        _state: &Self::State,
+        _earlier: Option<&NextGuess>,
+    ) -> Option<NextGuess> {
         None
     }
 }
@@ -123,6 +144,10 @@ pub enum Arguments {
     OneAndNumbers,
     /// An outcome, and terms with names. The plan holds the terms first.
     Model,
+    /// Those that a [`Model`](crate::query::Model) lists. Only a study asks for it.
+    Formula,
+    /// A time and an event, and the times to give a curve at. Only a study asks for it.
+    Curve,
 }
 
 /// What a statistic's numbers are made of, and so whom they could give away.
@@ -144,6 +169,8 @@ pub enum RestsOn<'a> {
     Products,
     /// Those sums, solved for a coefficient of each term.
     Fit,
+    /// Those with an event, and those without, between each two of these times.
+    Curve(&'a [f64]),
 }
 
 /// Some states cannot be shares of one result.
@@ -154,8 +181,41 @@ pub struct NoResult(pub &'static str);
 
 pub struct NextGuess {
     pub coefficients: Vec<f64>,
+    /// How far the final guess may still be from this one, in the linear predictor.
+    pub blur: f64,
     /// Another round would change nothing, or nothing for the better.
     pub is_final: bool,
+    /// Where to go back to, if this guess turns out worse.
+    pub foothold: Option<Foothold>,
+}
+
+/// The best round of a fit so far.
+#[derive(Clone)]
+pub struct Foothold {
+    pub coefficients: Vec<f64>,
+    pub rows: u64,
+    /// Its deviance is at most this.
+    pub deviance: f64,
+}
+
+/// Two numbers for each row of a fit. Both are multiplied by the row's own weight, if it has one.
+pub struct Fitted {
+    /// What its outcome is expected to be.
+    pub expected: Vec<f64>,
+    /// What it weighs in the round's products.
+    pub weights: Vec<f64>,
+}
+
+impl Fitted {
+    /// Each row's outcome, times its own weight, less what was expected.
+    pub fn residuals(&self, layout: Layout, columns: &[Vec<f64>]) -> Vec<f64> {
+        let mut residuals = columns[layout.outcome].clone();
+        if let Some(at) = layout.weights {
+            multiply(&mut residuals, &columns[at]);
+        }
+        add_times(&mut residuals, -1.0, &self.expected);
+        residuals
+    }
 }
 
 impl Signature {

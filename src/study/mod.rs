@@ -8,9 +8,11 @@
 
 mod answer;
 mod data;
+mod fit;
 mod program;
 mod request;
 mod sql;
+mod survival;
 mod table1;
 
 pub use answer::{Answer, attributed};

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::answer::MAX_NAME_BYTES;
 use super::data::{Data, Reply, Report, Setting, Source, Step};
+use super::fit::Regression;
 use super::request::read;
 use super::sql::Sql;
+use super::survival::Curves;
 use super::table1::Summary;
 use crate::base::error::{Context, Error, Parameter, Result};
 use crate::base::logic::StudyText;
@@ -24,6 +26,8 @@ const COMPILER_STACK_BYTES: usize = 32 << 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Program {
     Sql(Sql),
+    Fit(Box<Regression>),
+    Survival(Box<Curves>),
     Table1(Summary),
 }
 
@@ -58,6 +62,8 @@ impl Program {
         let StudyText { kind, text } = study;
         match kind {
             "sql" => Sql::compile(text, shape, inputs).map(Self::Sql),
+            "fit" => Ok(Self::Fit(Regression::compile(&read(text)?, shape)?.into())),
+            "survival" => Ok(Self::Survival(Curves::compile(&read(text)?, shape)?.into())),
             "table1" => Summary::compile(&read(text)?, shape).map(Self::Table1),
             _ => Err(Error::invalid(format!(
                 "this release knows no study of the kind {:?}; upgrade it",
@@ -85,6 +91,8 @@ impl Program {
     pub fn columns(&self) -> BTreeSet<String> {
         match self {
             Self::Sql(sql) => sql.columns(),
+            Self::Fit(regression) => regression.columns(),
+            Self::Survival(curves) => curves.columns(),
             Self::Table1(summary) => summary.columns(),
         }
     }
@@ -93,6 +101,8 @@ impl Program {
         let data = &mut Data::new(setting, source);
         match self {
             Self::Sql(sql) => sql.run(data),
+            Self::Fit(regression) => regression.run(data),
+            Self::Survival(curves) => curves.run(data),
             Self::Table1(summary) => summary.run(data),
         }
     }

@@ -13,6 +13,7 @@ mod layout;
 mod manual;
 mod mcp;
 mod mesh;
+mod models;
 mod network;
 mod notifier;
 mod plans;

@@ -137,6 +137,7 @@ fn the_other_pages_work_as_written() {
         "disclosure",
         "javascript",
         "mcp",
+        "models",
         "network",
         "privacy",
         "sql",

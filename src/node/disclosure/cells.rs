@@ -54,8 +54,9 @@ impl Cell<'_, '_> {
             RestsOn::Bins(edges) => return self.withheld_bins(argument, edges),
             RestsOn::Products => self.may_multiply(&metric.arguments, None)?,
             RestsOn::Fit => {
-                self.may_multiply(&metric.arguments[..metric.arguments.len() - 1], guess)?
+                self.may_multiply(&metric.arguments[..metric.measure.terms().len()], guess)?
             }
+            RestsOn::Curve(times) => return self.withheld_edges(times),
         };
         Ok((!is_shown).then_some(Withheld::Whole))
     }

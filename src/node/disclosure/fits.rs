@@ -1,10 +1,12 @@
 //! The rules for a correlation or a fit, whose state is the sum of each two arguments' products.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use roaring::{MultiOps, RoaringBitmap};
 
 use super::cells::{Admitted, Cell};
+use super::conditions::{self, Outcome};
 use super::history::FEWEST_IN_A_REGION;
 use super::literal::Condition;
 use super::outline::{Argument, Piece, Value};
@@ -12,10 +14,22 @@ use super::sets::Subset;
 use super::values::is_steered;
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
+use crate::query::{Arithmetic, Comparison, Expr, Layout, Model, Op};
 use crate::stats::Guess;
 
 /// A fit with fewer people than this for each coefficient comes close to giving their rows back.
 pub const PEOPLE_PER_TERM: u64 = 3;
+
+/// Weights that an agent spells out lie in this range, in tenths. Others could pack several sums
+/// into the digits of one.
+const MILD_WEIGHTS: RangeInclusive<f64> = 0.0..=100.0;
+const POISSON: &str = "poisson";
+
+/// One argument's cases, which have been admitted.
+struct Taken {
+    pieces: Vec<Piece>,
+    cases: Vec<Admitted>,
+}
 
 impl Cell<'_, '_> {
     /// A correlation or a fit: the sums of the products of each two arguments, of which `terms` may
@@ -32,10 +46,8 @@ impl Cell<'_, '_> {
             .map(|argument| self.present(&argument.whole))
             .collect();
         let rows = self.rows & &*sets.subset(complete.clone())?.rows;
-        let least = self
-            .parts
-            .min_cell
-            .max(PEOPLE_PER_TERM * arguments.len() as u64);
+        let coefficients = self.layout().terms as u64 + 1;
+        let least = self.parts.min_cell.max(PEOPLE_PER_TERM * coefficients);
         if !sets.people().are_at_least(least, &rows) {
             return Ok(false);
         }
@@ -69,53 +81,154 @@ impl Cell<'_, '_> {
             {
                 return Ok(false);
             }
-            all.push((pieces, cases));
+            all.push(Taken { pieces, cases });
         }
-        // With one term, the result gives back the whole cross-table.
-        if let [(firsts, _), (seconds, _)] = &all[..]
-            && self.admit(&crossed(firsts, seconds))?.is_none()
+        let layout = self.layout();
+        if !(self.may_cross(layout, &all)?
+            && self.may_weigh_each_by_each(layout, &all)?
+            && self.may_take_parts(layout, &all)?)
         {
             return Ok(false);
-        }
-        if let [(_, first), (_, second), (_, third)] = &all[..] {
-            let pairs = [(first, second), (first, third), (second, third)];
-            if pairs
-                .iter()
-                .any(|(a, b)| self.meet_in_one_or_two(a, b, rows))
-            {
-                return Ok(false);
-            }
-        }
-        for (at, (_, cases)) in all.iter().enumerate() {
-            let others = arguments
-                .iter()
-                .enumerate()
-                .filter(|(other, _)| *other != at);
-            let columns: BTreeSet<_> = others
-                .flat_map(|(_, argument)| argument.whole.columns())
-                .collect();
-            for column in &columns - &arguments[at].whole.columns() {
-                if !self.weigh_by(column, cases)? {
-                    return Ok(false);
-                }
-            }
         }
         let values = terms
             .iter()
             .map(|term| sets.values(&term.whole))
             .collect::<Result<Vec<_>, _>>()?;
         let values: Vec<_> = values.iter().map(|values| &**values).collect();
-        let weight = |point: &[f64]| match guess {
-            Some(guess) => self.metric.statistic.row_weight(&guess.coefficients, point),
-            None => Some(1.0),
+        Ok(!is_steered(&values, rows, sets.people()) && self.may_try(guess)?)
+    }
+
+    /// A correlation is laid out as a fit with one term.
+    fn layout(&self) -> Layout {
+        let plain = Layout::plain(self.metric.arguments.len() - 1);
+        self.metric.measure.model().map_or(plain, Model::layout)
+    }
+
+    /// Whether the cross-tables that the result gives back may be told.
+    fn may_cross(&mut self, layout: Layout, all: &[Taken]) -> Result<bool, Refusal> {
+        let outcome = &all[layout.outcome];
+        let mut pairs = match &all[..layout.terms] {
+            // With one term, that is the whole cross-table.
+            [term]
+                if self
+                    .admit(&crossed(&term.pieces, &outcome.pieces))?
+                    .is_none() =>
+            {
+                return Ok(false);
+            }
+            [first, second] => vec![(first, second), (first, outcome), (second, outcome)],
+            _ => Vec::new(),
         };
-        Ok(!is_steered(&values, rows, sets.people(), weight))
+        // Weights of a few levels count each level's people, beside the same fit without them.
+        if let Some(at) = layout.weights {
+            let others = all[..layout.terms].iter().chain([outcome]);
+            pairs.extend(others.map(|other| (&all[at], other)));
+        }
+        let mut pairs = pairs.into_iter();
+        Ok(!pairs.any(|(a, b)| self.meet_in_one_or_two(&a.cases, &b.cases, self.rows)))
+    }
+
+    /// Notes each column's sums with each other argument as their weight. A time is none, as only
+    /// its order counts.
+    fn may_weigh_each_by_each(&mut self, layout: Layout, all: &[Taken]) -> Result<bool, Refusal> {
+        let arguments = &self.metric.arguments;
+        let columns: BTreeSet<_> = arguments.iter().flat_map(|it| it.whole.columns()).collect();
+        for (at, Taken { cases, .. }) in all.iter().enumerate() {
+            if layout.time == Some(at) {
+                continue;
+            }
+            let own_weight = layout.weights.filter(|weights| *weights != at);
+            let own_weight = own_weight.map(|weights| &arguments[weights].whole);
+            for column in &columns - &arguments[at].whole.columns() {
+                let also = own_weight.filter(|weight| !weight.columns().contains(column));
+                if !self.weigh_by(column, cases, also)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// The rules for what only a fit by formula has.
+    fn may_take_parts(&mut self, layout: Layout, all: &[Taken]) -> Result<bool, Refusal> {
+        let arguments = &self.metric.arguments;
+        if let Some(at) = layout.time
+            && !self.may_follow(&arguments[at])?
+        {
+            return Ok(false);
+        }
+        if self.metric.measure.name == POISSON
+            && !self.may_tell_sign(&all[layout.outcome].pieces, Comparison::Less)?
+        {
+            return Ok(false);
+        }
+        if let Some(at) = layout.weights {
+            let pieces = &all[at].pieces;
+            if !(arguments[at].pieces.iter().all(is_a_mild_weight)
+                && self.may_tell_sign(pieces, Comparison::Less)?
+                && self.may_tell_sign(pieces, Comparison::LessOrEqual)?
+                && self.weigh_by_products(&arguments[at], layout)?)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(!layout.is_robust || self.weigh_by_products(&arguments[layout.outcome], layout)?)
+    }
+
+    /// A value that is negative fails its fit, and a weight of zero drops its row. Each tells what
+    /// a comparison with zero would, so the agent must be one that may ask that.
+    pub(super) fn may_tell_sign(
+        &mut self,
+        pieces: &[Piece],
+        op: Comparison,
+    ) -> Result<bool, Refusal> {
+        for piece in pieces {
+            let Value::Plain(expr, _) = &piece.value else {
+                continue;
+            };
+            let Ok(conditions) = conditions::of_test(&compared(expr, op, 0.0), Outcome::True)
+            else {
+                return Ok(false);
+            };
+            if self
+                .admit(&within(conditions, std::slice::from_ref(piece)))?
+                .is_none()
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// A row's weight multiplies the product of each two terms, and for robust errors so does its
+    /// outcome.
+    fn weigh_by_products(&mut self, argument: &Argument, layout: Layout) -> Result<bool, Refusal> {
+        let terms = &self.metric.arguments[..layout.terms];
+        for (at, first) in terms.iter().enumerate() {
+            for second in &terms[..=at] {
+                let product = times(&first.whole, &second.whole);
+                for column in &argument.whole.columns() - &product.columns() {
+                    for part in self.group {
+                        if !self
+                            .parts
+                            .summarise(column, part.literals.clone(), Some(&product))?
+                        {
+                            return Ok(false);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// The group without the rows that a fit drops for nulls. If those are of one or two people,
     /// the fit and any sum over the whole group would give their values. It is the fit that is
     /// withheld then, even if it comes first, since the sums are needed more.
-    fn admit_complete(&mut self, complete: &Condition) -> Result<Option<Vec<Subset>>, Refusal> {
+    pub(super) fn admit_complete(
+        &mut self,
+        complete: &Condition,
+    ) -> Result<Option<Vec<Subset>>, Refusal> {
         let sets = self.parts.sets;
         let mut group = Vec::new();
         for part in self.group {
@@ -153,8 +266,14 @@ impl Cell<'_, '_> {
         })
     }
 
-    /// Notes that `column` is summed with another argument of a fit as its weight.
-    fn weigh_by(&mut self, column: &str, cases: &[Admitted]) -> Result<bool, Refusal> {
+    /// Notes that `column` is summed with another argument of a fit as its weight, and `also` with
+    /// the row's own.
+    fn weigh_by(
+        &mut self,
+        column: &str,
+        cases: &[Admitted],
+        also: Option<&Expr>,
+    ) -> Result<bool, Refusal> {
         for case in cases {
             let weight = match &case.value {
                 Value::Constant(Scalar::Null | Scalar::Boolean(false) | Scalar::Number(0.0)) => {
@@ -163,6 +282,8 @@ impl Cell<'_, '_> {
                 Value::Constant(_) | Value::Counted(_) => None,
                 Value::Plain(expr, _) => Some(expr),
             };
+            let product = weight.zip(also).map(|(a, b)| times(a, b));
+            let weight = product.as_ref().or(weight).or(also);
             for subset in &case.subsets {
                 if !self
                     .parts
@@ -190,4 +311,44 @@ fn crossed(firsts: &[Piece], seconds: &[Piece]) -> Vec<Piece> {
         }
     }
     cells
+}
+
+/// The part of each of `pieces` that meets each of `conditions`.
+pub(super) fn within(conditions: Vec<Condition>, pieces: &[Piece]) -> Vec<Piece> {
+    let mut parts = Vec::new();
+    for condition in conditions {
+        for piece in pieces {
+            parts.push(Piece {
+                when: [&condition[..], &piece.when].concat(),
+                value: Value::Constant(Scalar::Null),
+            });
+        }
+    }
+    parts
+}
+
+pub(super) fn compared(value: &Expr, op: Comparison, with: f64) -> Expr {
+    let constant = Expr::new(Op::Constant(Scalar::Number(with)), Vec::new());
+    Expr::new(Op::Compare(op), vec![value.clone(), constant])
+}
+
+fn times(a: &Expr, b: &Expr) -> Expr {
+    Expr::new(
+        Op::Arithmetic(Arithmetic::Multiply),
+        vec![a.clone(), b.clone()],
+    )
+}
+
+/// A column may be multiplied by any constant, since that scales all its sums alike. It may not
+/// have one added, or be so scaled for only some rows.
+fn is_a_mild_weight(piece: &Piece) -> bool {
+    match &piece.value {
+        Value::Constant(Scalar::Number(x)) => {
+            MILD_WEIGHTS.contains(x) && (x * 10.0).round() / 10.0 == *x
+        }
+        Value::Constant(_) | Value::Counted(_) => true,
+        Value::Plain(expr, plain) => {
+            expr.column().is_some() || (piece.when.is_empty() && plain.is_a_product())
+        }
+    }
 }

@@ -11,6 +11,7 @@ use super::literal::{Id, Literal, forget_positions, id_of};
 use super::overlaps::Factor;
 use super::sets::{Rows, Sets, Subset};
 use super::span::{Added, Limits, Span, Vector};
+use super::trial::Trial;
 use super::versions::Survivors;
 use crate::node::refusal::Refusal;
 use crate::query::Expr;
@@ -25,6 +26,7 @@ pub struct History {
     /// By related table.
     cuts: HashMap<Option<String>, Cuts>,
     allowances: Allowances,
+    trials: Vec<Trial>,
     /// What is new since it was last taken.
     record: Record,
 }
@@ -68,6 +70,7 @@ enum Fact {
         allowance: Allowance,
         question: String,
     },
+    Tried(Trial),
     Landmark {
         column: String,
         at: f64,
@@ -177,6 +180,16 @@ impl History {
         added != Added::Refused
     }
 
+    /// The rounds of fits that the agent was told, the earliest first.
+    pub fn trials(&self) -> &[Trial] {
+        &self.trials
+    }
+
+    pub fn add_trial(&mut self, trial: Trial) {
+        self.record.facts.push(Fact::Tried(trial.clone()));
+        self.trials.push(trial);
+    }
+
     pub fn take_record(&mut self) -> Option<Record> {
         Some(std::mem::take(&mut self.record)).filter(|record| !record.facts.is_empty())
     }
@@ -270,6 +283,7 @@ impl History {
                 let id = Id::from_str_radix(question, 16).map_err(Refusal::fault)?;
                 self.allowances.take(column, *allowance, id, usize::MAX);
             }
+            Fact::Tried(trial) => self.trials.push(trial.clone()),
             Fact::Landmark { column, at } => _ = self.allowances.mark(column, *at, 0.0),
         }
         Ok(())

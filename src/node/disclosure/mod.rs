@@ -11,6 +11,7 @@ mod conditions;
 mod cuts;
 mod derived;
 mod durations;
+mod exposure;
 mod fine_tests;
 mod fits;
 mod headcount;
@@ -32,10 +33,14 @@ mod run;
 mod sets;
 mod span;
 mod standouts;
+mod steering;
 mod summaries;
 pub mod summary_file;
+mod survival;
 #[cfg(test)]
 mod tests;
+mod trial;
+mod trials;
 mod values;
 mod versions;
 

@@ -215,7 +215,8 @@ fn pieces(argument: &Expr, rests_on: RestsOn, no_rows: &Table) -> Result<Vec<Pie
         | RestsOn::Rank(_)
         | RestsOn::Knots
         | RestsOn::Products
-        | RestsOn::Fit => false,
+        | RestsOn::Fit
+        | RestsOn::Curve(_) => false,
     };
     let mut pieces = Vec::new();
     for case in conditions::of_value(argument, &no_rows.schema)? {

@@ -76,6 +76,20 @@ impl People {
         !rows.is_empty() && !self.are_at_least(least, rows)
     }
 
+    /// Each person who has some of `rows`, with the sum of those rows' `values`.
+    pub fn totals(&self, rows: &[u32], values: &[f64]) -> Vec<(u32, f64)> {
+        let own = rows.iter().map(|row| self.of_row(*row));
+        let own = own.zip(values.iter().copied());
+        if !self.repeat() {
+            return own.collect();
+        }
+        let mut totals: HashMap<u32, f64> = HashMap::new();
+        for (person, value) in own {
+            *totals.entry(person).or_default() += value;
+        }
+        totals.into_iter().collect()
+    }
+
     pub fn count_up_to(&self, enough: u64, rows: impl Iterator<Item = u32>) -> u64 {
         let mut people = Headcount::default();
         for row in rows {

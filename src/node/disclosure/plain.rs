@@ -119,6 +119,11 @@ impl Plain {
         readings
     }
 
+    /// Whether it is one term, with no sum in it.
+    pub fn is_a_product(&self) -> bool {
+        self.as_term().is_some()
+    }
+
     /// Its highest power, if each of its terms is a whole power of one column.
     pub fn degree(&self) -> Option<u8> {
         let mut degree = 1;

@@ -11,6 +11,7 @@ use super::headcount::{self, GroupHeadcount};
 use super::people::People;
 use super::ruling::{GroupRuling, Ruling, Withheld};
 use super::sets::Sets;
+use super::steering;
 use crate::base::schema::Scalar;
 use crate::node::engine::{ExactCell, ExactGroup, Program, scan};
 use crate::node::refusal::Refusal;
@@ -67,7 +68,7 @@ pub fn run(job: &Job, scrutiny: Scrutiny) -> Result<Disclosed, Refusal> {
         scrutiny,
         headcounts: None,
     };
-    let partial = match job.guesses {
+    let mut partial = match job.guesses {
         Some(guesses) => pass.once(guesses)?,
         None => {
             let shares = run_rounds(&mut pass)
@@ -80,6 +81,9 @@ pub fn run(job: &Job, scrutiny: Scrutiny) -> Result<Disclosed, Refusal> {
                 .partial
         }
     };
+    if matches!(scrutiny, Scrutiny::Ruled(_)) {
+        steering::screen(&pass.program, job.sets.people(), job.guesses, &mut partial)?;
+    }
     Ok(Disclosed {
         notes: pass.notes(&partial),
         partial,
@@ -191,10 +195,10 @@ impl Pass<'_> {
             states.push(match (cell.state, withheld.get(&metric)) {
                 (Err(_), _) | (_, Some(Withheld::Whole)) => State::Withheld,
                 (Ok(state), Some(Withheld::Bins(bins))) => {
-                    self.without(metric, &state, &|bin, _| bins.binary_search(&bin).is_ok())
+                    let is_withheld = |bin, _| bins.binary_search(&bin).is_ok();
+                    self.trimmed(metric, &self.without(metric, &state, &is_withheld))
                 }
-                (Ok(state), None) => self.statistics[metric]
-                    .trimmed(&self.program.plan.metrics[metric].measure, &state),
+                (Ok(state), None) => self.trimmed(metric, &state),
             });
         }
         Some(Group {
@@ -225,10 +229,14 @@ impl Pass<'_> {
             let people = headcount.map_or(values, |count| count.cells[metric].count());
             let state =
                 state.map_err(|fault| failure(&self.program.plan.metrics[metric], fault))?;
-            let least_for_a_fit = PEOPLE_PER_TERM * self.program.arguments[metric].len() as u64;
+            let measure = &self.program.plan.metrics[metric].measure;
+            let least_for_a_fit = PEOPLE_PER_TERM * (measure.terms().len() as u64 + 1);
+            // The other sites of a pooled fit go on without this one.
+            let can_go_on = self.job.guesses.is_some() || measure.model().is_some();
             states.push(match self.rests_on(metric) {
                 _ if people == 0 => State::Empty,
                 _ if people < min_cell => State::Withheld,
+                RestsOn::Fit if people < least_for_a_fit && can_go_on => State::Withheld,
                 RestsOn::Fit if people < least_for_a_fit => {
                     let detail =
                         format!("a fit needs {PEOPLE_PER_TERM} people for each coefficient");
@@ -238,6 +246,7 @@ impl Pass<'_> {
                     let counted = headcount.and_then(|count| count.bins.get(&(metric, bin)));
                     (1..min_cell).contains(&counted.map_or(rows, |people| people.count()))
                 }),
+                RestsOn::Curve(_) => self.coarsened(metric, &state, min_cell),
                 _ => state,
             });
         }
@@ -269,6 +278,11 @@ impl Pass<'_> {
             if states.any(|state| self.statistics[metric].withholds(&output.measure, state)) {
                 let why = if partial.under_rules {
                     reason(self.rests_on(metric), k)
+                } else if matches!(self.rests_on(metric), RestsOn::Fit) {
+                    format!(
+                        "it would rest on fewer than {k} people (min_cell), or on fewer than \
+                         {PEOPLE_PER_TERM} for each coefficient"
+                    )
                 } else {
                     format!("it would rest on fewer than {k} people (min_cell)")
                 };
@@ -298,6 +312,21 @@ impl Pass<'_> {
 
     fn has_a_fit(&self) -> bool {
         (0..self.statistics.len()).any(|metric| matches!(self.rests_on(metric), RestsOn::Fit))
+    }
+
+    fn trimmed(&self, metric: usize, state: &State) -> State {
+        self.statistics[metric].trimmed(&self.program.plan.metrics[metric].measure, state)
+    }
+
+    /// A curve with enough people in each interval. A site's own median is no part of a pooled one.
+    fn coarsened(&self, metric: usize, state: &State, min_cell: u64) -> State {
+        let measure = &self.program.plan.metrics[metric].measure;
+        let rows = min_cell.saturating_mul(self.job.sets.people().most_rows as u64);
+        let state = self.statistics[metric].coarsened(measure, state, rows);
+        match self.job.guesses {
+            Some(_) => self.trimmed(metric, &state),
+            None => state,
+        }
     }
 
     fn without(
@@ -343,11 +372,15 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
             "a bin has fewer than {k} people (min_cell), and so are the bins from which such a one \
              would follow. Try wider bins"
         ),
+        RestsOn::Curve(_) => format!(
+            "fewer than {k} people (min_cell) have the event or lack it, just one or two lack a \
+             time, or the time is more than a column or a difference of two"
+        ),
         RestsOn::Products | RestsOn::Fit => format!(
             "a side of a 0/1 term has fewer than {k} people (min_cell), a coefficient fewer than \
              {PEOPLE_PER_TERM}, one person steers it, it drops just one or two people for missing \
-             values, or a value does not suit it. Try fewer \
-             terms, merged levels or a log"
+             values, a value does not suit it, or with your earlier fits it would tell of one \
+             person. Try fewer terms, merged levels or a log"
         ),
     }
 }

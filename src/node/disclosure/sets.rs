@@ -80,6 +80,13 @@ enum Cached {
     Resolution(Resolution),
 }
 
+impl Values {
+    pub fn on(&self, rows: &[u32]) -> Vec<f64> {
+        let values = rows.iter().map(|row| self.numbers.value(*row as usize));
+        values.collect()
+    }
+}
+
 impl Sets {
     pub fn new(table: Arc<Table>) -> Self {
         let related = table.related.iter().map(|related| Self {

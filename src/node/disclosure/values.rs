@@ -155,38 +155,24 @@ impl Sample<'_> {
     }
 }
 
-/// Whether somebody's rows steer a fit on `terms` by themselves. `weight` gives each row's, or
-/// refuses the row.
-pub fn is_steered(
-    terms: &[&Values],
-    rows: &RoaringBitmap,
-    people: &People,
-    weight: impl Fn(&[f64]) -> Option<f64>,
-) -> bool {
-    let point = |row: u32| {
-        terms
-            .iter()
-            .map(|term| term.numbers.value(row as usize))
-            .collect::<Vec<_>>()
-    };
+/// Whether somebody's rows steer a fit on `terms` by themselves.
+pub fn is_steered(terms: &[&Values], rows: &RoaringBitmap, people: &People) -> bool {
+    let rows: Vec<_> = rows.iter().collect();
+    let columns: Vec<_> = terms.iter().map(|term| term.on(&rows)).collect();
+    let weights = vec![1.0; rows.len()];
+    highest_leverage(&columns, &weights, &rows, people) >= MAX_LEVERAGE - 1e-9
+}
+
+/// The most that one person has of a fit with these weights. Each list has an entry for each of
+/// `rows`.
+pub fn highest_leverage(terms: &[Vec<f64>], weights: &[f64], rows: &[u32], people: &People) -> f64 {
     let mut moments = Moments::new(terms.len());
-    for row in rows.iter() {
-        let mut point = point(row);
-        let Some(weight) = weight(&point) else {
-            return true;
-        };
-        moments.add(&mut point, weight);
+    moments.add_columns(&mut terms.to_vec(), weights);
+    let mut leverages = moments.leverages().of_columns(terms, rows.len());
+    for (leverage, weight) in leverages.iter_mut().zip(weights) {
+        *leverage *= weight;
     }
-    let leverages = moments.leverages();
-    let mut of_person: HashMap<u32, f64> = HashMap::new();
-    rows.iter().any(|row| {
-        let point = point(row);
-        let mut leverage = weight(&point).unwrap_or(f64::NAN) * leverages.of(&point);
-        if people.repeat() {
-            let sum = of_person.entry(people.of_row(row)).or_default();
-            *sum += leverage;
-            leverage = *sum;
-        }
-        leverage.is_nan() || leverage >= MAX_LEVERAGE - 1e-9
-    })
+    let shares = people.totals(rows, &leverages).into_iter();
+    let shares = shares.map(|(_, share)| if share.is_nan() { f64::INFINITY } else { share });
+    shares.fold(0.0, f64::max)
 }

@@ -65,8 +65,10 @@ pub fn scan(
     let scan = Scan {
         program,
         statistics: registry::of(&program.plan)?,
+        // Of two for one fit the first holds, as it is the one that the rules have judged.
         guesses: guesses
             .iter()
+            .rev()
             .map(|guess| ((&guess.key[..], guess.metric), &guess.coefficients[..]))
             .collect(),
         most_groups: MAX_GROUPS.min(MAX_STATE / state),

@@ -21,6 +21,11 @@ use crate::node::sandbox::Sandbox;
 use crate::node::served::{Host, Served};
 use crate::protocol::wire::Run;
 
+/// The release that wrote entries of version 1 reached a logistic fit by other steps. The two agree
+/// as far as they have converged.
+const OF_A_FIT: &str = "\"deviance\"";
+const CONVERGED: f64 = 1e-6;
+
 #[derive(Serialize)]
 pub struct Replayed {
     pub seq: u64,
@@ -101,8 +106,12 @@ pub fn replay(
         .as_ref()
         .map(|answer| folder.fetch(&answer.output))
         .transpose()?;
+    let is_an_old_fit = run.version == 1 && output.as_ref().is_some_and(|it| it.contains(OF_A_FIT));
+    let tolerance = if is_an_old_fit { CONVERGED } else { 0.0 };
     let is_same_output = match (&output, &logged) {
-        (Some(output), Some(logged)) => output.as_bytes() == logged || only_adds_to(output, logged),
+        (Some(output), Some(logged)) => {
+            output.as_bytes() == logged || only_adds_to(output, logged, tolerance)
+        }
         (output, logged) => output.is_none() && logged.is_none(),
     };
     Ok(Replayed {
@@ -133,26 +142,29 @@ fn withholding(folder: &Folder, run: &Event) -> Result<Withholding> {
 
 /// Whether `output` has all that was `logged`. A later release may say more, as of the rows that a
 /// fit dropped.
-fn only_adds_to(output: &str, logged: &[u8]) -> bool {
-    fn holds(whole: &Value, part: &Value) -> bool {
-        match (whole, part) {
-            (Value::Object(whole), Value::Object(part)) => part
-                .iter()
-                .all(|(key, part)| whole.get(key).is_some_and(|whole| holds(whole, part))),
-            (Value::Array(whole), Value::Array(part)) => {
-                whole.len() == part.len()
-                    && whole
-                        .iter()
-                        .zip(part)
-                        .all(|(whole, part)| holds(whole, part))
-            }
-            _ => whole == part,
-        }
-    }
+fn only_adds_to(output: &str, logged: &[u8], tolerance: f64) -> bool {
     let both = serde_json::from_str(output)
         .ok()
         .zip(serde_json::from_slice(logged).ok());
-    both.is_some_and(|(output, logged)| holds(&output, &logged))
+    both.is_some_and(|(output, logged)| holds(&output, &logged, tolerance))
+}
+
+fn holds(whole: &Value, part: &Value, tolerance: f64) -> bool {
+    match (whole, part) {
+        (Value::Object(whole), Value::Object(part)) => part
+            .iter()
+            .all(|(key, part)| (whole.get(key)).is_some_and(|whole| holds(whole, part, tolerance))),
+        (Value::Array(whole), Value::Array(part)) => {
+            let mut pairs = whole.iter().zip(part);
+            whole.len() == part.len() && pairs.all(|(whole, part)| holds(whole, part, tolerance))
+        }
+        _ => {
+            let fractions = whole.as_f64().zip(part.as_f64());
+            let fractions = fractions.filter(|_| whole.is_f64() || part.is_f64());
+            whole == part
+                || fractions.is_some_and(|(a, b)| (a - b).abs() < tolerance * a.abs().max(1.0))
+        }
+    }
 }
 
 /// Entry `seq`; its run, which is itself or the entry whose answer it repeats; and the settings

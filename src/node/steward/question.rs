@@ -6,8 +6,8 @@ use crate::base::schema::{Scalar, words};
 use crate::base::util::{json_text, number_text, printable};
 use crate::node::audit::{Folder, Kept};
 use crate::query::{
-    Arithmetic, Comparison, DateOp, Derived, Direction, Expr, Metric, Op, Part, Plan, Spelled,
-    Summary, TextOp, Unary, Unit,
+    Arithmetic, Comparison, DateOp, Derived, Direction, Expr, Layout, Metric, Op, Part, Plan,
+    Spelled, Summary, TextOp, Unary, Unit,
 };
 use crate::stats::{Arguments, registry};
 
@@ -71,9 +71,34 @@ fn statistic(metric: &Metric) -> String {
             let edges: Vec<_> = edges.collect();
             format!("{words} {last} between the edges {}", edges.join(", "))
         }
-        Arguments::Model if others.is_empty() => format!("{words} {last}"),
-        Arguments::Model => format!("{words} {last} on {}", others.join(", ")),
+        Arguments::Curve => {
+            let times = metric.measure.numbers().iter().copied().map(number_text);
+            let times = times.collect::<Vec<_>>().join(", ");
+            format!("{words} {last} by the time {}, at {times}", others.concat())
+        }
+        Arguments::Model | Arguments::Formula => {
+            format!("{words} {last}{}", model(metric.measure.layout(), others))
+        }
     }
+}
+
+/// What a fit has beside its outcome.
+fn model(layout: Layout, arguments: &[String]) -> String {
+    let mut text = String::new();
+    if let Some(terms @ [_, ..]) = arguments.get(..layout.terms) {
+        text += &format!(" on {}", terms.join(", "));
+    }
+    for (words, place) in [
+        ("by the time", layout.time),
+        ("with the offset", layout.offset),
+        ("weighted by", layout.weights),
+        ("within each value of", layout.strata),
+    ] {
+        if let Some(argument) = place.and_then(|at| arguments.get(at)) {
+            text += &format!(", {words} {argument}");
+        }
+    }
+    text
 }
 
 /// An expression of which only the truth matters.

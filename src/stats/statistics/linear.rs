@@ -33,6 +33,9 @@ impl Statistic for Linear {
     }
 
     fn check(measure: &Measure) -> Result<(), String> {
+        if measure.model().is_some() {
+            return Err("a linear model by formula is called `gaussian`".into());
+        }
         model::check(measure)
     }
 

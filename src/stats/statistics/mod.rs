@@ -28,6 +28,11 @@ statistics! {
     logistic::Logistic,
 }
 
+mod cox;
+mod gaussian;
+mod kaplan_meier;
+mod log_rank;
+mod poisson;
 mod pooled_quantile;
 mod ranks;
 
@@ -35,4 +40,9 @@ mod ranks;
 pub static UNLISTED: &[&dyn AnyStatistic] = &[
     &Erased::<pooled_quantile::PooledQuantile>::INSTANCE,
     &Erased::<ranks::Ranks>::INSTANCE,
+    &Erased::<gaussian::Gaussian>::INSTANCE,
+    &Erased::<poisson::Poisson>::INSTANCE,
+    &Erased::<cox::Cox>::INSTANCE,
+    &Erased::<log_rank::LogRank>::INSTANCE,
+    &Erased::<kaplan_meier::KaplanMeier>::INSTANCE,
 ];

@@ -107,9 +107,11 @@ impl Statistic for PooledQuantile {
         Estimate::of(&state.sites, state.q).within
     }
 
-    fn next_guess(state: &Sketches) -> Option<NextGuess> {
+    fn next_guess(_: &Measure, state: &Sketches, _: Option<&NextGuess>) -> Option<NextGuess> {
         let estimate = Estimate::of(&state.sites, state.q);
         Some(NextGuess {
+            blur: 0.0,
+            foothold: None,
             coefficients: estimate.window.into(),
             is_final: state.is_last || estimate.within.is_none(),
         })
