@@ -11,6 +11,8 @@ use crate::stats::INCOMPLETE;
 /// It follows a number that leaves out some sites.
 const PARTIAL: &str = "*";
 
+const SMALL_P: f64 = 0.001;
+
 pub struct Grid {
     pub header: Vec<String>,
     pub lines: Vec<Vec<String>>,
@@ -106,8 +108,10 @@ fn cell(row: &Value, keys: &[&str]) -> String {
             Some(share) => format!("{} ({:.1}%)", number_text(first), 100.0 * share),
             None => number_text(first),
         },
-        ["p"] if first < 0.001 => "<0.001".into(),
-        ["p"] => format!("{first:.3}"),
+        ["p"] => match row["p_low"].as_f64().zip(row["p_high"].as_f64()) {
+            Some((low, high)) if high >= SMALL_P => format!("{} to {}", p(low), p(high)),
+            _ => p(first),
+        },
         [_, _] => format!("{} ({})", rounded(first), other(1)),
         [_, _, _] => format!("{} [{}, {}]", rounded(first), other(1), other(2)),
         _ => number_text(first),
@@ -116,6 +120,13 @@ fn cell(row: &Value, keys: &[&str]) -> String {
         return text + PARTIAL;
     }
     text
+}
+
+fn p(value: f64) -> String {
+    if value < SMALL_P {
+        return format!("<{SMALL_P}");
+    }
+    format!("{value:.3}")
 }
 
 fn is_withheld(row: &Value, keys: &[&str]) -> bool {

@@ -36,7 +36,7 @@ pub fn rows(value: &Value, intervals: Option<&Value>) -> Vec<Row> {
 }
 
 pub fn is_table1(value: &Value) -> bool {
-    has_keys(value, &["by", "groups", "rows", "tests"]) && is_list(&value["rows"])
+    has_keys(value, &["by", "groups", "rows", "tests"]) && value["rows"].is_array()
 }
 
 /// Whether it is a list of objects, with at least one.
@@ -201,6 +201,11 @@ fn of_table1(table: &Value) -> Vec<Row> {
             }
             let name = format!("p_{}", test["test"].as_str().unwrap_or_default());
             put(&name, test["p"].clone(), row);
+            for end in ["low", "high"] {
+                if let Some(p) = test.get(format!("p_{end}")) {
+                    put(&format!("{name}_{end}"), p.clone(), row);
+                }
+            }
             if let Some(sites) = names(&test["_incomplete"]) {
                 put(&format!("{name}_without"), sites.into(), row);
             }

@@ -7,12 +7,33 @@ use crate::stats::ranks::Sample;
 /// Its p-value is as good as 0, and the distribution cannot take one that overflows.
 const HUGE: f64 = 1e150;
 
+/// How many times its usual error an approximate rank test is taken to be off, at most.
+const ERRORS_ALLOWED_FOR: f64 = 4.0;
+
 pub struct Comparison {
     pub test: &'static str,
     pub statistic: f64,
     /// For an analysis of variance, between the groups.
     pub df: Option<f64>,
     pub p: f64,
+    /// For a rank test: how many values share a value's rank, on average.
+    tied: f64,
+}
+
+impl Comparison {
+    /// The p-values between which that of a rank test lies, if each rank may be off by `within`
+    /// percentiles. The errors mostly cancel, so the test's z moves by about that share of 1.
+    /// It moves more where values are tied, as a misplaced one then passes many others.
+    pub fn likely_range(&self, within: f64) -> Option<[f64; 2]> {
+        let slack = (ERRORS_ALLOWED_FOR + self.tied.sqrt()) * within / 100.0;
+        let df = self.df.unwrap_or(1.0);
+        let z = match self.df {
+            Some(_) => self.statistic.sqrt(),
+            None => -Normal::standard().inverse_cdf(finite(self.p / 2.0)?.clamp(1e-300, 0.5)),
+        };
+        let p_at = |z: f64| Some(chi_square(self.test, z.max(0.0).powi(2), df)?.p);
+        Some([p_at(z + slack)?.min(self.p), p_at(z - slack)?.max(self.p)])
+    }
 }
 
 pub struct Moments {
@@ -57,6 +78,7 @@ pub fn of_means(groups: &[Moments]) -> Option<Comparison> {
             statistic,
             df: Some(df),
             p: 2.0 * StudentsT::new(0.0, 1.0, df).ok()?.sf(statistic.abs()),
+            tied: 1.0,
         });
     }
     let n: f64 = groups.iter().map(|group| group.n).sum();
@@ -77,6 +99,7 @@ pub fn of_means(groups: &[Moments]) -> Option<Comparison> {
         p: FisherSnedecor::new(df, residual)
             .ok()?
             .sf(statistic.min(HUGE)),
+        tied: 1.0,
     })
 }
 
@@ -93,6 +116,7 @@ pub fn of_ranks(groups: &[Sample]) -> Option<Comparison> {
         passed += weight;
         ties += f64::max(weight.powi(3) - weight, 0.0);
     }
+    let tied = all.0.iter().map(|(_, weight)| weight * weight).sum::<f64>() / n;
     let untied = 1.0 - ties / (n.powi(3) - n);
     let rank_sum = |group: &Sample| -> f64 {
         let ranked = group.0.iter().map(|&(value, weight)| {
@@ -111,6 +135,7 @@ pub fn of_ranks(groups: &[Sample]) -> Option<Comparison> {
             statistic,
             df: None,
             p: 2.0 * Normal::standard().sf(z),
+            tied,
         });
     }
     let spread = groups.iter().map(|group| {
@@ -118,7 +143,8 @@ pub fn of_ranks(groups: &[Sample]) -> Option<Comparison> {
         group.size() * (mean_rank - (n + 1.0) / 2.0).powi(2)
     });
     let statistic = 12.0 / (n * (n + 1.0)) * spread.sum::<f64>() / untied;
-    chi_square("kruskal_wallis", statistic, groups.len() as f64 - 1.0)
+    let test = chi_square("kruskal_wallis", statistic, groups.len() as f64 - 1.0)?;
+    Some(Comparison { tied, ..test })
 }
 
 fn chi_square(test: &'static str, statistic: f64, df: f64) -> Option<Comparison> {
@@ -127,6 +153,7 @@ fn chi_square(test: &'static str, statistic: f64, df: f64) -> Option<Comparison>
         statistic,
         df: Some(df),
         p: ChiSquared::new(df).ok()?.sf(finite(statistic)?),
+        tied: 1.0,
     })
 }
 

@@ -20,6 +20,9 @@ use crate::study::data::{Data, Report};
 /// Tests are asked again without the sites that withheld a part of them, for so many sets of sites.
 const MAX_SECOND_TRIES: usize = 16;
 
+/// A rank test is not given if its ranks could be off by more percentiles than this.
+const MAX_RANK_ERROR: f64 = 10.0;
+
 /// The result as it grows, and what its notes will say.
 struct Table<'a> {
     summary: &'a Summary,
@@ -30,6 +33,7 @@ struct Table<'a> {
     /// The columns of which something is withheld, by their place.
     withheld: BTreeSet<usize>,
     has_partial_test: bool,
+    has_rough_test: bool,
     quartile_error: Option<f64>,
     rank_error: Option<f64>,
 }
@@ -59,6 +63,7 @@ impl Summary {
             tests: BTreeMap::new(),
             withheld: BTreeSet::new(),
             has_partial_test: false,
+            has_rough_test: false,
             quartile_error: None,
             rank_error: None,
         };
@@ -175,9 +180,10 @@ impl Table<'_> {
     fn compare(&mut self, planned: &Planned, cells: &Cells, left_out: &BTreeSet<String>) {
         let groups: Vec<_> = cells.compared().map(|it| it.all(&planned.needs)).collect();
         let is_whole = cells.withholders(&planned.needs).is_empty();
-        let found = is_whole
-            .then(|| comparison(planned.test, &groups))
-            .flatten();
+        let errors = groups.iter().flatten().filter_map(|cell| cell.within);
+        let within = errors.reduce(f64::max);
+        let is_too_rough = within > Some(MAX_RANK_ERROR);
+        let found = comparison(planned.test, &groups).filter(|_| is_whole && !is_too_rough);
         let is_of_two = groups.len() <= 2;
         let name = match planned.test {
             Test::Counts => "chi_square",
@@ -199,8 +205,13 @@ impl Table<'_> {
             row["withheld"] = json!(["p"]);
             self.name_sites(&mut row, left_out.iter());
         }
-        for cell in groups.iter().flatten().filter(|_| found.is_some()) {
-            self.rank_error = larger(self.rank_error, cell.within);
+        if is_too_rough {
+            self.has_rough_test = true;
+            row["withheld"] = json!(["p"]);
+        } else if let Some([low, high]) = found.zip(within).and_then(|(it, x)| it.likely_range(x)) {
+            self.rank_error = larger(self.rank_error, within);
+            row["p_low"] = low.into();
+            row["p_high"] = high.into();
         }
         self.tests.insert((planned.variable, planned.place), row);
     }
@@ -269,6 +280,17 @@ impl Table<'_> {
             notes
                 .push("A test leaves out each site that withheld any number that it needs.".into());
         }
+        if self.has_rough_test {
+            notes.push(
+                "A rank test is withheld where groups are too small for their ranks to be pooled. \
+                 Use the test of means, or ask each site by itself."
+                    .into(),
+            );
+        }
+        if cells.groups.is_empty() {
+            notes
+                .push("No group could be shown. Group by something that more people share.".into());
+        }
         if let Some(error) = self.quartile_error {
             let error = percentiles(error);
             notes.push(format!(
@@ -278,8 +300,8 @@ impl Table<'_> {
         if let Some(error) = self.rank_error {
             let error = percentiles(error);
             notes.push(format!(
-                "The rank tests are approximate: they place each value to within {error} of its \
-                 group."
+                "Some rank tests are approximate, as each value is placed only to within {error} of \
+                 its group. Report the range that is given for such a p-value."
             ));
         }
         notes

@@ -97,6 +97,13 @@ fn three_sites_give_what_the_joined_table_would_and_say_that_ranks_are_approxima
     );
     let error = ranks["statistic"].as_f64().expect("a number") - 59752.0;
     assert!(error.abs() / (296.0 * 304.0) < 0.01, "{ranks}");
+    let [low, high] = ["p_low", "p_high"].map(|end| ranks[end].as_f64().expect(end));
+    assert!((low..=high).contains(&3.563875811e-12), "{ranks}");
+    // Sites that do not trust the agent tell too few of so small groups' ranks.
+    let sites = Hospitals::new(&tables, Standing::Allowed, "");
+    let table = sites.ask("table1", &["--by", "ward", "--all"]).result();
+    let ranks = find(&table["tests"], json!({ "test": "kruskal_wallis" }));
+    assert_has(ranks, json!({ "p": null, "withheld": ["p"] }));
 }
 
 #[test]
