@@ -304,7 +304,13 @@ fn among_knots(sites: &[Sketch], estimate: f64) -> f64 {
     let is_inside = known.clone().any(|x| x <= estimate) && known.clone().any(|x| x >= estimate);
     let mut pairs = sites.iter().flat_map(|site| site.knots.windows(2));
     if is_inside && !pairs.any(|pair| pair[0].1 == pair[1].1) {
-        return estimate;
+        // Whole numbers, such as ages, are mostly tied too, even if no two knots are.
+        let are_whole = known.clone().all(|x| x.fract() == 0.0);
+        return if are_whole {
+            estimate.round()
+        } else {
+            estimate
+        };
     }
     let nearest = known.min_by(|a, b| (a - estimate).abs().total_cmp(&(b - estimate).abs()));
     nearest.unwrap_or(estimate)

@@ -156,6 +156,17 @@ fn a_pooled_studys_receipt_holds_offline_and_none_of_its_parts_can_be_changed() 
 }
 
 #[test]
+fn receipts_of_studies_of_version_1_still_verify() {
+    let table = include_bytes!("../fixtures/v2/pooled-table1.json");
+    let sql = include_bytes!("../fixtures/v2/pooled-sql.json");
+    for (saved, count, n) in [(&table[..], "/rows/0/n", 130), (&sql[..], "/1/n", 65)] {
+        let receipt = liop::PooledReceipt::from_json(saved).expect("it verifies");
+        let result = receipt.result().expect("a result");
+        assert_eq!(result.pointer(count), Some(&json!(n)));
+    }
+}
+
+#[test]
 fn a_study_for_review_shows_the_steward_what_was_asked_and_costs_one_query() {
     let sites = two_wide_sites(Standing::Allowed, "");
     let flags = ["--all", "--review"];

@@ -127,7 +127,7 @@ impl Table<'_> {
             let mut groups = cells.groups.values();
             let level = match levels.get(place) {
                 Some(level) => level.json(),
-                None if groups.any(|it| it.get((at, Part::Count(place))).number() > Some(0.0)) => {
+                None if groups.any(|it| it.get((at, Part::Count(place))).number() != Some(0.0)) => {
                     "(other)".into()
                 }
                 None => continue,

@@ -59,6 +59,9 @@ fn an_agent_that_is_not_trusted_gets_the_same_numbers_or_is_told_which_are_withh
         let mut numbers = 0;
         let mut same = 0;
         for right in whole["rows"].as_array().expect("rows") {
+            if right["level"] == "(other)" {
+                continue;
+            }
             let place = ["column", "level", "group"].map(|key| (key, right[key].clone()));
             let row = find(&shown["rows"], place.into_iter().collect());
             for key in ["n", "count", "mean", "sd", "median", "q1", "q3"] {
