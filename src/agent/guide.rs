@@ -131,8 +131,8 @@ fn guarded_rules(policy: &Policy, rows: usize) -> Vec<String> {
             budget.public, budget.sensitive, budget.forbidden
         ),
         format!(
-            "SQL, models and plans are exact. They leave out groups, and give null for numbers, of fewer than {} \
-             people.",
+            "SQL, models and plans are exact. They leave out groups, and give null for numbers, \
+             of fewer than {} people.",
             egress.min_cell
         ),
         "Unless the steward trusts you, a number is also withheld if it could single somebody out, \

@@ -67,7 +67,7 @@ pub fn of_counts(counts: &[Vec<f64>]) -> Option<Comparison> {
     )
 }
 
-/// Welch's t of the second group less the first, or of more groups the one-way analysis of variance.
+/// Welch's t of the second group less the first, or of more the one-way analysis of variance.
 pub fn of_means(groups: &[Moments]) -> Option<Comparison> {
     if let [first, second] = groups {
         let [a, b] = [first, second].map(|group| group.deviation.powi(2) / group.n);

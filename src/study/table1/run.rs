@@ -300,8 +300,8 @@ impl Table<'_> {
         if let Some(error) = self.rank_error {
             let error = percentiles(error);
             notes.push(format!(
-                "Some rank tests are approximate, as each value is placed only to within {error} of \
-                 its group. Report the range that is given for such a p-value."
+                "Some rank tests are approximate, as each value is placed only to within {error} \
+                 of its group. Report the range that is given for such a p-value."
             ));
         }
         notes
