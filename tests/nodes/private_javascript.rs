@@ -297,3 +297,77 @@ fn where_people_have_many_rows_a_total_has_no_upper_end_and_the_capped_intervals
         "{answer}"
     );
 }
+
+fn visits(people: usize, rows: fn(usize) -> usize) -> String {
+    let mut table = String::from("patient_id,age,sex,chol,ward,ill\n");
+    for person in 0..people {
+        table += &format!("P{person},50,{},200,east,1\n", person % 2).repeat(rows(person));
+    }
+    table
+}
+
+#[test]
+fn the_plans_of_one_script_keep_the_same_people() {
+    let world = World::new();
+    let table = visits(1000, |person| 1 + person / 2 % 6);
+    let node = world.serve("node", &table, &format!("{UNTYPED}{TYPES}"), &[]);
+    let code = "const n = {}; for (const r of records) n[r.sex] = (n[r.sex] ?? 0) + 1;
+        return { women: n[0] / records.length }";
+    let answer = world.run(&node, code, &["--epsilon", "1"]).answer();
+    let notes = answer["notes"].to_string();
+    assert_eq!(notes.matches("The results leave out").count(), 1, "{notes}");
+    let share = answer["result"]["women"].as_f64();
+    assert!(
+        share.is_some_and(|share| (0.3..0.8).contains(&share)),
+        "{answer}"
+    );
+}
+
+#[test]
+fn where_the_cap_leaves_out_most_rows_there_are_no_numbers() {
+    let world = World::new();
+    let node = world.serve(
+        "node",
+        &visits(60, |_| 40),
+        &format!("{UNTYPED}{TYPES}"),
+        &[],
+    );
+    for (code, nothing) in [
+        (
+            "return table.aggregate({ n: count() })",
+            json!({ "n": null }),
+        ),
+        ("return records.length > 100", Value::Null),
+    ] {
+        let answer = world.run(&node, code, &[]).answer();
+        assert_eq!(answer["result"], nothing);
+        assert!(
+            answer["notes"].to_string().contains("too few others"),
+            "{answer}"
+        );
+    }
+}
+
+#[test]
+fn a_test_that_holds_only_between_the_ends_of_an_interval_is_not_given_as_false() {
+    let world = World::new();
+    let node = world.serve(
+        "node",
+        &people(1200),
+        &rules(&format!("{AMPLE}{TYPES}")),
+        &[],
+    );
+    let answers = ["0.1", "0.099", "0.098", "0.097", "0.096", "0.095"].map(|epsilon| {
+        let code = "return { near: Math.abs(records.length - 1200) < 2 }";
+        world.run(&node, code, &["--epsilon", epsilon]).result()
+    });
+    // The count's own interval misses one time in twenty.
+    assert!(
+        answers
+            .iter()
+            .filter(|answer| answer["near"].is_null())
+            .count()
+            >= 3,
+        "{answers:?}"
+    );
+}

@@ -11,7 +11,7 @@ use crate::base::schema::Kind;
 use crate::base::util::{json_text, sha256_hex, time_text, unix_millis};
 use crate::node::disclosure::Disclosed;
 use crate::node::egress;
-use crate::node::private::{Mechanism, note_on_clamping};
+use crate::node::private::{Mechanism, note_on_cuts};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Charged, Outcome};
 use crate::protocol::receipt::{Form, Journal, Reading, Spent};
@@ -139,7 +139,7 @@ fn of_private(
         }
         _ => of_partial(work, &stored.partial)?,
     };
-    passed.notes.extend(note_on_clamping(&partials));
+    passed.notes.extend(note_on_cuts(&partials));
     if repeated {
         passed.notes.push(format!(
             "This is the answer that was stored at {}, whatever the table holds now. Another \

@@ -132,9 +132,9 @@ impl Mechanism {
             Self::Plan(plan) => plan.run(task.table, people, may_leave, &mut rng),
             Self::FirstPlan(plan) => plan.run(task.table, people, may_leave, &mut rng),
             Self::Script(script) => {
-                let plans = script.plans();
-                let partials = plans.map(|plan| plan.run(task.table, people, may_leave, &mut rng));
-                return partials.collect::<Result<_, _>>().map_err(Refusal::fault);
+                return script
+                    .run(task.table, people, may_leave, &mut rng)
+                    .map_err(Refusal::fault);
             }
             Self::Blocks(blocks) => {
                 let mut results = Vec::new();

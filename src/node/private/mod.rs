@@ -2,8 +2,8 @@
 
 mod blocks;
 mod bounds;
-mod clamping;
 mod cost;
+mod cuts;
 mod declared;
 mod design;
 mod first;
@@ -19,7 +19,7 @@ mod run;
 mod script;
 mod shares;
 
-pub use clamping::note_on_clamping;
+pub use cuts::note_on_cuts;
 pub use design::Scope;
 pub use former::former_policy_hashes;
 pub use mechanism::{Mechanism, hold};

@@ -38,7 +38,16 @@ const CAP_ODDS: u128 = 3;
 /// A cap of 1 is more likely still, so that one row for each person costs no more noise.
 const ONE_ROW_ODDS: u128 = 60;
 
-/// The rows of each person that are in some group.
+/// How a plan comes by its cap.
+pub enum Capping<'a> {
+    /// It chooses one, by each person's rows in its own groups.
+    Own,
+    /// Several plans must keep the same people. The first chooses a cap for all, by each person's
+    /// rows in the whole table.
+    Shared(&'a mut Option<u32>),
+}
+
+/// The rows of each person that count towards the cap.
 pub struct People {
     rows: Vec<usize>,
     /// Where each person's rows end.
@@ -53,10 +62,11 @@ pub struct Cap {
 }
 
 impl People {
-    pub fn new(column: &Column, grouping: &Grouping) -> Self {
+    pub fn new(column: &Column, grouping: &Grouping, capping: &Capping) -> Self {
+        let counts_all = matches!(capping, Capping::Shared(_));
         let group_of = &grouping.group_of;
         let mut rows: Vec<_> = (0..group_of.len())
-            .filter(|&row| group_of[row] != DROPPED)
+            .filter(|&row| counts_all || group_of[row] != DROPPED)
             .collect();
         let Column::Texts(names) = column else {
             unreachable!("the person column holds pseudonyms")
@@ -116,7 +126,7 @@ impl People {
             joined.clear();
             for &row in own {
                 let group = grouping.group_of[row];
-                if joined.len() < most as usize && joined.insert(group) {
+                if group != DROPPED && joined.len() < most as usize && joined.insert(group) {
                     sizes[group as usize] += 1;
                 }
             }
@@ -143,10 +153,12 @@ impl People {
         let kept = if cap.keeps_some { cap.rows as usize } else { 0 };
         let mut lost = [0; KNOTS];
         for own in self.each().filter(|own| own.len() > cap.rows as usize) {
+            let mut dropped = 0u32;
             for &row in &own[kept..] {
+                dropped += u32::from(grouping.group_of[row] != DROPPED);
                 grouping.group_of[row] = DROPPED;
             }
-            knots::add((own.len() - kept) as f64 / unit, &mut lost);
+            knots::add(f64::from(dropped) / unit, &mut lost);
         }
         let step = 1.0 / UNIT as f64;
         let weights = &noise.release(&lost, step, rng);

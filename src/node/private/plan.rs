@@ -8,7 +8,7 @@ use super::cost::epsilon_of;
 use super::declared;
 use super::design::{Design, Scope, Source};
 use super::keys::{Grouping, Keys, MayLeave, Threshold, empty_group};
-use super::people::{Cap, People};
+use super::people::{Cap, Capping, People};
 use super::rows::Rows;
 use super::run::{Measured, Run};
 use super::shares::Shares;
@@ -25,6 +25,8 @@ use crate::stats::{Output, Partial, State, registry};
 
 /// The chance that a declared group of fewer than `min_cell` people shows its numbers.
 const SMALL_GROUP_CHANCE: f64 = 0.01;
+/// An answer has no numbers if a chosen cap leaves out this many rows for each that it keeps.
+const MOST_LEFT_OUT: f64 = 2.0;
 
 /// A plan with its budget divided.
 pub struct PrivatePlan {
@@ -174,6 +176,17 @@ impl PrivatePlan {
         may_leave: MayLeave,
         rng: &mut impl CryptoRng,
     ) -> Result<Partial> {
+        self.run_with(Capping::Own, table, people, may_leave, rng)
+    }
+
+    pub fn run_with(
+        &self,
+        capping: Capping,
+        table: &Table,
+        people: Option<&Column>,
+        may_leave: MayLeave,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Partial> {
         let program = Program::without_limit(&registry::check(&self.plan, &table.schema)?, table);
         let people = people.filter(|_| self.policy.people_may_repeat());
         if let (Some(keys), None) = (self.keys.declared(), people) {
@@ -183,7 +196,8 @@ impl PrivatePlan {
         let mut grouping = self.keys.group(&program);
         let census = match people {
             Some(people) => self.census(
-                People::new(people, &grouping),
+                People::new(people, &grouping, &capping),
+                capping,
                 &mut grouping,
                 may_leave,
                 rng,
@@ -219,15 +233,23 @@ impl PrivatePlan {
     fn census(
         &self,
         mut people: People,
+        capping: Capping,
         grouping: &mut Grouping,
         may_leave: MayLeave,
         rng: &mut impl CryptoRng,
     ) -> Census {
         let privacy = &self.policy.privacy;
         people.shuffle(rng);
+        let mut own = None;
+        let chosen = match capping {
+            Capping::Own => &mut own,
+            Capping::Shared(chosen) => chosen,
+        };
         let cap = match self.shares.cap {
             Some(weight) => Cap {
-                rows: people.choose_cap(self.accountant.exponential(weight, 1), rng),
+                rows: *chosen.get_or_insert_with(|| {
+                    people.choose_cap(self.accountant.exponential(weight, 1), rng)
+                }),
                 keeps_some: !self.design.reads_rows(),
             },
             None => Cap {
@@ -311,6 +333,11 @@ impl PrivatePlan {
                 group.states.fill(State::Withheld);
             }
         }
+        if self.has_kept_too_few(&census, &measured) {
+            for group in &mut groups {
+                group.states.fill(State::Withheld);
+            }
+        }
         Partial {
             columns: rows.program.types.clone(),
             keys: self
@@ -323,6 +350,15 @@ impl PrivatePlan {
             groups,
             ..Partial::default()
         }
+    }
+
+    /// Whether the noisy numbers show that a chosen cap has left out most rows, as it does where the
+    /// people are too few to raise it. The rest would then pass for the table.
+    fn has_kept_too_few(&self, census: &Census, measured: &[Measured]) -> bool {
+        let kept = measured.iter().filter_map(Measured::rows).reduce(f64::max);
+        let left_out = census.left_out.filter(|_| self.shares.cap.is_some());
+        kept.zip(left_out)
+            .is_some_and(|(kept, left_out)| left_out.rows > MOST_LEFT_OUT * kept.max(0.0))
     }
 
     /// A chosen cap of 1 leaves only people of one row. Such a person is above no cap, so choosing

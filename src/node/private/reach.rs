@@ -17,6 +17,10 @@ const SHORTEST: f64 = 1e-4;
 const REACHES: i32 = 44;
 /// With that prior, these odds against each interval that misses leave all of them 4%.
 const ODDS_AGAINST_A_MISS: f64 = 100.0;
+/// The mechanism's work grows with its losses. So they stop at this many margins, and where the
+/// epsilon is so small that a margin is over this many values, the interval is left open.
+const WORST_LOSS: f64 = 5.0;
+const WIDEST_MARGIN: f64 = 50_000.0;
 /// An exact quantile is interpolated between two values, and the interval must hold both.
 const FOR_INTERPOLATION: i64 = 2;
 
@@ -33,13 +37,17 @@ impl Drawn {
     /// `sorted` has the values as they are, with none clamped.
     pub fn reach(&self, sorted: &[f64], mechanism: Exponential, rng: &mut impl CryptoRng) -> f64 {
         let margin = mechanism.loss_at_odds(ODDS_AGAINST_A_MISS, Movement::EitherWay);
+        let width = self.range.high - self.range.low;
+        if margin > WIDEST_MARGIN {
+            return 2.0 * width;
+        }
         let wanted = (margin + self.unseen).min(1e15).ceil() as i64 + FOR_INTERPOLATION;
         let mut reaches = Vec::new();
         let mut candidates = Vec::new();
         let mut shorter = i64::MIN;
         for step in 0..REACHES {
             let size = GROWTH.powi(step);
-            let reach = size * SHORTEST * (self.range.high - self.range.low);
+            let reach = size * SHORTEST * width;
             let slack = self.slack(sorted, reach);
             // The shortest reach with enough slack has no loss.
             let loss = wanted
@@ -48,7 +56,7 @@ impl Drawn {
             reaches.push(reach);
             candidates.push(Candidate {
                 prior: (1000.0 * size) as u128,
-                loss: loss.max(0) as usize,
+                loss: loss.clamp(0, (WORST_LOSS * margin).ceil() as i64 + 1) as usize,
             });
             shorter = slack;
             // Both ends are past the range, and that follows from no row.

@@ -39,6 +39,17 @@ struct Pass<'a> {
     coefficients: Vec<Vec<f64>>,
 }
 
+impl Measured {
+    /// The noisy number of rows in all groups, if its tallies add up to that.
+    pub fn rows(&self) -> Option<f64> {
+        let counts_rows = matches!(
+            self.layout,
+            Layout::Count | Layout::Bins(_) | Layout::Mean(_) | Layout::Spread(_)
+        );
+        counts_rows.then(|| self.groups.iter().flatten().sum())
+    }
+}
+
 impl Run<'_> {
     /// Each of the design's measurements, and the exact number of rows in each group.
     pub fn measure(

@@ -1,5 +1,6 @@
 //! Gathers the needs that have the same keys into one private plan, and divides the epsilon.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::need::{Need, Statistic, distinct, place_of};
@@ -76,6 +77,8 @@ pub fn gather(needs: Vec<Need>, complete: &BTreeSet<String>, task: &Task) -> Res
             needs,
         });
     }
+    // The first chooses the cap on rows for all, so it should have the most to choose with.
+    batches.sort_by_key(|batch| Reverse(batch.plan.cost().micro_epsilon));
     Ok(batches)
 }
 

@@ -51,6 +51,8 @@ pub enum Scenario {
     Middle,
     /// One end of each interval: the high one where this is true.
     Corner(Vec<bool>),
+    /// This share of the way from that corner to its opposite.
+    Between(Vec<bool>, f64),
     /// Each hidden group has as many rows as it could.
     Filled,
     /// Each hidden group exists, with values far out on the side of this sign.
@@ -221,6 +223,10 @@ impl Supposing<'_> {
             Scenario::Middle => span.low.midpoint(span.high),
             Scenario::Corner(is_high) if is_high[at] => span.high,
             Scenario::Corner(_) => span.low,
+            Scenario::Between(is_high, share) => {
+                let share = if is_high[at] { 1.0 - share } else { *share };
+                span.low + share * (span.high - span.low)
+            }
             Scenario::Estimated | Scenario::Filled | Scenario::Traced(_) => span.value,
         }
     }
@@ -231,7 +237,7 @@ impl Supposing<'_> {
             (Scenario::Filled, _) => self.estimates.first(need).map_or(0.0, |span| span.value),
             (Scenario::Traced(_), Statistic::Count) => TRACE,
             (Scenario::Traced(sign), _) => sign * FAR / TRACE,
-            (Scenario::Estimated | Scenario::Middle | Scenario::Corner(_), _) => 0.0,
+            _ => 0.0,
         }
     }
 

@@ -15,23 +15,27 @@ mod teller;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use rand::SeedableRng;
 use rand::rngs::ChaCha8Rng;
 use rand::seq::index;
+use rand::{CryptoRng, SeedableRng};
 use serde_json::Value;
 
+use super::cuts::rows_lost;
+use super::keys::MayLeave;
+use super::people::Capping;
 use super::plan::PrivatePlan;
 use crate::base::error::{Code, Error};
 use crate::base::policy::Cost;
 use crate::base::util::{clipped, json_text, sha256_hex};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Sandbox, Task, Unsplit};
+use crate::node::table::{Column, Table};
 use crate::protocol::receipt::Reading;
 use crate::stats::private::second::Population;
 use crate::stats::{Partial, Share, attach_capped, finish};
 use batch::Batch;
 use estimates::{Answered, Estimates, Scenario, Supposing};
-use spread::{Runs, Spread};
+use spread::{Runs, Spread, has_a_test, keep_agreed_labels};
 use survey::Survey;
 use teller::Runner;
 
@@ -39,6 +43,8 @@ use teller::Runner;
 const FEW_FIGURES: usize = 4;
 /// With more, at least this many pairs of opposite corners are chosen at random.
 const RANDOM_PAIRS: u32 = 7;
+/// The runs between opposite corners, for a result that has a test in it.
+const POINTS_BETWEEN: usize = 40;
 /// All runs on the noisy figures together may take this many times the table's `time_ms`.
 const TIME_LIMITS: u32 = 8;
 /// Noise alone puts a count this many of its margins above zero about 3 times in 10,000.
@@ -78,6 +84,26 @@ impl Script {
             all.pico_delta += cost.pico_delta;
         }
         all
+    }
+
+    /// The answer of each of its plans. All are of the same people, so that they can be combined.
+    pub fn run(
+        &self,
+        table: &Table,
+        people: Option<&Column>,
+        may_leave: MayLeave,
+        rng: &mut impl CryptoRng,
+    ) -> Result<Vec<Partial>, Error> {
+        let mut cap = None;
+        let mut partials = Vec::new();
+        for plan in self.plans() {
+            let capping = match self.batches.len() {
+                1 => Capping::Own,
+                _ => Capping::Shared(&mut cap),
+            };
+            partials.push(plan.run_with(capping, table, people, may_leave, rng)?);
+        }
+        Ok(partials)
     }
 
     /// Names its plans. Another release may split the same logic into others.
@@ -120,6 +146,16 @@ impl Script {
         task: &Task,
         sandbox: &Sandbox,
     ) -> Result<Concluded, Refusal> {
+        if partials.iter().any(|partial| rows_lost(partial).is_some()) {
+            let Spread { result, intervals } = Spread::unknown();
+            return Ok(Concluded {
+                reading: Reading {
+                    result,
+                    intervals: Some(intervals),
+                },
+                notes: Vec::new(),
+            });
+        }
         let mut answers = Vec::new();
         let mut notes = BTreeSet::new();
         for (batch, &partial) in self.batches.iter().zip(partials) {
@@ -139,12 +175,13 @@ impl Script {
             deadline: Instant::now() + time,
         };
         let Spread {
-            result,
+            mut result,
             mut intervals,
         } = self.spread(&answers, Population::Capped, runner)?;
         if task.policy.people_may_repeat() {
             let capped = intervals;
             intervals = self.spread(&answers, Population::Table, runner)?.intervals;
+            keep_agreed_labels(&mut result, &capped, &intervals);
             if !attach_capped(&mut intervals, &capped) {
                 let text = clipped(&json_text(&capped), MAX_NOTE_CHARS);
                 notes.insert(format!(
@@ -185,10 +222,15 @@ impl Script {
         let mut scenarios = Runs {
             middle: Scenario::Middle,
             corners: corners(estimates.figures()),
+            inside: Vec::new(),
             filled: Vec::new(),
             traced: Vec::new(),
             doubts_zeros: estimates.has_groups() || !self.complete.is_empty(),
         };
+        // A test can fail at both ends and hold between them. Most labels of groups are only keys.
+        if has_a_test(&result, !estimates.has_groups()) {
+            scenarios.inside = between(&scenarios.corners);
+        }
         if estimates.has_groups() {
             scenarios.filled = vec![Scenario::Filled];
             scenarios.traced = vec![Scenario::Traced(-1.0), Scenario::Traced(1.0)];
@@ -267,4 +309,22 @@ fn corners(figures: usize) -> Vec<Scenario> {
         }
     }
     corners
+}
+
+/// Points on the lines between opposite corners, each at another distance along its line.
+fn between(corners: &[Scenario]) -> Vec<Scenario> {
+    let mut points = Vec::new();
+    for (step, corner) in corners
+        .iter()
+        .step_by(2)
+        .cycle()
+        .take(POINTS_BETWEEN)
+        .enumerate()
+    {
+        if let Scenario::Corner(is_high) = corner {
+            let share = (step as f64 + 0.5) / POINTS_BETWEEN as f64;
+            points.push(Scenario::Between(is_high.clone(), share));
+        }
+    }
+    points
 }

@@ -20,6 +20,8 @@ pub struct Runs<T> {
     pub middle: T,
     /// Each is followed by its opposite.
     pub corners: Vec<T>,
+    /// Between those, if the result has a test in it.
+    pub inside: Vec<T>,
     /// With hidden groups filled, if there are groups.
     pub filled: Vec<T>,
     /// With a trace of each hidden group.
@@ -40,6 +42,7 @@ impl<T> Runs<T> {
         Runs {
             middle: part(&self.middle),
             corners: self.corners.iter().map(&part).collect(),
+            inside: self.inside.iter().map(&part).collect(),
             filled: self.filled.iter().map(&part).collect(),
             traced: self.traced.iter().map(&part).collect(),
             doubts_zeros: self.doubts_zeros,
@@ -51,6 +54,7 @@ impl<T> Runs<T> {
         Ok(Runs {
             middle: run(&self.middle)?,
             corners: self.corners.iter().map(&run).collect::<Result<_, E>>()?,
+            inside: self.inside.iter().map(&run).collect::<Result<_, E>>()?,
             filled: self.filled.iter().map(&run).collect::<Result<_, E>>()?,
             traced: self.traced.iter().map(&run).collect::<Result<_, E>>()?,
             doubts_zeros: self.doubts_zeros,
@@ -88,6 +92,7 @@ impl Spread {
                 if runs
                     .corners
                     .iter()
+                    .chain(&runs.inside)
                     .chain(&runs.filled)
                     .chain(&runs.traced)
                     .all(|&run| run == result) =>
@@ -105,7 +110,7 @@ impl Spread {
         }
     }
 
-    fn unknown() -> Self {
+    pub fn unknown() -> Self {
         Self::new(Value::Null, json!([null, null]))
     }
 
@@ -132,7 +137,7 @@ impl Spread {
                 .map(|number| number.as_str().parse().ok())
                 .collect::<Option<Vec<f64>>>()
         });
-        if runs.corners.contains(&None) {
+        if runs.corners.contains(&None) || runs.inside.contains(&None) {
             return Self::unknown();
         }
         let mut ends = [(); 2].map(|()| Some(words[0].to_owned()));
@@ -156,13 +161,43 @@ impl Spread {
     }
 }
 
+/// Whether a result has a boolean in it, or with `counts_texts` a text.
+pub fn has_a_test(result: &Value, counts_texts: bool) -> bool {
+    match result {
+        Value::Object(fields) => fields.values().any(|field| has_a_test(field, counts_texts)),
+        Value::Array(items) => items.iter().any(|item| has_a_test(item, counts_texts)),
+        other => other.is_boolean() || (counts_texts && other.is_string()),
+    }
+}
+
+/// A test or a label that stands for itself in the `capped` intervals has no interval to warn by.
+/// So it becomes null unless it does in those for the `whole` table too.
+pub fn keep_agreed_labels(result: &mut Value, capped: &Value, whole: &Value) {
+    match result {
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                keep_agreed_labels(field, &capped[key], &whole[key]);
+            }
+        }
+        Value::Array(items) => {
+            for (at, item) in items.iter_mut().enumerate() {
+                keep_agreed_labels(item, &capped[at], &whole[at]);
+            }
+        }
+        label if *label == *capped && *label != *whole => *label = Value::Null,
+        _ => {}
+    }
+}
+
 /// Nothing, if the noise could make it any number, or none.
 fn interval(x: f64, runs: &Runs<Option<f64>>) -> Option<[f64; 2]> {
     let corners: Vec<_> = runs.corners.iter().copied().collect::<Option<_>>()?;
     let middle = runs.middle?;
     let least = corners.iter().copied().fold(x.min(middle), f64::min);
     let most = corners.iter().copied().fold(x.max(middle), f64::max);
-    let [mut low, mut high] = [least, most];
+    let inside = runs.inside.iter().flatten().copied();
+    let mut low = inside.clone().fold(least, f64::min);
+    let mut high = inside.fold(most, f64::max);
     // Where the logic bends, as `Math.abs` does, its extreme may lie between two corners. It is then
     // beyond them by no more than the bend.
     for pair in corners.chunks_exact(2) {
@@ -234,6 +269,7 @@ mod tests {
         let runs = Runs {
             middle: logic(high.midpoint(-2.0)),
             corners: vec![logic(-2.0), logic(high)],
+            inside: Vec::new(),
             filled: Vec::new(),
             traced: Vec::new(),
             doubts_zeros: false,
