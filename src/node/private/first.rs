@@ -10,7 +10,7 @@ use rand::CryptoRng;
 use super::cost::epsilon_of;
 use super::declared;
 use super::keys::{DROPPED, Grouping, Keys, MayLeave, Threshold, empty_group};
-use super::people::People;
+use super::people::{Capping, People};
 use super::rows::{Rows, Tallier};
 use crate::base::error::Result;
 use crate::base::policy::{Cost, Policy};
@@ -110,7 +110,11 @@ impl FirstPlan {
         };
         let mut grouping = self.keys.group(&program);
         let sizes = match people {
-            Some(people) => self.bound(People::new(people, &grouping), &mut grouping, rng),
+            Some(people) => self.bound(
+                People::new(people, &grouping, &Capping::Own),
+                &mut grouping,
+                rng,
+            ),
             None => grouping.sizes(),
         };
         if let Keys::Found { most } = self.keys {
