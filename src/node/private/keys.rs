@@ -62,14 +62,7 @@ impl Keys {
                      fewer"
                 )));
             }
-            let mut longer = Vec::new();
-            for key in &keys {
-                longer.extend(
-                    list.iter()
-                        .map(|last| [key, std::slice::from_ref(last)].concat()),
-                );
-            }
-            keys = longer;
+            keys = extended(&keys, &list);
         }
         Ok(Self::Declared(keys))
     }
@@ -201,6 +194,19 @@ impl Grouping {
             .collect();
         passed.into_values().collect()
     }
+}
+
+/// Each key, followed by each of these levels.
+pub fn extended(keys: &[Key], levels: &[Scalar]) -> Vec<Key> {
+    let mut longer = Vec::new();
+    for key in keys {
+        longer.extend(
+            levels
+                .iter()
+                .map(|last| [key, std::slice::from_ref(last)].concat()),
+        );
+    }
+    longer
 }
 
 pub fn empty_group(key: &Key) -> Group {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::base::error::{Error, Result};
 use crate::base::schema::{Scalar, Schema};
 use crate::node::private::declared::categories;
-use crate::node::private::keys::Key;
+use crate::node::private::keys::{Key, extended};
 use crate::query::Expr;
 
 /// The most groups of one set of keys.
@@ -20,14 +20,7 @@ pub fn cells(levels: &[BTreeSet<Scalar>]) -> Result<Vec<Key>> {
                 "its keys make over {MAX_CELLS} groups. Write a plan"
             )));
         }
-        let mut longer = Vec::new();
-        for cell in &cells {
-            longer.extend(
-                own.iter()
-                    .map(|level| [cell, std::slice::from_ref(level)].concat()),
-            );
-        }
-        cells = longer;
+        cells = extended(&cells, &Vec::from_iter(own.iter().cloned()));
     }
     Ok(cells)
 }
