@@ -7,6 +7,8 @@
 mod design;
 mod syntax;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod values;
 mod variable;

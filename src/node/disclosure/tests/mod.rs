@@ -1,5 +1,6 @@
 mod analyst;
 mod joined;
+mod models;
 mod probing;
 mod questions;
 mod ranks;
