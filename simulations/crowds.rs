@@ -50,6 +50,27 @@ async fn a_plan_pooled_over_50_sites_is_exact() {
 }
 
 #[tokio::test]
+async fn a_consortium_of_50_sites_with_two_people_each_answers_as_one_table() {
+    let (_turn, world, _, _) = begin().await;
+    let (bootstrap, sites) = (world.bootstrap(), setting("SITES", 50) as usize);
+    let homes: Vec<_> = (0..sites).map(|site| format!("site{site}")).collect();
+    let rules = world.consortium(&Vec::from_iter(homes.iter().map(String::as_str)));
+    let flags = ["--bootstrap", bootstrap.address()];
+    let table = |site: usize| format!("age\n{}\n{}\n", 20 + site, 30 + 2 * site);
+    let serve = |(site, home): (_, &String)| world.guard(home, &table(site), &rules, &flags);
+    let _sites: Vec<_> = homes.iter().enumerate().map(serve).collect();
+    let plan = "return table.aggregate({ n: count(), age: mean(r => r.age) })";
+    let start = Instant::now();
+    let (pooled, taken) = (world.pool(&bootstrap, plan, &[]).result(), start.elapsed());
+    assert_eq!(pooled["n"], 2 * sites);
+    assert_eq!(
+        pooled["age"].as_f64(),
+        Some(25.0 + 0.75 * (sites - 1) as f64)
+    );
+    println!("consortium: {sites} sites agreed on keys and answered in {taken:.1?}");
+}
+
+#[tokio::test]
 async fn a_hundred_fresh_identities_get_no_more_than_the_datasets_cap() {
     let (_turn, world, witness, _) = begin().await;
     let node = world.serve(

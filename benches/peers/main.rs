@@ -3,6 +3,7 @@
 //! Each of our times is of a whole verified answer from a real node on loopback, unless its row
 //! says otherwise.
 
+mod consortium;
 mod floor;
 mod from_python;
 #[path = "../../tests/nodes/harness.rs"]
@@ -13,6 +14,7 @@ mod rig;
 
 use std::time::{Duration, Instant};
 
+use consortium::consortium;
 use from_python::python;
 use harness::*;
 use joins::joins;
@@ -47,7 +49,9 @@ async fn main() {
     macro_rules! parts {
         ($($part:ident)*) => { $(if wanted(stringify!($part)) { $part(world).await })* };
     }
-    parts!(query sandbox javascript wasm plan joins models agents shell python privacy scale);
+    parts!(
+        query sandbox javascript wasm plan joins models agents shell python privacy consortium scale
+    );
 }
 
 async fn query(world: &World) {

@@ -59,7 +59,10 @@ pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>
 }
 
 fn in_type(holders: &[Held]) -> Option<String> {
-    let mut typed = holders.iter().filter(|held| held.field.kind != Kind::Any);
+    // The sites of a consortium work out the same checks, and those follow the types.
+    let counts =
+        |held: &&Held| held.field.kind != Kind::Any || held.site.policy.consortium.is_some();
+    let mut typed = holders.iter().filter(counts);
     let first = typed.next()?;
     let other = typed.find(|held| held.field.kind != first.field.kind)?;
     let name = &first.field.name;

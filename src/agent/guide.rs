@@ -32,6 +32,20 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
     } else {
         guarded_rules(&manifest.policy, manifest.approximate_rows.unwrap_or(0))
     };
+    if let Some(consortium) = &manifest.policy.consortium {
+        let sites: Vec<_> = consortium.sites.keys().map(String::as_str).collect();
+        rules.push(format!(
+            "It is a consortium's: ask all of its sites together ({}). They answer as one table, \
+             and the rules hold for that. A count of nobody is withheld as a small one is. What \
+             would wait for a steward is refused{}.",
+            sites.join(", "),
+            if consortium.site_figures {
+                ""
+            } else {
+                ", and so is a query by `site`"
+            }
+        ));
+    }
     if manifest.policy.require_approval {
         rules.push(
             "New logic, and known logic with new inputs, waits for the steward's approval.".into(),

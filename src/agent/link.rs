@@ -1,5 +1,6 @@
 //! The agent's side of the wire protocol, towards one node.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -9,10 +10,12 @@ use tokio::sync::Mutex;
 
 use crate::base::error::{Code, Context, Error, Result};
 use crate::base::manifest::{MAX_DATASETS, Manifest, SignedManifest};
+use crate::base::schema::Scalar;
 use crate::base::util::cbor::{decode, encode};
 use crate::base::util::{clipped, read_limited};
 use crate::mesh::{Contact, Frame, Mesh};
 use crate::protocol::session::{Session, SessionId};
+use crate::protocol::sums::CircleId;
 use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
 
 /// The target of the log's lines that say what a query waits for, and nothing of its answer.
@@ -38,8 +41,21 @@ pub struct Link {
     pub lattice_key: OnceLock<String>,
     /// The file with the token that the user named for this node, and for no other.
     token: Option<PathBuf>,
+    /// Of a consortium whose first site this is. It is locked for the whole of a sum.
+    pub circle: Mutex<Option<KeptCircle>>,
     mesh: Mesh,
     session: Mutex<Option<Arc<Session>>>,
+}
+
+/// The keys that a consortium's sites have agreed on serve for many sums.
+pub struct KeptCircle {
+    pub dataset: String,
+    pub id: CircleId,
+    pub since: Instant,
+    /// How many have been begun.
+    pub sums: u64,
+    /// The joined table's common levels, once they have been asked for.
+    pub levels: Option<BTreeMap<String, Vec<Scalar>>>,
 }
 
 impl Link {
@@ -57,6 +73,7 @@ impl Link {
             lattice_key: OnceLock::new(),
             token,
             mesh,
+            circle: Mutex::default(),
             session: Mutex::default(),
         }
     }

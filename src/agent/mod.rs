@@ -5,6 +5,7 @@
 
 mod agreement;
 mod answer;
+mod consortium;
 mod doctor;
 pub(crate) mod guide;
 mod handle;
@@ -16,6 +17,7 @@ mod no_sandbox;
 pub(crate) mod paper;
 mod receipts;
 pub(crate) mod report;
+mod roll_call;
 mod route;
 mod search;
 mod site;

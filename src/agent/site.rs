@@ -18,6 +18,7 @@ use crate::base::manifest::Manifest;
 use crate::base::util::{json_text, printable};
 use crate::protocol::budget::Budget;
 use crate::protocol::receipt::Form;
+use crate::protocol::session::Session;
 use crate::protocol::wire::{Pooling, Question, Reply, Run};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -103,7 +104,10 @@ impl Site {
         let answer = self.exchange(run, &listing.image_id).await?;
         let journal = answer.receipt().journal();
         self.require("tool", journal.tool.as_deref() == Some(tool))?;
-        self.require("tool", !matches!(journal.form, Form::Partial | Form::Step))?;
+        self.require(
+            "tool",
+            !matches!(journal.form, Form::Partial | Form::Step | Form::Masked),
+        )?;
         let used = answer.receipt().inputs();
         for (name, value) in &query.inputs {
             self.require("input", json_text(&used[name]) == json_text(value))?;
@@ -182,12 +186,10 @@ impl Site {
         if query.logic.study()?.is_some() {
             check_release(&self.manifest)?;
         }
-        let pooled = pooling.is_some();
-        let answers = pooling.as_ref().and_then(|round| round.answers.clone());
         let later_round = pooling
             .as_ref()
             .is_some_and(|round| round.guesses.is_some());
-        let run = Run::new(self.dataset(), None, query, pooling)?;
+        let run = Run::new(self.dataset(), None, query, pooling.clone())?;
         let answer = match self.exchange(run, &query.logic.image_id()).await {
             // The site took this very logic in the first round, so the fault is not the logic's.
             Err(error) if later_round && error.code() == Code::InvalidLogic => {
@@ -197,16 +199,29 @@ impl Site {
             }
             answer => answer?,
         };
+        self.check_terms(&answer, query, pooling.as_ref())?;
+        Ok(answer)
+    }
+
+    /// Refuses an answer that is not to `query`, or not in the form that was asked for.
+    pub(super) fn check_terms(
+        &self,
+        answer: &VerifiedAnswer,
+        query: &Query,
+        pooling: Option<&Pooling>,
+    ) -> Result<()> {
         let receipt = answer.receipt();
         let journal = receipt.journal();
         self.require("query", journal.query_hash == query.digest())?;
         self.require("query", receipt.inputs_json() == query.inputs_json())?;
         self.require("query", journal.tool.is_none())?;
-        self.require("form", pooled || journal.form != Form::Partial)?;
+        let is_a_share = matches!(journal.form, Form::Partial | Form::Masked);
+        self.require("form", pooling.is_some() || !is_a_share)?;
+        let answers = pooling.and_then(|round| round.answers.as_ref());
         if let (_, Some(step)) = receipt.step() {
-            self.require("step", answers.is_some_and(|given| step.follows(&given)))?;
+            self.require("step", answers.is_some_and(|given| step.follows(given)))?;
         }
-        Ok(answer)
+        Ok(())
     }
 
     async fn exchange(&self, run: Run, image_id: &str) -> Result<VerifiedAnswer> {
@@ -241,6 +256,17 @@ impl Site {
         let request_hash = run.hash();
         let question = Question::Run(run);
         let (reply, session) = self.link.ask(question, self.settings.patience).await?;
+        self.verify(reply, &session, &request_hash, image_id)
+    }
+
+    /// The answer in `reply`, if it is this node's to this agent's request.
+    pub(super) fn verify(
+        &self,
+        reply: Reply,
+        session: &Session,
+        request_hash: &str,
+        image_id: &str,
+    ) -> Result<VerifiedAnswer> {
         let Reply::Answer(answer) = reply else {
             return Err(self.link.out_of_turn());
         };

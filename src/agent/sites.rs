@@ -7,12 +7,13 @@ use libp2p::PeerId;
 use regex::Regex;
 
 use super::agreement;
+use super::consortium::Members;
 use super::study::{Compiled, check_names};
 use super::{Rehearsal, Site, VerifiedAnswer};
 use crate::base::error::{Code, Error, Parameter, Result};
 use crate::base::keys::Identity;
 use crate::base::logic::{Query, Source};
-use crate::base::manifest::STUDIES;
+use crate::base::manifest::{Manifest, STUDIES};
 use crate::base::shape::Shape;
 use crate::base::util::{clipped, printable};
 use crate::protocol::receipt::{
@@ -165,6 +166,9 @@ impl Sites {
 
     pub(crate) async fn ask(&self, query: &Query, allow_partial: bool) -> Result<Pooled> {
         query.check()?;
+        let members = Members::among(&self.sites, &self.missing).await?;
+        // A consortium's answer is of all its sites, or there is none.
+        let allow_partial = allow_partial && members.is_none();
         let manifests: Vec<_> = self.sites.iter().map(Site::manifest).collect();
         check_names(&manifests)?;
         let mut study = None;
@@ -172,7 +176,17 @@ impl Sites {
             if manifests.iter().all(|it| it.restricted) {
                 self.sites[0].check_described().await?;
             }
-            study = Some(Compiled::of(text, query, &manifests)?);
+            study = Some(match &members {
+                Some(members) if !manifests[0].policy.is_private() => {
+                    let levels = members.levels().await?;
+                    let joined = manifests.iter().map(|&manifest| Manifest {
+                        levels: levels.clone(),
+                        ..manifest.clone()
+                    });
+                    Compiled::of(text, query, &Vec::from_iter(&joined.collect::<Vec<_>>()))?
+                }
+                _ => Compiled::of(text, query, &manifests)?,
+            });
         }
         let read = study.as_ref().map(|study| study.program.columns());
         agreement::check(&manifests, query, read.as_ref())?;
@@ -180,13 +194,18 @@ impl Sites {
             dataset: self.sites[0].dataset().into(),
             answers: Vec::new(),
             rounds: Rounds::default(),
-            missing: self.missing.clone(),
+            missing: if members.is_some() {
+                Vec::new()
+            } else {
+                self.missing.clone()
+            },
             newcomers: self.newcomers.clone(),
             allow_partial,
             agent: Arc::clone(&self.agent),
         };
         // A budget is free, and shows a site that would refuse before the others charge.
-        if !allow_partial && pooled.missing.is_empty() && self.sites.len() > 1 {
+        if !allow_partial && pooled.missing.is_empty() && self.sites.len() > 1 && members.is_none()
+        {
             let admitted = join_all(self.sites.iter().map(Site::budget))
                 .await
                 .into_iter()
@@ -204,6 +223,7 @@ impl Sites {
             is_guarded && manifests.len() > 1 && manifests.iter().all(|it| it.studies == STUDIES);
         let mut asking = Asking {
             sites: &self.sites,
+            members: members.as_ref(),
             query,
             pooling: Pooling {
                 id,
@@ -216,7 +236,7 @@ impl Sites {
         } else if is_guarded && is_ordinary_javascript(query) {
             asking.run_steps().await?;
         } else {
-            asking.pooling.ranks = can_pool_ranks && may_have_quantiles(query);
+            asking.pooling.ranks = can_pool_ranks && members.is_none() && may_have_quantiles(query);
             run_rounds(&mut asking).await?;
         }
         Ok(pooled)
@@ -321,6 +341,8 @@ fn may_have_quantiles(query: &Query) -> bool {
 /// A query on its way through the rounds.
 struct Asking<'a> {
     sites: &'a [Site],
+    /// If those are a consortium.
+    members: Option<&'a Members<'a>>,
     query: &'a Query,
     /// What each round of the plan in hand is sent with.
     pooling: Pooling,
@@ -334,7 +356,7 @@ impl Round for Asking<'_> {
         if self.must_stop() {
             return Ok(Vec::new());
         }
-        self.ask(&[], guesses.as_deref(), None).await;
+        self.ask(&[], guesses.as_deref(), None).await?;
         Ok(self
             .pooled
             .answers
@@ -350,7 +372,21 @@ impl Asking<'_> {
     }
 
     /// One round, of the sites that are not missing. Those that are `done` keep their answers.
-    async fn ask(&mut self, done: &[PeerId], guesses: Option<&[Guess]>, answers: Option<&Answers>) {
+    async fn ask(
+        &mut self,
+        done: &[PeerId],
+        guesses: Option<&[Guess]>,
+        answers: Option<&Answers>,
+    ) -> Result<()> {
+        if let Some(members) = self.members {
+            let pooling = Pooling {
+                answers: answers.cloned(),
+                ..self.pooling.clone()
+            };
+            // No masked share is a site's own, so the loop of a fit's rounds ends with this.
+            self.pooled.answers = members.ask(self.query, &pooling).await?;
+            return Ok(());
+        }
         let missing = self.pooled.missing.iter().map(|hole| hole.peer);
         let skipped: Vec<_> = missing.chain(done.iter().copied()).collect();
         let sites = self.sites.iter();
@@ -377,6 +413,7 @@ impl Asking<'_> {
                 }),
             }
         }
+        Ok(())
     }
 
     /// Takes a study through its steps, each of which is an ordinary pooled plan.
@@ -401,7 +438,7 @@ impl Asking<'_> {
             let hash = given.hash_with(&step);
             self.pooling.study = Some(given.clone());
             if step.each_site {
-                self.ask(&[], None, None).await;
+                self.ask(&[], None, None).await?;
             } else {
                 run_rounds(self).await?;
             }
@@ -448,7 +485,7 @@ impl Asking<'_> {
                 return Ok(());
             }
             let holes = self.pooled.missing.len();
-            self.ask(&[], None, Some(&answers)).await;
+            self.ask(&[], None, Some(&answers)).await?;
             let new_holes = self.pooled.missing[holes..].iter();
             if let Some(old) = new_holes
                 .map(|it| it.peer)
@@ -478,6 +515,12 @@ impl Asking<'_> {
                 break format!("it needs {MAX_STEPS} plans or more");
             }
         };
+        if self.members.is_some() {
+            return Err(Error::invalid(format!(
+                "a consortium answers only JavaScript that splits into plans, and this does not: \
+                 {obstacle}"
+            )));
+        }
         self.pooled.rounds = Rounds {
             obstacle: Some(obstacle),
             ..Rounds::default()
@@ -486,7 +529,7 @@ impl Asking<'_> {
             let receipts = self.pooled.answers.iter().map(VerifiedAnswer::receipt);
             let whole = receipts.filter(|receipt| receipt.step().1.is_none());
             let done: Vec<_> = whole.map(Receipt::signer).collect();
-            self.ask(&done, None, None).await;
+            self.ask(&done, None, None).await?;
         }
         Ok(())
     }

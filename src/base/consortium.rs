@@ -16,7 +16,7 @@ pub const MOST_MIN_CELL: u64 = 200;
 const MAX_NAME_CHARS: usize = 64;
 
 /// `[dataset.consortium]`, which is the same at every site.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Consortium {
     /// Each site's node, by the site's name. A site's place is that of its name in this order.
@@ -63,6 +63,18 @@ impl Consortium {
     pub fn name_of(&self, node: PeerId) -> Option<&str> {
         let mut sites = self.sites.iter();
         Some(sites.find(|(_, site)| **site == node)?.0)
+    }
+
+    /// The refusal of something that would show a site's own figures.
+    pub fn needs_consent(&self, what: &str) -> Error {
+        Error::invalid(if self.site_figures {
+            format!("{what} must go through the consortium's sums; group by `site` instead")
+        } else {
+            format!(
+                "{what} would show a site's own figures. That needs the stewards' consent: \
+                 `site_figures = true` under [dataset.consortium] at every site"
+            )
+        })
     }
 
     /// The same at two sites if they agree on all that they must.

@@ -1,11 +1,6 @@
 //! What every other part builds on: errors, keys, the home, and a dataset's public description.
 
 pub mod cells;
-#[allow(
-    dead_code,
-    unused_imports,
-    reason = "no dataset is served through it yet"
-)]
 pub mod consortium;
 pub mod error;
 pub mod keys;

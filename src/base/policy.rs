@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::consortium::Consortium;
 use crate::base::error::{Error, Result};
 
 /// The least that a query may spend.
@@ -22,6 +23,9 @@ pub struct Policy {
     pub noise: Noise,
     pub limits: Limits,
     pub privacy: Privacy,
+    /// The sites with which alone it answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consortium: Option<Consortium>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -228,6 +232,9 @@ impl Policy {
 
     /// Checks every number, since policies come from config files and from peers.
     pub fn check(&self) -> Result<()> {
+        if let Some(consortium) = &self.consortium {
+            consortium.check(self.egress.min_cell)?;
+        }
         let Self {
             budget,
             egress,

@@ -25,6 +25,9 @@ pub struct Shape {
     /// [`SITE`] is a column of a table, and not the name of its site.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_own_site: bool,
+    /// Its sites are a consortium, and answer as one table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_joined: bool,
 }
 
 impl Shape {
@@ -47,6 +50,7 @@ impl Shape {
             levels,
             is_private: manifest.policy.is_private(),
             has_own_site,
+            is_joined: manifest.policy.consortium.is_some(),
         }
     }
 
@@ -97,6 +101,7 @@ impl Shape {
             levels,
             is_private: self.is_private || other.is_private,
             has_own_site: self.has_own_site || other.has_own_site,
+            is_joined: self.is_joined || other.is_joined,
         }
     }
 }

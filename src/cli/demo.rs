@@ -1,22 +1,29 @@
-//! `liop demo`: a bootstrap node, three clinics and an agent, on loopback.
+//! `liop demo`: a bootstrap node, a consortium of three clinics and an agent, on loopback.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use libp2p::PeerId;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::run::{pooled_text, provenance};
+use super::run::pooled_text;
 use super::shell::{Shell, write_out};
 use super::{demo_keep, demo_trial, render};
-use crate::agent::{Agent, report};
+use crate::agent::{Agent, Sites, report};
+use crate::base::consortium::Consortium;
 use crate::base::error::{Code, Context, Error, Result};
+use crate::base::keys::Home;
 use crate::base::logic::{Logic, Query};
 use crate::node::Node;
 use crate::node::config::Config;
 
 const CLINICS: [usize; 3] = [400, 250, 600];
 const SITES: [&str; 3] = ["north", "south", "west"];
+/// How many patients of each clinic have a rare disease.
+const RARE_CASES: [usize; 3] = [2, 2, 1];
+const RARE: &str = "return table.where(r => r.rare_disease).aggregate({ n: count() });";
 const ASK: &str = "return table
   .where(r => r.diabetic)
   .aggregate({ n: count(), age: mean(r => r.age), highest: max(r => r.systolic) });";
@@ -32,14 +39,23 @@ pub async fn demo(shell: &Shell, keep: bool) -> Result<()> {
     let entry = &bootstrap.addresses()[0];
     let agent = Agent::open(folder.path().join(demo_keep::ANALYST))?.bootstrap(entry.clone());
     say(shell, format!("A bootstrap node listens on {entry}"))?;
+    let mut consortium = Consortium {
+        sites: BTreeMap::new(),
+        site_figures: false,
+    };
+    for site in SITES {
+        let node = Home::open(&folder.path().join(site))?.identity()?;
+        consortium.sites.insert(site.into(), node.peer_id());
+    }
     let mut clinics = Vec::new();
     for (seed, patients) in CLINICS.into_iter().enumerate() {
         let table = folder.path().join(format!("clinic-{seed}.csv"));
-        write_patients(&table, seed as u64, patients)?;
+        write_patients(&table, seed, patients)?;
         let trial = folder.path().join(format!("trial-{seed}.csv"));
         let mut config = Config::default()
             .dataset("clinic", table, &[agent.peer_id()])
             .bootstrap(entry.clone());
+        config.datasets[0].consortium = Some(consortium.clone());
         config.node.site = Some(SITES[seed].into());
         let dataset = demo_trial::dataset(trial, seed as u64, patients, agent.peer_id())?;
         config.datasets.push(dataset);
@@ -53,25 +69,29 @@ pub async fn demo(shell: &Shell, keep: bool) -> Result<()> {
         )?;
     }
 
-    let first = agent.find_at("clinic", &[clinics[0].peer_id()]).await?;
-    let answer = first.only()?.run(&query(ASK)).await?;
-    let notes: String = answer
-        .receipt()
-        .notes()
-        .iter()
-        .map(|note| format!("note: {note}\n"))
-        .collect();
-    let shown = render::result(answer.result(), None);
-    say(
-        shell,
-        format!(
-            "\n1. An agent finds the first clinic, and sends it a \
-             plan:\n\n{ASK}\n\n{shown}\n{notes}{}",
-            provenance(&answer)
-        ),
-    )?;
+    let all = tell_story(shell, &agent, clinics[0].peer_id()).await?;
+    if keep {
+        demo_keep::keep(shell, folder.path(), entry, all).await
+    } else if shell.json {
+        shell.print(&all, String::new)
+    } else {
+        Ok(())
+    }
+}
 
-    let refusal = match first.only()?.run(&query(GRAB)).await {
+/// Gives the story as JSON. `first` is one of the clinics.
+async fn tell_story(shell: &Shell, agent: &Agent, first: PeerId) -> Result<Value> {
+    let clinics = agent.find("clinic").await?;
+    let opening = "1. The clinics are a consortium: they answer as one table, and the agent sees \
+         no clinic's share.\nIt sends them a plan";
+    let answer = ask_all(shell, &clinics, opening, ASK).await?;
+    let pooled = ask_all(shell, &clinics, "2. It compares two groups", POOL).await?;
+    let opening = "3. The clinics have 2, 2 and 1 patients with a rare disease. None could show \
+         its own count, but together they can";
+    let rare = ask_all(shell, &clinics, opening, RARE).await?;
+
+    let trial = agent.find_at("trial", &[first]).await?;
+    let refusal = match trial.only()?.run(&query(GRAB)).await {
         Err(refusal) if refusal.code() == Code::ApprovalRequired => refusal,
         Err(error) => return Err(error),
         Ok(_) => return Err(Error::local("the clinic gave up its rows")),
@@ -79,12 +99,13 @@ pub async fn demo(shell: &Shell, keep: bool) -> Result<()> {
     say(
         shell,
         format!(
-            "\n2. It asks for a patient's row:\n\n{GRAB}\n\nHeld ({}): {refusal}",
+            "\n4. Each clinic also serves a trial by itself. The agent asks one for a patient's \
+             row:\n\n{GRAB}\n\nHeld ({}): {refusal}",
             refusal.code()
         ),
     )?;
 
-    let budget = first.only()?.budget().await?;
+    let budget = clinics.reached()[0].budget().await?;
     let left = budget
         .columns
         .iter()
@@ -93,41 +114,26 @@ pub async fn demo(shell: &Shell, keep: bool) -> Result<()> {
     let left = render::aligned(&["column", "queries left"], left);
     say(
         shell,
-        format!("\n3. Both runs were charged. The agent's budget at that clinic:\n\n{left}"),
+        format!("\n5. Each query was charged. The agent's budget at one clinic:\n\n{left}"),
     )?;
-
-    let pooled = agent.find("clinic").await?.run(&query(POOL)).await?;
-    let receipt = pooled.merge()?;
-    let answers = pooled.answers().iter().map(report::answer).collect();
-    let all = json!({
-        "answer": report::answer(&answer),
+    Ok(json!({
+        "answer": answer,
+        "pooled": pooled,
+        "rare": rare,
         "refusal": refusal,
         "budget": budget,
-        "pooled": report::pooled(&receipt, answers),
-    });
-    let sites = receipt.sites().len();
-    let shown = pooled_text(&receipt);
+    }))
+}
+
+async fn ask_all(shell: &Shell, clinics: &Sites, opening: &str, code: &str) -> Result<Value> {
+    let pooled = clinics.run(&query(code)).await?;
+    let receipt = pooled.merge()?;
     say(
         shell,
-        format!(
-            "
-4. It sends a plan to all the clinics:
-
-{POOL}
-
-\
-             Pooled from {sites} verified answers:
-
-{shown}"
-        ),
+        format!("\n{opening}:\n\n{code}\n\n{}", pooled_text(&receipt)),
     )?;
-    if keep {
-        demo_keep::keep(shell, folder.path(), entry, all).await
-    } else if shell.json {
-        shell.print(&all, String::new)
-    } else {
-        Ok(())
-    }
+    let answers = pooled.answers().iter().map(report::answer).collect();
+    Ok(report::pooled(&receipt, answers))
 }
 
 /// Tells the story as it goes, unless only the JSON at its end is wanted.
@@ -139,15 +145,16 @@ fn query(code: &str) -> Query {
     Query::new(Logic::javascript(code))
 }
 
-fn write_patients(path: &Path, seed: u64, patients: usize) -> Result<()> {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let mut table = String::from("age,smoker,systolic,diabetic\n");
-    for _ in 0..patients {
+fn write_patients(path: &Path, clinic: usize, patients: usize) -> Result<()> {
+    let mut rng = ChaCha8Rng::seed_from_u64(clinic as u64);
+    let mut table = String::from("age,smoker,systolic,diabetic,rare_disease\n");
+    for patient in 0..patients {
         let age = rng.random_range(18..90);
         let smoker = rng.random_bool(0.25);
         let systolic = 100 + age / 2 + 8 * i32::from(smoker) + rng.random_range(-12..=12);
         let diabetic = rng.random_bool(f64::from(age) / 400.0);
-        table += &format!("{age},{smoker},{systolic},{diabetic}\n");
+        let is_rare = patient < RARE_CASES[clinic];
+        table += &format!("{age},{smoker},{systolic},{diabetic},{is_rare}\n");
     }
     std::fs::write(path, table).context("cannot write the sample table")
 }

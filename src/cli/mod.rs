@@ -8,6 +8,7 @@ mod audit;
 #[cfg(feature = "node")]
 mod audit_list;
 mod browse;
+mod consortium;
 #[cfg(feature = "node")]
 mod demo;
 #[cfg(feature = "node")]

@@ -10,6 +10,7 @@ use tokio::runtime::{Builder, Runtime};
 use tracing_subscriber::EnvFilter;
 
 use super::args::{Cli, Command};
+use super::consortium;
 use super::log_writer::{self, Flush};
 use super::shell::{Failure, Shell, write_out};
 use super::{browse, doctor, hints, mcp, run, studies, verify};
@@ -115,6 +116,7 @@ async fn dispatch(command: Command, shell: &Shell) -> Result<(), Failure> {
         Command::Mcp(mcp) => mcp::mcp(shell, mcp).await?,
         Command::Verify(verify) => verify::verify(shell, &verify)?,
         Command::Trust(trust) => browse::trust(shell, &trust)?,
+        Command::Consortium(command) => consortium::consortium(shell, command).await?,
         Command::Doctor { dataset, route } => {
             doctor::doctor(shell, dataset.as_deref(), &route).await?;
         }

@@ -4,6 +4,7 @@ pub mod admission;
 mod announcer;
 pub mod audit;
 pub mod config;
+mod consortium;
 mod controls;
 pub mod disclosure;
 pub mod egress;

@@ -255,6 +255,8 @@ async fn upkeep(server: Arc<Server>, controls: Option<Arc<Controls>>) {
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
         server.sessions.sweep(Instant::now());
+        let sweeping = Arc::clone(&server);
+        _ = tokio::task::spawn_blocking(move || sweeping.circles.sweep(Instant::now())).await;
         if let Some(controls) = controls.clone() {
             _ = tokio::task::spawn_blocking(move || controls.write_what_is_due()).await;
         }

@@ -7,10 +7,10 @@ use super::tool::Tool;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Secret};
 use crate::base::logic::Query;
-use crate::base::manifest::{Manifest, STUDIES, SignedManifest};
+use crate::base::manifest::{Manifest, STUDIES, SignedManifest, Spelling};
 use crate::base::policy::{Mode, Policy, Tier};
-use crate::base::schema::{Field, Schema};
-use crate::base::shape::Shape;
+use crate::base::schema::{Field, Scalar, Schema};
+use crate::base::shape::{SITE, Shape};
 use crate::base::util::{json_text, sha256_hex, unix_millis};
 use crate::node::admission::AllowList;
 use crate::node::config::{DatasetSettings, ToolSettings};
@@ -36,6 +36,8 @@ pub struct Served {
     pub signed: SignedManifest,
     /// For an agent that is not allowed. Even a public schema comes without its levels.
     pub restricted: Option<SignedManifest>,
+    /// What a manifest would tell of this site, were it not in a consortium.
+    pub unlisted: Unlisted,
     pub table: Arc<Table>,
     pub sets: Arc<Sets>,
     pub egress: Egress,
@@ -55,6 +57,12 @@ pub struct Served {
     pub tools: Vec<Arc<Served>>,
 }
 
+#[derive(Default)]
+pub struct Unlisted {
+    pub spellings: BTreeMap<String, Vec<Spelling>>,
+    pub levels: BTreeMap<String, Vec<Scalar>>,
+}
+
 /// What all datasets of a node share.
 pub struct Host<'a> {
     pub node: &'a Identity,
@@ -66,13 +74,22 @@ impl Served {
     pub fn load(settings: &DatasetSettings, host: &Host) -> Result<Self> {
         // A fault in the list is told before a long load.
         let allow = allow_list(settings)?;
+        let site = settings.site_in_consortium(host.node.peer_id())?;
         let pseudonym_key = host.node.secret("pseudonym", &settings.name);
-        let table = Table::load(
+        let mut table = Table::load(
             &settings.source(),
             &settings.reading(),
             &settings.table,
             &pseudonym_key,
         )?;
+        let shows_sites = settings
+            .consortium
+            .as_ref()
+            .is_some_and(|it| it.site_figures);
+        if let Some(name) = site.as_ref().filter(|_| shows_sites) {
+            // Every site must run the same plan, so a site's name cannot be a constant in it.
+            table.add_label(SITE, name);
+        }
         let sets = Arc::new(Sets::new(table.into()));
         let mut tools = Vec::new();
         for tool in &settings.tool {
@@ -84,10 +101,17 @@ impl Served {
         let listings = tools
             .iter()
             .filter_map(|view| Some(view.tool.as_ref()?.listing.clone()));
-        let whole = Manifest {
+        let mut whole = Manifest {
             tools: listings.collect(),
             ..manifest(settings, &sets.table, host)?
         };
+        let mut unlisted = Unlisted::default();
+        if site.is_some() {
+            whole.site = site;
+            whole.approximate_rows = None;
+            unlisted.spellings = std::mem::take(&mut whole.spellings);
+            unlisted.levels = std::mem::take(&mut whole.levels);
+        }
         let for_strangers = if settings.public_schema || allow.is_open() {
             Manifest {
                 levels: BTreeMap::new(),
@@ -98,6 +122,7 @@ impl Served {
         };
         Ok(Self {
             tools,
+            unlisted,
             restricted: Some(for_strangers.sign(host.node)?),
             ..Self::new(whole, sets, &settings.source().place()?, allow, host)?
         })
@@ -204,6 +229,7 @@ impl Served {
             tool: None,
             tools: Vec::new(),
             restricted: None,
+            unlisted: Unlisted::default(),
             manifest,
             table,
             sets,
@@ -292,6 +318,7 @@ impl Served {
         Setting {
             sites: vec![self.manifest.site_name()],
             is_private: self.policy().is_private(),
+            is_joined: false,
             is_on_node: true,
         }
     }

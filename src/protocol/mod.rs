@@ -4,10 +4,5 @@ pub mod budget;
 pub mod client;
 pub mod receipt;
 pub mod session;
-#[allow(
-    dead_code,
-    unused_imports,
-    reason = "no dataset is served through it yet"
-)]
 pub mod sums;
 pub mod wire;

@@ -13,6 +13,7 @@ use crate::protocol::budget::Budget;
 use crate::protocol::receipt::Answers;
 use crate::protocol::receipt::Issued;
 use crate::protocol::session::{Offer, Sealed};
+use crate::protocol::sums::{CircleId, Envelope, Introduction};
 use crate::stats::Guess;
 use crate::study::Given;
 
@@ -56,6 +57,7 @@ pub enum Question {
     /// The whole manifest, for an agent that is allowed by its token.
     Describe(String),
     Run(Run),
+    Sums(SumsTurn),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +66,57 @@ pub enum Reply {
     Budget(Budget),
     Manifest(SignedManifest),
     Answer(Box<Answer>),
+    Sums(SumsReply),
     Refused(Error),
+}
+
+/// What the agent brings one site of a consortium.
+#[derive(Serialize, Deserialize)]
+pub struct SumsTurn {
+    pub dataset: String,
+    #[serde(with = "serde_bytes")]
+    pub circle: CircleId,
+    pub turn: Turn,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Turn {
+    Join,
+    /// Every site's, in their order.
+    Meet(Vec<Introduction>),
+    /// From each other site, in their order.
+    Close(Vec<Envelope>),
+    /// Its number is above that of each earlier sum of the circle.
+    Begin {
+        number: u64,
+        summed: Summed,
+    },
+    /// Of the vectors that the sites last gave.
+    Total(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// Ends the circle, and any sum in it.
+    Leave,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Summed {
+    /// It ends in an [`Answer`].
+    Query(Run),
+    /// The common levels of these columns.
+    Levels(Vec<String>),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SumsReply {
+    Introduction(Introduction),
+    /// For each other site, in their order.
+    Envelopes(Vec<Envelope>),
+    Concealed(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// By column, as JSON.
+    Levels(String),
+    Done,
 }
 
 /// A [`Call`] as it travels.

@@ -364,6 +364,11 @@ impl Plan {
             .chain(self.metrics.iter().flat_map(|metric| &metric.arguments))
     }
 
+    /// Every column that it reads.
+    pub fn columns(&self) -> BTreeSet<&str> {
+        self.expressions().flat_map(Expr::columns).collect()
+    }
+
     /// Every name that the agent chose and that the result will show.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         let terms = self

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::additive::Addends;
 use super::batch::{Batch, Fault, Seen, Selection};
 use super::private::Estimand;
 use super::state::State;
@@ -31,6 +32,23 @@ pub trait AnyStatistic: Sync {
     fn trimmed(&self, measure: &Measure, state: &State) -> State;
     fn coarsened(&self, measure: &Measure, state: &State, least_rows: u64) -> State;
     fn blurred(&self, measure: &Measure, state: &State, blur: f64) -> State;
+    /// One site's numbers for a secure sum, if the statistic's states add up. With no state, or an
+    /// empty one, they are those of no rows.
+    fn addends(
+        &self,
+        measure: &Measure,
+        guess: Option<&[f64]>,
+        state: Option<&State>,
+    ) -> Option<Addends>;
+    /// The state that has these totals, unless one of them is out of range.
+    fn of_addends(
+        &self,
+        measure: &Measure,
+        guess: Option<&[f64]>,
+        totals: &Addends,
+    ) -> Option<State>;
+    /// The state of a statistic that has one number for its state.
+    fn of_number(&self, x: f64) -> State;
     /// Whether the state, or a part of it, was withheld.
     fn withholds(&self, measure: &Measure, state: &State) -> bool;
     fn rank_error(&self, measure: &Measure, states: &[&State]) -> Option<f64>;
@@ -183,6 +201,35 @@ impl<S: Statistic> AnyStatistic for Erased<S> {
 
     fn blurred(&self, measure: &Measure, state: &State, blur: f64) -> State {
         Self::changed(measure, state, |own| S::blurred(measure, own, blur))
+    }
+
+    fn addends(
+        &self,
+        measure: &Measure,
+        guess: Option<&[f64]>,
+        state: Option<&State>,
+    ) -> Option<Addends> {
+        let as_additive = S::ADDITIVE?;
+        let own = state.and_then(|state| Self::decode(measure, state).ok()?);
+        let mut own = own.or_else(|| S::state(measure, &mut S::start(measure, guess), 0).ok())?;
+        Some(Addends::of(as_additive(&mut own)))
+    }
+
+    fn of_addends(
+        &self,
+        measure: &Measure,
+        guess: Option<&[f64]>,
+        totals: &Addends,
+    ) -> Option<State> {
+        let as_additive = S::ADDITIVE?;
+        let mut state = S::state(measure, &mut S::start(measure, guess), 0).ok()?;
+        totals
+            .read_into(as_additive(&mut state))
+            .then(|| Self::encode(&state))
+    }
+
+    fn of_number(&self, x: f64) -> State {
+        State::Exact(json!({ S::STATE_NAME: x }))
     }
 
     fn withholds(&self, measure: &Measure, state: &State) -> bool {

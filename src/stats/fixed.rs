@@ -90,8 +90,13 @@ impl Fixed {
     }
 
     pub fn value(self) -> f64 {
-        let unit = BigInt::from(1) << FRACTION_BITS;
-        self.scaled().map_or(f64::NAN, |own| ratio(&own, &unit))
+        self.divided_by(1)
+    }
+
+    /// It is rounded once, so the mean of equal numbers is that number.
+    pub fn divided_by(self, count: u64) -> f64 {
+        let divisor = BigInt::from(count) << FRACTION_BITS;
+        self.scaled().map_or(f64::NAN, |own| ratio(&own, &divisor))
     }
 }
 

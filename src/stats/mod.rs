@@ -3,16 +3,12 @@
 //! A scan gives a [`Partial`], the state of each metric in each group. One partial, or one from
 //! each site, is turned into a result by [`finish`].
 
+pub mod additive;
 mod batch;
 pub mod bins;
 pub mod curves;
 mod erased;
 pub mod fit;
-#[allow(
-    dead_code,
-    unused_imports,
-    reason = "no dataset is served through it yet"
-)]
 pub mod fixed;
 mod join;
 mod merge;

@@ -79,6 +79,11 @@ impl Total {
         self.1 += other.1;
     }
 
+    /// The rounded sum, and its error.
+    pub fn parts(self) -> [f64; 2] {
+        [self.0, self.1]
+    }
+
     pub fn value(self) -> f64 {
         self.0 + self.1
     }

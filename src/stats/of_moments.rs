@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::additive::AsAdditive;
 use super::batch::{Batch, Fault};
 use super::moments::Moments;
 use super::private::Estimand;
@@ -21,6 +22,7 @@ pub trait OfMoments: 'static {
 impl<T: OfMoments> Statistic for T {
     const SIGNATURE: Signature = <T as OfMoments>::SIGNATURE;
     const STATE_NAME: &str = "moments";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
 
     type Accumulator = Moments;
     type State = Moments;

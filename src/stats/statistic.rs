@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::additive::AsAdditive;
 use super::batch::{Batch, Fault};
 use super::moments::{add_times, multiply};
 use super::private::Estimand;
@@ -75,6 +76,10 @@ pub trait Statistic: 'static {
     fn fits(_measure: &Measure, _state: &Self::State) -> bool {
         true
     }
+
+    /// The state as numbers that add up, if it is that. A consortium needs it, and then calls
+    /// [`state`](Self::state) with a count of 0 too.
+    const ADDITIVE: AsAdditive<Self::State> = None;
 
     /// Adds another site's share.
     fn merge(own: &mut Self::State, other: Self::State) -> Result<(), Mismatch>;

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::answer::{Answer, misfit};
+use super::answer::{Answer, Cell, Row, misfit};
 use crate::base::error::{Error, Result};
+use crate::base::schema::Scalar;
+use crate::base::shape::SITE;
 use crate::query::{Expr, Measure, Metric, Plan, Position};
 use crate::stats::ranks;
 
@@ -22,6 +24,8 @@ pub struct Setting {
     /// The names of its sites, in order.
     pub sites: Vec<String>,
     pub is_private: bool,
+    /// Its sites are a consortium.
+    pub is_joined: bool,
     /// It runs on its one site's node, which only its report leaves.
     pub is_on_node: bool,
 }
@@ -67,7 +71,7 @@ impl<'a> Data<'a> {
 
     /// The plan's answer over all sites, after as many rounds as it needs.
     pub fn ask(&mut self, plan: &Plan) -> Result<Answer> {
-        let plan = if self.is_pooled() && !self.is_private() {
+        let plan = if self.is_pooled() && !self.is_private() && !self.is_joined() {
             ranks::with_pooled_quantiles(plan)
         } else {
             plan.clone()
@@ -84,6 +88,9 @@ impl<'a> Data<'a> {
 
     /// Each site's own answer, with its name.
     pub fn ask_each(&mut self, plan: &Plan) -> Result<Vec<(String, Answer)>> {
+        if self.is_joined() {
+            return self.ask_by_site(plan);
+        }
         let step = Step {
             plan: plan.clone(),
             each_site: true,
@@ -110,9 +117,42 @@ impl<'a> Data<'a> {
         self.setting.is_private
     }
 
+    /// Whether its sites answer as one table. Nothing is then withheld by one of them alone.
+    pub fn is_joined(&self) -> bool {
+        self.setting.is_joined
+    }
+
     /// Whether the answers to its plans stay on the node.
     pub fn is_on_node(&self) -> bool {
         self.setting.is_on_node
+    }
+
+    /// A consortium gives a site's own answer as one group of the joined table.
+    fn ask_by_site(&mut self, plan: &Plan) -> Result<Vec<(String, Answer)>> {
+        let mut grouped = plan.clone();
+        grouped.keys.insert(0, (SITE.into(), Expr::of_column(SITE)));
+        let answer = self.ask(&grouped)?;
+        let mut answers = Vec::new();
+        for site in self.sites() {
+            let mut own = answer.clone();
+            own.rows
+                .retain(|row| row.key[0] == Scalar::Text(site.clone()));
+            for row in &mut own.rows {
+                row.key.remove(0);
+            }
+            if own.rows.is_empty() && plan.keys.is_empty() {
+                let withheld = Cell {
+                    withheld_by: vec![site.clone()],
+                    ..Cell::default()
+                };
+                own.rows.push(Row {
+                    cells: vec![withheld; plan.metrics.len()],
+                    ..Row::default()
+                });
+            }
+            answers.push((site.clone(), own));
+        }
+        Ok(answers)
     }
 
     fn reply(&mut self, step: &Step) -> Result<Reply> {

@@ -151,6 +151,7 @@ impl Given {
         let setting = Setting {
             sites: self.sites.clone(),
             is_private: self.shape.is_private,
+            is_joined: self.shape.is_joined,
             is_on_node: false,
         };
         program.advance(&setting, &self.replies)

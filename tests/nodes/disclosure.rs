@@ -1,6 +1,6 @@
 //! What an agent that is allowed, and not trusted, can and cannot learn on default settings.
 
-mod leaks;
+pub mod leaks;
 mod memory;
 mod study;
 

@@ -152,6 +152,16 @@ impl World {
         )
     }
 
+    /// The `[dataset.consortium]` of sites that are called as their homes are. It may be added to.
+    pub fn consortium(&self, homes: &[&str]) -> String {
+        let site = |home: &&str| format!("{home}={}", self.liop(home, &["id"]).stdout.trim());
+        let sites: Vec<_> = homes.iter().map(site).collect();
+        let mut arguments = vec!["consortium", "new"];
+        arguments.extend(sites.iter().map(String::as_str));
+        let config = self.liop("agent", &arguments).stdout;
+        config.replace("site_figures = false\n", "")
+    }
+
     /// One node for each table, all announced through `bootstrap`.
     pub fn sites(&self, bootstrap: &Process, tables: &[String], rules: &str) -> Vec<Process> {
         let serve = |(at, table): (usize, &String)| {

@@ -3,6 +3,7 @@
 mod audit;
 mod budgets;
 mod console;
+mod consortium;
 mod disclosure;
 mod egress;
 mod formats;

@@ -134,6 +134,7 @@ fn the_pages_on_running_a_node_work_as_written() {
 fn the_other_pages_work_as_written() {
     for page in [
         "analyst",
+        "consortium",
         "disclosure",
         "javascript",
         "mcp",

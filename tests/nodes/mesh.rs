@@ -268,6 +268,7 @@ fn the_demo_answers_refuses_and_pools() {
         (&demo["refusal"]["code"], &demo["budget"]["columns"]["age"]),
         (&json!("approval_required"), &json!(23))
     );
+    assert_eq!(demo["rare"]["result"], json!({ "n": 5 }));
     let groups = demo["pooled"]["result"].as_array().expect("groups");
     assert_eq!(
         groups

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::asking::{Call, Mcp, Route, Run, Target, Trust, Verify};
+use super::consortium::ConsortiumCommand;
 use super::studies::{Fit, Survival, Table1};
 use super::values::socket;
 #[cfg(feature = "node")]
@@ -114,6 +115,14 @@ pub enum Command {
   liop trust heart PEERID
   liop trust heart --remove PEERID")]
     Trust(Trust),
+    /// Set up sites that answer as one table, or check that they agree
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  liop consortium new north=PEERID south=PEERID west=PEERID
+  liop consortium check heart --bootstrap ADDR"
+    )]
+    Consortium(ConsortiumCommand),
     /// Find out which step between this machine and an answer fails, and what to do
     #[command(after_help = "Example:\n  liop doctor heart --bootstrap ADDR")]
     Doctor {

@@ -2,6 +2,7 @@
 
 mod asking;
 mod commands;
+mod consortium;
 #[cfg(feature = "node")]
 mod reading;
 #[cfg(feature = "node")]
@@ -13,6 +14,7 @@ mod values;
 
 pub use asking::{Asking, Call, Delivery, Mcp, Route, Run, Target, Trust, Verify};
 pub use commands::{Cli, Command};
+pub use consortium::ConsortiumCommand;
 pub use studies::{Family, Fit, Survival, Table1, Ties};
 #[cfg(feature = "node")]
 pub use {reading::Init, serving::*, steward::*};

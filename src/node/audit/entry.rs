@@ -61,6 +61,9 @@ pub struct Event {
     /// Names one agent's one question on these rows, so that asking it again is free.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
+    /// Of a consortium's sum: how many times it has run for nothing since it was paid for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub free_try: Option<u32>,
     /// The logic was paid for and run.
     pub ran: bool,
     pub columns: Vec<String>,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use notify::NotifySettings;
 
+use crate::base::consortium::Consortium;
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::Encoding;
 use crate::base::manifest::MAX_DATASETS;
@@ -123,6 +124,7 @@ pub(crate) struct DatasetSettings {
     pub noise: Noise,
     pub limits: Limits,
     pub privacy: Privacy,
+    pub consortium: Option<Consortium>,
     pub tool: Vec<ToolSettings>,
     /// The related tables.
     pub table: Vec<RelatedSettings>,
@@ -288,6 +290,31 @@ impl DatasetSettings {
         Ok(())
     }
 
+    /// Its name in its consortium, if it is in one, once nothing else in it could show its own
+    /// figures.
+    pub fn site_in_consortium(&self, node: PeerId) -> Result<Option<String>> {
+        let Some(consortium) = &self.consortium else {
+            return Ok(None);
+        };
+        let fault = match (consortium.name_of(node), &self.site) {
+            (None, _) => format!("its consortium's `sites` must list this node, {node}"),
+            (Some(name), Some(own)) if name != own => {
+                format!("its consortium calls this site `{name}`, and [node] calls it `{own}`")
+            }
+            _ if !self.table.is_empty() => {
+                "a consortium's dataset cannot have related tables".into()
+            }
+            _ if !self.tool.is_empty() => {
+                "a tool answers for one site, so a consortium's dataset can have none".into()
+            }
+            _ if self.require_approval => {
+                "no steward sees a consortium's answer, so it cannot have `require_approval`".into()
+            }
+            (Some(name), _) => return Ok(Some(name.into())),
+        };
+        Err(Error::local(fault))
+    }
+
     pub fn policy(&self) -> Result<Policy> {
         let mut limits = self.limits.clone();
         if let Ok(megabytes) = std::env::var("LIOP_WORKER_MAX_HEAP_MB") {
@@ -305,6 +332,7 @@ impl DatasetSettings {
             noise: self.noise.clone(),
             limits,
             privacy: self.privacy.clone(),
+            consortium: self.consortium.clone(),
         };
         policy.check()?;
         Ok(policy)

@@ -122,6 +122,10 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
     }
     let tools = tables(entry.remove("tool"), "dataset.tool")?;
     let related = tables(entry.remove("table"), "dataset.table")?;
+    let consortium = entry.remove("consortium").map(|given| {
+        const PLACE: &str = "[dataset.consortium]";
+        section(table(Some(given), PLACE)?, PLACE)
+    });
     let mut part = |key: &str| table(entry.remove(key), key);
     let columns = column_rules(part("columns")?)?;
     let rules = [
@@ -141,6 +145,7 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
         noise: section(part("noise")?, "[dataset.noise]")?,
         limits: section(limits, "[dataset.limits]")?,
         privacy: section(part("privacy")?, "[dataset.privacy]")?,
+        consortium: consortium.transpose()?,
         tool: tools
             .into_iter()
             .map(|entry| tool(entry, &rules, folder))

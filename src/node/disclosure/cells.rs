@@ -12,10 +12,11 @@ use super::parts::{Factors, Parts};
 use super::plain::{Plain, raised};
 use super::ruling::Withheld;
 use super::sets::{Subset, Values};
-use super::values::{Cover, Sample};
-use crate::base::schema::{Kind, Scalar};
+use super::tape::{Demand, Framing, Spread};
+use super::values::{Cover, Sample, solvable_levels};
+use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
-use crate::query::{Comparison, Expr, Op, Unary, ages};
+use crate::query::{Comparison, Expr, Op, ages};
 use crate::stats::{Guess, RestsOn};
 
 pub struct Cell<'a, 'p> {
@@ -39,7 +40,7 @@ impl Cell<'_, '_> {
         let Some(argument) = metric.arguments.first() else {
             return Ok(None);
         };
-        if self.rows.is_empty() {
+        if self.rows.is_empty() && !self.parts.sets.is_joined() {
             return Ok(None);
         }
         if self.has_a_few_faults()? {
@@ -63,11 +64,11 @@ impl Cell<'_, '_> {
 
     /// A value that is not finite makes its cell null. Where a few people have one, the cells
     /// beside that are withheld too, or the null would show which is theirs.
-    fn has_a_few_faults(&self) -> Result<bool, Refusal> {
+    pub(super) fn has_a_few_faults(&self) -> Result<bool, Refusal> {
         let sets = self.parts.sets;
         for expr in self.metric.computed_values() {
             let values = sets.values(expr)?;
-            if values.faulty.is_empty() {
+            if values.faulty.is_empty() && !sets.is_joined() {
                 continue;
             }
             for part in self.group {
@@ -144,6 +145,20 @@ impl Cell<'_, '_> {
         } else {
             Cover::SharedOrInside
         };
+        if let Some(tape) = self.parts.history.tape() {
+            let is_shown = self.summarise(&cases, 1)?;
+            tape.demand(Demand::Rank {
+                cover,
+                columns: argument
+                    .whole
+                    .columns()
+                    .into_iter()
+                    .map(String::from)
+                    .collect(),
+                id: id_of(&(values.id, q)),
+            });
+            return Ok(is_shown);
+        }
         let rows = self.rows & &*present;
         let is_shown =
             self.summarise(&cases, 1)? && self.sample(&values, &rows).hides_rank(q, cover);
@@ -183,26 +198,12 @@ impl Cell<'_, '_> {
                 .get(&Scalar::Number(bin as f64))
                 .map_or(0, |rows| rows.intersection_len(self.rows))
         };
-        let mut bins: Vec<_> = (0..=edges.len()).map(|bin| (size(bin), bin)).collect();
-        // The bin that is withheld to hide a small one is the last. If that is a neighbour, the two
-        // make one band, and later thresholds do not cut them apart.
-        let is_small = |bin: usize| (1..self.parts.min_cell).contains(&size(bin));
-        bins.sort_by_cached_key(|&(size, bin)| {
-            let hides = is_small(bin + 1) || bin.checked_sub(1).is_some_and(is_small);
-            (
-                size < self.parts.min_cell,
-                hides,
-                std::cmp::Reverse(size),
-                bin,
-            )
-        });
+        let sizes: Vec<_> = (0..=edges.len()).map(size).collect();
+        let order = order_of_bins(&sizes, self.parts.min_cell).into_iter();
+        let bins: Vec<_> = order.map(|bin| (sizes[bin], bin)).collect();
         let mut withheld = Vec::new();
         for &(size, bin) in &bins {
-            let when = vec![split.clone().at(vec![Scalar::Number(bin as f64)])];
-            let piece = Piece {
-                when,
-                value: Value::Constant(Scalar::Null),
-            };
+            let piece = bin_piece(&split, bin);
             if (size == 0 && !withheld.is_empty()) || self.admit(&[piece])?.is_none() {
                 withheld.push(bin);
             }
@@ -226,6 +227,7 @@ impl Cell<'_, '_> {
 
     /// The rows of each case, if the agent may learn how many each has.
     pub(super) fn admit(&mut self, pieces: &[Piece]) -> Result<Option<Vec<Admitted>>, Refusal> {
+        let _checks = self.parts.history.frame(Framing::Each);
         let mut cases = Vec::new();
         let mut admitted = true;
         for piece in pieces {
@@ -255,7 +257,7 @@ impl Cell<'_, '_> {
         for piece in &argument.pieces {
             let levels = match &piece.value {
                 Value::Plain(expr, _) if expr.columns().len() == 1 => {
-                    self.parts.sets.values(expr)?.few.clone().zip(Some(expr))
+                    self.parts.sets.few(expr)?.zip(Some(expr))
                 }
                 Value::Plain(..) | Value::Constant(_) | Value::Counted(_) => None,
             };
@@ -265,7 +267,7 @@ impl Cell<'_, '_> {
             };
             for level in levels.into_iter().map(Scalar::Number) {
                 let mut when = piece.when.clone();
-                when.push(Split::Value(self.as_number(expr)).at(vec![level.clone()]));
+                when.push(Split::Value(self.parts.sets.as_number(expr)).at(vec![level.clone()]));
                 pieces.push(Piece {
                     when,
                     value: Value::Constant(level),
@@ -384,6 +386,19 @@ impl Cell<'_, '_> {
                 .filter_map(|product| product.expr())
                 .filter(|_| expr.column().is_none());
             for expr in terms.chain([expr.clone()]) {
+                if let Some(tape) = self.parts.history.tape() {
+                    let values = self.parts.sets.values(&expr)?;
+                    // On a tape that passes, and is written down.
+                    self.sample(&values, &own)
+                        .are_too_few_for(power, plain.degree());
+                    tape.spread(Spread {
+                        values,
+                        rows: Arc::clone(&own),
+                        power,
+                        solvable: solvable_levels(power, plain.degree()),
+                    });
+                    continue;
+                }
                 if !self
                     .sample(&*self.parts.sets.values(&expr)?, &own)
                     .may_be_summed(power, plain.degree())
@@ -406,20 +421,7 @@ impl Cell<'_, '_> {
 
     /// The rows on which `expr` gives a number.
     pub(super) fn present(&self, expr: &Expr) -> Literal {
-        Literal::present(&self.as_number(expr))
-    }
-
-    /// `expr` as a statistic of numbers reads it: a boolean is 0 or 1, and a word among numbers is
-    /// null.
-    fn as_number(&self, expr: &Expr) -> Expr {
-        let field = expr
-            .column()
-            .and_then(|name| self.parts.sets.schema().field(name));
-        if field.is_some_and(|field| field.kind == Kind::Number) {
-            return expr.clone();
-        }
-        let negated = Expr::new(Op::Unary(Unary::Negate), vec![expr.clone()]);
-        Expr::new(Op::Unary(Unary::Negate), vec![negated])
+        Literal::present(&self.parts.sets.as_number(expr))
     }
 
     /// Counting people tells of no column but those that are tested.
@@ -428,6 +430,27 @@ impl Cell<'_, '_> {
         let column = expr.columns().pop_first()?;
         (table.person.is_none() || table.schema.position(column) != table.person)
             .then(|| column.into())
+    }
+}
+
+/// The order in which bins of these sizes are judged. The bin that is withheld to hide a small one
+/// is the last. If that is a neighbour, the two make one band, and later thresholds do not cut them
+/// apart.
+pub(super) fn order_of_bins(sizes: &[u64], min_cell: u64) -> Vec<usize> {
+    let is_small = |bin: usize| sizes.get(bin).is_some_and(|it| (1..min_cell).contains(it));
+    let mut bins: Vec<_> = (0..sizes.len()).collect();
+    bins.sort_by_key(|&bin| {
+        let hides = is_small(bin + 1) || bin.checked_sub(1).is_some_and(is_small);
+        (sizes[bin] < min_cell, hides, std::cmp::Reverse(sizes[bin]))
+    });
+    bins
+}
+
+/// The rows of one bin.
+pub(super) fn bin_piece(split: &Split, bin: usize) -> Piece {
+    Piece {
+        when: vec![split.clone().at(vec![Scalar::Number(bin as f64)])],
+        value: Value::Constant(Scalar::Null),
     }
 }
 

@@ -13,6 +13,7 @@ use super::literal::{Split, id_of};
 use super::parts::{Factors, Parts};
 use super::probes::{self, Aim, Probe};
 use super::sets::{Rows, Subset};
+use super::tape::Framing;
 use crate::node::refusal::Refusal;
 use crate::query::{Expr, Op};
 
@@ -20,20 +21,22 @@ use crate::query::{Expr, Op};
 const PEOPLE_PER_VALUE: u64 = 10;
 /// The quartiles.
 const FEWEST_VALUES: usize = 3;
-const LENIENT_OTHER_TESTS: usize = 2;
+pub const LENIENT_OTHER_TESTS: usize = 2;
 /// Past the lenient ones.
-const HIDDEN_EDGES: usize = 2;
+pub const HIDDEN_EDGES: usize = 2;
 /// As many answers of yes or no spell about three letters.
-const RARE_WORDS: usize = 16;
+pub const RARE_WORDS: usize = 16;
 
 impl Parts<'_> {
     /// Whether each of a condition's fine tests may be asked, with each choice of the others.
     pub(super) fn admit_fine_tests(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+        let _checks = self.history.frame(Framing::Each);
         let mut admitted = true;
         for (at, (columns, literals)) in factors.tests() {
             for literal in literals {
                 for probe in probes::of(literal, self.sets, self.min_cell)? {
-                    if !self.is_fine(&probe) {
+                    let tape = self.history.tape();
+                    if tape.is_none() && !self.is_fine(&probe) {
                         continue;
                     }
                     // A word that enough people have is a category, and a group may lack it.
@@ -43,6 +46,13 @@ impl Parts<'_> {
                             factors.but(at)
                         }
                     };
+                    if let Some(tape) = tape {
+                        let sets = Vec::from_iter(Factors::of(&others).subsets());
+                        let wholes = sets.into_iter().map(|it| self.with_values(it, columns));
+                        let wholes = wholes.collect::<Result<Vec<_>, _>>()?;
+                        tape.fine(probe, &wholes, self.sets, self.min_cell)?;
+                        continue;
+                    }
                     for others in Factors::of(&others).subsets() {
                         let whole = self.with_values(others, columns)?;
                         admitted = admitted && self.admit_fine_test(&probe, &whole)?;
@@ -131,8 +141,12 @@ impl Parts<'_> {
     }
 
     pub(super) fn most_values(&self, rows: u64) -> usize {
-        let people = self.sets.people();
-        let per_person = self.sets.table.rows.div_ceil(people.count.max(1)).max(1);
-        ((rows / PEOPLE_PER_VALUE) as usize / per_person).max(FEWEST_VALUES)
+        most_values(rows, self.sets.table.rows, self.sets.people().count)
     }
+}
+
+/// The quantiles, or the fine tests, that a set of `rows` allows in a table of so many people.
+pub fn most_values(rows: u64, table_rows: usize, people: usize) -> usize {
+    let per_person = table_rows.div_ceil(people.max(1)).max(1);
+    ((rows / PEOPLE_PER_VALUE) as usize / per_person).max(FEWEST_VALUES)
 }

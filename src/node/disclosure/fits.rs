@@ -8,13 +8,14 @@ use roaring::{MultiOps, RoaringBitmap};
 use super::cells::{Admitted, Cell};
 use super::conditions::{self, Outcome};
 use super::history::FEWEST_IN_A_REGION;
-use super::literal::Condition;
+use super::literal::{Condition, id_of};
 use super::outline::{Argument, Piece, Value};
 use super::sets::Subset;
-use super::values::is_steered;
+use super::tape::Fit;
+use super::values::{MAX_LEVERAGE, is_steered};
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
-use crate::query::{Arithmetic, Comparison, Expr, Layout, Model, Op};
+use crate::query::{Arithmetic, Comparison, Expr, Layout, Model, Op, Unary};
 use crate::stats::Guess;
 
 /// A fit with fewer people than this for each coefficient comes close to giving their rows back.
@@ -95,7 +96,44 @@ impl Cell<'_, '_> {
             .map(|term| sets.values(&term.whole))
             .collect::<Result<Vec<_>, _>>()?;
         let values: Vec<_> = values.iter().map(|values| &**values).collect();
+        if let Some(tape) = self.parts.history.tape() {
+            let rows: Vec<_> = rows.iter().collect();
+            tape.unsteered(Fit {
+                terms: values.iter().map(|term| term.on(&rows)).collect(),
+                weights: vec![1.0; rows.len()],
+                rows,
+                limit: MAX_LEVERAGE - 1e-9,
+            });
+            return self.may_start_unevenly();
+        }
         Ok(!is_steered(&values, rows, sets.people()) && self.may_try(guess)?)
+    }
+
+    /// A consortium's sites make a fit's rounds themselves, so its agent chooses no guess. It does
+    /// choose an offset or a time, which weigh the rows whatever the coefficients are.
+    fn may_start_unevenly(&mut self) -> Result<bool, Refusal> {
+        let (arguments, layout) = (&self.metric.arguments, self.layout());
+        let Some(at) = layout.offset.or(layout.time) else {
+            return Ok(true);
+        };
+        let uneven = &arguments[at].whole;
+        let rate = Expr::new(Op::Unary(Unary::Exp), vec![uneven.clone()]);
+        let columns: BTreeSet<_> = arguments.iter().flat_map(|it| it.whole.columns()).collect();
+        let (sets, min_cell) = (self.parts.sets, self.parts.min_cell);
+        for column in &columns - &uneven.columns() {
+            for part in self.group {
+                let id = id_of(&(part.id, sets.values(uneven)?.id));
+                let weight = layout.offset.and(Some(&rate));
+                if !(self
+                    .parts
+                    .summarise(column, part.literals.clone(), weight)?
+                    && self.parts.history.count(sets, column, id, min_cell))
+                {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// A correlation is laid out as a fit with one term.
@@ -233,7 +271,7 @@ impl Cell<'_, '_> {
         let mut group = Vec::new();
         for part in self.group {
             let kept = sets.subset(part.literals.iter().chain(complete).cloned())?;
-            let drops_a_few = kept.rows.len() < part.rows.len()
+            let drops_a_few = (sets.is_joined() || kept.rows.len() < part.rows.len())
                 && (sets.people()).are_few(FEWEST_IN_A_REGION, &(&*part.rows - &*kept.rows));
             if drops_a_few || !self.parts.admit(&kept)? {
                 return Ok(None);

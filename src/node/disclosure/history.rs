@@ -11,6 +11,7 @@ use super::literal::{Id, Literal, forget_positions, id_of};
 use super::overlaps::Factor;
 use super::sets::{Rows, Sets, Subset};
 use super::span::{Added, Limits, Span, Vector};
+use super::tape::{Among, Demand, Frame, Framing, Tape};
 use super::trial::Trial;
 use super::versions::Survivors;
 use crate::node::refusal::Refusal;
@@ -29,6 +30,8 @@ pub struct History {
     trials: Vec<Trial>,
     /// What is new since it was last taken.
     record: Record,
+    /// With one, nothing is noted here. Each question goes on the tape, and passes.
+    tape: Option<Tape>,
 }
 
 /// What one query added, as conditions and not as rows, so that it can be held against a later
@@ -78,6 +81,22 @@ enum Fact {
 }
 
 impl History {
+    pub fn on_tape(tape: Tape) -> Self {
+        Self {
+            tape: Some(tape),
+            ..Self::default()
+        }
+    }
+
+    pub fn tape(&self) -> Option<Tape> {
+        self.tape.clone()
+    }
+
+    /// On a tape, gathers the checks that are made until it is dropped.
+    pub fn frame(&self, kind: Framing) -> Option<Frame> {
+        Some(self.tape.as_ref()?.frame(kind))
+    }
+
     /// Notes that `column`, times `weight`, is summed over some rows. Says whether the agent may be
     /// told that sum.
     pub fn sum(
@@ -88,6 +107,10 @@ impl History {
         weight: Option<&Expr>,
         min_cell: u64,
     ) -> Result<bool, Refusal> {
+        if let Some(tape) = &self.tape {
+            tape.sum(column, over, weight);
+            return Ok(true);
+        }
         let vector = vector(sets, over, weight)?;
         let added =
             self.span(&sets.name, column)
@@ -112,6 +135,11 @@ impl History {
     /// Like [`sum`](Self::sum), for a weighted sum that only counts against the limit on their
     /// number.
     pub fn count(&mut self, sets: &Sets, column: &str, id: Id, min_cell: u64) -> bool {
+        if let Some(tape) = &self.tape {
+            let column = column.into();
+            tape.demand(Demand::Count { column, id });
+            return true;
+        }
         let added = self
             .span(&None, column)
             .count(id, sets.people(), Limits::On { min_cell });
@@ -133,6 +161,10 @@ impl History {
         whole: &Subset,
         inside: &Subset,
     ) -> bool {
+        if let Some(tape) = &self.tape {
+            tape.cut(columns, whole, inside, Among::History);
+            return true;
+        }
         let cut = Cut {
             id: id_of(&(whole.id, inside.id, columns)),
             columns,
@@ -156,6 +188,10 @@ impl History {
     /// Counts a question against one of a column's allowances. Says whether it is among the first
     /// `most`.
     pub fn take(&mut self, column: &str, allowance: Allowance, id: Id, most: usize) -> bool {
+        // An allowance goes by the rows of a set, which one site does not know.
+        if self.tape.is_some() {
+            return false;
+        }
         let added = self.allowances.take(column, allowance, id, most);
         if added == Added::New {
             self.record.facts.push(Fact::Took {
@@ -169,7 +205,7 @@ impl History {
 
     /// Says whether a threshold is a landmark. It becomes one if none is within `step` of it.
     pub fn mark(&mut self, column: &str, at: f64, step: f64) -> bool {
-        if !at.is_finite() {
+        if !at.is_finite() || self.tape.is_some() {
             return false;
         }
         let added = self.allowances.mark(column, at, step);

@@ -16,6 +16,7 @@ mod fine_tests;
 mod fits;
 mod headcount;
 mod history;
+pub mod joined;
 mod joins;
 mod judge;
 mod knots;
@@ -37,6 +38,7 @@ mod steering;
 mod summaries;
 pub mod summary_file;
 mod survival;
+mod tape;
 #[cfg(test)]
 mod tests;
 mod trial;

@@ -16,6 +16,7 @@ use super::literal::{Condition, Id, Literal, Split, id_of};
 use super::mixtures;
 use super::sets::{Sets, Subset};
 use super::span::Added;
+use super::tape::{Among, Framing};
 use crate::node::refusal::Refusal;
 use crate::query::{Derived, Expr, lints};
 
@@ -61,6 +62,7 @@ impl<'a> Parts<'a> {
 
     /// Whether the agent may learn how many rows `part` has.
     pub fn admit(&mut self, part: &Subset) -> Result<bool, Refusal> {
+        let _checks = self.history.frame(Framing::Part(part.id));
         if let Some(&verdict) = self.verdicts.get(&part.id) {
             return Ok(verdict);
         }
@@ -83,6 +85,7 @@ impl<'a> Parts<'a> {
         group: &Subset,
         tests: &Condition,
     ) -> Result<Option<Subset>, Refusal> {
+        let _checks = self.history.frame(Framing::Chain);
         let part = self
             .sets
             .subset(group.literals.iter().chain(tests).cloned())?;
@@ -94,6 +97,10 @@ impl<'a> Parts<'a> {
             let whole =
                 self.with_values(group.literals.iter().cloned().chain(own.but(at)), columns)?;
             let inside = self.sets.subset(literals.iter().cloned())?;
+            if let Some(tape) = self.history.tape() {
+                tape.cut(columns, &whole, &inside, Among::ThisAnswer);
+                continue;
+            }
             let cut = Cut {
                 id: id_of(&(whole.id, inside.id)),
                 columns,
@@ -114,6 +121,7 @@ impl<'a> Parts<'a> {
         condition: impl IntoIterator<Item = Literal>,
         weight: Option<&Expr>,
     ) -> Result<bool, Refusal> {
+        let _checks = self.history.frame(Framing::Chain);
         self.check_time()?;
         let condition = Vec::from_iter(condition);
         let over = self.with_values(condition.clone(), &[column.to_owned()].into())?;
@@ -191,6 +199,7 @@ impl<'a> Parts<'a> {
     /// set is noted whatever becomes of the count, since a withheld count also tells something of
     /// it.
     fn summarise_tested(&mut self, factors: &Factors) -> Result<bool, Refusal> {
+        let _checks = self.history.frame(Framing::Each);
         let mut admitted = true;
         for (at, (columns, _)) in factors.tests() {
             for column in columns {
@@ -206,7 +215,7 @@ impl<'a> Parts<'a> {
         factors: &Factors,
     ) -> Result<bool, Refusal> {
         let people = self.sets.people();
-        if !part.rows.is_empty() {
+        if !part.rows.is_empty() && !self.sets.is_joined() {
             return Ok(people.are_at_least(self.min_cell, &part.rows));
         }
         for subset in factors.subsets() {

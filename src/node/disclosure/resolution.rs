@@ -22,6 +22,9 @@ pub struct Resolution {
 }
 
 impl Resolution {
+    /// Stands for more decimals than are looked for.
+    pub const NO_DECIMALS: usize = MOST_DECIMALS as usize + 1;
+
     /// That of a column which holds no numbers.
     pub const NONE: Self = Self {
         scale: None,
@@ -38,13 +41,24 @@ impl Resolution {
         let mean = sample.iter().sum::<f64>() / sample.len() as f64;
         let squares: f64 = sample.iter().map(|x| (x - mean).powi(2)).sum();
         let spread = (squares / sample.len() as f64).sqrt();
-        let mut scales = (0..=MOST_DECIMALS).map(|decimals| 10f64.powi(decimals));
+        let is_enough = |decimals| sample.iter().all(|x| is_whole(x * 10f64.powi(decimals)));
+        let decimals = (0..=MOST_DECIMALS).position(is_enough);
+        Self::new(decimals.unwrap_or(Self::NO_DECIMALS), mean, spread)
+    }
+
+    /// Of a column that is written with so many decimals, and has this mean and standard deviation.
+    pub fn new(decimals: usize, mean: f64, spread: f64) -> Self {
         Self {
-            scale: scales.find(|scale| sample.iter().all(|x| is_whole(x * scale))),
+            scale: (decimals < Self::NO_DECIMALS).then(|| 10f64.powi(decimals as i32)),
             step: round_down(SHARE_OF_SPREAD * spread),
             spread,
             size: mean.hypot(spread),
         }
+    }
+
+    pub fn decimals(self) -> usize {
+        let decimals = self.scale.map(|scale| scale.log10().round() as usize);
+        decimals.unwrap_or(Self::NO_DECIMALS)
     }
 
     /// Whether each of its values is a step or more from the next, as with a code or a flag.

@@ -1,7 +1,7 @@
 //! The rows that a condition names, and the values of an expression, on one table. All agents share
 //! what is kept.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use roaring::{MultiOps, RoaringBitmap};
 
 use super::literal::{Condition, Id, Literal, Split, forget_positions, id_of};
-use super::people::People;
+use super::people::{People, Witness};
 use super::resolution::Resolution;
 use crate::base::error::Error;
 use crate::base::schema::{Kind, Scalar, Schema};
@@ -21,7 +21,7 @@ use crate::node::engine::vector::{BATCH, Vector};
 use crate::node::engine::{Compiler, Key};
 use crate::node::refusal::Refusal;
 use crate::node::table::{Column, Table};
-use crate::query::{Checker, Comparison, Expr, Op};
+use crate::query::{Checker, Comparison, Expr, Op, Unary};
 use crate::stats::{NULL, bins, identity, is_null};
 
 const MAX_CACHED_BYTES: usize = 512 << 20;
@@ -43,7 +43,20 @@ pub struct Sets {
     /// Only the sets of the dataset's own table have these.
     related: Vec<Sets>,
     people: OnceLock<People>,
-    cache: Mutex<Cache>,
+    cache: Arc<Mutex<Cache>>,
+    /// If its rows are one site's part of a joined table.
+    joined: Option<JoinedFacts>,
+}
+
+/// What the rules would otherwise read off the rows, before they make any check.
+#[derive(Clone, Default)]
+pub struct JoinedFacts {
+    /// The columns that lack no value.
+    pub complete: BTreeSet<String>,
+    /// Of each column of numbers, by the id of its values.
+    pub resolutions: HashMap<Id, Resolution>,
+    /// As in [`Values`], by their ids.
+    pub few: HashMap<Id, Option<Vec<f64>>>,
 }
 
 /// A condition with its rows.
@@ -81,6 +94,11 @@ enum Cached {
 }
 
 impl Values {
+    #[inline]
+    pub fn at(&self, row: u32) -> f64 {
+        self.numbers.value(row as usize)
+    }
+
     pub fn on(&self, rows: &[u32]) -> Vec<f64> {
         let values = rows.iter().map(|row| self.numbers.value(*row as usize));
         values.collect()
@@ -100,10 +118,11 @@ impl Sets {
             dataset: Arc::clone(&table),
             table,
             people: OnceLock::new(),
-            cache: Mutex::new(Cache {
+            cache: Arc::new(Mutex::new(Cache {
                 entries: LruCache::unbounded(),
                 bytes: 0,
-            }),
+            })),
+            joined: None,
         }
     }
 
@@ -130,6 +149,43 @@ impl Sets {
         Compiler::new(&self.dataset).on(self.name.as_deref())
     }
 
+    /// The same rows, as a part of a table with these facts.
+    pub fn joined(&self, facts: JoinedFacts, witness: Witness) -> Self {
+        Self {
+            table: Arc::clone(&self.table),
+            name: None,
+            dataset: Arc::clone(&self.dataset),
+            related: Vec::new(),
+            people: self.people().witnessed(witness).into(),
+            cache: Arc::clone(&self.cache),
+            joined: Some(facts),
+        }
+    }
+
+    /// If so, no check may be skipped for what these rows alone are like.
+    pub fn is_joined(&self) -> bool {
+        self.joined.is_some()
+    }
+
+    /// The values of `expr`, if the table has no more than two.
+    pub fn few(&self, expr: &Expr) -> Result<Option<Vec<f64>>, Refusal> {
+        let values = self.values(expr)?;
+        match &self.joined {
+            Some(facts) => facts.few.get(&values.id).cloned().ok_or_else(not_pooled),
+            None => Ok(values.few.clone()),
+        }
+    }
+
+    /// `expr` as a statistic of numbers reads it: a boolean is 0 or 1, and a word among numbers is
+    /// null.
+    pub fn as_number(&self, expr: &Expr) -> Expr {
+        if self.kind_of(expr) == Some(Kind::Number) {
+            return expr.clone();
+        }
+        let negated = Expr::new(Op::Unary(Unary::Negate), vec![expr.clone()]);
+        Expr::new(Op::Unary(Unary::Negate), vec![negated])
+    }
+
     pub fn people(&self) -> &People {
         self.people.get_or_init(|| People::of(&self.table))
     }
@@ -138,7 +194,7 @@ impl Sets {
         let mut literals = Vec::new();
         for literal in condition {
             // Where a value is never missing, saying so would only give one set a second name.
-            if literal.is_a_test() || self.rows_of(&literal)?.len() < self.table.rows as u64 {
+            if literal.is_a_test() || !self.holds_everywhere(&literal)? {
                 literals.push(literal);
             }
         }
@@ -265,6 +321,11 @@ impl Sets {
 
     pub fn resolution(&self, value: &Expr) -> Result<Resolution, Refusal> {
         let values = self.values(value)?;
+        if let Some(facts) = &self.joined {
+            // Only bare columns are pooled. Nothing passes for balanced beside any other value.
+            let pooled = facts.resolutions.get(&values.id);
+            return Ok(pooled.copied().unwrap_or(Resolution::NONE));
+        }
         let id = id_of(&("resolution", values.id));
         if let Some(Cached::Resolution(resolution)) = self.cached(id) {
             return Ok(resolution);
@@ -291,6 +352,15 @@ impl Sets {
             Err(_) => self.all(),
         };
         self.keep_rows(id, rows)
+    }
+
+    fn holds_everywhere(&self, literal: &Literal) -> Result<bool, Refusal> {
+        let Some(facts) = &self.joined else {
+            return Ok(self.rows_of(literal)?.len() == self.table.rows as u64);
+        };
+        let column = literal.split().expr().column();
+        let is_complete = column.is_some_and(|name| facts.complete.contains(name));
+        Ok(is_complete && literal.levels() == [Scalar::Boolean(true)])
     }
 
     fn all(&self) -> RoaringBitmap {
@@ -414,6 +484,10 @@ impl Sets {
             cache.bytes -= bytes;
         }
     }
+}
+
+fn not_pooled() -> Refusal {
+    Refusal::fault("the rules need a fact of the joined table that was not pooled")
 }
 
 pub fn bytes_of(rows: &RoaringBitmap) -> usize {

@@ -4,6 +4,8 @@
 //! vector. Any linear combination of those vectors can be worked out too. A person's leverage is
 //! the largest share of such a combination that can be theirs, and it may never reach a half.
 
+pub mod joined;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -290,9 +292,12 @@ impl Span {
         let losses = self
             .parts(vector, coefficients)
             .filter_map(|(other, x)| Some(x * other.lost?));
-        let Some(lost) = losses.reduce(|a, b| a + b).map(|lost| lost.abs().round()) else {
-            return true;
-        };
+        let lost = losses.reduce(|a, b| a + b);
+        lost.is_none_or(|lost| self.admit_loss(lost, many))
+    }
+
+    fn admit_loss(&mut self, lost: f64, many: f64) -> bool {
+        let lost = lost.abs().round();
         let is_apart = |other: &f64| *other == lost || (other - lost).abs() >= many;
         if lost < many || !self.losses.iter().all(is_apart) {
             return false;
@@ -317,7 +322,7 @@ impl Vector {
         self.weights.as_ref().map_or(1.0, |weights| weights.largest)
     }
 
-    fn dot(&self, other: &Self) -> f64 {
+    pub fn dot(&self, other: &Self) -> f64 {
         if self.weights.is_none() && other.weights.is_none() {
             return self.rows.intersection_len(&other.rows) as f64;
         }

@@ -18,7 +18,7 @@ use crate::stats::{AnyStatistic, Guess, Partial, State, is_null, registry};
 
 /// It is more than anybody may have of the terms unweighted. In ordinary data a rate grows fast
 /// along a skewed term, and the person at its far end then has two thirds.
-const MAX_LEVERAGE: f64 = 0.75;
+pub const MAX_LEVERAGE: f64 = 0.75;
 /// An early guess overshoots. Its sums have much noise, and it has passed as a trial.
 const MAX_LEVERAGE_IF_ROUGH: f64 = 0.95;
 const ROUGH: f64 = 0.1;

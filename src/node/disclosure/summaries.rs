@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use libp2p::PeerId;
 use lru::LruCache;
+use serde_json::Value;
 
-use super::history::History;
+use super::history::{History, Record};
 use super::judge::judge;
 use super::outline::Outline;
 use super::parts::Parts;
@@ -139,33 +140,93 @@ impl Summaries {
         let Some(record) = loaded.history.take_record() else {
             return Ok(None);
         };
+        let added = self.append(file, subject, (record, None), loaded.file_bytes);
+        // What is in memory is then ahead of the file, and would never be written.
+        let added = added.inspect_err(|_| *loaded = Loaded::default())?;
+        loaded.file_bytes = added.end as usize;
+        Ok(Some(added))
+    }
+
+    /// A consortium's notes of an agent, each with the rows that are left of this site's table as
+    /// it was then, and the length of their file.
+    pub(super) fn notes(
+        &self,
+        subject: &Subject,
+    ) -> Result<(Vec<(Value, Survivors)>, usize), Refusal> {
+        let (lines, bytes) = self.read(&file_of_notes(subject), subject)?;
+        let notes = lines.into_iter();
+        let notes = notes.map(|(line, survivors)| (line.joined.unwrap_or_default(), survivors));
+        Ok((notes.collect(), bytes))
+    }
+
+    pub(super) fn length_of_notes(&self, subject: &Subject) -> usize {
+        let file = self.folder.join(file_of_notes(subject));
+        file.metadata().map_or(0, |file| file.len() as usize)
+    }
+
+    /// Writes a note after the first `bytes` of its file.
+    pub(super) fn add_note(
+        &self,
+        subject: &Subject,
+        note: Value,
+        bytes: usize,
+    ) -> Result<AddedLine, Refusal> {
+        self.append(
+            &file_of_notes(subject),
+            subject,
+            (Record::default(), Some(note)),
+            bytes,
+        )
+    }
+
+    fn append(
+        &self,
+        file: &str,
+        subject: &Subject,
+        (record, joined): (Record, Option<Value>),
+        bytes: usize,
+    ) -> Result<AddedLine, Refusal> {
         let line = json_text(&Line {
             format: summary_file::FORMAT.into(),
             dataset: subject.dataset.into(),
             agent: subject.agent,
             rows_hash: subject.rows_hash.into(),
+            joined,
             record,
         });
         let path = self.folder.join(file);
-        if let Err(cause) = summary_file::append(&path, loaded.file_bytes, &line) {
-            // What is in memory is now ahead of the file, and would never be written.
-            *loaded = Loaded::default();
-            return Err(Refusal::fault(format_args!(
-                "cannot write {}: {cause}",
-                path.display()
-            )));
-        }
-        loaded.file_bytes += line.len() + 1;
-        let end = loaded.file_bytes as u64;
+        summary_file::append(&path, bytes, &line).map_err(|cause| {
+            Refusal::fault(format_args!("cannot write {}: {cause}", path.display()))
+        })?;
+        let end = (bytes + line.len() + 1) as u64;
         lock(&self.ends).insert(file.into(), end);
-        Ok(Some(AddedLine {
+        Ok(AddedLine {
             file: file.into(),
             line,
             end,
-        }))
+        })
     }
 
     fn load(&self, file: &str, subject: &Subject) -> Result<Loaded, Refusal> {
+        let (lines, file_bytes) = self.read(file, subject)?;
+        let mut history = History::default();
+        for (line, survivors) in &lines {
+            history.recall(subject.sets, &line.record, survivors)?;
+        }
+        Ok(Loaded {
+            sets: Arc::downgrade(subject.sets),
+            bytes: history.bytes(),
+            history,
+            file_bytes,
+        })
+    }
+
+    /// A file's lines, each with the rows that are left of its table, and the file's length.
+    fn read(
+        &self,
+        file: &str,
+        subject: &Subject,
+    ) -> Result<(Vec<(Line, Survivors)>, usize), Refusal> {
         let path = self.folder.join(file);
         let text = summary_file::read(&path).map_err(Refusal::fault)?;
         if lock(&self.ends)
@@ -177,20 +238,16 @@ impl Summaries {
         let lines: Option<Vec<_>> = text.lines().map(Line::parse).collect();
         let lines = lines.ok_or_else(|| Refusal::fault(damaged(&path)))?;
         let versions = self.versions(subject, &lines).map_err(Refusal::fault)?;
-        let mut history = History::default();
-        for line in &lines {
-            let survivors = match &versions {
-                Some(versions) => versions.survivors(&line.rows_hash),
-                None => Survivors::Same,
-            };
-            history.recall(subject.sets, &line.record, &survivors)?;
+        let mut by_table = BTreeMap::new();
+        let mut read = Vec::new();
+        for line in lines {
+            let survivors = by_table.entry(line.rows_hash.clone()).or_insert_with(|| {
+                let versions = versions.as_ref();
+                versions.map_or(Survivors::Same, |it| it.survivors(&line.rows_hash))
+            });
+            read.push((line, survivors.clone()));
         }
-        Ok(Loaded {
-            sets: Arc::downgrade(subject.sets),
-            bytes: history.bytes(),
-            history,
-            file_bytes: text.len(),
-        })
+        Ok((read, text.len()))
     }
 
     /// Brings the dataset's file of rows up to date. That file is large, so it is read again only
@@ -230,4 +287,9 @@ impl Summaries {
             total -= histories.pop(&file).map_or(0, |slot| slot.bytes);
         }
     }
+}
+
+/// No dataset's name has a control character.
+fn file_of_notes(subject: &Subject) -> String {
+    summary_file::name(&format!("{}\nconsortium", subject.dataset), subject.agent)
 }

@@ -23,6 +23,9 @@ pub(super) struct Line {
     pub dataset: String,
     pub agent: PeerId,
     pub rows_hash: String,
+    /// A consortium's note, in a file that has no other lines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub joined: Option<serde_json::Value>,
     #[serde(flatten)]
     pub record: Record,
 }

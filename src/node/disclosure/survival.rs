@@ -14,6 +14,7 @@ use super::literal::Condition;
 use super::outline::{Argument, Piece, Value};
 use super::parts::Factors;
 use super::ruling::Withheld;
+use super::tape::{Demand, Tape};
 use crate::node::refusal::Refusal;
 use crate::query::{Comparison, Expr, Op, ages};
 use crate::stats::curves::{Cut, Edges, Judge, choose};
@@ -26,6 +27,12 @@ struct Intervals<'a, 'c, 'p> {
     time: &'a Expr,
     /// The cases of the event.
     sides: &'a [Piece],
+}
+
+/// Records the checks of each edge by themselves, so that one can fail and the others be shown.
+struct Taped<'a, 'c, 'p> {
+    intervals: Intervals<'a, 'c, 'p>,
+    tape: Tape,
 }
 
 impl Cell<'_, '_> {
@@ -61,7 +68,10 @@ impl Cell<'_, '_> {
             sides: &sides,
         };
         let mut shown = BTreeSet::new();
-        choose(&edges.asked, &mut shown, &mut intervals)?;
+        match intervals.cell.parts.history.tape() {
+            Some(tape) => choose(&edges.asked, &mut shown, &mut Taped { intervals, tape })?,
+            None => choose(&edges.asked, &mut shown, &mut intervals)?,
+        }
         let withheld = (0..edges.times.len()).filter(|edge| !shown.contains(edge));
         Ok(Some(Withheld::Bins(withheld.collect())))
     }
@@ -144,5 +154,29 @@ impl Judge for Intervals<'_, '_, '_> {
         }
         // The fall of a curve whose last people leave is theirs.
         Ok(is_allowed && self.is_crowded(Some(at), None)? && self.cell.admit(&pieces)?.is_some())
+    }
+}
+
+impl Judge for Taped<'_, '_, '_> {
+    type Error = Refusal;
+
+    fn is_crowded(&mut self, _: Option<usize>, _: Option<usize>) -> Result<bool, Refusal> {
+        Ok(true)
+    }
+
+    fn allows(&mut self, cut: Cut) -> Result<bool, Refusal> {
+        let intervals = &mut self.intervals;
+        let (is_allowed, checks) = self.tape.record(|| {
+            Ok::<_, Refusal>(intervals.is_crowded(cut.before, cut.after)? && intervals.allows(cut)?)
+        });
+        let is_allowed = is_allowed?;
+        if is_allowed {
+            self.tape.demand(Demand::Edge {
+                at: cut.at,
+                beside: cut.before.into_iter().chain(cut.after).collect(),
+                checks: Box::new(Demand::Chain(checks)),
+            });
+        }
+        Ok(is_allowed)
     }
 }

@@ -11,7 +11,7 @@ use crate::stats::identity;
 use crate::stats::moments::Moments;
 
 /// No person may have this much of a fit to themselves.
-const MAX_LEVERAGE: f64 = 0.5;
+pub const MAX_LEVERAGE: f64 = 0.5;
 
 /// A sum, a count and the size of one level give the sizes of this many levels.
 const SOLVABLE_LEVELS: usize = 3;
@@ -43,12 +43,8 @@ impl Sample<'_> {
     /// Whether the sums of its powers, up to this one, may be told. It is a polynomial of `degree`,
     /// if it is one.
     pub fn may_be_summed(&self, power: u8, degree: Option<u8>) -> bool {
-        let solvable = match degree.map(|degree| usize::from(degree * power)) {
-            Some(highest @ ..=HIGHEST_MOMENT) => SOLVABLE_LEVELS.max(highest + 1),
-            _ => SOLVABLE_LEVELS_OF_A_CURVE,
-        };
-        let is_cubic = degree.is_some_and(|degree| degree * power >= 3);
-        if is_cubic && self.people.are_few(PEOPLE_FOR_CUBES, self.rows) {
+        let solvable = solvable_levels(power, degree);
+        if self.are_too_few_for(power, degree) {
             return false;
         }
         self.rows.is_empty()
@@ -58,6 +54,11 @@ impl Sample<'_> {
     /// Whether the sum of its ranks may be told. No few people can make up most of that.
     pub fn may_be_ranked(&self) -> bool {
         self.rows.is_empty() || !self.counts_a_few(SOLVABLE_LEVELS_OF_A_CURVE)
+    }
+
+    pub fn are_too_few_for(&self, power: u8, degree: Option<u8>) -> bool {
+        let is_cubic = degree.is_some_and(|degree| degree * power >= 3);
+        is_cubic && self.people.are_few(PEOPLE_FOR_CUBES, self.rows)
     }
 
     /// Whether the value with a share `q` of the others below it is shared by enough people, or has
@@ -124,17 +125,13 @@ impl Sample<'_> {
     }
 
     /// Whether two people make up most of the total. A higher power is of the distances from the
-    /// mean. Among a handful of people two always have much, so they must also have several times
-    /// their share.
+    /// mean.
     fn is_dominated(&self, power: u8) -> bool {
-        let (centre, most, times_their_share) = match power {
-            1 => (0.0, 0.5, 2.0),
-            _ => (
-                self.rows.iter().map(|row| self.at(row)).sum::<f64>() / self.rows.len() as f64,
-                0.8,
-                4.0,
-            ),
+        let centre = match power {
+            1 => 0.0,
+            _ => self.rows.iter().map(|row| self.at(row)).sum::<f64>() / self.rows.len() as f64,
         };
+        let most = dominance_limit(power, u64::MAX);
         let two_at_most = 2.0
             * self.people.most_rows as f64
             * (self.values.largest + f64::abs(centre)).powi(power.into());
@@ -150,9 +147,25 @@ impl Sample<'_> {
         }
         let mut shares: Vec<_> = shares.into_values().collect();
         shares.sort_unstable_by(|a, b| b.total_cmp(a));
-        let limit = f64::max(most, times_their_share * 2.0 / shares.len() as f64);
+        let limit = dominance_limit(power, shares.len() as u64);
         !total.is_finite() || shares.iter().take(2).sum::<f64>() > limit * total
     }
+}
+
+/// The sums of a value's powers, up to this one, give the size of each of so many levels. The value
+/// is a polynomial of `degree`, if it is one.
+pub fn solvable_levels(power: u8, degree: Option<u8>) -> usize {
+    match degree.map(|degree| usize::from(degree * power)) {
+        Some(highest @ ..=HIGHEST_MOMENT) => SOLVABLE_LEVELS.max(highest + 1),
+        _ => SOLVABLE_LEVELS_OF_A_CURVE,
+    }
+}
+
+/// The share of the sum of a power that two people may have. Among a handful of people two always
+/// have much, so they must also have several times their share.
+pub fn dominance_limit(power: u8, people: u64) -> f64 {
+    let (most, times_their_share) = if power == 1 { (0.5, 2.0) } else { (0.8, 4.0) };
+    f64::max(most, times_their_share * 2.0 / people as f64)
 }
 
 /// Whether somebody's rows steer a fit on `terms` by themselves.
@@ -168,6 +181,17 @@ pub fn is_steered(terms: &[&Values], rows: &RoaringBitmap, people: &People) -> b
 pub fn highest_leverage(terms: &[Vec<f64>], weights: &[f64], rows: &[u32], people: &People) -> f64 {
     let mut moments = Moments::new(terms.len());
     moments.add_columns(&mut terms.to_vec(), weights);
+    highest_leverage_in(&moments, terms, weights, rows, people)
+}
+
+/// The same, where these are only some of the rows that have these `moments`.
+pub fn highest_leverage_in(
+    moments: &Moments,
+    terms: &[Vec<f64>],
+    weights: &[f64],
+    rows: &[u32],
+    people: &People,
+) -> f64 {
     let mut leverages = moments.leverages().of_columns(terms, rows.len());
     for (leverage, weight) in leverages.iter_mut().zip(weights) {
         *leverage *= weight;

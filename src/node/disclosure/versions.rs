@@ -36,6 +36,7 @@ pub struct Versions {
 }
 
 /// The present rows that an earlier version had.
+#[derive(Clone)]
 pub enum Survivors {
     /// It is this version.
     Same,

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::request::Request;
 use super::trail::Trail;
+use crate::base::error::{Error, Parameter};
 use crate::node::admission::Asker;
 use crate::node::refusal::Refusal;
 
@@ -41,7 +42,18 @@ impl Admitted {
             origin.admission.count(&caller, Instant::now())?;
         }
         trail.check_log()?;
-        Ok(Self(request?))
+        let mut request = request?;
+        let is_a_sum = trail.sitting.is_some() && request.call.pooling.is_some();
+        if request.consortium().is_some() {
+            if !is_a_sum {
+                return Err(only_pooled(origin.serving().is_some()).into());
+            }
+            // A retry has fresh keys and a new id, and is known by its question.
+            request.caller = caller.asking(&request.question());
+        } else if trail.sitting.is_some() {
+            return Err(Refusal::NoDataset);
+        }
+        Ok(Self(request))
     }
 
     pub(super) fn request(&self) -> &Request {
@@ -51,4 +63,19 @@ impl Admitted {
     pub(super) fn into_request(self) -> Request {
         self.0
     }
+}
+
+/// What is said of a query to one site of a consortium. Only a replay is not being served.
+fn only_pooled(is_serving: bool) -> Error {
+    if !is_serving {
+        return Error::invalid(
+            "a consortium's sum cannot be run again by one site. The agent's pooled receipt shows \
+             what it came to",
+        );
+    }
+    Error::invalid(
+        "this dataset is a consortium's, and answers only together with all its other sites. A \
+         release of liop that knows no consortia cannot ask it",
+    )
+    .hint(Parameter::All)
 }

@@ -85,6 +85,10 @@ fn steps(trail: &mut Trail, asker: Asker) -> Result<Recorded, Refusal> {
     let vetted = Vetted::new(admitted, trail)?;
     let approved = Approved::new(vetted, trail)?;
     let paid = Paid::new(approved, trail)?;
+    if paid.is_joint() {
+        let computed = Computed::jointly(paid, trail, turn);
+        return Recorded::new(Released::new(computed, trail)?, trail);
+    }
     let computed = match Computed::attempt(paid, trail)? {
         Attempt::Ran(computed) => *computed,
         Attempt::Held(paid, notice) => {

@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use super::joint;
 use super::order::Order;
 use super::origin::{Mode, Serving, Splitting, Withholding};
 use super::trail::Trail;
@@ -39,6 +40,8 @@ pub(super) enum Scrutiny {
         /// The steward has approved it for good, with any plan that the rules cannot judge.
         is_cleared: bool,
     },
+    /// The sites of a consortium hold it against the joined table.
+    Joined,
     Settled(Withholding),
 }
 
@@ -57,7 +60,16 @@ pub(super) enum Wait {
 impl Approved {
     /// Takes the third step.
     pub fn new(vetted: Vetted, trail: &mut Trail) -> Result<Self, Refusal> {
-        let work = vetted.into_work();
+        let mut work = vetted.into_work();
+        if work.request.consortium().is_some() {
+            joint::check(&mut work)?;
+            work.request.check_allowed()?;
+            let terms = Terms {
+                scrutiny: Scrutiny::Joined,
+                wait: None,
+            };
+            return Ok(Self { work, terms });
+        }
         let origin = &work.request.origin;
         let terms = match &origin.mode {
             Mode::Serving(serving) => served_terms(&work, serving, trail)?,

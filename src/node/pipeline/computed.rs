@@ -4,10 +4,11 @@
 use std::time::{Duration, Instant};
 
 use super::approved::{Scrutiny, Terms, Wait};
+use super::joint;
 use super::order::Order;
 use super::origin::{Mode, Splitting, Withholding};
 use super::paid::{Paid, Payment, Stored};
-use super::split::Split;
+use super::split::{Next, Split};
 use super::study::{self, Judging, Stop};
 use super::trail::Trail;
 use super::vetted::Work;
@@ -21,7 +22,8 @@ use crate::node::ledger::Charge;
 use crate::node::private::{self, Mechanism};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Outcome, Unsplit};
-use crate::protocol::receipt::Step;
+use crate::protocol::receipt::{Gives, Step};
+use crate::protocol::sums::MaskedShare;
 use crate::query::TypedPlan;
 use crate::stats::Partial;
 use crate::study::{Program, Report};
@@ -45,9 +47,12 @@ pub(super) enum Product {
     Exact(Disclosed),
     Study(Report),
     Step(Step),
+    Masked(Box<MaskedShare>),
     Private {
         stored: Stored,
         repeated: bool,
+        /// In a consortium, what leaves in place of the stored answer.
+        masked: Option<Box<MaskedShare>>,
     },
 }
 
@@ -58,6 +63,17 @@ impl Computed {
         Self {
             product: run(&work, &terms, payment, trail),
             waits: terms.wait.is_some(),
+            work,
+        }
+    }
+
+    /// Takes the fifth step with the other sites of a consortium. It gives up its `turn` before it
+    /// waits for them, or two agents could each hold a site that the other needs.
+    pub(super) fn jointly(paid: Paid, trail: &mut Trail, turn: impl Sized) -> Self {
+        let (work, _, payment) = paid.into_parts();
+        Self {
+            product: run_jointly(&work, payment, trail, turn),
+            waits: false,
             work,
         }
     }
@@ -131,6 +147,42 @@ impl Computed {
     }
 }
 
+fn run_jointly(
+    work: &Work,
+    payment: Payment,
+    trail: &mut Trail,
+    turn: impl Sized,
+) -> Result<Product, Refusal> {
+    match (&work.order, payment, work.request.answers()) {
+        (Order::Plan(plan), Payment::Columns(_), _) => {
+            drop(turn);
+            Ok(Product::Masked(joint::share(work, plan, trail)?.into()))
+        }
+        (Order::Guest, Payment::Columns(charge), Some(answers)) => {
+            let next = split::next_plan(work, &charge, &guarded_seed(work, "guest", trail))?;
+            drop(turn);
+            let gives = match next {
+                Next::End(gives) => gives,
+                Next::Plan { name, plan } => Gives::Masked {
+                    plan: name,
+                    share: joint::share(work, &plan, trail)?.into(),
+                },
+            };
+            Ok(Product::Step(Step::after(answers, gives)))
+        }
+        (Order::Private(mechanism), payment, _) => {
+            let (stored, repeated) = stored_answer(work, mechanism, payment, trail)?;
+            drop(turn);
+            Ok(Product::Private {
+                masked: Some(joint::private_share(work, &stored.partial, trail)?.into()),
+                stored,
+                repeated,
+            })
+        }
+        _ => Err(Refusal::fault("a consortium was to run what it cannot sum")),
+    }
+}
+
 fn run(
     work: &Work,
     terms: &Terms,
@@ -139,6 +191,9 @@ fn run(
 ) -> Result<Product, Refusal> {
     let origin = &work.request.origin;
     Ok(match (&work.order, payment) {
+        _ if matches!(terms.scrutiny, Scrutiny::Joined) => {
+            return Err(Refusal::fault("a consortium's site was to answer alone"));
+        }
         (Order::Guest, _) if matches!(terms.splitting(), Some(Splitting::UnderRules)) => {
             return Err(Refusal::fault(
                 "logic that must be split was to get the rows",
@@ -157,14 +212,36 @@ fn run(
         (Order::Study(program), Payment::Columns(_)) => {
             Product::Study(run_study(work, program, terms, trail)?)
         }
+        (Order::Private(mechanism), payment) => {
+            let (stored, repeated) = stored_answer(work, mechanism, payment, trail)?;
+            Product::Private {
+                stored,
+                repeated,
+                masked: None,
+            }
+        }
         (
-            Order::Private(mechanism),
-            Payment::Privacy {
-                charge,
-                key,
-                _claim,
-            },
+            Order::Guest | Order::Plan(_) | Order::Study(_),
+            Payment::Privacy { .. } | Payment::Earlier(_),
         ) => {
+            return Err(Refusal::fault("a query was paid for in the other mode"));
+        }
+    })
+}
+
+/// The answer to a private query, and whether it was stored before.
+fn stored_answer(
+    work: &Work,
+    mechanism: &Mechanism,
+    payment: Payment,
+    trail: &Trail,
+) -> Result<(Stored, bool), Refusal> {
+    match payment {
+        Payment::Privacy {
+            charge,
+            key,
+            _claim,
+        } => {
             let seed = fresh_seed(work, "privacy", trail);
             let mut partials = run_private(work, mechanism, charge, &seed)?.into_iter();
             let stored = Stored {
@@ -172,26 +249,14 @@ fn run(
                 further: partials.collect(),
                 ts: unix_millis(),
             };
-            if let Some(serving) = origin.serving() {
+            if let Some(serving) = work.request.origin.serving() {
                 serving.answers.put(&key, &stored).map_err(Refusal::fault)?;
             }
-            Product::Private {
-                stored,
-                repeated: false,
-            }
+            Ok((stored, false))
         }
-        (Order::Private(_), Payment::Earlier(stored)) => Product::Private {
-            stored,
-            repeated: true,
-        },
-        (Order::Private(_), Payment::Columns(_))
-        | (
-            Order::Guest | Order::Plan(_) | Order::Study(_),
-            Payment::Privacy { .. } | Payment::Earlier(_),
-        ) => {
-            return Err(Refusal::fault("a query was paid for in the other mode"));
-        }
-    })
+        Payment::Earlier(stored) => Ok((stored, true)),
+        Payment::Columns(_) => Err(Refusal::fault("a query was paid for in the other mode")),
+    }
 }
 
 /// The audit log keeps the nonce, so that whoever also has the node's key can replay the run.
@@ -252,7 +317,9 @@ fn run_plan(
     let withholding = match &terms.scrutiny {
         Scrutiny::Rules(outline) => Withholding::Ruled(rule(work, outline, time, trail)?),
         Scrutiny::Settled(withholding) => withholding.clone(),
-        Scrutiny::EachPlan { .. } => return Err(Refusal::fault("a plan was taken for a study")),
+        Scrutiny::EachPlan { .. } | Scrutiny::Joined => {
+            return Err(Refusal::fault("a plan was taken for a study or a sum"));
+        }
     };
     let scrutiny = match &withholding {
         Withholding::Ruled(ruling) => {

@@ -15,6 +15,7 @@ use crate::node::private::{Mechanism, note_on_cuts};
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Charged, Outcome};
 use crate::protocol::receipt::{Form, Journal, Reading, Spent};
+use crate::protocol::sums::MaskedShare;
 use crate::stats::ranks::ranks_measure;
 use crate::stats::{Partial, Share, finish};
 use crate::study::{Answer, Program, Progress, Reply, Report, Step};
@@ -47,11 +48,17 @@ pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
             let egress = &work.request.served.egress;
             Passed::plain(egress.release_table(&step, Form::Step, [])?)
         }
+        (Product::Masked(share), _) => of_masked(work, &share)?,
         (Product::Exact(disclosed), _) => of_exact(work, &disclosed)?,
         (Product::Study(report), _) => of_report(work, report)?,
-        (Product::Private { stored, repeated }, Order::Private(mechanism)) => {
-            of_private(work, stored, mechanism, repeated)?
-        }
+        (
+            Product::Private {
+                stored,
+                repeated,
+                masked,
+            },
+            Order::Private(mechanism),
+        ) => of_private(work, stored, masked.as_deref(), mechanism, repeated)?,
         (Product::Private { .. }, Order::Guest | Order::Plan(_) | Order::Study(_)) => {
             return Err(Refusal::Unavailable);
         }
@@ -106,6 +113,14 @@ fn of_guest(work: &Work, outcome: Outcome, seed: &Secret) -> Result<Passed, Refu
     Ok(passed)
 }
 
+/// Its keys were checked when it was made.
+fn of_masked(work: &Work, share: &MaskedShare) -> Result<Passed, Refusal> {
+    let egress = &work.request.served.egress;
+    egress
+        .release_table(share, Form::Masked, [])
+        .map(Passed::plain)
+}
+
 fn of_exact(work: &Work, disclosed: &Disclosed) -> Result<Passed, Refusal> {
     let partial = disclosed.partial();
     let mut passed = of_partial(work, partial)?;
@@ -117,6 +132,7 @@ fn of_exact(work: &Work, disclosed: &Disclosed) -> Result<Passed, Refusal> {
 fn of_private(
     work: &Work,
     stored: Stored,
+    masked: Option<&MaskedShare>,
     mechanism: &Mechanism,
     repeated: bool,
 ) -> Result<Passed, Refusal> {
@@ -124,8 +140,9 @@ fn of_private(
         .into_iter()
         .chain(&stored.further)
         .collect();
-    let mut passed = match mechanism {
-        Mechanism::Script(script) => {
+    let mut passed = match (mechanism, masked) {
+        (_, Some(share)) => of_masked(work, share)?,
+        (Mechanism::Script(script), None) => {
             let Request { origin, served, .. } = &work.request;
             let concluded = script.conclude(&partials, &work.task(), &origin.sandbox)?;
             let keys = partials.iter().flat_map(|partial| partial.texts());

@@ -70,6 +70,7 @@ mod claims;
 mod computed;
 mod egress;
 mod held;
+mod joint;
 mod order;
 mod origin;
 mod paid;
@@ -82,6 +83,7 @@ mod server;
 mod split;
 mod study;
 mod trail;
+mod turns;
 mod vetted;
 
 pub use origin::Origin;

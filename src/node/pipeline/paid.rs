@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::approved::{self, Approved, Scrutiny, Terms, Wait};
 use super::claims::Claim;
+use super::joint;
 use super::order::Order;
 use super::origin::Splitting;
 use super::request::Request;
@@ -79,6 +80,11 @@ impl Paid {
         self.notice.clone()
     }
 
+    /// Whether the sites of a consortium answer it together.
+    pub(super) fn is_joint(&self) -> bool {
+        matches!(self.terms.scrutiny, Scrutiny::Joined)
+    }
+
     /// Its JavaScript and the charge for that, if it is to be split into plans.
     pub(super) fn to_split(&self) -> Option<(&Work, &Splitting, &Charge)> {
         match &self.payment {
@@ -151,6 +157,8 @@ fn pay_columns(work: &Work, trail: &mut Trail) -> Result<Charge, Refusal> {
     let is_bought = is_later && ledger.has_fit(request.caller.agent(), &ticket);
     let charge = if is_bought {
         ledger.resume_fit(&request.caller, &ticket)?
+    } else if request.consortium().is_some() && joint::was_paid_for(trail)? {
+        charge_columns(work, &request.origin.free)?
     } else {
         charge_columns(work, ledger)?
     };

@@ -96,6 +96,9 @@ fn earlier(
     {
         return Err(Refusal::Rejected);
     }
+    if request.consortium().is_some() {
+        return Ok(None);
+    }
     let id = request.review_id();
     trail.claim(&id);
     if request.guesses().is_none()
@@ -133,8 +136,12 @@ fn retried(
     let Some(name) = request.caller.request() else {
         return Ok(None);
     };
-    trail.claim(name);
     trail.event.request = Some(name.into());
+    // What a consortium's site gave before is under masks that are gone.
+    if request.consortium().is_some() {
+        return Ok(None);
+    }
+    trail.claim(name);
     let Some(Hashed { entry, hash, .. }) = trail.look_up(name)? else {
         return Ok(None);
     };

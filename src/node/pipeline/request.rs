@@ -5,6 +5,7 @@ use std::sync::Arc;
 use libp2p::PeerId;
 
 use super::origin::Origin;
+use crate::base::consortium::Consortium;
 use crate::base::util::{json_text, sha256_hex};
 use crate::node::admission::{Caller, still_allowed};
 use crate::node::refusal::Refusal;
@@ -36,6 +37,12 @@ impl Request {
             self.served.name(),
             self.origin.grants(),
         )
+    }
+
+    /// The consortium that it is a query to. A dry run has none, as its rows are made up.
+    pub fn consortium(&self) -> Option<&Consortium> {
+        let consortium = self.served.policy().consortium.as_ref();
+        consortium.filter(|_| !self.origin.is_rehearsing())
     }
 
     /// In a later round of a pooled fit, the coefficients to try.

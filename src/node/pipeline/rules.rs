@@ -4,24 +4,32 @@ use std::time::Duration;
 
 use super::trail::Trail;
 use super::vetted::Work;
+use crate::base::keys::Secret;
 use crate::node::audit::SummaryLine;
 use crate::node::disclosure::{AddedLine, Outline, Ruled, Subject};
 use crate::node::refusal::Refusal;
 
 pub fn rule(work: &Work, outline: &Outline, time: Duration) -> Result<Ruled, Refusal> {
     let request = &work.request;
-    let served = &request.served;
     let serving = request.origin.serving().ok_or(Refusal::Unavailable)?;
-    let subject = Subject {
+    let key = request.served.secret.derive(&[b"rows"]);
+    let subject = subject(work, &key);
+    let guesses = request.guesses().unwrap_or_default();
+    serving.summaries.rule(&subject, outline, guesses, time)
+}
+
+/// `key` keys the hashes of the rows.
+pub fn subject<'a>(work: &'a Work, key: &'a Secret) -> Subject<'a> {
+    let request = &work.request;
+    let served = &request.served;
+    Subject {
         agent: request.caller.agent(),
         dataset: served.name(),
         rows_hash: &served.rows_hash,
         sets: &served.sets,
-        key: &served.secret.derive(&[b"rows"]),
+        key,
         min_cell: served.policy().egress.min_cell,
-    };
-    let guesses = request.guesses().unwrap_or_default();
-    serving.summaries.rule(&subject, outline, guesses, time)
+    }
 }
 
 /// Has the request's entry keep what its rulings added to the agent's history.

@@ -6,10 +6,12 @@ use std::time::Instant;
 use libp2p::PeerId;
 
 use super::origin::Origin;
+use super::turns::{self, Relaying};
 use crate::base::error::{Error, Result};
 use crate::base::keys::Secret;
 use crate::base::util::cbor::{decode, encode};
 use crate::node::admission::{Asker, Caller};
+use crate::node::consortium::Circles;
 use crate::node::refusal::Refusal;
 use crate::node::served::Served;
 use crate::protocol::session::Welcome;
@@ -20,6 +22,7 @@ pub struct Server {
     /// A bootstrap node has none.
     pub origin: Option<Arc<Origin>>,
     pub sessions: Sessions,
+    pub circles: Circles,
     /// This home's own agent: the PeerID that it connects under, and the one that it stands for.
     own_agent: [PeerId; 2],
 }
@@ -29,6 +32,7 @@ impl Server {
         Self {
             origin,
             sessions: Sessions::default(),
+            circles: Circles::default(),
             own_agent,
         }
     }
@@ -86,7 +90,13 @@ impl Server {
                     .allow
                     .standing(&agent, &name, origin.grants())
                     .is_some();
-                let restricted = served.restricted.as_ref().filter(|_| !is_allowed);
+                // A consortium's stewards check one another's settings.
+                let consortium = served.policy().consortium.as_ref();
+                let is_a_fellow = consortium.is_some_and(|it| it.place_of(agent).is_some());
+                let restricted = served
+                    .restricted
+                    .as_ref()
+                    .filter(|_| !is_allowed && !is_a_fellow);
                 Response::Manifest(restricted.unwrap_or(&served.signed).clone())
             }
             (Request::Hello(nonce), Some(origin)) => match origin.welcome(&agent) {
@@ -130,14 +140,21 @@ impl Server {
                 ));
             }
         };
-        let reply = serve(origin, agent, &ask, &keys.receipt).unwrap_or_else(Reply::Refused);
+        let reply =
+            serve(origin, &self.circles, agent, &ask, &keys.receipt).unwrap_or_else(Reply::Refused);
         Ok(Response::Sealed(
             keys.seal_reply(sealed.sequence, &encode(&reply)),
         ))
     }
 }
 
-fn serve(origin: &Arc<Origin>, agent: PeerId, ask: &[u8], key: &Secret) -> Result<Reply> {
+fn serve(
+    origin: &Arc<Origin>,
+    circles: &Circles,
+    agent: PeerId,
+    ask: &[u8],
+    key: &Secret,
+) -> Result<Reply> {
     let turn_away = |error| origin.turn_away(agent, error);
     let Ask { question, token } = decode(ask).ok_or_else(|| turn_away(unreadable()))?;
     let asker = Asker {
@@ -149,6 +166,17 @@ fn serve(origin: &Arc<Origin>, agent: PeerId, ask: &[u8], key: &Secret) -> Resul
             .answer(asker, &run.into_call().map_err(turn_away)?, key)
             .map(Box::new)
             .map(Reply::Answer),
+        Question::Sums(turn) => {
+            let admitted = admit(origin, asker, &turn.dataset);
+            let (served, caller) = admitted.map_err(|refusal| turn_away(refusal.told(false)))?;
+            let relaying = Relaying {
+                asker,
+                caller,
+                served,
+                key,
+            };
+            turns::take(origin, circles, relaying, turn)
+        }
         Question::Budget(name) => {
             let (served, caller) =
                 admit(origin, asker, &name).map_err(|refusal| turn_away(refusal.told(false)))?;

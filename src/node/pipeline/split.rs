@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::joint;
 use super::origin::Splitting;
 use super::rules;
 use super::trail::Trail;
@@ -26,6 +27,18 @@ pub enum Split {
     Whole(Outcome),
     /// This site's part in one round of a pooled query.
     Step(Step),
+}
+
+/// What a consortium's JavaScript comes to on the answers so far.
+pub enum Next {
+    Plan { name: String, plan: Box<TypedPlan> },
+    End(Gives),
+}
+
+/// Gives the logic of a consortium its answers, and stops it at the first plan that has none.
+struct Answered<'a> {
+    work: &'a Work,
+    next: Option<Next>,
 }
 
 struct Plans<'a> {
@@ -82,6 +95,50 @@ pub fn run(
     outcome
 }
 
+/// Runs a consortium's JavaScript up to its next plan. It reads no row.
+pub fn next_plan(work: &Work, charge: &Charge, seed: &Secret) -> Result<Next, Refusal> {
+    let time = Duration::from_millis(work.request.served.policy().limits.time_ms);
+    let mut answered = Answered { work, next: None };
+    let sandbox = &work.request.origin.sandbox;
+    let outcome = sandbox.split(
+        &work.task(),
+        charge,
+        seed,
+        Instant::now() + time,
+        &mut answered,
+    );
+    match answered.next {
+        Some(next) => Ok(next),
+        None => step(outcome, None).map(Next::End),
+    }
+}
+
+impl Oracle for Answered<'_> {
+    fn answer(&mut self, plan: &Plan) -> Result<Option<Value>, Refusal> {
+        let plan = checked(self.work, plan)?;
+        let name = sha256_hex(json_text(&plan.source));
+        if let Some(answer) = self.work.request.answers().and_then(|it| it.get(&name)) {
+            return Ok(Some(answer.clone()));
+        }
+        joint::check_plan(self.work, &plan)?;
+        let plan = Box::new(plan);
+        self.next = Some(Next::Plan { name, plan });
+        Ok(None)
+    }
+
+    fn tells_order(&self) -> bool {
+        false
+    }
+
+    fn is_pooled(&self) -> bool {
+        true
+    }
+
+    fn first_row(&mut self, _: &Plan) -> Result<Option<usize>, Refusal> {
+        Ok(None)
+    }
+}
+
 /// A pooled run is stopped at the first plan that it asks of this site, so one that reaches its end
 /// has had nothing of the table.
 fn step(outcome: Result<Outcome, Unsplit>, share: Option<Gives>) -> Result<Gives, Refusal> {
@@ -97,7 +154,7 @@ fn step(outcome: Result<Outcome, Unsplit>, share: Option<Gives>) -> Result<Gives
 impl Oracle for Plans<'_> {
     fn answer(&mut self, plan: &Plan) -> Result<Option<Value>, Refusal> {
         let served = &self.work.request.served;
-        let plan = self.checked(plan)?;
+        let plan = checked(self.work, plan)?;
         let name = sha256_hex(json_text(&plan.source));
         let pooled = self.work.request.answers();
         if let Some(answers) = pooled {
@@ -149,21 +206,21 @@ impl Oracle for Plans<'_> {
         if !self.tells_order() {
             return Ok(None);
         }
-        let program = Program::new(&self.checked(plan)?, &self.work.request.served.table)?;
+        let program = Program::new(&checked(self.work, plan)?, &self.work.request.served.table)?;
         Ok(engine::first_row(&program))
     }
 }
 
-impl Plans<'_> {
-    fn checked(&self, plan: &Plan) -> Result<TypedPlan, Refusal> {
-        let typed = registry::check(plan, &self.work.request.served.table.schema)?;
-        let charged = self.work.logic.columns();
-        if typed.columns.iter().any(|at| !charged.contains(at)) || registry::has_rounds(plan) {
-            return Err(Error::invalid("this was not charged for").into());
-        }
-        Ok(typed)
+fn checked(work: &Work, plan: &Plan) -> Result<TypedPlan, Refusal> {
+    let typed = registry::check(plan, &work.request.served.table.schema)?;
+    let charged = work.logic.columns();
+    if typed.columns.iter().any(|at| !charged.contains(at)) || registry::has_rounds(plan) {
+        return Err(Error::invalid("this was not charged for").into());
     }
+    Ok(typed)
+}
 
+impl Plans<'_> {
     fn ruling(&mut self, plan: &Plan) -> Result<Option<Ruling>, Refusal> {
         let schema = &self.work.request.served.table.schema;
         if matches!(self.splitting, Splitting::ForSpeed) {

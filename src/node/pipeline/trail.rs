@@ -13,6 +13,7 @@ use crate::base::keys::Secret;
 use crate::base::util::{clipped, lock, unix_millis};
 use crate::node::admission::Caller;
 use crate::node::audit::{self, Event, Hashed, Kept, Quota};
+use crate::node::consortium::Sitting;
 use crate::node::ledger::Charge;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::Task;
@@ -30,6 +31,8 @@ pub struct Trail {
     pub(super) event: Event,
     /// In a dry run: why the real answer would wait.
     pub(super) would_wait: Option<String>,
+    /// If the request is a consortium's sum: its way to the other sites.
+    pub(super) sitting: Option<Sitting>,
     /// Whether the steward named the caller, once it is admitted.
     named: Option<bool>,
     tells_details: bool,
@@ -53,6 +56,7 @@ impl Trail {
             nonce: hex::encode(rand::random::<[u8; 16]>()),
             event,
             would_wait: None,
+            sitting: None,
             named: None,
             tells_details: false,
             start: Instant::now(),
@@ -79,6 +83,7 @@ impl Trail {
             nonce: self.nonce.clone(),
             event,
             would_wait: None,
+            sitting: None,
             claims: Vec::new(),
             ..*self
         }

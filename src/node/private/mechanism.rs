@@ -74,6 +74,7 @@ impl Mechanism {
     /// What tells its stored answer from others that the same query can have.
     pub fn variant(&self) -> String {
         match self {
+            Self::Plan(plan) if plan.is_joined() => "-joined".into(),
             // The same query, pooled, must not find it.
             Self::Plan(plan) if !plan.pools() => "-alone".into(),
             Self::Script(script) => format!("-{}", script.digest()),

@@ -2,6 +2,8 @@
 //!
 //! Whatever can be refused is refused in `new`, from public values. After that nothing fails.
 
+mod joined;
+
 use rand::CryptoRng;
 
 use super::cost::epsilon_of;
@@ -39,6 +41,8 @@ pub struct PrivatePlan {
     /// What the threshold on keys that are found may spend.
     threshold_delta: f64,
     shares: Shares,
+    /// Its tallies go into a consortium's sum, where a group is hidden by its joined size.
+    is_joined: bool,
 }
 
 /// What the steps about people and groups came to.
@@ -95,6 +99,7 @@ impl PrivatePlan {
                 delta
             },
             shares,
+            is_joined: false,
         })
     }
 
@@ -323,7 +328,11 @@ impl PrivatePlan {
                 group.states.push(State::Noisy(numbers));
             }
         }
-        if !self.plan.keys.is_empty() {
+        if self.is_joined {
+            for (group, size) in groups.iter_mut().zip(sizes) {
+                group.states.push(State::Noisy(vec![size as f64]));
+            }
+        } else if !self.plan.keys.is_empty() {
             let least = self.least_size(census.groups_per_person);
             for (group, _) in groups
                 .iter_mut()

@@ -12,7 +12,8 @@ use arrow_array::{
 use sha2::{Digest, Sha256};
 
 use crate::base::keys::Secret;
-use crate::base::schema::{Scalar, Schema};
+use crate::base::policy::Tier;
+use crate::base::schema::{Field, Kind, Scalar, Schema};
 
 /// Every pseudonym starts with this, so that egress knows one when it sees it.
 pub const PSEUDONYM_MARK: &str = "liop~";
@@ -210,4 +211,20 @@ fn ranks(values: impl Iterator<Item = Option<u64>>) -> UInt32Array {
         Some(*seen.entry(value?).or_insert(next))
     });
     ranks.collect()
+}
+
+impl Table {
+    /// Adds a column of text that has `label` in every row, unless it has one of that name.
+    pub fn add_label(&mut self, name: &str, label: &str) {
+        if self.schema.position(name).is_some() {
+            return;
+        }
+        let labels = std::sync::Arc::new(LargeStringArray::from(vec![label]));
+        let keys = UInt32Array::from(vec![0; self.rows]);
+        self.columns
+            .push(Column::Texts(DictionaryArray::new(keys, labels)));
+        self.schema
+            .0
+            .push(Field::new(name, Kind::Text, Tier::Public));
+    }
 }

@@ -155,7 +155,7 @@ impl Tool {
         let result = match released.form() {
             Form::Text => released.text().into(),
             Form::Estimate => parsed()["result"].take(),
-            Form::Json | Form::Partial | Form::Step => parsed(),
+            Form::Json | Form::Partial | Form::Step | Form::Masked => parsed(),
         };
         self.output.check(&result).map_err(|fault| {
             Refusal::EgressViolation(

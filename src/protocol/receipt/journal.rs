@@ -21,6 +21,8 @@ pub enum Form {
     Partial,
     /// One site's part in one round of pooled JavaScript. By itself it has no result.
     Step,
+    /// One site's masked share of a consortium's answer. By itself it has no result.
+    Masked,
 }
 
 /// What a node vouches for.

@@ -1,6 +1,7 @@
 //! Receipts: who answered what to which logic. They prove no more than that the node said so.
 
 mod file;
+mod joined;
 mod journal;
 mod pooled;
 mod seal;

@@ -7,6 +7,7 @@ use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::joined::{self, Joined};
 use super::journal::Reading;
 use super::single::Receipt;
 use super::steps::{Answers, MAX_STEPS, Progress};
@@ -262,6 +263,12 @@ fn merge(
             intervals: None,
         };
         return Ok((Some(reading), notes));
+    }
+    if let Some(Joined { shares, notes: own }) = joined::open(sites)? {
+        let finished = finish(&shares)?;
+        notes.extend(own);
+        notes.extend(finished.notes.iter().map(ToString::to_string));
+        return Ok((Some(finished.into()), notes));
     }
     let shares: Vec<Share> = sites.iter().filter_map(Receipt::share).collect();
     if shares.is_empty() {

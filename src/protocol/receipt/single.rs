@@ -8,12 +8,13 @@ use serde_json::Value;
 
 use super::journal::{Form, Journal, PrivacyCost, Reading};
 use super::seal;
-use super::steps::Step;
+use super::steps::{Gives, Step};
 use super::version::{VERSION, check_version, unreadable};
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Purpose, Secret, Signed};
 use crate::base::logic::Logic;
 use crate::base::util::{base64_bytes, json_text, sha256_hex};
+use crate::protocol::sums::MaskedShare;
 use crate::stats::{Partial, Share, finish};
 
 /// One node's signed answer. As JSON it holds all that a stranger needs to check it offline.
@@ -150,6 +151,11 @@ impl Receipt {
         (self.site(), step)
     }
 
+    pub(crate) fn masked(&self) -> Option<MaskedShare> {
+        (self.journal.form == Form::Masked)
+            .then(|| serde_json::from_str(&self.saved.output).ok())?
+    }
+
     pub(crate) fn partial(&self) -> Option<Partial> {
         (self.journal.form == Form::Partial)
             .then(|| serde_json::from_str(&self.saved.output).ok())?
@@ -218,7 +224,7 @@ impl TryFrom<Saved> for Receipt {
                 "the output or the inputs are not those that the node signed",
             ));
         }
-        let mut reading = read(journal.form, &saved.output)?;
+        let mut reading = read(&journal, &saved.output)?;
         // What a study asked on its way is not what its analyst asked.
         if journal.step_hash.is_some() {
             reading.result = Value::Null;
@@ -238,15 +244,20 @@ impl From<Receipt> for Saved {
     }
 }
 
-fn read(form: Form, output: &str) -> Result<Reading> {
-    let result = match form {
+fn read(journal: &Journal, output: &str) -> Result<Reading> {
+    let result = match journal.form {
         Form::Text => output.into(),
         Form::Json => serde_json::from_str(output).map_err(unreadable)?,
         Form::Estimate => return serde_json::from_str(output).map_err(unreadable),
         // The agent chose the answers that it ran on, so only a pooled receipt can vouch for it.
-        Form::Step => serde_json::from_str::<Step>(output)
-            .map(|_| Value::Null)
-            .map_err(unreadable)?,
+        Form::Step => match serde_json::from_str::<Step>(output)
+            .map_err(unreadable)?
+            .gives
+        {
+            Gives::Masked { share, .. } => check_owner(&share, journal)?,
+            _ => Value::Null,
+        },
+        Form::Masked => check_owner(&serde_json::from_str(output).map_err(unreadable)?, journal)?,
         Form::Partial => {
             let partial = serde_json::from_str(output).map_err(unreadable)?;
             return Ok(finish(&Share::only(partial))?.into());
@@ -256,4 +267,12 @@ fn read(form: Form, output: &str) -> Result<Reading> {
         result,
         intervals: None,
     })
+}
+
+/// A masked share has no result. It must be its signer's, or one site could stand for another.
+fn check_owner(share: &MaskedShare, journal: &Journal) -> Result<Value> {
+    if share.site != journal.node {
+        return Err(Error::bad_receipt("it holds another site's masked share"));
+    }
+    Ok(Value::Null)
 }

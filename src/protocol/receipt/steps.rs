@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::base::error::Result;
 use crate::base::util::{json_text, sha256_hex};
+use crate::protocol::sums::MaskedShare;
 use crate::stats::{Partial, Share, State, finish};
 
 /// The most rounds of one pooled query: one for each plan, and one for the result.
@@ -34,6 +35,11 @@ pub enum Gives {
     Share {
         plan: String,
         partial: Partial,
+    },
+    /// In a consortium.
+    Masked {
+        plan: String,
+        share: Box<MaskedShare>,
     },
     Result(Value),
     /// Why the logic cannot be pooled.
@@ -73,6 +79,7 @@ impl Progress {
         }
         let mut plans = BTreeSet::new();
         let mut shares = Vec::new();
+        let mut masked = Vec::new();
         for (site, gives) in &all {
             if let Gives::Share { plan, partial } = gives {
                 plans.insert(plan);
@@ -81,8 +88,22 @@ impl Progress {
                     partial: partial.clone(),
                 });
             }
+            if let Gives::Masked { plan, share } = gives {
+                plans.insert(plan);
+                masked.push(MaskedShare::clone(share));
+            }
         }
         Ok(match all.first() {
+            Some((_, Gives::Masked { plan, .. }))
+                if plans.len() == 1 && masked.len() == all.len() =>
+            {
+                let mut answer = answer_of(&[MaskedShare::open(&masked)?])?;
+                answer["hidesZero"] = true.into();
+                Self::Answer {
+                    plan: plan.clone(),
+                    answer,
+                }
+            }
             Some((_, Gives::Share { plan, .. }))
                 if plans.len() == 1 && shares.len() == all.len() =>
             {

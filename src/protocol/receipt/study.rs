@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::joined::{self, Joined};
 use super::single::Receipt;
 use super::version::unreadable;
 use crate::base::error::{Error, Result};
@@ -52,6 +53,9 @@ impl Asked {
 
 /// What the sites' receipts of one step tell the study.
 pub fn reply_to(step: &Step, sites: &[Receipt]) -> Result<Reply> {
+    if let Some(Joined { shares, notes }) = joined::open(sites)? {
+        return Answer::of(&shares, notes).map(Reply::Pooled);
+    }
     let mut sites: Vec<_> = sites.iter().collect();
     // Sums of floats depend on their order.
     sites.sort_by_key(|site| site.site());

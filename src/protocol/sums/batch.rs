@@ -4,9 +4,12 @@ use sha2::{Digest, Sha256};
 
 use super::field::Element;
 use super::sum::{MAX_WORDS, Sum};
-use crate::base::error::Result;
+use crate::base::error::{Code, Error, Result};
+use crate::stats::additive::Addends;
 use crate::stats::fixed::{Fixed, LIMBS};
 
+/// For one batch.
+const MAX_TRIPS: usize = 16;
 /// Three counts share an element. No total reaches 2^42.
 const COUNT_BITS: usize = 42;
 const COUNTS_IN_A_WORD: usize = 3;
@@ -44,6 +47,11 @@ pub struct CountsAt(usize, usize);
 
 #[derive(Clone, Copy)]
 pub struct WordsAt(usize, usize);
+
+pub struct AddendsAt {
+    counts: CountsAt,
+    reals: Vec<RealAt>,
+}
 
 impl Batch {
     /// Says what some of the numbers are of. Sites that say different things get no totals.
@@ -90,6 +98,13 @@ impl Batch {
         RealAt(start)
     }
 
+    pub fn addends(&mut self, own: &Addends) -> AddendsAt {
+        AddendsAt {
+            counts: self.counts(own.counts.iter().copied()),
+            reals: own.reals.iter().map(|real| self.real(*real)).collect(),
+        }
+    }
+
     /// A batch with nothing in it takes no trip, and a large one takes several.
     pub fn pool(self, sum: &mut Sum, relay: Relay) -> Result<Totals> {
         let mut own = self.words;
@@ -100,6 +115,11 @@ impl Batch {
                 packed |= u128::from(*count) << (COUNT_BITS * at);
             }
             own.push(Element::new(packed));
+        }
+        if own.len() > MAX_TRIPS * MAX_WORDS {
+            let message = "this takes more totals than a consortium pools at once; ask for fewer \
+                           groups or fewer numbers";
+            return Err(Error::new(Code::TooLarge, message));
         }
         let lengths = [words, self.counts.len()].map(|length| (length as u64).to_le_bytes());
         let meaning = self.meaning.chain_update(lengths.concat()).finalize();
@@ -137,6 +157,13 @@ impl Totals {
 
     pub fn words(&self, at: WordsAt) -> &[Element] {
         &self.words[at.0..at.1]
+    }
+
+    pub fn addends(&self, at: &AddendsAt) -> Addends {
+        Addends {
+            counts: self.counts(at.counts).into(),
+            reals: at.reals.iter().map(|real| self.real(*real)).collect(),
+        }
     }
 
     pub fn real(&self, at: RealAt) -> Fixed {

@@ -12,7 +12,7 @@ use ml_kem::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::sum::Sum;
+use super::sum::{Sum, Told};
 use crate::base::consortium::Consortium;
 use crate::base::error::{Context, Error, Result};
 use crate::base::keys::{Identity, Secret};
@@ -79,6 +79,7 @@ pub struct Circle {
     coin: Secret,
     /// The number of the latest sum.
     latest: u64,
+    told: Told,
 }
 
 impl Invited {
@@ -188,6 +189,7 @@ impl Introduced {
             seeds,
             coin,
             latest: 0,
+            told: Told::default(),
         })
     }
 }
@@ -204,7 +206,12 @@ impl Circle {
         self.latest = number;
         let of_this_sum = |key: &Secret| key.derive(&[b"sum", &number.to_be_bytes(), context]);
         let seeds = self.seeds.iter().map(of_this_sum).collect();
-        Ok(Sum::new(self.place, seeds, of_this_sum(&self.coin)))
+        Ok(Sum::new(
+            self.place,
+            seeds,
+            of_this_sum(&self.coin),
+            self.told.clone(),
+        ))
     }
 }
 

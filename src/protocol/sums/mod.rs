@@ -17,7 +17,7 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
-pub use batch::{Batch, CountAt, CountsAt, RealAt, Relay, Totals, WordsAt};
+pub use batch::{AddendsAt, Batch, CountAt, CountsAt, RealAt, Relay, Totals, WordsAt};
 pub use circle::{Circle, CircleId, Envelope, Introduced, Introduction, Invited, Terms};
 pub use field::Element;
 pub use share::{Candidate, CandidateCell, MaskedShare, Release};

@@ -1,6 +1,7 @@
 //! What a site signs of one round: its masked vector, and all that is needed to read the total.
 //! It stands in saved receipts.
 
+use libp2p::PeerId;
 use serde::{Deserialize, Serialize};
 
 use super::lock::{Cell, locked_bytes, unlock};
@@ -10,9 +11,10 @@ use crate::base::error::{Code, Error, Result};
 use crate::base::keys::Secret;
 use crate::base::schema::Scalar;
 use crate::base::util::{base64_bytes, json_text};
-use crate::stats::{Group, Partial, State};
-use libp2p::PeerId;
+use crate::stats::{Group, Partial, Share, State};
 
+/// Stands in notes where a site's name would.
+const JOINED: &str = "the consortium";
 const VERSION: u32 = 1;
 const MAX_VECTOR_BYTES: usize = 4 << 20;
 const SALT_BYTES: usize = 32;
@@ -22,6 +24,8 @@ const ROWS_BYTES: usize = 16;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MaskedShare {
+    /// The node whose share it is.
+    pub site: PeerId,
     pub common: Common,
     #[serde(with = "base64_bytes")]
     vector: Vec<u8>,
@@ -62,6 +66,7 @@ pub struct CandidateCell {
 
 /// What one site has when the verdict is in.
 pub struct Release<'a> {
+    pub site: PeerId,
     pub consortium: &'a Consortium,
     pub min_cell: u64,
     /// What may be shown of the joined table. Every site has worked out the same.
@@ -111,6 +116,7 @@ impl MaskedShare {
         };
         let meaning = [json_text(&common).as_bytes(), release.meaning].concat();
         Ok(Self {
+            site: release.site,
             vector: sum.release(&cells, min_cell, &meaning),
             common,
         })
@@ -130,32 +136,32 @@ impl MaskedShare {
         Err(Error::new(Code::TooLarge, message))
     }
 
-    /// The answer for the joined table, from the share of every site, each with its signer.
-    pub fn open(shares: &[(PeerId, Self)]) -> Result<Partial> {
+    /// The answer for the joined table, from the share of every site.
+    pub fn open(shares: &[Self]) -> Result<Share> {
         let broken = |why: &str| Error::bad_receipt(format!("the sites' masked shares {why}"));
-        let common = &shares
-            .first()
-            .ok_or_else(|| broken("are missing"))?
-            .1
-            .common;
+        let common = &shares.first().ok_or_else(|| broken("are missing"))?.common;
         if common.version != VERSION {
             return Err(broken("are of a later release of liop"));
         }
         let checked = common.consortium.check(common.min_cell);
         checked.map_err(|_| broken("name no consortium"))?;
-        if shares.iter().any(|(_, share)| share.common != *common) {
+        if shares.iter().any(|share| share.common != *common) {
             return Err(broken("are not of one sum"));
         }
-        let mut signers: Vec<_> = shares.iter().map(|(signer, _)| signer).collect();
+        let mut signers: Vec<_> = shares.iter().map(|share| &share.site).collect();
         let mut listed: Vec<_> = common.consortium.sites.values().collect();
         signers.sort_unstable();
         listed.sort_unstable();
         if signers != listed {
             return Err(broken("are not one from each site of the consortium"));
         }
-        let vectors: Vec<_> = shares.iter().map(|(_, share)| &share.vector[..]).collect();
+        let vectors: Vec<_> = shares.iter().map(|share| &share.vector[..]).collect();
         unlock(&vectors, &common.lengths, common.min_cell)
             .and_then(|cells| common.read(&cells))
+            .map(|partial| Share {
+                site: JOINED.into(),
+                partial,
+            })
             .ok_or_else(|| broken("do not add up to the answer that the sites vouch for"))
     }
 }

@@ -1,15 +1,26 @@
 //! One site's part in one round of one plan: its masked vectors, in order.
 
+use std::sync::{Arc, Mutex};
+
+use sha2::{Digest, Sha256};
+
 use super::field::Element;
 use super::lock::{Cell, Locked};
 use super::masks::Stream;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Secret;
+use crate::base::util::lock;
 
 /// The elements of one vector for the sites' eyes, which make 4 MiB.
 pub const MAX_WORDS: usize = 1 << 18;
 
+/// A hash of every total that a site has taken in its circle. A site that helps the agent can forge
+/// totals. Sites that were told different ones must then draw masks that do not cancel, or all but
+/// one could be made to give zeros.
+pub(super) type Told = Arc<Mutex<Sha256>>;
+
 pub struct Sum {
+    told: Told,
     place: usize,
     /// With each other site, in their order.
     seeds: Vec<Secret>,
@@ -22,6 +33,7 @@ pub struct Sum {
 pub(super) struct Awaited {
     length: usize,
     key: Secret,
+    told: Told,
 }
 
 /// The keys of one vector.
@@ -32,8 +44,9 @@ struct Keys {
 }
 
 impl Sum {
-    pub(super) fn new(place: usize, seeds: Vec<Secret>, coin: Secret) -> Self {
+    pub(super) fn new(place: usize, seeds: Vec<Secret>, coin: Secret, told: Told) -> Self {
         Self {
+            told,
             place,
             seeds,
             coin,
@@ -75,6 +88,7 @@ impl Sum {
         let awaited = Awaited {
             length: own.len(),
             key: keys.coin,
+            told: Arc::clone(&self.told),
         };
         (bytes, awaited)
     }
@@ -99,7 +113,8 @@ impl Sum {
     fn next_keys(&mut self, kind: &[u8], length: usize, meaning: &[u8]) -> Keys {
         self.step += 1;
         let [step, length] = [self.step, length as u64].map(u64::to_be_bytes);
-        let of_this_vector = |key: &Secret| key.derive(&[kind, &step, &length, meaning]);
+        let told = lock(&self.told).clone().finalize();
+        let of_this_vector = |key: &Secret| key.derive(&[kind, &step, &length, meaning, &told]);
         Keys {
             place: self.place,
             seeds: self.seeds.iter().map(of_this_vector).collect(),
@@ -117,6 +132,12 @@ impl Keys {
 }
 
 impl Awaited {
+    /// Where the check is taken.
+    #[cfg(test)]
+    pub fn point(&self) -> Element {
+        Stream::new(&self.key).nonzero()
+    }
+
     /// The total of all the sites' vectors, if `bytes` is that.
     pub fn reveal(self, bytes: &[u8]) -> Result<Vec<Element>> {
         let mut coin = Stream::new(&self.key);
@@ -134,6 +155,7 @@ impl Awaited {
                  this agent",
             ));
         }
+        lock(&self.told).update(bytes);
         Ok(total)
     }
 }

@@ -198,6 +198,27 @@ fn sites_that_were_sent_different_plans_get_no_total_and_no_number_is_used_twice
     assert!(circles[0].begin(1, b"plan").is_err());
 }
 
+/// The first site has the coin, so it can make two totals that each pass the check.
+#[test]
+fn sites_that_were_told_different_totals_get_no_later_one() {
+    let mut circles = World::new(3).circles();
+    let mut sums = begin(&mut circles, 1);
+    let concealed = sums.iter_mut().map(|sum| sum.conceal(&[Element::ONE], b""));
+    let (vectors, awaited): (Vec<_>, Vec<_>) = concealed.unzip();
+    let total = added(vectors);
+    for (site, awaited) in awaited.into_iter().enumerate() {
+        let mut told = Element::read(&total);
+        if site == 2 {
+            told[0] += Element::ONE;
+            told[1] += awaited.point();
+        }
+        let mut bytes = Vec::new();
+        Element::write(&told, &mut bytes);
+        assert!(awaited.reveal(&bytes).is_ok());
+    }
+    assert_eq!(accepted(begin(&mut circles, 2), added), [false; 3]);
+}
+
 #[test]
 fn a_site_meets_only_the_listed_sites_under_its_own_terms() {
     let world = World::new(3);

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::newton::Shortcut;
 use super::round::{Dispersion, Round};
 use crate::query::{Layout, Measure};
+use crate::stats::additive::AsAdditive;
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::model;
 use crate::stats::moments::{add_times, long_dot, multiply};
@@ -56,6 +57,7 @@ pub struct Glm<F>(PhantomData<F>);
 impl<F: Family> Statistic for Glm<F> {
     const SIGNATURE: Signature = F::SIGNATURE;
     const STATE_NAME: &str = F::SIGNATURE.name;
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
     const ITERATES: bool = true;
 
     type Accumulator = Round;

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use crate::base::util::json_number;
 use crate::query::{Layout, Measure};
+use crate::stats::additive::{Addends, Additive, Reader};
 use crate::stats::batch::Fault;
+use crate::stats::fixed::Fixed;
 use crate::stats::moments::{Moments, Regression, Total};
 use crate::stats::partial::is_zero;
 use crate::stats::statistic::Mismatch;
@@ -37,6 +39,29 @@ pub enum Dispersion {
     One,
     /// As much as the residuals show.
     Estimated,
+}
+
+impl Additive for Round {
+    fn write(&self, out: &mut Addends) {
+        self.n.write(out);
+        self.moments.write(out);
+        self.deviance.write(out);
+        out.reals
+            .push(Fixed::of(self.saturated.unwrap_or(f64::NAN)));
+        if let Some(scores) = &self.scores {
+            scores.write(out);
+        }
+    }
+
+    fn read(&mut self, totals: &mut Reader) {
+        self.n.read(totals);
+        self.moments.read(totals);
+        self.deviance.read(totals);
+        self.saturated = Some(totals.real());
+        if let Some(scores) = &mut self.scores {
+            scores.read(totals);
+        }
+    }
 }
 
 impl Round {

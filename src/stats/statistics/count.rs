@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::query::{Measure, Takes};
+use crate::stats::additive::AsAdditive;
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::private::Estimand;
 use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
@@ -18,6 +19,7 @@ impl Statistic for Count {
         takes: Takes::Presence,
     };
     const STATE_NAME: &str = "count";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
 
     type Accumulator = ();
     type State = u64;

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
+use crate::stats::additive::AsAdditive;
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::fit::{Dispersion, Followed, Round, Ties};
 use crate::stats::model;
@@ -23,6 +24,7 @@ impl Statistic for Cox {
         takes: Takes::Numbers,
     };
     const STATE_NAME: &str = "cox";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
     const ITERATES: bool = true;
 
     type Accumulator = Followed;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::query::{Measure, Takes};
+use crate::stats::additive::AsAdditive;
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::bins;
 use crate::stats::private::Estimand;
@@ -24,6 +25,7 @@ impl Statistic for Histogram {
         takes: Takes::Numbers,
     };
     const STATE_NAME: &str = "bins";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
 
     type Accumulator = Vec<u64>;
     type State = Counts;

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::query::{Measure, Takes};
+use crate::stats::additive::AsAdditive;
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::model;
 use crate::stats::moments::Moments;
@@ -20,6 +21,7 @@ impl Statistic for Linear {
         takes: Takes::Numbers,
     };
     const STATE_NAME: &str = "moments";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
 
     type Accumulator = Moments;
     type State = Moments;

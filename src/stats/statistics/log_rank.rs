@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 
 use crate::query::{Measure, Takes};
+use crate::stats::additive::AsAdditive;
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::fit::{Followed, Round, Ties};
 use crate::stats::model;
@@ -23,6 +24,7 @@ impl Statistic for LogRank {
         takes: Takes::Numbers,
     };
     const STATE_NAME: &str = "logrank";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
 
     type Accumulator = Followed;
     type State = Round;

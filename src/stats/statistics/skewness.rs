@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
+use crate::stats::additive::{Addends, Additive, AsAdditive, Reader};
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::private::Estimand;
 use crate::stats::statistic::{Arguments, Mismatch, NoResult, RestsOn, Signature, Statistic};
@@ -29,6 +30,7 @@ impl Statistic for Skewness {
         takes: Takes::Numbers,
     };
     const STATE_NAME: &str = "cubes";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
 
     type Accumulator = Cubes;
     type State = Cubes;
@@ -100,5 +102,15 @@ impl Cubes {
         self.squares += other.squares + gap * gap * weight;
         self.mean += gap * (other.n / n);
         self.n = n;
+    }
+}
+
+impl Additive for Cubes {
+    fn write(&self, out: &mut Addends) {
+        out.powers([self.n, self.mean, self.squares, self.cubes]);
+    }
+
+    fn read(&mut self, totals: &mut Reader) {
+        [self.n, self.mean, self.squares, self.cubes] = totals.powers();
     }
 }

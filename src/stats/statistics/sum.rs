@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::base::util::json_number;
 use crate::query::{Measure, Takes};
+use crate::stats::additive::AsAdditive;
 use crate::stats::batch::{Batch, Fault};
 use crate::stats::moments::Total;
 use crate::stats::private::Estimand;
@@ -20,6 +21,7 @@ impl Statistic for Sum {
         takes: Takes::Numbers,
     };
     const STATE_NAME: &str = "sum";
+    const ADDITIVE: AsAdditive<Self::State> = Some(|state| state);
 
     type Accumulator = Total;
     /// The number of values, and their total.

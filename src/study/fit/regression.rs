@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::levels::{Levels, stratum};
 use crate::base::error::{Error, Result};
 use crate::base::schema::Scalar;
-use crate::base::shape::Shape;
+use crate::base::shape::{SITE, Shape};
 use crate::base::util::clipped;
 use crate::query::formula::{self, Column, Formula};
 use crate::query::sql::condition;
@@ -23,6 +23,8 @@ pub struct Regression {
     pub(super) weights: Option<Expr>,
     pub(super) is_robust: bool,
     pub(super) is_meta: bool,
+    /// A consortium gives each site's own fit as a group of the joined table.
+    groups_by_site: bool,
     pub(super) ties: Ties,
     pub(super) filter: Option<Expr>,
     /// On private data no plan can be spent on levels, so these are its factors' declared ones.
@@ -45,6 +47,7 @@ impl Regression {
             weights: weights.transpose()?,
             is_robust: request.robust,
             is_meta: request.meta,
+            groups_by_site: request.meta && shape.is_joined,
             ties: request.ties,
             filter: filter.transpose()?,
             declared: BTreeMap::new(),
@@ -59,7 +62,9 @@ impl Regression {
     pub fn columns(&self) -> BTreeSet<String> {
         let others = self.weights.iter().chain(&self.filter);
         let all = self.formula.expressions().chain(others);
-        all.flat_map(Expr::base_columns).map(String::from).collect()
+        let site = self.groups_by_site.then_some(SITE);
+        let names = all.flat_map(Expr::base_columns).chain(site);
+        names.map(String::from).collect()
     }
 
     pub(super) fn is_cox(&self) -> bool {

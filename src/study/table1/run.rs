@@ -48,7 +48,9 @@ struct Planned {
 
 impl Summary {
     pub fn run(&self, data: &mut Data) -> Result<Report> {
-        let planned = self.planned_tests();
+        let mut planned = self.planned_tests();
+        let tests = planned.len();
+        planned.retain(|it| it.test != Test::Ranks || !data.is_joined());
         let mut wanted = Vec::new();
         for (at, variable) in self.variables.iter().enumerate() {
             wanted.extend(variable.shown().into_iter().map(|part| (at, part)));
@@ -58,7 +60,7 @@ impl Summary {
         let cells = Cells::ask(self, &wanted, &BTreeSet::new(), data)?;
         let mut table = Table {
             summary: self,
-            is_pooled: data.is_pooled(),
+            is_pooled: data.is_pooled() && !data.is_joined(),
             rows: Vec::new(),
             tests: BTreeMap::new(),
             withheld: BTreeSet::new(),
@@ -76,7 +78,8 @@ impl Summary {
             by_withholders.entry(sites).or_default().push(test);
         }
         for (at, (sites, tests)) in by_withholders.into_iter().enumerate() {
-            let has_others = !sites.is_empty() && sites.len() < data.sites().len();
+            let has_others =
+                table.is_pooled && !sites.is_empty() && sites.len() < data.sites().len();
             let again = if has_others && self.knows_sites && at <= MAX_SECOND_TRIES {
                 let wanted: Vec<_> = tests.iter().flat_map(|it| it.needs.clone()).collect();
                 Some(Cells::ask(self, &wanted, &sites, data)?)
@@ -87,7 +90,12 @@ impl Summary {
                 table.compare(test, again.as_ref().unwrap_or(&cells), &sites);
             }
         }
-        Ok(table.report(&cells))
+        let mut report = table.report(&cells);
+        if planned.len() < tests {
+            let note = "A consortium pools no ranks, so there are no rank tests.";
+            report.notes.push(note.into());
+        }
+        Ok(report)
     }
 
     fn planned_tests(&self) -> Vec<Planned> {

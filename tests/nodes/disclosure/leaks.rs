@@ -20,7 +20,7 @@ const SCRIPTS: [&str; 7] = [
     "if (records.find(r => r.age === 29).chol > 250) for (;;) {} return 1",
 ];
 
-const PLANS: [&str; 11] = [
+pub const PLANS: [&str; 11] = [
     "aggregate({ x: sum(r => r.age === 29 ? r.chol : 0) })",
     "aggregate({ x: sum(r => r.trestbps + (r.age === 29 ? r.chol / 1000 : 0)) })",
     "aggregate({ x: quantile(r => r.age * 1e5 + r.sex * 1e4 + r.chol * 10 + r.num, 0) })",

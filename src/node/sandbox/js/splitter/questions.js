@@ -179,9 +179,21 @@ function countUnlessWithheld(region) {
   if (region === null) return 0;
   const answer = accepted(ask(region.filters, region.keys, 'count', []));
   const found = answer.values.get(JSON.stringify(region.levels));
+  if (found === WITHHELD && answer.hidesZero && isEmptyBySubtraction(region)) return 0;
   if (region.keys.length === 0 || (found !== undefined && !isPooled)) return found ?? WITHHELD;
   const wider = { ...region, keys: region.keys.slice(0, -1), levels: region.levels.slice(0, -1) };
   return showsAll(answer, wider) ? found ?? 0 : WITHHELD;
+}
+
+/** A consortium withholds a count of nobody. It is 0 if one of its tests fails wherever the others
+ * pass. */
+function isEmptyBySubtraction({ filters, keys, levels }) {
+  const told = tests => accepted(ask(tests, keys, 'count', [])).values.get(JSON.stringify(levels));
+  return filters.some(test => {
+    const others = filters.filter(other => other !== test);
+    const all = told(others);
+    return typeof all === 'number' && all === told([...others, negation(test)]);
+  });
 }
 
 function count(region) {

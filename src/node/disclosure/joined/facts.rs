@@ -1,0 +1,316 @@
+//! What the sites must know of the joined table and its whole columns, before they can list the
+//! checks of a plan.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::super::literal::{Id, Literal, Split, id_of};
+use super::super::resolution::Resolution;
+use super::super::sets::{JoinedFacts, Sets, Values};
+use super::room::Room;
+use crate::base::consortium::Consortium;
+use crate::base::error::Error;
+use crate::base::keys::Secret;
+use crate::base::manifest::Spelling;
+use crate::base::schema::{Kind, Scalar, toml_key};
+use crate::base::util::json_text;
+use crate::node::refusal::Refusal;
+use crate::protocol::sums::{
+    AddendsAt, Batch, CountAt, CountsAt, Element, Sketch, Totals, WordsAt,
+};
+use crate::query::Expr;
+use crate::stats::additive::Addends;
+use crate::stats::identity;
+use crate::stats::moments::Moments;
+
+/// A sketch of the values of what may be a flag, or of the spellings of a column, has room for so
+/// many.
+const FEW_VALUES: usize = 16;
+const SPELLINGS: usize = 64;
+
+/// What the sites of one circle have pooled so far. It is the same at each of them.
+#[derive(Default)]
+pub struct Known {
+    pub(super) facts: JoinedFacts,
+    /// Why a column may not be read, by its name.
+    faults: HashMap<String, Fault>,
+    columns: BTreeSet<String>,
+    /// By key, the values that enough people have.
+    pub(super) levels: HashMap<Id, Vec<Scalar>>,
+    /// The inner product of each two vectors, by their ids.
+    pub(super) products: HashMap<(Id, Id), f64, foldhash::fast::RandomState>,
+}
+
+#[derive(Clone, Copy)]
+pub struct TableFacts {
+    /// It changes whenever some site's table does.
+    pub version: Id,
+    pub people: u64,
+    pub rows: u64,
+    /// Nobody has more rows than this.
+    pub most_rows: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Fault {
+    tells_sites_apart: bool,
+    is_spelled_differently: bool,
+}
+
+/// One site's own table.
+pub struct Own<'a> {
+    pub sets: &'a Sets,
+    pub rows_hash: &'a str,
+    /// Known to this site alone.
+    pub key: &'a Secret,
+    pub spellings: &'a BTreeMap<String, Vec<Spelling>>,
+    pub min_cell: u64,
+}
+
+pub struct TableQuestions {
+    version: WordsAt,
+    people: CountAt,
+    rows: CountAt,
+    /// The sites, by the number of bits in the most rows that one of their people has.
+    most_rows: CountsAt,
+}
+
+pub struct ColumnQuestions {
+    name: String,
+    lacking: CountAt,
+    /// The sites that have a value, those that have two, and those that have enough people.
+    having: CountAt,
+    varying: CountAt,
+    crowded: CountAt,
+    /// A hash of each site's only value, and its square.
+    only_value: WordsAt,
+    /// The id of its values, the sites by their decimals, and its moments.
+    numbers: Option<(Id, CountsAt, AddendsAt)>,
+    spellings: Option<(Sketch, WordsAt)>,
+}
+
+/// Whether a value has no more than two levels.
+pub struct FlagQuestion {
+    values: Arc<Values>,
+    has_more: CountAt,
+}
+
+impl Own<'_> {
+    /// A word that hides `text` from the other sites.
+    pub fn fingerprint(&self, text: &[u8]) -> Element {
+        Element::read(self.key.derive(&[b"fingerprint", text]).bytes())[0]
+    }
+}
+
+impl TableQuestions {
+    pub fn ask(own: &Own, batch: &mut Batch) -> Self {
+        let people = own.sets.people();
+        let bits = people.most_rows.next_power_of_two().ilog2();
+        Self {
+            version: batch.words([own.fingerprint(own.rows_hash.as_bytes())]),
+            people: batch.count(people.count as u64),
+            rows: batch.count(own.sets.table.rows as u64),
+            most_rows: batch.counts((0..=u32::BITS).map(|at| u64::from(at == bits))),
+        }
+    }
+
+    pub fn read(&self, totals: &Totals) -> TableFacts {
+        let bits = totals.counts(self.most_rows).iter().rposition(|it| *it > 0);
+        TableFacts {
+            version: totals.words(self.version)[0].value(),
+            people: totals.count(self.people),
+            rows: totals.count(self.rows),
+            most_rows: 1 << bits.unwrap_or(0),
+        }
+    }
+}
+
+impl ColumnQuestions {
+    pub fn ask(name: &str, own: &Own, room: &Room, batch: &mut Batch) -> Result<Self, Refusal> {
+        let sets = own.sets;
+        let field = &sets.schema().0[sets.schema().find(name)?];
+        let id = id_of(&(name, field.kind, field.is_forbidden()));
+        batch.describe(id);
+        let column = Expr::of_column(name);
+        let present = sets.rows_of(&Literal::present(&column))?;
+        let mut numbers = None;
+        let only_value = match field.kind {
+            _ if field.is_forbidden() => None,
+            Kind::Number => {
+                let values = sets.values(&column)?;
+                let moments = moments_of(present.iter().map(|row| values.at(row)));
+                let decimals = sets.resolution(&column)?.decimals();
+                let kinds = (0..=Resolution::NO_DECIMALS).map(|at| u64::from(at == decimals));
+                numbers = Some((
+                    values.id,
+                    batch.counts(kinds),
+                    batch.addends(&Addends::of(&moments)),
+                ));
+                let first = present.min().map(|row| Scalar::Number(values.at(row)));
+                first.filter(|_| moments.products[0] == 0.0)
+            }
+            _ => only_level(&column, sets),
+        };
+        let hash = only_value.as_ref().map_or(Element::ZERO, |value| {
+            let key = room.key("only value", id);
+            Element::read(key.derive(&[json_text(value).as_bytes()]).bytes())[0]
+        });
+        let spellings = (field.kind == Kind::Text).then(|| {
+            let sketch = Sketch::new(room.key("spellings", id), SPELLINGS, 8);
+            let labels = spelled(own.spellings.get(name).map_or(&[], Vec::as_slice));
+            let words = sketch.write(labels.iter().map(|label| (&label[..], 1)));
+            (sketch, batch.words(words))
+        });
+        Ok(Self {
+            name: name.into(),
+            lacking: batch.flag(present.len() < sets.table.rows as u64),
+            having: batch.flag(!present.is_empty()),
+            varying: batch.flag(!present.is_empty() && only_value.is_none()),
+            crowded: batch.flag(sets.people().are_at_least(own.min_cell, &present)),
+            only_value: batch.words([hash, hash * hash]),
+            numbers,
+            spellings,
+        })
+    }
+
+    pub fn read(self, totals: &Totals, known: &mut Known) {
+        if !totals.any(self.lacking) {
+            known.facts.complete.insert(self.name.clone());
+        }
+        if let Some((id, decimals, moments)) = &self.numbers {
+            let mut joined = Moments::new(1);
+            totals.addends(moments).read_into(&mut joined);
+            let decimals = totals.counts(*decimals).iter().rposition(|it| *it > 0);
+            let spread = (joined.products[0] / joined.weight).sqrt();
+            let resolution = Resolution::new(decimals.unwrap_or(0), joined.means[0], spread);
+            known.facts.resolutions.insert(*id, resolution);
+        }
+        let having = totals.count(self.having);
+        let hashes = totals.words(self.only_value);
+        // Some numbers are all equal just if their variance is 0.
+        let differ = Element::from(having) * hashes[1] != hashes[0] * hashes[0];
+        let is_a_label = having == 1 || (!totals.any(self.varying) && differ);
+        let spellings = self
+            .spellings
+            .map(|(sketch, at)| sketch.read(totals.words(at)));
+        let are_too_many = spellings == Some(None);
+        let labels: Vec<_> = spellings
+            .flatten()
+            .unwrap_or_default()
+            .into_keys()
+            .collect();
+        let fault = Fault {
+            tells_sites_apart: is_a_label && totals.any(self.crowded),
+            is_spelled_differently: are_too_many
+                || labels.windows(2).any(|two| two[0][..4] == two[1][..4]),
+        };
+        known.faults.insert(self.name.clone(), fault);
+        known.columns.insert(self.name);
+    }
+}
+
+impl FlagQuestion {
+    pub fn ask(values: Arc<Values>, batch: &mut Batch) -> Self {
+        batch.describe(values.id);
+        Self {
+            has_more: batch.flag(values.few.is_none()),
+            values,
+        }
+    }
+
+    /// If no site has more than two levels, the sites go on to compare theirs.
+    pub fn follow_up(
+        self,
+        totals: &Totals,
+        room: &Room,
+        batch: &mut Batch,
+    ) -> impl FnOnce(&Totals, &mut Known) + use<> {
+        let id = self.values.id;
+        let asked = (!totals.any(self.has_more)).then(|| {
+            let sketch = Sketch::new(room.key("flag", id), FEW_VALUES, 8);
+            let levels = self.values.few.iter().flatten();
+            let labels: Vec<_> = levels.map(|x| identity(*x).to_le_bytes()).collect();
+            let words = sketch.write(labels.iter().map(|label| (&label[..], 1)));
+            (sketch, batch.words(words))
+        });
+        move |totals, known| {
+            let labels = asked.and_then(|(sketch, at)| sketch.read(totals.words(at)));
+            let levels = labels.filter(|labels| labels.len() <= 2).map(|labels| {
+                let bytes = labels.into_keys().filter_map(|label| label.try_into().ok());
+                bytes.map(f64::from_le_bytes).collect()
+            });
+            // A flag that nobody has must take as many checks as one that a few have.
+            let padded = levels.map(|levels: Vec<f64>| {
+                let is_a_flag = levels.iter().all(|it| *it == 0.0 || *it == 1.0);
+                if is_a_flag { vec![0.0, 1.0] } else { levels }
+            });
+            known.facts.few.insert(id, padded);
+        }
+    }
+}
+
+impl Known {
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.columns.contains(name)
+    }
+
+    /// Refuses a column that would give a site's own figures, or a wrong answer.
+    pub(super) fn check_column(
+        &self,
+        name: &str,
+        is_read_as_written: bool,
+        consortium: &Consortium,
+    ) -> Result<(), Error> {
+        let fault = self.faults.get(name).copied().unwrap_or_default();
+        if fault.tells_sites_apart && !consortium.site_figures {
+            let what = format!("`{name}` has values at only one site, or one value at each, so it");
+            return Err(consortium.needs_consent(&what));
+        }
+        if fault.is_spelled_differently && is_read_as_written {
+            return Err(Error::invalid(format!(
+                "the sites may spell a label of `{name}` in different case or spacing, and it \
+                 would count as two. Each must set `columns.{}.case = \"lower\"`, or the query can \
+                 read the column in lower case",
+                toml_key(name)
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Of one variable. The sum of squares is exactly 0 if the values are all the same.
+pub fn moments_of(values: impl Iterator<Item = f64>) -> Moments {
+    let mut values = values.peekable();
+    let first = values.peek().copied().unwrap_or(0.0);
+    let mut moments = Moments::new(1);
+    let mut sum = 0.0;
+    let mut squares = 0.0;
+    for x in values {
+        moments.weight += 1.0;
+        sum += x - first;
+        squares += (x - first) * (x - first);
+    }
+    if moments.weight > 0.0 {
+        moments.means[0] = first + sum / moments.weight;
+        moments.products[0] = squares - sum * sum / moments.weight;
+    }
+    moments
+}
+
+/// A column's one value, if it has no other.
+fn only_level(column: &Expr, sets: &Sets) -> Option<Scalar> {
+    let levels = sets.levels(&Split::Value(column.clone())).ok()?;
+    let mut values = levels.keys().filter(|level| **level != Scalar::Null);
+    values.next().filter(|_| values.next().is_none()).cloned()
+}
+
+/// Each label that the site writes in just one way, with that way.
+fn spelled(spellings: &[Spelling]) -> Vec<Vec<u8>> {
+    let mut labels = Vec::new();
+    for ways in spellings.chunk_by(|a, b| a.label == b.label) {
+        if let [only] = ways {
+            labels.push([only.label.to_le_bytes(), only.written.to_le_bytes()].concat());
+        }
+    }
+    labels
+}

@@ -1,0 +1,197 @@
+//! What a consortium keeps back: a few people of the joined table, and any site's own figures.
+
+use serde_json::{Value, json};
+
+use super::{Rig, clinics, divided};
+use crate::disclosure::leaks::{PLANS, made_up_heart};
+use crate::harness::*;
+
+/// A reply with each hash, key, signature and time replaced by its length.
+fn outline(value: &Value) -> Value {
+    match value {
+        Value::String(text) if text.len() > 30 => text.len().into(),
+        Value::Number(x) if x.as_f64() > Some(1e12) => "time".into(),
+        Value::Array(items) => items.iter().map(outline).collect(),
+        Value::Object(fields) => {
+            let fields = fields.iter().filter(|(key, _)| *key != "budget");
+            Value::Object(fields.map(|(key, it)| (key.clone(), outline(it))).collect())
+        }
+        other => other.clone(),
+    }
+}
+
+#[test]
+fn counts_of_2_1_and_1_get_the_reply_that_nobody_gets() {
+    let rig = Rig::new(&clinics(), "", "");
+    let [few, nobody] = ["four", "zero"].map(|dx| {
+        let steps = "aggregate({ n: count(), age: mean(r => r.age) })";
+        rig.plan(&format!("where(r => r.dx === '{dx}').{steps}"))
+            .answer()
+    });
+    assert_eq!(few["result"], json!({ "n": null, "age": null }));
+    assert_eq!(few["notes"], nobody["notes"]);
+    assert_eq!(outline(&few), outline(&nobody));
+}
+
+#[test]
+fn whatever_one_table_would_withhold_is_withheld_though_its_people_are_at_different_sites() {
+    let table = made_up_heart();
+    let rig = Rig::new(&divided(&table, 3, |row| row % 3), AMPLE, "");
+    for steps in PLANS {
+        let reply = rig.plan(steps).json();
+        let rows = reply["result"].as_array().cloned();
+        let rows = rows.unwrap_or(vec![reply["result"].clone()]);
+        assert!(
+            rows.iter().all(|row| row["x"].is_null()),
+            "{steps}: {reply}"
+        );
+        assert!(reply["error"].is_null() || reply["error"]["code"] == "invalid_logic");
+    }
+}
+
+#[test]
+fn no_answers_add_up_to_one_person_even_across_a_restart_or_a_reload() {
+    let table = made_up_heart();
+    let tables = divided(&table, 3, |row| row % 3);
+    let mut rig = Rig::new(&tables, AMPLE, "");
+    let sum = |rig: &Rig, test: &str| {
+        let steps = format!("where(r => {test}).aggregate({{ x: sum(r => r.chol) }})");
+        rig.plan(&steps).result()["x"].clone()
+    };
+    // One patient is 77, and is a man. No two of these sets differ by him alone.
+    let first = sum(&rig, "r.sex === 0");
+    assert!(first.is_number() && sum(&rig, "r.sex === 1").is_number());
+    rig.restart(1);
+    assert!(sum(&rig, "r.age < 77").is_null());
+    assert_eq!(sum(&rig, "r.sex === 0"), first);
+
+    let without_one = tables[1].trim_end().rsplit_once('\n').expect("rows").0;
+    rig.world.write("hungarian.csv", without_one);
+    rig.restart(1);
+    assert!(sum(&rig, "r.sex >= 0").is_null());
+}
+
+#[test]
+fn a_site_vetoes_a_sum_that_would_rest_on_its_own_person() {
+    let rows = (0..150).map(|i| {
+        let weight = if i == 8 {
+            40.0
+        } else {
+            1.0 + f64::from(i % 7) / 50.0
+        };
+        format!(
+            "{},{weight},{}\n",
+            100 + i * 37 % 90,
+            if i == 8 { 1 } else { 60 + i % 9 }
+        )
+    });
+    let table = format!("x,w,y\n{}", rows.collect::<String>());
+    let rig = Rig::new(&divided(&table, 3, |row| row % 3), AMPLE, "");
+    let sum = |value: &str| {
+        let steps = format!("aggregate({{ x: sum(r => {value}) }})");
+        rig.plan(&steps).result()["x"].clone()
+    };
+    assert!(sum("r.x").is_number());
+    // No two people make up most of this total, but what it adds to the first is one person's.
+    assert!(sum("r.x * r.w").is_null());
+    assert!(sum("r.y").is_number());
+}
+
+#[test]
+fn no_path_gives_one_site_s_own_figures_without_consent() {
+    let rig = Rig::new(&clinics(), "", "");
+    let (world, site) = (&rig.world, &rig.sites[0]);
+    let before = rig.left(0, "age");
+    let count = "return table.aggregate({ n: count(r => r.age) })";
+    for flags in [&[][..], &["--all"], &["--all", "--allow-partial"]] {
+        assert!(world.run(site, count, flags).json()["result"].is_null());
+    }
+    let described = world.liop(
+        "agent",
+        &["describe", "d", "--json", "--peer", site.address()],
+    );
+    for key in ["approximate_rows", "levels", "spellings"] {
+        assert!(described.answer()[key].is_null(), "{key}");
+    }
+    for (command, arguments, why) in [
+        ("run", &["-e", count, "--review"][..], "none can review"),
+        ("table1", &["--by", "site", "--columns", "age"], "consent"),
+    ] {
+        let refusal = rig.ask(command, arguments).refusal(3, "invalid_logic");
+        assert!(refusal.contains(why), "{refusal}");
+    }
+    assert_eq!(rig.left(0, "age"), before);
+    for (command, arguments, why) in [
+        (
+            "run",
+            &["-e", "return records[0].age"][..],
+            "splits into plans",
+        ),
+        ("fit", &["age ~ C(site)"], "consent"),
+        ("fit", &["age ~ I(dx == 'flu')", "--meta"], "consent"),
+        (
+            "table1",
+            &["--by", "clinic", "--columns", "age"],
+            "one value at each",
+        ),
+    ] {
+        let refusal = rig.ask(command, arguments).refusal(3, "invalid_logic");
+        assert!(refusal.contains(why), "{refusal}");
+    }
+}
+
+#[test]
+fn a_test_that_sorts_whole_sites_is_withheld() {
+    let rows = (0..90).map(|i| format!("{i},{}\n", 20 + i * 7 % 50));
+    let table = format!("height,age\n{}", rows.collect::<String>());
+    let rig = Rig::new(&divided(&table, 3, |row| row / 30), "", "");
+    let mean = |cut: u32| {
+        let steps = format!("where(r => r.height < {cut}).aggregate({{ x: mean(r => r.age) }})");
+        rig.plan(&steps).result()["x"].clone()
+    };
+    assert!(mean(30).is_null() && mean(45).is_number());
+}
+
+#[test]
+fn with_consent_a_site_s_own_figures_come_through_the_same_sums() {
+    let rig = Rig::new(&clinics(), "", "site_figures = true");
+    let by_site = rig.plan("groupBy({ site: r => r.site }).aggregate({ n: count() })");
+    assert_eq!(by_site.result()[1], json!({ "site": "hungarian", "n": 40 }));
+    let fit = rig.ask("fit", &["age ~ C(site)"]).result();
+    assert!(fit["terms"][2]["estimate"].is_number(), "{fit}");
+    let meta = rig.ask("fit", &["age ~ I(dx == 'flu')", "--meta"]).result();
+    assert!(meta.to_string().contains("switzerland"), "{meta}");
+    let alone = rig
+        .world
+        .run(&rig.sites[0], "return table.aggregate({ n: count() })", &[]);
+    alone.refusal(3, "invalid_logic");
+}
+
+/// Were a test's common values listed, an agent could move it until one more person made `true` so.
+#[test]
+fn the_groups_that_are_tried_do_not_hang_on_a_constant_in_the_key() {
+    let rig = Rig::new(&divided(&made_up_heart(), 3, |row| row % 3), AMPLE, "");
+    let tried = |key: &str| {
+        let reply = rig.plan(&format!(
+            "groupBy({{ k: r => {key} }}).aggregate({{ n: count() }})"
+        ));
+        let output = reply.answer()["sites"][0]["receipt"]["output"].clone();
+        let share: Value = serde_json::from_str(output.as_str().expect("text")).expect("JSON");
+        share["common"]["keys"].clone()
+    };
+    assert_eq!(
+        tried("r.age < 30 || r.age > 70"),
+        tried("r.age < 30 || r.age > 80")
+    );
+    assert_eq!(
+        tried("Math.floor(r.age / 20) * 20 + 5"),
+        json!([[25], [45], [65]])
+    );
+    let tuned =
+        rig.plan("groupBy({ k: r => Math.floor((r.age - 3.3) / 20) }).aggregate({ n: count() })");
+    assert!(
+        tuned
+            .refusal(3, "invalid_logic")
+            .contains("cannot list the values")
+    );
+}
