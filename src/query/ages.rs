@@ -48,10 +48,11 @@ pub fn check_rank(value: &Expr, is_extreme: bool, schema: &Schema) -> Result<()>
         let mut ages = every_part([value]).into_iter();
         ages.all(|part| other_end(part, schema).is_none_or(is_own_day))
     };
-    if detail(value, schema) == Detail::Coarse || (!is_extreme && is_on_own_days()) {
-        return Ok(());
+    match detail(value, schema) {
+        Detail::Coarse => Ok(()),
+        Detail::Units(_) if !is_extreme && is_on_own_days() => Ok(()),
+        Detail::Units(_) | Detail::Exact => Err(too_exact(value.at)),
     }
-    Err(too_exact(value.at))
 }
 
 pub fn is_exact(value: &Expr, schema: &Schema) -> bool {
@@ -77,6 +78,11 @@ pub fn cuts_finely(expr: &Expr, schema: &Schema) -> bool {
         (Op::OneOf(_) | Op::Not | Op::And | Op::Or, operands) => {
             operands.iter().any(|operand| is_exact(operand, schema))
         }
+        // A day that is worked out could be any, and could not be counted.
+        (Op::Elapsed(_), _) => other_end(expr, schema).is_some_and(|day| {
+            let mut parts = every_part([day]).into_iter();
+            parts.any(|part| matches!(part.op, Op::ToText(_) | Op::Text(_)))
+        }),
         (Op::Choose, [test, ..]) => is_exact(test, schema),
         _ => false,
     }

@@ -105,22 +105,33 @@ pub fn in_days(duration: &Expr) -> Expr {
     Expr::new(Op::Elapsed(Unit::Days), duration.operands.clone())
 }
 
-/// Each column from which these operations take an age on a fixed day, with that day's place in its
-/// year. Of any date but a birth date, only an age in whole years or months counts.
+/// Each column from which these operations take an age on a fixed day, with what tells that day from
+/// others. Of any date but a birth date, only an age in whole years or months counts.
 pub fn anniversaries(parts: &[&Expr], schema: &Schema) -> BTreeSet<(String, String)> {
     let mut found = BTreeSet::new();
+    let mut against_zero = Vec::new();
+    // A comparison stands before its operands.
     for &part in parts {
-        let duration = match part.op {
-            Op::Elapsed(unit) if unit.is_whole() || ages::other_end(part, schema).is_some() => part,
+        let (duration, follows_the_calendar) = match (&part.op, &part.operands[..]) {
+            (Op::Compare(_), [value, limit]) if limit.op == Op::Constant(Scalar::Number(0.0)) => {
+                against_zero.push(std::ptr::from_ref(value));
+                continue;
+            }
+            (Op::Elapsed(unit), _) if unit.is_whole() => (part, true),
+            (Op::Elapsed(Unit::Starts(Period::Year)), _) => continue,
+            (Op::Elapsed(_), _) if ages::other_end(part, schema).is_some() => {
+                (part, against_zero.contains(&std::ptr::from_ref(part)))
+            }
             _ => match in_whole_years(part) {
-                Some(duration) => duration,
+                Some(duration) => (duration, false),
                 None => continue,
             },
         };
         for day in duration.operands.iter().filter_map(fixed_day) {
-            let without_year = day.get("2024-".len()..).unwrap_or(day);
+            // Years of 365 days from another year end on other days.
+            let without_year = day.get("2024-".len()..).filter(|_| follows_the_calendar);
             let columns = duration.columns().into_iter();
-            found.extend(columns.map(|column| (column.into(), without_year.into())));
+            found.extend(columns.map(|it| (it.into(), without_year.unwrap_or(day).into())));
         }
     }
     found

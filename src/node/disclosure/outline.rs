@@ -60,7 +60,8 @@ impl Outline {
     /// The plan has passed its type check against `schema`.
     pub fn of(plan: &Plan, schema: &Schema) -> Result<Self, Obstacle> {
         let no_rows = Table::mock(schema.clone(), 0);
-        let parts = every_part(plan.expressions());
+        let whole = Vec::from_iter(plan.expressions().map(|expr| folded(expr, &no_rows)));
+        let parts = every_part(&whole);
         let most_tested = MAX_TESTED - tested_within(plan, &parts, schema)?.saturating_sub(1);
         let mut filter = vec![Vec::new()];
         for test in &plan.filters {

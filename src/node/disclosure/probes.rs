@@ -324,9 +324,10 @@ impl Finder<'_> {
         {
             return self.kind == Kind::Date && date.column().is_some();
         }
-        let (Op::Unary(Unary::Floor | Unary::Trunc), [inner]) = (&expr.op, &expr.operands[..])
-        else {
-            return false;
+        let inner = match (&expr.op, &expr.operands[..]) {
+            (Op::Unary(Unary::Floor | Unary::Trunc), [inner]) => inner,
+            (Op::Unary(Unary::RoundAway | Unary::RoundEven), [inner]) => inner,
+            _ => return false,
         };
         let width = match (&inner.op, &inner.operands[..]) {
             (Op::Column(_) | Op::Derived(_), _) => &Op::Constant(Scalar::Number(1.0)),

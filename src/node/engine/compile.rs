@@ -8,7 +8,7 @@ use arrow_array::{Array, LargeStringArray};
 use roaring::RoaringBitmap;
 
 use super::dates;
-use super::per_person::PerPerson;
+use super::per_person::{Passing, PerPerson};
 use super::text::Texts;
 use super::vector::Vector;
 use crate::base::cells::{Moment, loose_value};
@@ -16,8 +16,8 @@ use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
 use crate::node::table::{Column, Related, Table};
 use crate::query::{
-    Comparison, Node, Plan, Spelled, Summary, TextFilter, Typed, TypedDerived, TypedPlan, Unit,
-    parse_number,
+    Comparison, Derived, Node, Plan, Spelled, Summary, TextFilter, Typed, TypedDerived, TypedPlan,
+    Unit, parse_number,
 };
 use crate::stats::{NULL, as_number, flag, identity, is_null};
 
@@ -52,6 +52,8 @@ pub struct Compiler<'a> {
     related: Option<&'a Related>,
     /// By name, the derived columns that have been worked out.
     derived: BTreeMap<String, Stored>,
+    /// The rows of the last of those. A cohort's count and its first date have the same.
+    last_passing: Option<(Derived, Passing)>,
     text_bytes: usize,
 }
 
@@ -103,6 +105,7 @@ impl<'a> Compiler<'a> {
             table,
             related: None,
             derived: BTreeMap::new(),
+            last_passing: None,
             text_bytes: MAX_TEXT_BYTES,
         }
     }
@@ -393,12 +396,24 @@ impl<'a> Compiler<'a> {
         let column = PerPerson {
             owners: &related.owners,
             summary: derived.source.summary,
-            filter: self.numbers(&derived.filter)?,
             value: value(self)?,
             order,
         };
+        let is_alike = |last: &Derived| {
+            last.table == derived.source.table && last.filter == derived.source.filter
+        };
+        let passing = match self.last_passing.take() {
+            Some((last, passing)) if is_alike(&last) => passing,
+            _ => Passing::of(
+                &self.numbers(&derived.filter)?,
+                &related.owners,
+                self.table.rows,
+            ),
+        };
         self.related = outer;
-        Ok(column.evaluate(self.table.rows))
+        let values = column.evaluate(&passing, self.table.rows);
+        self.last_passing = Some((derived.source.clone(), passing));
+        Ok(values)
     }
 
     /// Numbers that are in the order of an expression's values.
@@ -446,6 +461,12 @@ impl<'a> Compiler<'a> {
                 return self.compare_dates(op, pair);
             }
             _ => {}
+        }
+        if let (Node::Constant(Scalar::Text(word)), false) = (&b.node, op.orders()) {
+            let is_wanted = op == Comparison::Equal;
+            return Ok(self
+                .texts(a)?
+                .numbers(|text| flag((text == word) == is_wanted)));
         }
         let (_, places) =
             Texts::shared([self.texts(&pair[0])?, self.texts(&pair[1])?], op.orders());

@@ -13,82 +13,69 @@ use crate::stats::{NULL, identity, is_null};
 /// The people whose rows one thread takes at a time.
 const PEOPLE: usize = 4096;
 
+/// The rows of a related table that pass a filter, in a list for each run of people.
+pub struct Passing(Vec<Vec<u32>>);
+
 /// A derived column, compiled for the rows of its table.
 pub struct PerPerson<'a> {
     pub owners: &'a [u32],
     pub summary: Summary,
-    pub filter: Vector,
     pub value: Vector,
     pub order: Vec<(Vector, Direction)>,
 }
 
-/// The rows of some people that pass the filter.
+/// What the rows of one run of people hold.
 struct Passed {
-    owners: Vec<u32>,
     values: Vec<f64>,
     /// One list for each key of the order.
     keys: Vec<Vec<f64>>,
 }
 
+impl Passing {
+    pub fn of(filter: &Vector, owners: &[u32], people: usize) -> Self {
+        let row_of = |person| owners.partition_point(|&own| (own as usize) < person);
+        let runs = (0..people.div_ceil(PEOPLE)).into_par_iter();
+        let lists =
+            runs.map(|run| passing(filter, row_of(run * PEOPLE)..row_of((run + 1) * PEOPLE)));
+        Self(lists.collect())
+    }
+}
+
 impl PerPerson<'_> {
     /// Its value for each of `people`.
-    pub fn evaluate(&self, people: usize) -> Vec<f64> {
+    pub fn evaluate(&self, passing: &Passing, people: usize) -> Vec<f64> {
         let none = match self.summary {
             Summary::Count | Summary::Distinct => 0.0,
             Summary::Sum | Summary::Mean | Summary::First => NULL,
         };
         let mut all = vec![none; people];
-        let chunks = all.par_chunks_mut(PEOPLE).enumerate();
-        chunks.for_each(|(chunk, own)| self.fill(chunk * PEOPLE, own));
+        let runs = all.par_chunks_mut(PEOPLE).zip(&passing.0).enumerate();
+        runs.for_each(|(run, (results, rows))| self.fill(run * PEOPLE, rows, results));
         all
     }
 
-    fn fill(&self, first: usize, results: &mut [f64]) {
-        let row_of = |person| self.owners.partition_point(|&own| (own as usize) < person);
-        let passed = self.passed(row_of(first)..row_of(first + results.len()));
+    /// `results` are those of the people from `first` on.
+    fn fill(&self, first: usize, rows: &[u32], results: &mut [f64]) {
+        let owner = |row: &u32| self.owners[*row as usize] as usize - first;
         if self.summary == Summary::Count {
-            for owner in passed.owners {
-                results[owner as usize - first] += 1.0;
+            for row in rows {
+                results[owner(row)] += 1.0;
             }
             return;
         }
-        let mut start = 0;
-        for run in passed.owners.chunk_by(|a, b| a == b) {
-            results[run[0] as usize - first] = self.of_one(&passed, start..start + run.len());
-            start += run.len();
-        }
-    }
-
-    fn passed(&self, rows: Range<usize>) -> Passed {
-        let mut passed = Passed {
-            owners: Vec::new(),
-            values: Vec::new(),
-            keys: vec![Vec::new(); self.order.len()],
+        let passed = Passed {
+            values: self.value.evaluate_at(rows),
+            keys: self
+                .order
+                .iter()
+                .map(|(key, _)| key.evaluate_at(rows))
+                .collect(),
         };
-        let mut offsets = [0; BATCH];
-        for start in rows.clone().step_by(BATCH) {
-            let batch = start..rows.end.min(start + BATCH);
-            // Without a branch, which would often be guessed wrong.
-            let mut count = 0;
-            for (offset, test) in self.filter.evaluate(batch.clone()).into_iter().enumerate() {
-                offsets[count] = offset;
-                count += usize::from(test == 1.0);
-            }
-            let kept = &offsets[..count];
-            passed
-                .owners
-                .extend(kept.iter().map(|at| self.owners[start + at]));
-            if kept.is_empty() || self.summary == Summary::Count {
-                continue;
-            }
-            let inputs = self.order.iter().map(|(key, _)| key).chain([&self.value]);
-            let lists = passed.keys.iter_mut().chain([&mut passed.values]);
-            for (input, list) in inputs.zip(lists) {
-                let values = input.evaluate(batch.clone());
-                list.extend(kept.iter().map(|&at| values[at]));
-            }
+        let mut start = 0;
+        for own in rows.chunk_by(|a, b| owner(a) == owner(b)) {
+            results[owner(&own[0])] = self.of_one(&passed, start..start + own.len());
+            start += own.len();
         }
-        passed
     }
 
     fn of_one(&self, passed: &Passed, rows: Range<usize>) -> f64 {
@@ -127,4 +114,20 @@ impl PerPerson<'_> {
         }
         Ordering::Equal
     }
+}
+
+fn passing(filter: &Vector, rows: Range<usize>) -> Vec<u32> {
+    let mut passed = Vec::new();
+    let mut kept = [0; BATCH];
+    for start in rows.clone().step_by(BATCH) {
+        let tests = filter.evaluate(start..rows.end.min(start + BATCH));
+        // Without a branch, which would often be guessed wrong.
+        let mut count = 0;
+        for (row, test) in (start as u32..).zip(tests) {
+            kept[count] = row;
+            count += usize::from(test == 1.0);
+        }
+        passed.extend_from_slice(&kept[..count]);
+    }
+    passed
 }

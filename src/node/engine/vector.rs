@@ -50,9 +50,14 @@ impl Vector {
             Self::Stored(values) => values[rows].to_vec(),
             Self::Place => rows.map(|row| row as f64).collect(),
             Self::OfOwner(owners, operand) => of_owners(&owners[rows], operand),
-            Self::Lookup(table, place) => map(place, rows, |at| {
-                table.get(at as usize).copied().unwrap_or(NULL)
-            }),
+            Self::Lookup(table, place) => match &**place {
+                Self::Column(Column::Texts(texts)) => {
+                    let keys = texts.keys().values()[rows.clone()].iter();
+                    let values = keys.map(|&key| look_up(table, key as usize));
+                    with_nulls(values.collect(), texts, rows)
+                }
+                _ => map(place, rows, |at| look_up(table, at as usize)),
+            },
             Self::Unary(op, operand) => unary(*op, operand, rows),
             Self::Arithmetic(op, pair) => arithmetic(*op, pair, rows),
             Self::Compare(op, pair) => compare(*op, pair, rows),
@@ -86,30 +91,63 @@ impl Vector {
             }
         }
     }
+
+    /// Its values on some rows, which are in order.
+    pub fn evaluate_at(&self, rows: &[u32]) -> Vec<f64> {
+        let places = rows.iter().map(|&row| row as usize);
+        match self {
+            Self::Column(numbers @ Column::Numbers(_)) => places
+                .map(|row| numbers.number(row).unwrap_or(NULL))
+                .collect(),
+            Self::Column(Column::Texts(texts)) => places
+                .map(|row| texts.key(row).map_or(NULL, |key| key as f64))
+                .collect(),
+            Self::Lookup(table, place) => each(place.evaluate_at(rows), |at| {
+                if is_null(at) {
+                    NULL
+                } else {
+                    look_up(table, at as usize)
+                }
+            }),
+            _ => {
+                let mut values = Vec::with_capacity(rows.len());
+                for near in rows.chunk_by(|a, b| *a as usize / BATCH == *b as usize / BATCH) {
+                    let first = near[0] as usize;
+                    let all = self.evaluate(first..near[near.len() - 1] as usize + 1);
+                    values.extend(near.iter().map(|&row| all[row as usize - first]));
+                }
+                values
+            }
+        }
+    }
 }
 
 fn read(column: &Column, rows: Range<usize>) -> Vec<f64> {
-    let (mut values, nulls): (Vec<f64>, _) = match column {
-        Column::Numbers(numbers) => (numbers.values()[rows.clone()].to_vec(), numbers.nulls()),
-        Column::Booleans(booleans) => (
-            rows.clone().map(|row| flag(booleans.value(row))).collect(),
-            booleans.nulls(),
-        ),
-        Column::Texts(texts) => (
-            texts.keys().values()[rows.clone()]
-                .iter()
-                .map(|&key| key.into())
-                .collect(),
-            texts.nulls(),
-        ),
+    let values = match column {
+        Column::Numbers(numbers) => numbers.values()[rows.clone()].to_vec(),
+        Column::Booleans(booleans) => rows.clone().map(|row| flag(booleans.value(row))).collect(),
+        Column::Texts(texts) => {
+            let keys = texts.keys().values()[rows.clone()].iter();
+            keys.map(|&key| key.into()).collect()
+        }
     };
-    if let Some(nulls) = nulls {
+    with_nulls(values, column.array(), rows)
+}
+
+/// Puts null in place of each value that stands for one of `column`'s.
+fn with_nulls(mut values: Vec<f64>, column: &dyn Array, rows: Range<usize>) -> Vec<f64> {
+    if let Some(nulls) = column.nulls() {
         let absent = !&nulls.inner().slice(rows.start, rows.len());
         for at in absent.set_indices() {
             values[at] = NULL;
         }
     }
     values
+}
+
+#[inline(always)]
+fn look_up(table: &[f64], at: usize) -> f64 {
+    table.get(at).copied().unwrap_or(NULL)
 }
 
 /// The owners are in order, so theirs is one short run of rows.

@@ -496,6 +496,11 @@ impl Compiler<'_> {
                     .chain(trim_characters.iter().flatten());
                 (name, [&**expr].into_iter().chain(chars).collect())
             }
+            ast::Expr::Array(_) | ast::Expr::Tuple(_) => {
+                return Err(self.error(
+                    "a list stands only after IN. For several quantiles, write a call for each",
+                ));
+            }
             ast::Expr::Rollup(_) | ast::Expr::Cube(_) | ast::Expr::GroupingSets(_) => {
                 return Err(self.error("for subtotals, join a SELECT for each with UNION ALL"));
             }

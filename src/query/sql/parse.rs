@@ -66,6 +66,7 @@ pub fn start_of(mut expr: &ast::Expr) -> Option<Position> {
                 subquery: query, ..
             } => return start_of_query(query),
             Interval(interval) => &interval.value,
+            Rollup(sets) | Cube(sets) | GroupingSets(sets) => sets.iter().flatten().next()?,
             BinaryOp { left, .. } | AnyOp { left, .. } | AllOp { left, .. } => left,
             IsDistinctFrom(inner, _) | IsNotDistinctFrom(inner, _) | Nested(inner) => inner,
             IsNull(inner) | IsNotNull(inner) | IsTrue(inner) | IsNotTrue(inner) => inner,

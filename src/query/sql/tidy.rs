@@ -131,8 +131,16 @@ impl Tidier<'_> {
         Some(self.node(&Op::Date(DateOp::Part(part)), text.operands.clone()))
     }
 
-    /// `year(a) - year(b)` and its kin, as the time between two dates.
+    /// `x - x % 10` as a band, and `year(a) - year(b)` as the time between two dates.
     fn difference(&self, a: &Expr, b: &Expr) -> Option<Expr> {
+        if let (Op::Arithmetic(Arithmetic::Remainder), [x, width]) = (&b.op, &b.operands[..])
+            && are_same(a, x)
+        {
+            let width =
+                fixed_number(width).filter(|width| *width >= 1.0 && width.fract() == 0.0)?;
+            let band = unary(Unary::Trunc, divided(x.clone(), width));
+            return Some(arithmetic(band, Arithmetic::Multiply, number(width)));
+        }
         let unit = match a.op {
             Op::Date(DateOp::Part(Part::Year)) if a.op == b.op => Unit::Starts(Period::Year),
             Op::Date(DateOp::Part(Part::Clock)) if a.op == b.op => Unit::Seconds,

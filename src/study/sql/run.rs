@@ -112,7 +112,8 @@ impl Running<'_, '_> {
                 }
                 note = note.replace(&format!("`{metric}`"), &format!("`{}`", label.name));
             }
-            self.notes.push(note);
+            self.notes
+                .push(note.replace("quantile(f, ", "quantile_cont(x, "));
         }
         Ok(Table::of(&answer, question, self.data.is_private()))
     }
