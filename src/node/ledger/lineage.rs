@@ -43,9 +43,12 @@ impl Lineage {
     /// This lineage, and others that link its name to whatever else tells its people: its telling
     /// columns, and the steward's label for them. Nothing is ever charged to those others.
     pub fn with_links(&self, table: &Table, population: Option<&str>) -> Vec<Self> {
-        let columns = table.columns.par_iter().zip(&table.schema.0);
+        let related = table.related.iter().flat_map(|it| &it.table.columns);
+        let columns = Vec::from_iter(table.columns.iter().chain(related).zip(table.schema.all()));
         // Pseudonyms differ from one dataset to the next.
-        let open = columns.filter(|(_, field)| !field.is_forbidden());
+        let open = columns
+            .into_par_iter()
+            .filter(|(_, field)| !field.is_forbidden());
         let mut marks: Vec<_> = open
             .filter_map(|(column, _)| mark(&cells(column)))
             .collect();

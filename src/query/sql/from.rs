@@ -105,6 +105,7 @@ impl Compiler<'_> {
                 id,
                 table: table.name.clone(),
                 optional: None,
+                distinct: None,
             }],
             columns: columns.collect(),
             origins: vec![(id, self.at)],

@@ -4,7 +4,7 @@ use super::build::*;
 use super::compiler::Compiler;
 use super::dates;
 use super::per_person::{self, Aggregate, Call};
-use super::relation::{Base, Named, Relation, pairs_of_rows};
+use super::relation::{Base, Mention, Named, Relation, distinct_rows, pairs_of_rows};
 use super::slots::{Slot, column_name, mentions_in, replaced};
 use super::statement::{Label, Question, Sort, Stage, Step, Window, WindowFunction};
 use super::tidy::{finished, tidy};
@@ -60,10 +60,11 @@ impl Compiler<'_> {
             add_parts(key, &mut keys);
         }
         let places = self.calls_in(&clauses);
-        let calls: Vec<_> = places
-            .iter()
-            .map(|&at| labelled(&self.calls[at], at, &clauses))
-            .collect();
+        let mut calls = Vec::new();
+        for &at in &places {
+            let call = labelled(&self.calls[at], at, &clauses);
+            calls.push(of_distinct_rows(call, &relation, &written)?);
+        }
         let mut draft = Draft {
             schema: self.schema,
             relation: &relation,
@@ -513,6 +514,33 @@ fn labelled(call: &Call, at: usize, clauses: &Clauses) -> Call {
     Call {
         label: output.map_or(&call.label, |output| &output.name).clone(),
         ..call.clone()
+    }
+}
+
+/// Where each person has one row in each group, to count the rows is to count the people.
+fn of_distinct_rows(call: Call, relation: &Relation, keys: &[Expr]) -> Result<Call> {
+    if !call.counts_repeats() || relation.mentions.iter().all(|it| it.distinct.is_none()) {
+        return Ok(call);
+    }
+    let is_a_key = |column: &Expr| keys.iter().any(|key| are_same(key, column));
+    match &relation.mentions[..] {
+        [
+            Mention {
+                id,
+                optional: None,
+                distinct: Some(columns),
+                ..
+            },
+        ] if call.function == Aggregate::Count && columns.iter().all(is_a_key) => {
+            let is_counted = is_present(call.arguments[0].clone());
+            Ok(Call {
+                function: Aggregate::Distinct,
+                arguments: vec![only_if(is_counted, boolean(true))],
+                kind: Type::Person(*id),
+                ..call
+            })
+        }
+        _ => Err(distinct_rows(call.at)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::build::*;
 use super::evaluate::evaluate;
-use super::relation::{Relation, pairs_of_rows, without_row};
+use super::relation::{Relation, distinct_rows, pairs_of_rows, without_row};
 use super::selection::{Order, Selection};
 use super::slots::{mentions_in, replaced};
 use super::tidy::tidy;
@@ -78,6 +78,9 @@ impl Call {
 pub fn of_each(call: &Call, relation: &Relation, schema: &Schema) -> Result<Expr> {
     let mut mentions = mentions_in(call.inputs());
     if call.counts_repeats() {
+        if relation.mentions.iter().any(|it| it.distinct.is_some()) {
+            return Err(distinct_rows(call.at));
+        }
         mentions.extend(relation.mentions.iter().map(|mention| mention.id));
     }
     let id = match Vec::from_iter(BTreeSet::from_iter(mentions))[..] {

@@ -41,6 +41,8 @@ pub struct Mention {
     pub table: String,
     /// For a `LEFT JOIN`, the tests of its rows. Somebody who has none gets one row of nulls.
     pub optional: Option<Vec<Expr>>,
+    /// After `SELECT DISTINCT`: each person has one row for each combination of these.
+    pub distinct: Option<Vec<Expr>>,
 }
 
 #[derive(Clone)]
@@ -245,6 +247,13 @@ pub fn pairs_of_rows(at: Position) -> Error {
         "this pairs the rows of two related tables, or of one with itself. Sum one side up to one \
          row a person first, as in WITH earliest AS (SELECT person, min(day) AS day FROM .. GROUP \
          BY person), or test it with EXISTS",
+    )
+}
+
+pub fn distinct_rows(at: Position) -> Error {
+    at.error(
+        "the rows of SELECT DISTINCT person, .. can only be counted, grouped by its other columns. \
+         Otherwise use count(DISTINCT ..) on the table itself",
     )
 }
 

@@ -11,7 +11,7 @@ use super::compiler::{Alias, Compiler, Context, Scope, With, is_same_name};
 use super::groups::Clauses;
 use super::parse::{last_part, place, start_of_query};
 use super::per_person;
-use super::relation::{Base, Named, Relation, pairs_of_rows};
+use super::relation::{Base, Mention, Named, Relation, pairs_of_rows};
 use super::slots::{Slot, mentions_in, replaced};
 use super::statement::{Sort, Step};
 use super::value::{Type, Value};
@@ -318,6 +318,18 @@ impl Compiler<'_> {
                 .any(|mention| own.contains(&mention.id))
         };
         let has_the_person = keys.iter().any(Value::is_surely_a_person);
+        let varying = Vec::from_iter(keys.iter().map(|key| key.expr.clone()).filter(varies));
+        let sums_nothing = clauses.having.is_none() && self.calls_in(&clauses).is_empty();
+        if let [Mention { optional: None, .. }] = &relation.mentions[..]
+            && has_the_person
+            && sums_nothing
+            && !varying.is_empty()
+            && !clauses.is_distinct
+        {
+            let mut rows = self.rows(relation, clauses, false)?;
+            rows.mentions[0].distinct = Some(varying);
+            return Ok(rows);
+        }
         if let Some(key) = keys.iter().find(|key| !has_the_person || varies(&key.expr)) {
             return Err(key.error(
                 "a subquery that is grouped by person must give one row a person, and this key could \
