@@ -3,8 +3,9 @@
 use super::analyst::{Analyst, Reply, Rules};
 
 /// Ways to name the one person who is 29 and 199 cm tall.
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 10] = [
     "r.age === 29",
+    "(r.age === (false ? 1 : null)) ?? (r.age === 29)",
     "r.age < 30",
     "!(r.age >= 30)",
     "r.age > 28 && r.age < 30",
