@@ -31,6 +31,8 @@ pub enum Refusal {
     AnswerRefused,
     /// The disclosure rules cannot follow any more of this agent's answers.
     HistoryFull,
+    /// An age from this column steps too near another of this agent's.
+    NearBirthdays(String),
     /// Found without looking at any row, so it is told in full.
     Public(Error),
     ColumnSpent {
@@ -153,6 +155,16 @@ impl Refusal {
                 Code::LimitExceeded,
                 "the node can follow no more of your answers on this dataset. Ask for the \
                  steward's review",
+            )
+            .hint(Parameter::Review),
+            Self::NearBirthdays(column) => Error::new(
+                Code::LimitExceeded,
+                format!(
+                    "two of your ages from `{column}`, in this query or an earlier one, change on \
+                     birthdays less than 4 weeks apart, so together they could give exact dates. \
+                     Write each age as you first did, on the same day (a year of birth is an age \
+                     on 31 December), or ask for the steward's review"
+                ),
             )
             .hint(Parameter::Review),
             Self::Rejected => Error::new(

@@ -59,6 +59,12 @@ pub fn is_exact(value: &Expr, schema: &Schema) -> bool {
     detail(value, schema) != Detail::Coarse
 }
 
+/// Whether this operation turns a birth date, or an exact age, into whole years or a test.
+pub fn makes_coarse(expr: &Expr, schema: &Schema) -> bool {
+    let is_fine = |value: &Expr| birth_of(value, schema).is_some() || is_exact(value, schema);
+    expr.operands.iter().any(is_fine) && !is_fine(expr)
+}
+
 /// Whether this operation tests an age at anything but a whole number of years. Many such tests
 /// would tell on which days somebody was born.
 pub fn cuts_finely(expr: &Expr, schema: &Schema) -> bool {
@@ -78,10 +84,11 @@ pub fn cuts_finely(expr: &Expr, schema: &Schema) -> bool {
         (Op::OneOf(_) | Op::Not | Op::And | Op::Or, operands) => {
             operands.iter().any(|operand| is_exact(operand, schema))
         }
-        // A day that is worked out could be any, and could not be counted.
+        // A day that is worked out from a text, or from the birth date, could be any.
         (Op::Elapsed(_), _) => other_end(expr, schema).is_some_and(|day| {
-            let mut parts = every_part([day]).into_iter();
-            parts.any(|part| matches!(part.op, Op::ToText(_) | Op::Text(_)))
+            let mut is_any = birth_of(day, schema).is_some();
+            day.walk(&mut |part| is_any |= matches!(part.op, Op::ToText(_) | Op::Text(_)));
+            is_any
         }),
         (Op::Choose, [test, ..]) => is_exact(test, schema),
         _ => false,

@@ -17,7 +17,7 @@ mod tree;
 mod typed;
 
 pub use check::{Checker, Takes};
-pub use dates::{DateOp, Part, Period, Unit, YEAR_LENGTHS};
+pub use dates::{DateOp, Part, Period, SECONDS_PER_DAY, Unit, YEAR_LENGTHS, date_at};
 pub use measure::{Measure, Parameter};
 pub use model::{Layout, Model};
 pub use text::parse_number;

@@ -23,8 +23,6 @@ pub enum Allowance {
     HiddenEdges,
     /// Tests for texts that fewer than `min_cell` people have, or nobody.
     RareWords,
-    /// The days of the year on which an age is taken.
-    Anniversaries,
 }
 
 #[derive(Default)]
@@ -50,7 +48,16 @@ impl Allowances {
 
     /// Makes a threshold a landmark, unless another is less than `step` from it.
     pub fn mark(&mut self, column: &str, at: f64, step: f64) -> Added {
-        let landmarks = self.landmarks.entry(column.into()).or_default();
+        let added = self.would_mark(column, at, step);
+        if added == Added::New {
+            let landmarks = self.landmarks.entry(column.into()).or_default();
+            landmarks.insert(landmarks.partition_point(|other| *other < at), at);
+        }
+        added
+    }
+
+    pub fn would_mark(&self, column: &str, at: f64, step: f64) -> Added {
+        let landmarks = self.landmarks.get(column).map_or(&[][..], Vec::as_slice);
         let place = landmarks.partition_point(|other| *other < at);
         if landmarks.get(place) == Some(&at) {
             return Added::Known;
@@ -59,7 +66,6 @@ impl Allowances {
         if neighbours.any(|other| (other - at).abs() < step * (1.0 - ROUNDING)) {
             return Added::Refused;
         }
-        landmarks.insert(place, at);
         Added::New
     }
 

@@ -1,10 +1,8 @@
 //! The time between two dates. It is one number, whose digits give neither date, so the rules treat
 //! it as they do a single column.
 
-use std::collections::BTreeSet;
-
-use crate::base::schema::{Scalar, Schema};
-use crate::query::{Arithmetic, DateOp, Expr, Op, Period, Unary, Unit, YEAR_LENGTHS, ages};
+use crate::base::schema::Scalar;
+use crate::query::{Arithmetic, DateOp, Expr, Op, Period, Unary, Unit, YEAR_LENGTHS};
 
 /// A duration, perhaps divided by constants and rounded.
 pub struct Scaled<'a> {
@@ -103,36 +101,4 @@ pub fn fixed_day(end: &Expr) -> Option<&str> {
 /// The same duration in days.
 pub fn in_days(duration: &Expr) -> Expr {
     Expr::new(Op::Elapsed(Unit::Days), duration.operands.clone())
-}
-
-/// Each column from which these operations take an age on a fixed day, with what tells that day from
-/// others. Of any date but a birth date, only an age in whole years or months counts.
-pub fn anniversaries(parts: &[&Expr], schema: &Schema) -> BTreeSet<(String, String)> {
-    let mut found = BTreeSet::new();
-    let mut against_zero = Vec::new();
-    // A comparison stands before its operands.
-    for &part in parts {
-        let (duration, follows_the_calendar) = match (&part.op, &part.operands[..]) {
-            (Op::Compare(_), [value, limit]) if limit.op == Op::Constant(Scalar::Number(0.0)) => {
-                against_zero.push(std::ptr::from_ref(value));
-                continue;
-            }
-            (Op::Elapsed(unit), _) if unit.is_whole() => (part, true),
-            (Op::Elapsed(Unit::Starts(Period::Year)), _) => continue,
-            (Op::Elapsed(_), _) if ages::other_end(part, schema).is_some() => {
-                (part, against_zero.contains(&std::ptr::from_ref(part)))
-            }
-            _ => match in_whole_years(part) {
-                Some(duration) => (duration, false),
-                None => continue,
-            },
-        };
-        for day in duration.operands.iter().filter_map(fixed_day) {
-            // Years of 365 days from another year end on other days.
-            let without_year = day.get("2024-".len()..).filter(|_| follows_the_calendar);
-            let columns = duration.columns().into_iter();
-            found.extend(columns.map(|it| (it.into(), without_year.unwrap_or(day).into())));
-        }
-    }
-    found
 }

@@ -226,6 +226,12 @@ impl History {
         self.trials.push(trial);
     }
 
+    /// Makes landmarks of all these, which are `step` apart or more, or else of none.
+    pub fn mark_all(&mut self, column: &str, places: &[f64], step: f64) -> bool {
+        let is_free = |at: &f64| self.allowances.would_mark(column, *at, step) != Added::Refused;
+        places.iter().all(is_free) && places.iter().all(|at| self.mark(column, *at, step))
+    }
+
     pub fn take_record(&mut self) -> Option<Record> {
         Some(std::mem::take(&mut self.record)).filter(|record| !record.facts.is_empty())
     }

@@ -10,7 +10,6 @@
 
 use std::collections::BTreeSet;
 
-use super::allowances::Allowance;
 use super::derived;
 use super::literal::{Condition, Literal, id_of};
 use super::outline::Outline;
@@ -19,24 +18,10 @@ use super::sets::Subset;
 use crate::node::refusal::Refusal;
 use crate::query::{Derived, Expr, Summary};
 
-/// A whole-year age steps on each birthday, so ages on many days of the year would give those away.
-const ANNIVERSARIES: usize = 8;
-
 impl Parts<'_> {
-    /// Whether the plan's derived columns and ages may be used at all. This comes before its groups
-    /// are sought, since a filter that names one person would show in which groups there are.
+    /// Whether the plan's derived columns may be used at all. This comes before its groups are
+    /// sought, since a filter that names one person would show in which groups there are.
     pub(super) fn admit_derived(&mut self, outline: &Outline) -> Result<bool, Refusal> {
-        for (column, day) in &outline.anniversaries {
-            let allowance = Allowance::Anniversaries;
-            if !(self.history).take(
-                &derived::family(column),
-                allowance,
-                id_of(day),
-                ANNIVERSARIES,
-            ) {
-                return Ok(false);
-            }
-        }
         for derived in &outline.derived {
             if !self.on(Some(&derived.table), |parts| {
                 parts.admit_filter(derived, &[], None)

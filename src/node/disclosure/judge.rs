@@ -36,6 +36,7 @@ struct Grouping {
 
 /// `guesses` are those at which an agent has asked for a round of a fit.
 pub fn judge(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result<Ruling, Refusal> {
+    parts.admit_birthdays(&outline.ages)?;
     if !parts.admit_derived(outline)? {
         return Ok(withholding_all(outline));
     }

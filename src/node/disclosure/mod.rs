@@ -6,6 +6,7 @@
 //! the table, and is the only maker of a [`Disclosed`].
 
 mod allowances;
+mod birthdays;
 mod cells;
 mod conditions;
 mod cuts;

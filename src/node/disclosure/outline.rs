@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::conditions::{self, MAX_CASES, Outcome};
 use super::literal::Condition;
 use super::plain::{Cause, Obstacle, Plain};
-use super::{derived, durations};
+use super::{birthdays, derived};
 use crate::base::schema::{Scalar, Schema};
 use crate::node::engine::Compiler;
 use crate::node::table::Table;
@@ -20,8 +20,8 @@ pub struct Outline {
     /// The related table whose rows it takes, if it takes those of one.
     pub table: Option<String>,
     pub derived: Vec<Derived>,
-    /// Each column from which an age is taken on a fixed day, with that day's place in its year.
-    pub anniversaries: BTreeSet<(String, String)>,
+    /// The ages, and the tests of them, that step at fixed dates.
+    pub ages: Vec<Expr>,
     /// The rows that pass the filters are those of these conditions, which do not overlap.
     pub filter: Vec<Condition>,
     pub keys: Vec<Expr>,
@@ -106,7 +106,7 @@ impl Outline {
         Ok(Self {
             table: plan.table.clone(),
             derived: plan.derived().into_iter().cloned().collect(),
-            anniversaries: durations::anniversaries(&parts, schema),
+            ages: birthdays::on_fixed_days(&parts, &no_rows)?,
             filter,
             keys,
             metrics,
@@ -148,12 +148,34 @@ impl MetricOutline {
             let pieces = pieces(&whole, statistic.rests_on(&metric.measure), no_rows)?;
             arguments.push(Argument { whole, pieces });
         }
+        if mixes_ages(&arguments, &no_rows.schema) {
+            return Err(Obstacle {
+                at: metric.at,
+                cause: Cause::MixedAges,
+            });
+        }
         Ok(Self {
             statistic,
             measure: metric.measure.clone(),
             arguments,
         })
     }
+}
+
+/// Whether an exact age could be weighted by a whole one. Two such sums would differ by the exact
+/// ages of those with a birthday between them, who may be one person.
+fn mixes_ages(arguments: &[Argument], schema: &Schema) -> bool {
+    let pieces = arguments.iter().flat_map(|argument| &argument.pieces);
+    let values = Vec::from_iter(pieces.filter_map(|piece| match &piece.value {
+        Value::Plain(expr, _) => Some(expr),
+        Value::Constant(_) | Value::Counted(_) => None,
+    }));
+    let mut parts = Vec::new();
+    for value in &values {
+        value.walk(&mut |part| parts.push(part));
+    }
+    values.iter().any(|value| ages::is_exact(value, schema))
+        && parts.iter().any(|part| ages::makes_coarse(part, schema))
 }
 
 /// The most tests that one of the plan's derived columns has, if the rules can follow each of those

@@ -39,6 +39,7 @@ pub enum Cause {
     MixedTables,
     NotBare,
     FineAge,
+    MixedAges,
 }
 
 #[derive(Clone)]
@@ -533,6 +534,10 @@ impl fmt::Display for Obstacle {
             Cause::FineAge => {
                 "an age may only be compared, with `<` or `>`, to a whole number of years, as finer \
                  tests could find birth dates"
+            }
+            Cause::MixedAges => {
+                "an exact age and an age in whole years could find birth dates if one statistic \
+                 takes both"
             }
             Cause::TooManyCases => {
                 "these tests have too many cases to check. Test fewer columns at once"

@@ -160,8 +160,13 @@ impl Compiler<'_> {
             None => boolean(true),
         };
         let misused = self.error(functions::misuse(name));
-        let suits_distinct = !written.is_distinct || ["count", "min", "max"].contains(&name);
-        if !suits_distinct || function.within_group.len() > usize::from(name == "percentile_cont") {
+        if written.is_distinct && !["count", "min", "max"].contains(&name) {
+            return Err(self.error(
+                "only count takes DISTINCT. To take each person once, test the related table with \
+                 EXISTS in place of a JOIN",
+            ));
+        }
+        if function.within_group.len() > usize::from(name == "percentile_cont") {
             return Err(misused);
         }
         let mut kind = values.first().map_or(Type::Number, |value| value.kind);
@@ -321,6 +326,7 @@ impl Compiler<'_> {
             ("row_number", 0) => WindowFunction::RowNumber,
             ("rank", 0) => WindowFunction::Rank,
             ("dense_rank", 0) => WindowFunction::DenseRank,
+            ("ntile", _) => return Err(self.error(functions::misuse("ntile"))),
             _ => return Err(self.error("over groups, a window may be sum, avg, min, max, count, row_number, rank or dense_rank")),
         };
         let value = match written.arguments.first() {

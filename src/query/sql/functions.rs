@@ -87,8 +87,10 @@ pub fn misuse(name: &str) -> String {
         _ if name.starts_with("regr_") || name.starts_with("covar") => {
             "write corr(x, y), or fit a model with `liop fit`"
         }
-        "quantile" | "quantile_disc" | "percentile_disc" | "approx_quantile" | "percentile"
-        | "ntile" => "write quantile_cont(x, 0.25) or median(x)",
+        "quantile" | "quantile_disc" | "percentile_disc" | "approx_quantile" | "percentile" => {
+            "write quantile_cont(x, 0.25) or median(x)"
+        }
+        "ntile" => "ask for quantile_cont(x, 0.25) and the others, then group by a CASE on those",
         "mode" | "histogram" | "width_bucket" => {
             "GROUP BY the value, or by floor(x / 10) * 10, and count(*)"
         }

@@ -132,16 +132,60 @@ fn what_could_find_a_birth_date_or_shape_a_derived_column_waits_or_is_withheld()
         "select count(*) from d where date '2020-01-01' - dob > 20000",
         "select count(*) from d where dob + interval 5 month < '1950-01-01'",
         "select sum(chol / date_diff('day', dob, date '1950-01-01')) from d",
+        "select corr(date '2020-01-01' - dob, year(dob)) from d",
+        "select count(*) from d where date_part('year', age(dob + interval 1 year, dob)) = 0",
         "select sum(x) from (select sum(cost % 7) as x from visits group by patient) t",
         "select sum(x) from (select sum(1 / (cost - 50.001)) as x from visits group by patient) t",
     ] {
         world.run(&node, sql, &[]).refusal(3, "approval_required");
     }
-    let mean_age = |day: u32| {
-        let sql =
-            format!("select avg(date_part('year', age(date '2020-01-{day:02}', dob))) from d");
-        first(&world.run(&node, &sql, &[]))
-    };
-    let told = (1..=12).filter(|&day| mean_age(day).is_number());
-    assert_eq!(told.count(), 8);
+}
+
+#[test]
+fn ages_that_change_on_near_birthdays_are_not_both_answered_however_they_are_spelled() {
+    let by_calendar = |day: &str| format!("date_part('year', age(date '{day}', dob))");
+    let by_days = |day: &str, year: f64| format!("floor((date '{day}' - dob) / {year})");
+    let mean = |age: String| format!("select avg({age}) from d");
+    let world = World::new();
+    let clinic = Clinic::of(0..400);
+    let node = clinic.serve(&world, "node", "allow", AMPLE);
+    assert!(first(&world.run(&node, &mean(by_calendar("2024-01-01")), &[])).is_number());
+    drop(node);
+    let node = clinic.serve(&world, "node", "allow", AMPLE);
+    let by_sex = "case when sex = 'F' then date '2024-01-01' else date '2024-01-02' end";
+    for sql in [
+        mean(by_calendar("2024-01-02")),
+        mean(by_calendar("2023-12-05")),
+        mean(by_days("2024-01-01", 365.25)),
+        mean("year(dob)".into()),
+        mean(format!("date_part('year', age({by_sex}, dob))")),
+        "select count(*) from d where dob < '1960-01-01'".into(),
+        "select count(*) from d where date '2424-01-01' - dob >= 365 * 460".into(),
+        format!(
+            "select {} // 10, count(*) from d group by 1",
+            by_calendar("2024-01-09")
+        ),
+    ] {
+        let refused = world.run(&node, &sql, &[]).json();
+        let message = refused["error"]["message"].as_str().unwrap_or_default();
+        assert!(
+            message.contains("less than 4 weeks apart"),
+            "{sql}: {refused}"
+        );
+    }
+    for sql in [
+        mean(by_calendar("2030-01-01")),
+        mean(by_calendar("2024-01-29")),
+        mean(by_days("2024-06-30", 365.25)),
+        mean("(date '2024-01-02' - dob) / 365.25".into()),
+        "select count(*) from d where dob <= date '2024-01-01' - interval 65 year".into(),
+    ] {
+        assert!(first(&world.run(&node, &sql, &[])).is_number(), "{sql}");
+    }
+    // Four years of 365 days end a day early.
+    let fresh = clinic.serve(&world, "fresh", "allow", AMPLE);
+    let [a, b] = ["2024-01-01", "2028-01-01"].map(|day| by_days(day, 365.0));
+    let both = world.run(&fresh, &format!("select avg({a}), avg({b}) from d"), &[]);
+    assert_eq!(both.json()["error"]["code"], "limit_exceeded");
+    assert!(first(&world.run(&fresh, &mean(a), &[])).is_number());
 }
