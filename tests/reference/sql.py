@@ -12,6 +12,7 @@ import math
 import pathlib
 import random
 import sys
+from typing import ClassVar
 
 import duckdb
 
@@ -67,7 +68,7 @@ class Writer:
         self.rng = rng
         self.leaves = {"N": numbers, "T": texts, "D": dates, "B": tests}
 
-    FORMS = {
+    FORMS: ClassVar = {
         "N": [
             "(<N> + <N>)", "(<N> - <n>)", "(<N> * <n>)", "(<N> / nullif(<N>, 0))", "(<N>::double % 7)", "-(<N>)",
             "abs(<N> - 50)", "floor(<N> / 10)", "ceil(<N> / 4)", "round(<N>::double / 4)", "round(<N>::double / 3, 1)",
@@ -108,7 +109,7 @@ class Writer:
             "year(min(case when <B> then <D> end))", "sum((<B>)::int)", "bool_and(<B>)::int",
         ],
     }  # fmt: skip
-    CONSTANTS = {
+    CONSTANTS: ClassVar = {
         "n": ["0", "1", "2", "2.5", "50", "60", "200", "2018"],
         "i": ["-2", "0", "1", "2", "3"],
         "t": ["'F'", "'east'", "'I10'", "'statin'", "'none'"],
