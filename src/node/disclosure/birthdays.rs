@@ -14,7 +14,9 @@ use super::plain::{Cause, Obstacle};
 use crate::base::schema::{Scalar, Schema};
 use crate::node::refusal::Refusal;
 use crate::node::table::Table;
-use crate::query::{Arithmetic, Expr, Op, SECONDS_PER_DAY, Unary, YEAR_LENGTHS, ages, date_at};
+use crate::query::{
+    Arithmetic, Expr, Op, Period, SECONDS_PER_DAY, Unary, Unit, YEAR_LENGTHS, ages, date_at,
+};
 
 const FEWEST_DAYS_APART: i32 = 28;
 /// From 1850 to 2200, in days from 1970. Some tables move their dates by a century.
@@ -35,9 +37,8 @@ pub fn on_fixed_days(parts: &[&Expr], no_rows: &Table) -> Result<Vec<Expr>, Obst
     Ok(found)
 }
 
-/// Whether this operation is the one that makes a birth date coarse, or takes the whole years or
-/// months from any other date.
-pub fn is_stepped(expr: &Expr, schema: &Schema) -> bool {
+/// Whether this operation counts whole years or months, or tests an age.
+fn is_stepped(expr: &Expr, schema: &Schema) -> bool {
     let is_in_years = |years: &Expr| match (&years.op, &years.operands[..]) {
         (Op::Arithmetic(Arithmetic::Divide), [days, by]) => {
             matches!(days.op, Op::Elapsed(_))
@@ -47,6 +48,9 @@ pub fn is_stepped(expr: &Expr, schema: &Schema) -> bool {
     };
     match (&expr.op, &expr.operands[..]) {
         (Op::Elapsed(unit), _) if unit.is_whole() => true,
+        (Op::Elapsed(Unit::Starts(Period::Month | Period::Quarter)), _) => {
+            ages::other_end(expr, schema).is_some()
+        }
         (Op::Unary(Unary::Floor | Unary::Trunc), [years]) if is_in_years(years) => true,
         _ => ages::makes_coarse(expr, schema),
     }
