@@ -56,6 +56,13 @@ impl Sql {
                  epsilon; ask for the subquery, or each side of the UNION, by itself",
             ));
         }
+        let has_a_window = |step: &Step| matches!(step, Step::Select(it) if !it.windows.is_empty());
+        if shape.is_private && statement.steps.iter().any(has_a_window) {
+            return Err(Error::invalid(
+                "a private dataset may leave groups out, so a window over them cannot be known; \
+                 ask for the groups' own numbers, and work it out from those",
+            ));
+        }
         Ok(Self(statement))
     }
 
@@ -112,8 +119,11 @@ impl Running<'_, '_> {
                 }
                 note = note.replace(&format!("`{metric}`"), &format!("`{}`", label.name));
             }
-            self.notes
-                .push(note.replace("quantile(f, ", "quantile_cont(x, "));
+            let note = note.replace("quantile(f, ", "quantile_cont(x, ").replace(
+                "end a metric with { bounds: [low, high] }",
+                "ask the steward to state the column's bounds",
+            );
+            self.notes.push(note);
         }
         Ok(Table::of(&answer, question, self.data.is_private()))
     }
@@ -169,6 +179,7 @@ impl Running<'_, '_> {
             tables,
             notes: &mut notes,
             may_lack_rows: input.may_lack_rows,
+            is_private: self.data.is_private(),
         };
         let rows = staging.filtered(input)?;
         let table = staging.finished(&rows, &mut |window| {
@@ -251,7 +262,7 @@ impl Running<'_, '_> {
             ));
         }
         let lacks_an_interval = |entry: &&Entry| {
-            entry.lacks.is_some() && entry.number().is_some() && entry.interval.is_none()
+            entry.lacks.is_some() && entry.value.is_some() && entry.interval.is_none()
         };
         if self.data.is_private() && entries.iter().any(lacks_an_interval) {
             self.notes.push(format!(

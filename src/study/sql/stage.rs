@@ -14,6 +14,7 @@ pub struct Staging<'a> {
     pub tables: &'a [Table],
     pub notes: &'a mut Vec<String>,
     pub may_lack_rows: bool,
+    pub is_private: bool,
 }
 
 struct Row {
@@ -41,9 +42,11 @@ impl<'a> Staging<'a> {
         let mut kept = Vec::new();
         let mut unknown = 0;
         let mut is_partial = false;
+        let mut is_noisy = false;
         for row in all {
             let test = row.entry(filter);
             is_partial |= test.value.is_some() && test.lacks_sites();
+            is_noisy |= self.is_private && test.lacks.is_some();
             match &test.value {
                 None => unknown += 1,
                 Some(value) if truth(value) == Some(true) => kept.push(row),
@@ -63,7 +66,13 @@ impl<'a> Staging<'a> {
                     .into(),
             );
         }
-        self.may_lack_rows |= unknown > 0 || is_partial;
+        if is_noisy {
+            self.notes.push(
+                "HAVING or WHERE tested noisy numbers. On the true ones, other groups may pass."
+                    .into(),
+            );
+        }
+        self.may_lack_rows |= unknown > 0 || is_partial || is_noisy;
         Ok(kept)
     }
 
@@ -132,6 +141,10 @@ impl<'a> Staging<'a> {
             self.notes.push(
                 "Some rows are ordered by numbers that lack a site's rows, and may belong elsewhere.".into(),
             );
+        }
+        if self.is_private && rows.len() > 1 && keys().any(|key| key.lacks.is_some()) {
+            self.notes
+                .push("The rows are ordered by noisy numbers, and may belong elsewhere.".into());
         }
         let is_cut = stage.offset > 0 || stage.limit.is_some_and(|limit| limit <= rows.len());
         let is_unsure = is_cut && (self.may_lack_rows || has_unknown || has_partial);

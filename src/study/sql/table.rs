@@ -43,8 +43,14 @@ impl Table {
         for row in &answer.rows {
             let keys = row.key.iter().cloned().map(Entry::known);
             let cells = row.cells.iter().zip(&question.labels);
-            let cells =
-                cells.map(|(cell, label)| Entry::of(cell, &row.absent, label.counts_people));
+            let cells = cells.map(|(cell, label)| {
+                let mut entry = Entry::of(cell, &row.absent, label.counts_people);
+                // Noise never shows that there are no values, only that it gave no estimate.
+                entry
+                    .value
+                    .take_if(|value| is_private && *value == Scalar::Null);
+                entry
+            });
             rows.push(keys.chain(cells).collect());
         }
         let has_keys = !question.plan.keys.is_empty();

@@ -152,4 +152,13 @@ fn a_private_dataset_answers_of_people_with_intervals_and_not_of_their_rows() {
     assert!(answer["intervals"][0]["chol"][0].is_number(), "{answer}");
     let refused = world.run(&node, "select count(*) from visits", &["--epsilon", "1"]);
     assert!(refused.stdout.contains("Use EXISTS"), "{refused:?}");
+    let share = "select sex, count(*) / sum(count(*)) over () from d group by 1";
+    let refused = world.run(&node, share, &["--epsilon", "0.5"]);
+    assert!(refused.stdout.contains("a window over"), "{refused:?}");
+    let sql = "select sex, case when count(*) > 500 then 'many' end as size from d group by 1 \
+               having count(*) > 100 order by count(*)";
+    let told = notes(&world.run(&node, sql, &["--epsilon", "0.5"]));
+    for note in ["tested noisy", "ordered by noisy", "`size` is worked out"] {
+        assert!(told.contains(note), "{told}");
+    }
 }
