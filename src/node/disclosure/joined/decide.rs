@@ -95,7 +95,11 @@ pub fn check_plan(plan: &Plan, sets: &Sets, is_trusted: bool) -> Result<()> {
             "{obstacle}. No steward sees a consortium's answer, so it cannot wait for a review"
         ))
     })?;
-    if let Some((column, _)) = outline.anniversaries.first() {
+    if let Some(column) = outline
+        .ages
+        .first()
+        .and_then(|age| age.columns().pop_first())
+    {
         return Err(Error::invalid(format!(
             "a consortium cannot judge an age on a fixed day. Take the time from `{column}` to \
              another column of dates"
