@@ -2,7 +2,7 @@
 //! date again. So such an age may be summed and tested, and is shown only in whole years.
 
 use super::dates::{DateOp, Unit, YEAR_LENGTHS};
-use super::tree::{Arithmetic, Expr, Op, Position, Summary, every_part};
+use super::tree::{Arithmetic, Expr, Op, Position, Summary, Unary, every_part};
 use crate::base::error::{Error, Result};
 use crate::base::schema::{Scalar, Schema};
 
@@ -44,13 +44,9 @@ pub fn check_key(key: &Expr, schema: &Schema) -> Result<()> {
 /// For a statistic that shows somebody's value. One in the middle may be an exact age, if that is
 /// taken on a day of the person's own.
 pub fn check_rank(value: &Expr, is_extreme: bool, schema: &Schema) -> Result<()> {
-    let is_on_own_days = || {
-        let mut ages = every_part([value]).into_iter();
-        ages.all(|part| other_end(part, schema).is_none_or(is_own_day))
-    };
     match detail(value, schema) {
         Detail::Coarse => Ok(()),
-        Detail::Units(_) if !is_extreme && is_on_own_days() => Ok(()),
+        Detail::Units(_) if !is_extreme && is_on_own_days(value, schema) => Ok(()),
         Detail::Units(_) | Detail::Exact => Err(too_exact(value.at)),
     }
 }
@@ -71,7 +67,7 @@ pub fn cuts_finely(expr: &Expr, schema: &Schema) -> bool {
     match (&expr.op, &expr.operands[..]) {
         (Op::Compare(op), [a, b]) => [(a, b), (b, a)].into_iter().any(|(age, limit)| {
             match (detail(age, schema), &limit.op) {
-                (Detail::Coarse, _) | (_, Op::Constant(Scalar::Null)) => false,
+                (Detail::Coarse, _) | (Detail::Units(_), Op::Constant(Scalar::Null)) => false,
                 (Detail::Units(days), Op::Constant(Scalar::Number(limit))) => {
                     !op.orders() || !is_whole_years(days * limit)
                 }
@@ -81,9 +77,21 @@ pub fn cuts_finely(expr: &Expr, schema: &Schema) -> bool {
         (Op::Date(DateOp::Add { months, .. }), _) => {
             birth_of(expr, schema).is_some() && months % 12 != 0
         }
-        (Op::OneOf(_) | Op::Not | Op::And | Op::Or, operands) => {
-            operands.iter().any(|operand| is_exact(operand, schema))
-        }
+        (
+            Op::OneOf(_)
+            | Op::Not
+            | Op::And
+            | Op::Or
+            | Op::Arithmetic(Arithmetic::Min | Arithmetic::Max),
+            operands,
+        ) => operands.iter().any(|operand| is_exact(operand, schema)),
+        // These hide a test: of the sign, or of whether a function has a value there.
+        (Op::Unary(Unary::Abs), [age]) => match detail(age, schema) {
+            Detail::Coarse => false,
+            Detail::Units(_) => !is_on_own_days(age, schema),
+            Detail::Exact => true,
+        },
+        (Op::Coalesce, [first, _]) => detail(first, schema) == Detail::Exact,
         // A day that is worked out from a text, or from the birth date, could be any.
         (Op::Elapsed(_), _) => other_end(expr, schema).is_some_and(|day| {
             let mut is_any = birth_of(day, schema).is_some();
@@ -103,6 +111,11 @@ pub fn other_end<'a>(expr: &'a Expr, schema: &Schema) -> Option<&'a Expr> {
         }
         _ => None,
     }
+}
+
+fn is_on_own_days(value: &Expr, schema: &Schema) -> bool {
+    let mut parts = every_part([value]).into_iter();
+    parts.all(|part| other_end(part, schema).is_none_or(is_own_day))
 }
 
 /// Whether a date is one that a table holds, and not one that the agent could choose.

@@ -134,6 +134,7 @@ fn what_could_find_a_birth_date_or_shape_a_derived_column_waits_or_is_withheld()
         "select sum(chol / date_diff('day', dob, date '1950-01-01')) from d",
         "select sum(abs(date '1950-01-01' - dob)) from d",
         "select sum(greatest(date '1950-01-01' - dob, 0)) from d",
+        "select count(*) from d where 1 / (date '1950-01-01' - dob) is null",
         "select corr(date '2020-01-01' - dob, year(dob)) from d",
         "select count(*) from d where date_part('year', age(dob + interval 1 year, dob)) = 0",
         "select sum(x) from (select sum(cost % 7) as x from visits group by patient) t",
@@ -163,7 +164,7 @@ fn ages_that_change_on_near_birthdays_are_not_both_answered_however_they_are_spe
         mean("date_diff('month', dob, date '2024-01-01')".into()),
         mean(format!("date_part('year', age({by_sex}, dob))")),
         "select count(*) from d where dob < '1960-01-01'".into(),
-        "select count(*) from d where date '2424-01-01' - dob >= 365 * 460".into(),
+        "select count(*) from d where date '2024-01-01' - dob >= 365 * 60".into(),
         format!(
             "select {} // 10, count(*) from d group by 1",
             by_calendar("2024-01-09")
