@@ -16,7 +16,7 @@ pub const MOST_MIN_CELL: u64 = 200;
 const MAX_NAME_CHARS: usize = 64;
 
 /// `[dataset.consortium]`, which is the same at every site.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Consortium {
     /// Each site's node, by the site's name. A site's place is that of its name in this order.

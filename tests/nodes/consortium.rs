@@ -22,10 +22,11 @@ impl Rig {
     pub fn new(tables: &[String], rules: &str, terms: &str) -> Self {
         let world = World::new();
         let bootstrap = world.bootstrap();
-        let rules = format!(
-            "{rules}\n{}{terms}",
-            world.consortium(&NAMES[..tables.len()])
-        );
+        let mut list = world.consortium(&NAMES[..tables.len()]);
+        if !terms.is_empty() {
+            list = list.replace("site_figures = false", terms);
+        }
+        let rules = format!("{rules}\n{list}");
         let flags = ["--bootstrap", bootstrap.address()];
         let homes = NAMES.iter().zip(tables);
         let sites = homes.map(|(home, table)| world.guard(home, table, &rules, &flags));

@@ -158,8 +158,7 @@ impl World {
         let sites: Vec<_> = homes.iter().map(site).collect();
         let mut arguments = vec!["consortium", "new"];
         arguments.extend(sites.iter().map(String::as_str));
-        let config = self.liop("agent", &arguments).stdout;
-        config.replace("site_figures = false\n", "")
+        self.liop("agent", &arguments).stdout
     }
 
     /// One node for each table, all announced through `bootstrap`.

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
+use crate::base::consortium::Consortium;
 use super::{Config, DatasetSettings, NodeSettings, NotifySettings, READING_KEYS, ToolSettings};
 use crate::base::error::{Context, Error, Result, suggestion_or};
 use crate::base::policy::Caps;
@@ -124,7 +125,9 @@ fn dataset(mut entry: Table, shared_budget: &Table, folder: &Path) -> Result<Dat
     let related = tables(entry.remove("table"), "dataset.table")?;
     let consortium = entry.remove("consortium").map(|given| {
         const PLACE: &str = "[dataset.consortium]";
-        section(table(Some(given), PLACE)?, PLACE)
+        let given = table(Some(given), PLACE)?;
+        known_keys(&given, ["sites", "site_figures"]).map_err(|error| error.about(PLACE))?;
+        given.try_into::<Consortium>().context(PLACE)
     });
     let mut part = |key: &str| table(entry.remove(key), key);
     let columns = column_rules(part("columns")?)?;

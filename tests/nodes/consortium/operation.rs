@@ -147,7 +147,7 @@ fn each_site_of_a_private_consortium_adds_its_own_noise_and_spends_its_own_epsil
     assert!((flu - 56.0).abs() < 25.0, "{answer}");
     for site in answer["sites"].as_array().expect("sites") {
         assert!(
-            site["result"].is_null() && site["privacy"]["epsilon"] == 1.0,
+            site["result"].is_null() && site["receipt"]["journal"]["privacy"]["epsilon"] == 1.0,
             "{site}"
         );
     }
