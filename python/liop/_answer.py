@@ -15,8 +15,8 @@ from .errors import LiopWarning, MissingSiteWarning, WithheldWarning
 _TELLS_OF_CELLS = re.compile(r"\bwithh[eo]ld|too few people")
 _TELLS_OF_GROUPS = re.compile(r"\bgroup\b.*\bleft out|\bgroups\b.*\bleft out|\bleft out\b.*\bgroup")
 _QUOTED = re.compile(r"`([^`]+)`")
-_INCOMPLETE = "_incomplete"
-# The open ends of a histogram are null in its rows, and so is all that it withholds.
+INCOMPLETE = "_incomplete"
+# At a histogram's open ends these are null, and are not withheld.
 _BIN_EDGES = ("from", "to")
 
 
@@ -39,25 +39,24 @@ class Answer:
         notes = [
             it for it in self.notes if _TELLS_OF_CELLS.search(it) or _TELLS_OF_GROUPS.search(it)
         ]
-        if not notes and any(_INCOMPLETE in row for row in self.rows):
-            notes = [f"`{_INCOMPLETE}` names the sites whose share of a row may be left out."]
+        if not notes and any(INCOMPLETE in row or "left_out" in row for row in self.rows):
+            notes = ["Some numbers may leave out a site."]
         if notes:
-            more = " See .notes and .withheld." if len(notes) > 1 else " See .withheld."
-            warn(notes[0] + more, WithheldWarning)
+            warn(f"{notes[0]} See .notes and .withheld.", WithheldWarning)
 
     def footer(self) -> list[str]:
         lines = [f"note: {note}" for note in self.notes]
         lines += [f"missing: {peer}: {why}" for peer, why in self.missing.items()]
         return [*lines, f"Verified answer from {', '.join(sorted(self.receipt.signers))}."]
 
-    def withheld_cells(self) -> Iterator[tuple[int, str | None, str | None]]:
+    def withheld_cells(self, rows: list[Json]) -> Iterator[tuple[int, str | None, str | None]]:
         notes = [note for note in self.notes if _TELLS_OF_CELLS.search(note)]
         named = {name for note in notes for name in _QUOTED.findall(note)}
-        columns = {column for row in self.rows for column in row}
+        columns = {column for row in rows for column in row}
         # A number that is worked out from a withheld one has another name, so any null may be one.
         is_exact = bool(named) and named <= columns
-        for at, row in enumerate(self.rows):
-            sites = row.get(_INCOMPLETE)
+        for at, row in enumerate(rows):
+            sites = row.get(INCOMPLETE)
             if "paper" in self.report:
                 hidden = row["withheld"].split(", ") if "withheld" in row else []
             elif notes:
@@ -98,7 +97,8 @@ class Answered:
         It cannot tell a withheld cell from one in the same column that has no values. A row whose
         numbers are of only some sites has no `column`.
         """
-        return pd.DataFrame(list(self._answer.withheld_cells()), columns=["row", "column", "sites"])
+        cells = self._answer.withheld_cells(self._rows())
+        return pd.DataFrame(list(cells), columns=["row", "column", "sites"])
 
     @property
     def missing_sites(self) -> dict[str, str]:
@@ -114,6 +114,10 @@ class Answered:
     def receipt(self) -> Receipt:
         """The signed receipt."""
         return self._answer.receipt
+
+    def _rows(self) -> list[Json]:
+        """The rows that `withheld` counts."""
+        return self._answer.rows
 
 
 def warn_of_sites(report: Json, missing: dict[str, str]) -> None:

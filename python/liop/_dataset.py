@@ -139,12 +139,11 @@ class Dataset:
         """Kaplan-Meier curves and the log-rank test, such as for `Surv(time, event) ~ arm`.
 
         Args:
-            at: The times at which to give each curve.
+            at: The times at which to give each curve. The default is about six round ones.
             where: A condition in SQL that chooses the rows.
         """
         curves = {"formula": formula, "at": _numbers(at), "where": where}
-        answer = self._ask({"logic": {"survival": curves}}, options)
-        return Curves(answer, formula, is_sampled=bool(curves["at"]))
+        return Curves(self._ask({"logic": {"survival": curves}}, options), formula)
 
     def table1(
         self,

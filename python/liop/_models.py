@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from . import _plots
-from ._answer import Answer, Answered
+from ._answer import INCOMPLETE, Answer, Answered
 from ._border import Json
-from ._tables import as_text, frame_of
+from ._frames import frame_of
+from ._tables import as_text
 from ._text import printable, small_print
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ class Summary:
     """A table with lines above and below it, for a terminal or a notebook."""
 
     def __init__(self, heading: list[str], table: pd.DataFrame, footer: list[str]) -> None:
-        self._heading = heading
+        self._heading = [text for text in heading if text]
         self._table = table
         self._footer = footer
 
@@ -47,8 +48,7 @@ class Fit(Answered):
 
         A logistic, Poisson or Cox model also has `ratio`, with `ratio_low` and `ratio_high`.
         """
-        terms = frame_of(self.result["terms"] or [])
-        return terms if len(terms) else pd.DataFrame(columns=["term", "estimate"])
+        return frame_of(self._rows())
 
     @property
     def n(self) -> int | None:
@@ -59,11 +59,14 @@ class Fit(Answered):
     def summary(self) -> Summary:
         """The terms, with the size of the fit and its notes."""
         heading = [self._formula, _scalars(self.result)]
-        return Summary([it for it in heading if it], self.terms, self._answer.footer())
+        return Summary(heading, self.terms, self._answer.footer())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws a forest plot: ratios on a log scale if the model has them, or else estimates."""
-        return _plots.forest(self.result["terms"] or [], ax)
+        return _plots.forest(self.result["terms"], ax)
+
+    def _rows(self) -> list[Json]:
+        return [{**term, **_left_out(self.result)} for term in self.result["terms"]]
 
     def __repr__(self) -> str:
         return repr(self.summary())
@@ -75,16 +78,14 @@ class Fit(Answered):
 class Curves(Answered):
     """Kaplan-Meier curves, and the log-rank test between them."""
 
-    def __init__(self, answer: Answer, formula: str, *, is_sampled: bool = False) -> None:
+    def __init__(self, answer: Answer, formula: str) -> None:
         self._answer = answer
         self._formula = formula
-        self._is_sampled = is_sampled
 
     @property
     def points(self) -> pd.DataFrame:
         """By `group` and `time`: `survival`, and its 95% interval from `low` to `high`."""
-        curves = self.result["curves"]
-        return frame_of([{"group": it["group"], **at} for it in curves for at in it["points"]])
+        return frame_of(self._rows())
 
     @property
     def groups(self) -> pd.DataFrame:
@@ -93,28 +94,40 @@ class Curves(Answered):
         return frame_of([{k: v for k, v in it.items() if k != "points"} for it in curves])
 
     @property
-    def logrank(self) -> Json | None:
-        """`chi2` and `p`, if there are several curves."""
-        test: Json | None = self.result["logrank"]
-        return test
+    def logrank(self) -> Json:
+        """`chi2`, `df` and `p`, which are None for a single curve."""
+        return dict(self.result["logrank"])
 
     def summary(self) -> Summary:
-        """Each curve's median or its values at the times that were asked, and the log-rank test."""
-        heading = [self._formula] if self._formula else []
-        if self.logrank:
+        """Each curve's size and median, and the log-rank test."""
+        heading = [self._formula]
+        if len(self.result["curves"]) > 1:
             heading.append(f"log-rank: {_scalars(self.logrank)}")
-        table = self.points if self._is_sampled else self.groups
-        return Summary(heading, table, self._answer.footer())
+        return Summary(heading, self.groups, self._answer.footer())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draws each curve with its interval. Times that were asked with `at` are drawn as dots."""
-        return _plots.survival(self.result["curves"], ax, is_sampled=self._is_sampled)
+        """Joins each curve's points, in a band for their intervals.
+
+        A withheld point is drawn as the dotted range in which it lies.
+        """
+        return _plots.survival(self.result["curves"], ax)
+
+    def _rows(self) -> list[Json]:
+        rows = []
+        for curve in self.result["curves"]:
+            rows += [{"group": curve["group"], **it, **_left_out(curve)} for it in curve["points"]]
+        return rows
 
     def __repr__(self) -> str:
         return repr(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _left_out(part: Json) -> Json:
+    """The sites that a fit or a curve lacks, as a pooled table names them on each of its rows."""
+    return {INCOMPLETE: ", ".join(part["left_out"])} if "left_out" in part else {}
 
 
 def _scalars(fields: Json) -> str:

@@ -34,25 +34,21 @@ def forest(terms: list[Json], ax: "Axes | None") -> "Axes":
     return ax
 
 
-def survival(curves: list[Json], ax: "Axes | None", *, is_sampled: bool) -> "Axes":
+def survival(curves: list[Json], ax: "Axes | None") -> "Axes":
     ax = ax or _new_axes()
     drawn = []
     for curve in curves:
-        points = curve["points"]
-        if not is_sampled:
-            points = [{"time": 0, "survival": 1, "low": 1, "high": 1}, *points]
-        times, shares, lows, highs = (
-            _floats(points, key) for key in ("time", "survival", "low", "high")
-        )
-        if is_sampled:
-            # Nothing is known between the times that were asked.
-            (mark,) = ax.plot(times, shares, "o")
-            ax.vlines(times, lows, highs, color=mark.get_color())
-        else:
-            (mark,) = ax.step(times, shares, where="post")
-            ax.fill_between(
-                times, lows, highs, step="post", color=mark.get_color(), alpha=0.15, lw=0
-            )
+        known = [it for it in curve["points"] if it["survival"] is not None]
+        points = [{"time": 0, "survival": 1, "low": 1, "high": 1}, *known]
+        times = _floats(points, "time")
+        # Steps would claim that nobody had an event between two of these times.
+        (mark,) = ax.plot(times, _floats(points, "survival"), ".-")
+        color = mark.get_color()
+        lows, highs = _floats(points, "low"), _floats(points, "high")
+        ax.fill_between(times, lows, highs, color=color, alpha=0.15, linewidth=0)
+        for point in curve["points"]:
+            if "between" in point:
+                ax.vlines(point["time"], *point["between"], color=color, linestyle=":")
         drawn.append(mark)
     if len(curves) > 1:
         ax.legend(drawn, [_label(curve["group"]) for curve in curves], frameon=False)

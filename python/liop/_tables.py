@@ -1,13 +1,12 @@
 """Results that are DataFrames."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from . import _plots
 from ._answer import Answer, Answered
-from ._border import Json
+from ._frames import frame_of
 from ._text import printable, small_print
 
 if TYPE_CHECKING:
@@ -23,12 +22,12 @@ class Table(Answered, pd.DataFrame):
     _metadata: ClassVar[list[str]] = ["_answer"]
 
     def __init__(self, answer: Answer) -> None:
-        pd.DataFrame.__init__(self, self._cells(answer), copy=False)  # type: ignore[call-arg]
+        pd.DataFrame.__init__(self, self._cells(answer))  # type: ignore[call-arg]
         self._answer = answer
 
     @staticmethod
-    def _cells(answer: Answer) -> Any:
-        return columns_of(answer.rows)
+    def _cells(answer: Answer) -> pd.DataFrame:
+        return frame_of(answer.rows)
 
     @property
     def _constructor(self) -> type[pd.DataFrame]:
@@ -53,7 +52,7 @@ class Table1(Table):
     """The first table of a paper, as text to print. `numbers` and `tests` have it unrounded."""
 
     @staticmethod
-    def _cells(answer: Answer) -> Any:
+    def _cells(answer: Answer) -> pd.DataFrame:
         paper = answer.report["paper"]
         header = ["column", "level", *paper["header"][2:]]
         lines = paper["lines"]
@@ -76,25 +75,6 @@ class Table1(Table):
 
     def _repr_html_(self) -> str:
         return printable(self.to_html(index=False)) + small_print(self._answer.footer())
-
-
-def columns_of(rows: list[Json]) -> dict[str, Any]:
-    """By column. Numbers go in as arrays, which spares pandas most of its work."""
-    columns: dict[str, Any] = {}
-    for name in dict.fromkeys(name for row in rows for name in row):
-        cells = [row.get(name) for row in rows]
-        kinds = set(map(type, cells))
-        if kinds <= {float, int, type(None)} and kinds != {int}:
-            columns[name] = np.array(cells, dtype=float)
-        elif kinds in ({int}, {bool}):
-            columns[name] = np.array(cells)
-        else:
-            columns[name] = cells
-    return columns
-
-
-def frame_of(rows: list[Json]) -> pd.DataFrame:
-    return pd.DataFrame(columns_of(rows))
 
 
 def as_text(body: pd.DataFrame | str, footer: list[str]) -> str:
