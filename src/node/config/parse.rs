@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::Table;
 
-use crate::base::consortium::Consortium;
 use super::{Config, DatasetSettings, NodeSettings, NotifySettings, READING_KEYS, ToolSettings};
+use crate::base::consortium::Consortium;
 use crate::base::error::{Context, Error, Result, suggestion_or};
 use crate::base::policy::Caps;
 use crate::base::schema::ColumnRule;
