@@ -328,6 +328,7 @@ impl Site {
         let text = logic.study().expect("read").expect("a study");
         let program = Program::compile(text, &shape, &BTreeMap::new()).expect("compiles");
         let setting = Setting {
+            is_joined: false,
             sites: vec![String::new()],
             is_private: false,
             is_on_node: false,
