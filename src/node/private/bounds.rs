@@ -42,6 +42,8 @@ const RADII: [Stretch; 3] = [
 ];
 /// The chosen radius leaves a few values outside, and this takes in most of those.
 const MARGIN: f64 = 1.2;
+/// In bits. Beside a centre of 0 or 1, a spread below 1 is so much less likely before any row is seen.
+const FLAG_DOUBT: f64 = 10.0;
 
 /// Radii that each are wider than the last by some octaves, and less likely by some bits.
 struct Stretch {
@@ -102,7 +104,12 @@ pub fn spread(
     for (&spread, through) in spreads.iter().zip(within(distances, &spreads)) {
         // With few values to go by, take a spread of the centre's own size, or somewhat less.
         let octaves = (spread / centre.abs().max(1.0)).log2();
-        let doubt = octaves.max((-6.0 - octaves) / 2.0).clamp(0.0, 20.0);
+        let mut doubt = octaves.max((-6.0 - octaves) / 2.0);
+        // The few values that differ in a rare flag lie a whole 1 away.
+        if (centre == 0.0 || centre == 1.0) && octaves < 0.0 {
+            doubt += FLAG_DOUBT;
+        }
+        let doubt = doubt.clamp(0.0, 20.0);
         let loss = rank_loss([less, through], distances.len(), 0.5).max(0) as usize;
         candidates.push(Candidate {
             prior: 1 << (20 - doubt as u32),

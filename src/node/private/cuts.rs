@@ -12,6 +12,8 @@ pub fn note_on_cuts(partials: &[&Partial]) -> Option<String> {
     let lost = partials
         .iter()
         .copied()
+        // Beside a whole that has its numbers, groups that have none are only small.
+        .filter(|partial| partial.keys.is_empty() || partials.len() == 1)
         .filter_map(rows_lost)
         .reduce(f64::max);
     let lost = lost.map(|rows| {

@@ -44,7 +44,15 @@ pub enum Capping<'a> {
     Own,
     /// Several plans must keep the same people. The first chooses a cap for all, by each person's
     /// rows in the whole table.
-    Shared(&'a mut Option<u32>),
+    Shared(&'a mut SharedCap),
+}
+
+/// What the first plan draws, and the later ones keep to.
+#[derive(Default)]
+pub struct SharedCap {
+    pub rows: Option<u32>,
+    /// Seeds the order of each person's rows, which decides those that are kept.
+    pub order: Option<[u8; 32]>,
 }
 
 /// The rows of each person that count towards the cap.

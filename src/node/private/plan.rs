@@ -4,7 +4,8 @@
 
 mod joined;
 
-use rand::CryptoRng;
+use rand::rngs::ChaCha20Rng;
+use rand::{CryptoRng, RngExt, SeedableRng};
 
 use super::cost::epsilon_of;
 use super::declared;
@@ -244,11 +245,17 @@ impl PrivatePlan {
         rng: &mut impl CryptoRng,
     ) -> Census {
         let privacy = &self.policy.privacy;
-        people.shuffle(rng);
         let mut own = None;
         let chosen = match capping {
-            Capping::Own => &mut own,
-            Capping::Shared(chosen) => chosen,
+            Capping::Own => {
+                people.shuffle(rng);
+                &mut own
+            }
+            Capping::Shared(shared) => {
+                let order = *shared.order.get_or_insert_with(|| rng.random());
+                people.shuffle(&mut ChaCha20Rng::from_seed(order));
+                &mut shared.rows
+            }
         };
         let cap = match self.shares.cap {
             Some(weight) => Cap {

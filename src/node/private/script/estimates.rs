@@ -13,7 +13,8 @@ use crate::base::schema::{Scalar, Schema};
 use crate::base::util::json_text;
 use crate::node::private::keys::Key;
 use crate::stats::private::second::Population;
-use crate::stats::{CAPPED, Finished, Partial, State};
+use crate::stats::private::{NoiseLevel, Tally};
+use crate::stats::{CAPPED, Finished, Output, Partial, State};
 
 /// Stands for the open end of an interval.
 const FAR: f64 = 1e15;
@@ -90,7 +91,9 @@ impl Estimates {
                     cells.iter().map(|key| (key.clone(), None)).collect();
                 for (row, key) in answer.shown() {
                     let mut span = answer.span(row, &output.name, population);
-                    if need.statistic == Statistic::Count && !span.stands_out(MARGINS_OF_ZERO) {
+                    if need.statistic == Statistic::Count
+                        && span.value <= MARGINS_OF_ZERO * margin(output)
+                    {
                         span.value = 0.0;
                         span.low = 0.0;
                     }
@@ -149,6 +152,18 @@ impl Estimates {
         }
         (rows + margin).ceil().max(1.0)
     }
+}
+
+/// Of the noise on a count.
+fn margin(output: &Output) -> f64 {
+    let Some(Tally::Second(tally)) = &output.tally else {
+        return 0.0;
+    };
+    let noise = NoiseLevel {
+        distribution: tally.noise,
+        scale: output.scale,
+    };
+    noise.margin().round()
 }
 
 impl Span {

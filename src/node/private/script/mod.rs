@@ -22,7 +22,7 @@ use serde_json::Value;
 
 use super::cuts::rows_lost;
 use super::keys::MayLeave;
-use super::people::Capping;
+use super::people::{Capping, SharedCap};
 use super::plan::PrivatePlan;
 use crate::base::error::{Code, Error};
 use crate::base::policy::Cost;
@@ -94,12 +94,12 @@ impl Script {
         may_leave: MayLeave,
         rng: &mut impl CryptoRng,
     ) -> Result<Vec<Partial>, Error> {
-        let mut cap = None;
+        let mut shared = SharedCap::default();
         let mut partials = Vec::new();
         for plan in self.plans() {
             let capping = match self.batches.len() {
                 1 => Capping::Own,
-                _ => Capping::Shared(&mut cap),
+                _ => Capping::Shared(&mut shared),
             };
             partials.push(plan.run_with(capping, table, people, may_leave, rng)?);
         }
@@ -125,7 +125,8 @@ impl Script {
             .any(|batch| !batch.needs[0].keys.is_empty())
         {
             notes.push(
-                "Groups of few people are left out, and the rest are in the order of their keys."
+                "Groups of few people are left out, and the rest are in the order of their keys. A list that a \
+                 test of noisy numbers chose may lack some more."
                     .into(),
             );
         }
@@ -146,7 +147,8 @@ impl Script {
         task: &Task,
         sandbox: &Sandbox,
     ) -> Result<Concluded, Refusal> {
-        if partials.iter().any(|partial| rows_lost(partial).is_some()) {
+        let mut wholes = partials.iter().filter(|partial| partial.keys.is_empty());
+        if wholes.any(|partial| rows_lost(partial).is_some()) {
             let Spread { result, intervals } = Spread::unknown();
             return Ok(Concluded {
                 reading: Reading {

@@ -1,5 +1,6 @@
 //! Gives each number of a result an interval, from the results of the same logic on other figures.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -62,6 +63,14 @@ impl<T> Runs<T> {
     }
 }
 
+impl Runs<&Value> {
+    fn could_lengthen(&self, items: &[Value]) -> bool {
+        let runs = self.corners.iter().chain(&self.inside);
+        let mut lists = runs.filter_map(|run| run.as_array());
+        lists.any(|other| other.len() > items.len())
+    }
+}
+
 impl Spread {
     pub fn of(result: &Value, runs: &Runs<&Value>) -> Self {
         match result {
@@ -75,11 +84,16 @@ impl Spread {
                 }
                 Self::new(values, intervals)
             }
+            // Where there are groups, a note says that the list may lack some.
+            Value::Array(items) if runs.filled.is_empty() && runs.could_lengthen(items) => {
+                Self::unknown()
+            }
             Value::Array(items) => {
+                let lists = runs.map(|run| OtherList::new(items, run));
                 let mut values = Vec::new();
                 let mut intervals = Vec::new();
                 for (at, item) in items.iter().enumerate() {
-                    let own = Self::of(item, &runs.map(|run| counterpart(items, at, run)));
+                    let own = Self::of(item, &lists.map(|list| list.counterpart(item, at)));
                     values.push(own.result);
                     intervals.push(own.intervals);
                 }
@@ -137,7 +151,12 @@ impl Spread {
                 .map(|number| number.as_str().parse().ok())
                 .collect::<Option<Vec<f64>>>()
         });
-        if runs.corners.contains(&None) || runs.inside.contains(&None) {
+        // A label has no interval in which to allow for a hidden group.
+        let is_displaced = runs.filled.contains(&None) || runs.traced.contains(&None);
+        if (words.len() == 1 && is_displaced)
+            || runs.corners.contains(&None)
+            || runs.inside.contains(&None)
+        {
             return Self::unknown();
         }
         let mut ends = [(); 2].map(|()| Some(words[0].to_owned()));
@@ -236,17 +255,29 @@ fn interval(x: f64, runs: &Runs<Option<f64>>) -> Option<[f64; 2]> {
     Some([low, high])
 }
 
-/// The item of another run's list that stands for the one at `at`. If that list has more groups or
-/// fewer, it is the one with the same label.
-fn counterpart<'a>(items: &[Value], at: usize, run: &'a Value) -> &'a Value {
-    match run.as_array() {
-        Some(others) if others.len() != items.len() => {
-            let same = others
-                .iter()
-                .find(|other| label(other) == label(&items[at]));
-            same.unwrap_or(&Value::Null)
+/// What another run has in the place of a list.
+enum OtherList<'a> {
+    InPlace(&'a Value),
+    /// It has more groups or fewer.
+    ByLabel(HashMap<&'a Value, &'a Value>),
+}
+
+impl<'a> OtherList<'a> {
+    fn new(items: &[Value], run: &'a Value) -> Self {
+        match run.as_array() {
+            Some(others) if others.len() != items.len() => {
+                Self::ByLabel(others.iter().rev().map(|it| (label(it), it)).collect())
+            }
+            _ => Self::InPlace(run),
         }
-        _ => &run[at],
+    }
+
+    /// Its item that stands for the one at `at`.
+    fn counterpart(&self, item: &Value, at: usize) -> &'a Value {
+        match self {
+            Self::InPlace(run) => &run[at],
+            Self::ByLabel(others) => others.get(label(item)).copied().unwrap_or(&Value::Null),
+        }
     }
 }
 
@@ -287,6 +318,28 @@ mod tests {
     #[test]
     fn an_open_end_stays_open_and_leaves_the_other_as_it_is() {
         assert_eq!(spread(1e15, |x| json!(3.0 * x))[1], json!([-6, null]));
+    }
+
+    #[test]
+    fn a_list_that_the_noise_could_lengthen_is_null() {
+        let alerts = |least| move |x| json!(Vec::from_iter((x > least).then_some("high")));
+        assert_eq!(spread(10.0, alerts(5.0))[0], Value::Null);
+        assert_eq!(spread(10.0, alerts(50.0))[0], json!([]));
+    }
+
+    #[test]
+    fn a_label_that_a_hidden_group_would_displace_is_null() {
+        let shown = json!({ "rarest": "gout", "commonest": "flu" });
+        let runs = Runs {
+            middle: shown.clone(),
+            corners: vec![shown.clone(); 2],
+            inside: Vec::new(),
+            filled: vec![json!({ "rarest": "hidden", "commonest": "flu" })],
+            traced: Vec::new(),
+            doubts_zeros: true,
+        };
+        let result = Spread::of(&shown, &runs.map(|run| run)).result;
+        assert_eq!(result, json!({ "rarest": null, "commonest": "flu" }));
     }
 
     #[test]

@@ -8,10 +8,14 @@ use serde_json::{Value, json};
 use super::need::{Figures, Need, Region, Statistic, check_is_plain, place_of};
 use crate::base::error::{Error, Result};
 use crate::base::schema::Scalar;
+use crate::base::util::json_text;
 use crate::node::private::keys::Key;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Oracle, Sandbox, Task, Unsplit};
 use crate::query::{Expr, Metric, Plan};
+
+/// The result of each scenario is kept until all have run.
+const MAX_RESULT_BYTES: usize = 256 << 10;
 
 /// Numbers that are made up, or released with noise.
 pub trait Source {
@@ -60,6 +64,12 @@ impl Runner<'_> {
         let result = self
             .sandbox
             .split_unpaid(self.task, self.deadline, &mut teller);
+        let result = result.and_then(|value| match json_text(&value).len() {
+            0..=MAX_RESULT_BYTES => Ok(value),
+            _ => Err(Unsplit::Stuck(format!(
+                "its result is over {MAX_RESULT_BYTES} bytes. Write a plan"
+            ))),
+        });
         result.map_err(|why| Failure {
             why,
             missed: teller.missed,

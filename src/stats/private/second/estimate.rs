@@ -19,10 +19,7 @@ pub fn estimate(metric: &str, pool: &Pool, notes: &mut BTreeSet<Note>) -> Vec<Es
     }
     let estimates = match pool.estimand {
         Estimand::Count | Estimand::People => {
-            vec![count(
-                pool,
-                pool.sites.iter().map(|site| site.noisy[0]).sum(),
-            )]
+            vec![size(pool)]
         }
         Estimand::Histogram(edges) => (0..=edges.len()).map(|at| bin(pool, at)).collect(),
         Estimand::Sum => vec![powers::sum(pool)],
@@ -44,6 +41,19 @@ fn count(pool: &Pool, noisy: f64) -> Estimate {
     let margin = pool.margin().round();
     let high = noisy + margin + pool.unseen_in_a_total();
     Estimate::new(noisy, [noisy - margin, high]).map(|x| x.max(0.0))
+}
+
+/// A group that only just passed its threshold may have been lifted there from any size. Where rows
+/// are people, its count is the very draw that passed.
+fn size(pool: &Pool) -> Estimate {
+    let mut estimate = count(pool, pool.sites.iter().map(|site| site.noisy[0]).sum());
+    for site in &pool.sites {
+        let is_the_draw = site.tally.left_out.is_none() || pool.estimand == Estimand::People;
+        if is_the_draw && site.noisy[0] < site.tally.hidden_rows {
+            estimate.low = (estimate.low - site.noisy[0].max(0.0)).max(0.0);
+        }
+    }
+    estimate
 }
 
 fn bin(pool: &Pool, at: usize) -> Estimate {
