@@ -119,7 +119,7 @@ async fn tapped() -> (tempfile::TempDir, Mesh, Arc<Tap>, Agent) {
 
 fn query() -> Query {
     Query::new(Logic::javascript(
-        "return { usual: records[0].ward, echo: word }",
+        "return { usual: records[0].ward.toUpperCase(), echo: word }",
     ))
     .input("word", "marmalade")
 }
@@ -129,7 +129,7 @@ async fn logic_inputs_and_answer_are_unreadable_beneath_noise() {
     let (_folder, _mesh, tap, agent) = tapped().await;
     assert_eq!(
         agent.run("d", &query()).await.expect("answered").result()["usual"],
-        "cardiology"
+        "CARDIOLOGY"
     );
     let bytes: Vec<_> = lock(&tap.seen)
         .iter()
@@ -141,7 +141,7 @@ async fn logic_inputs_and_answer_are_unreadable_beneath_noise() {
         "the tap sees the manifest, which is public"
     );
     assert!(
-        ["records[0]", "marmalade", "cardiology", "image_id"]
+        ["records[0]", "marmalade", "CARDIOLOGY", "image_id"]
             .iter()
             .all(|secret| !text.contains(secret))
     );

@@ -162,8 +162,8 @@ impl Refusal {
                 format!(
                     "two of your ages from `{column}`, in this query or an earlier one, change on \
                      birthdays less than 4 weeks apart, so together they could give exact dates. \
-                     Write each age as you first did, on the same day (a year of birth is an age \
-                     on 31 December), or ask for the steward's review"
+                     Write each age as you first did, on the same day (a year of birth counts as \
+                     an age), or ask for the steward's review"
                 ),
             )
             .hint(Parameter::Review),

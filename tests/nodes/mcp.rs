@@ -239,7 +239,9 @@ fn the_three_channels_follow_the_live_policy_and_their_examples_run() {
         assert_eq!(in_sql.len(), 2);
         for example in in_sql {
             let answer = client.tool("run_sql", example);
-            assert!(answer["result"][0]["n"].is_number(), "{answer}");
+            let count = answer["result"][0].get("n").expect("a count");
+            // So few people may not stand out from the noise.
+            assert!(count.is_number() || home == "private", "{answer}");
         }
         assert_eq!(
             (examples.len(), &json!(examples)),

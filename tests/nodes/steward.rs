@@ -65,15 +65,11 @@ fn init_writes_a_config_that_serves_and_publishes_nothing_from_the_rows() {
             .result()["kg"],
         91
     );
-    assert!(
-        !world
-            .liop(
-                "agent",
-                &["describe", "d", "--json", "--peer", node.address()]
-            )
-            .stdout
-            .contains("ward0")
-    );
+    let describe = ["describe", "d", "--json", "--peer", node.address()];
+    let described = world.liop("agent", &describe).stdout;
+    assert!(described.contains(r#""categories":null"#), "{described}");
+    assert!(!described.contains(r#""categories":["#) && !described.contains(r#""bounds":["#));
+    assert!(!world.liop("stranger", &describe).stdout.contains("ward0"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::conditions::MAX_CASES;
 use super::derived;
-use super::outline::folded;
+use super::folding::folded;
 use super::parts::Parts;
 use super::plain::{Cause, Obstacle};
 use crate::base::schema::{Scalar, Schema};

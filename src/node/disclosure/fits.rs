@@ -1,6 +1,6 @@
 //! The rules for a correlation or a fit, whose state is the sum of each two arguments' products.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use roaring::{MultiOps, RoaringBitmap};
@@ -10,13 +10,13 @@ use super::conditions::{self, Outcome};
 use super::history::FEWEST_IN_A_REGION;
 use super::literal::{Condition, id_of};
 use super::outline::{Argument, Piece, Value};
-use super::sets::Subset;
+use super::sets::{Subset, Values};
 use super::tape::Fit;
 use super::values::{MAX_LEVERAGE, is_steered};
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
 use crate::query::{Arithmetic, Comparison, Expr, Layout, Model, Op, Unary};
-use crate::stats::Guess;
+use crate::stats::{Guess, identity};
 
 /// A fit with fewer people than this for each coefficient comes close to giving their rows back.
 pub const PEOPLE_PER_TERM: u64 = 3;
@@ -96,6 +96,9 @@ impl Cell<'_, '_> {
             .map(|term| sets.values(&term.whole))
             .collect::<Result<Vec<_>, _>>()?;
         let values: Vec<_> = values.iter().map(|values| &**values).collect();
+        if layout.time.is_some() && !self.vary_within_strata(&values, layout)? {
+            return Ok(false);
+        }
         if let Some(tape) = self.parts.history.tape() {
             let rows: Vec<_> = rows.iter().collect();
             tape.unsteered(Fit {
@@ -107,6 +110,38 @@ impl Cell<'_, '_> {
             return self.may_start_unevenly();
         }
         Ok(!is_steered(&values, rows, sets.people()) && self.may_try(guess)?)
+    }
+
+    /// A hazard is compared only within a stratum, and at one site. So a term rests on those who
+    /// differ from the most of theirs, however many have each of its values in all.
+    fn vary_within_strata(&self, terms: &[&Values], layout: Layout) -> Result<bool, Refusal> {
+        let sets = self.parts.sets;
+        if layout.strata.is_none() && !sets.is_joined() {
+            return Ok(true);
+        }
+        let strata = layout
+            .strata
+            .map(|at| sets.values(&self.metric.arguments[at].whole));
+        let strata = strata.transpose()?;
+        for term in terms {
+            let mut levels: BTreeMap<u64, BTreeMap<u64, Vec<u32>>> = BTreeMap::new();
+            for row in self.rows {
+                let stratum = strata.as_ref().map_or(0, |it| identity(it.at(row)));
+                let own = levels.entry(stratum).or_default();
+                own.entry(identity(term.at(row))).or_default().push(row);
+            }
+            let usual = levels
+                .values()
+                .filter_map(|own| own.values().max_by_key(|rows| rows.len()));
+            let usual: RoaringBitmap = usual.flatten().collect();
+            if !sets
+                .people()
+                .are_at_least(self.parts.min_cell, &(self.rows - usual))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// A consortium's sites make a fit's rounds themselves, so its agent chooses no guess. It does

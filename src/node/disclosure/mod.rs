@@ -15,6 +15,7 @@ mod durations;
 mod exposure;
 mod fine_tests;
 mod fits;
+mod folding;
 mod headcount;
 mod history;
 pub mod joined;

@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 
 use super::conditions::{self, MAX_CASES, Outcome};
+use super::folding::folded;
 use super::literal::Condition;
 use super::plain::{Cause, Obstacle, Plain};
 use super::{birthdays, derived};
 use crate::base::schema::{Scalar, Schema};
-use crate::node::engine::Compiler;
 use crate::node::table::Table;
 use crate::query::{Checker, Derived, Expr, Measure, Metric, Op, Plan, ages, every_part, lints};
 use crate::stats::{AnyStatistic, RestsOn, registry};
@@ -291,33 +291,4 @@ fn tested(condition: &Condition) -> BTreeSet<&str> {
         .flat_map(|literal| literal.columns())
         .map(String::as_str)
         .collect()
-}
-
-/// `expr`, with each part that reads no column replaced by its value.
-pub fn folded(expr: &Expr, no_rows: &Table) -> Expr {
-    if !expr.operands.is_empty()
-        && expr.columns().is_empty()
-        && let Ok(typed) = Checker::new(&no_rows.schema).value(expr)
-        && let Ok(key) = Compiler::new(no_rows).key(&typed)
-        && let Some(value) = key.decode(key.vector.evaluate(0..1)[0])
-    {
-        return Expr {
-            op: Op::Constant(value),
-            operands: Vec::new(),
-            at: expr.at,
-        };
-    }
-    let operands = expr.operands.iter().map(|operand| {
-        let value = folded(operand, no_rows);
-        // Beside a null that is written, a comparison tests for null. Beside any other, it is null.
-        if matches!(expr.op, Op::Compare(_)) && lints::is_null(&value) {
-            return operand.clone();
-        }
-        value
-    });
-    Expr {
-        op: expr.op.clone(),
-        operands: operands.collect(),
-        at: expr.at,
-    }
 }

@@ -4,9 +4,9 @@
 //! freely would find the one value at which the first turns into the second: the highest in a
 //! group, or the next letter of a rare word. `Parts` therefore limits tests by their kind.
 
+use super::folding::folded;
 use super::literal::{Id, Literal, Split, id_of};
 use super::mixtures::mixed_value;
-use super::outline::folded;
 use super::resolution::Resolution;
 use super::sets::{Rows, Sets};
 use super::{derived, durations};

@@ -124,7 +124,7 @@ pub fn share(work: &Work, plan: &TypedPlan, trail: &mut Trail) -> Result<MaskedS
             candidates,
             meaning: &note_id.unwrap_or_default(),
         };
-        Ok(MaskedShare::new(begun.sum, release)?)
+        line.while_latest(|| Ok(MaskedShare::new(begun.sum, release)?))
     });
     rules::keep(added.as_slice(), trail)?;
     share

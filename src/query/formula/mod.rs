@@ -13,9 +13,8 @@ mod tokens;
 mod values;
 mod variable;
 
-use serde::{Deserialize, Serialize};
-
 pub use design::{Column, equals};
+pub use terms::Formula;
 pub use values::constant;
 pub use variable::Variable;
 
@@ -23,20 +22,6 @@ use self::syntax::{Form, Syntax};
 use super::tree::Expr;
 use crate::base::error::Result;
 use crate::base::schema::Schema;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Formula {
-    /// With `Surv(time, event)` on the left, the event.
-    pub outcome: Expr,
-    pub time: Option<Expr>,
-    pub has_intercept: bool,
-    pub variables: Vec<Variable>,
-    /// Each is a product of variables, by their places. One of fewer comes before one of more.
-    pub terms: Vec<Vec<usize>>,
-    pub offset: Option<Expr>,
-    /// The factors in `strata(..)`.
-    pub strata: Vec<Variable>,
-}
 
 impl Formula {
     pub fn read(text: &str, schema: &Schema) -> Result<Self> {

@@ -2,13 +2,29 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::syntax::{Form, Syntax};
+use super::values;
 use super::variable::Variable;
-use super::{Formula, values};
 use crate::base::error::Result;
 use crate::base::schema::{Scalar, Schema};
 use crate::base::util::json_text;
 use crate::query::tree::{Arithmetic, Expr, Op};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Formula {
+    /// With `Surv(time, event)` on the left, the event.
+    pub outcome: Expr,
+    pub time: Option<Expr>,
+    pub has_intercept: bool,
+    pub variables: Vec<Variable>,
+    /// Each is a product of variables, by their places. One of fewer comes before one of more.
+    pub terms: Vec<Vec<usize>>,
+    pub offset: Option<Expr>,
+    /// The factors in `strata(..)`.
+    pub strata: Vec<Variable>,
+}
 
 const MAX_TERMS: usize = 64;
 const MAX_VARIABLES_IN_A_TERM: usize = 4;

@@ -185,7 +185,16 @@ fn the_groups_that_are_tried_do_not_hang_on_a_constant_in_the_key() {
     );
     assert_eq!(
         tried("Math.floor(r.age / 20) * 20 + 5"),
-        json!([[25], [45], [65]])
+        json!([[5], [25], [45], [65], [85]])
+    );
+    // Bands of these widths would differ by single values, so both are listed from those of 50.
+    assert_eq!(
+        tried("Math.round(r.age / 13)").as_array().map(Vec::len),
+        Some(9)
+    );
+    assert_eq!(
+        tried("Math.round(r.age / 14)").as_array().map(Vec::len),
+        Some(8)
     );
     let tuned =
         rig.plan("groupBy({ k: r => Math.floor((r.age - 3.3) / 20) }).aggregate({ n: count() })");
@@ -194,4 +203,89 @@ fn the_groups_that_are_tried_do_not_hang_on_a_constant_in_the_key() {
             .refusal(3, "invalid_logic")
             .contains("cannot list the values")
     );
+}
+
+/// Three sites of 100 people, with a `cell` for each that follows their other columns.
+fn sites_with(names: &str, cell: impl Fn(usize, usize) -> String) -> Vec<String> {
+    let table = |site| {
+        let row = |i: usize| format!("{},{}\n", 20 + (i * 7 + site) % 60, cell(site, i));
+        format!("age,{names}\n{}", (0..100).map(row).collect::<String>())
+    };
+    (0..3).map(table).collect()
+}
+
+#[test]
+fn missing_values_do_not_show_one_site_s_figures() {
+    let tables = sites_with("weight,height", |site, i| {
+        let weight = if site == 2 {
+            String::new()
+        } else {
+            (50 + i % 40).to_string()
+        };
+        let height = if (site, i) == (0, 0) {
+            String::new()
+        } else {
+            (40 * site + i % 30).to_string()
+        };
+        format!("{weight},{height}")
+    });
+    let rig = Rig::new(&tables, "columns.weight.type = 'number'", "");
+    let told = rig.plan("aggregate({ x: sum(r => r.age + r.weight) })");
+    assert!(
+        told.refusal(3, "invalid_logic")
+            .contains("lacks them at only one")
+    );
+    let first = rig.plan("where(r => r.height < 40).aggregate({ x: sum(r => r.age) })");
+    assert!(first.result()["x"].is_null());
+}
+
+#[test]
+fn a_hazard_that_rests_on_one_person_within_a_site_is_withheld() {
+    let tables = sites_with("drug,flag,days,died", |site, i| {
+        let drug = u8::from(site == 0 || (site, i) == (2, 50));
+        format!(
+            "{drug},{},{},{}",
+            i % 2,
+            10 + i * 37 % 900,
+            u8::from(i % 3 > 0)
+        )
+    });
+    let rig = Rig::new(&tables, "", "");
+    let fit = |term| {
+        rig.ask("fit", &[&format!("Surv(days, died) ~ {term}")])
+            .result()
+    };
+    assert!(fit("drug").is_null() && fit("flag").is_object());
+}
+
+#[test]
+fn tests_that_cross_in_many_ways_do_not_spoil_one_another() {
+    let tables = sites_with("seen", |site, i| {
+        format!("{}-{:02}-15", 2018 + (i / 12 + site * 2) % 6, 1 + i % 12)
+    });
+    let rig = Rig::new(
+        &[0, 1, 2].map(|at| {
+            let (header, rows) = tables[at].split_once('\n').expect("a header");
+            format!("{header}\n{}", rows.repeat(5))
+        }),
+        "one_row_per_person = true",
+        "",
+    );
+    for (part, groups) in [("year", 6), ("month", 12), ("year", 6)] {
+        let sql = format!("select extract({part} from seen) as k, count(*) as n from d group by 1");
+        let rows = rig.ask("run", &["-e", &sql]).result();
+        assert_eq!(rows.as_array().map(Vec::len), Some(groups), "{rows}");
+    }
+}
+
+#[test]
+fn a_rare_label_in_two_spellings_is_refused_and_not_undercounted() {
+    let tables = sites_with("dx", |site, i| match (site, i) {
+        (2, 0..4) => "gaucher".into(),
+        (_, 0..3) => "Gaucher".into(),
+        _ => "flu".into(),
+    });
+    let reply =
+        Rig::new(&tables, "", "").plan("groupBy({ dx: r => r.dx }).aggregate({ n: count() })");
+    assert!(reply.refusal(3, "invalid_logic").contains("different case"));
 }

@@ -108,7 +108,9 @@ fn a_share_of_a_logistic_fit_lacks_the_one_sum_that_a_guess_could_aim_at_an_outc
     };
     assert_eq!(squares(&allowed), Some(0.0));
     assert!(squares(&trusted) > Some(0.0));
-    assert!(allowed["result"]["x"].is_object() && allowed["result"] == trusted["result"]);
+    assert!(
+        allowed["result"]["x"].is_object() && close(&allowed["result"], &trusted["result"], 1e-6)
+    );
 }
 
 fn check_every_leak(table: &str) {

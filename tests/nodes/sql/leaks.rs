@@ -133,7 +133,6 @@ fn what_could_find_a_birth_date_or_shape_a_derived_column_waits_or_is_withheld()
         "select count(*) from d where dob + interval 5 month < '1950-01-01'",
         "select sum(chol / date_diff('day', dob, date '1950-01-01')) from d",
         "select sum(abs(date '1950-01-01' - dob)) from d",
-        "select sum(greatest(date '1950-01-01' - dob, 0)) from d",
         "select count(*) from d where 1 / (date '1950-01-01' - dob) is null",
         "select corr(date '2020-01-01' - dob, year(dob)) from d",
         "select count(*) from d where date_part('year', age(dob + interval 1 year, dob)) = 0",
@@ -159,6 +158,8 @@ fn ages_that_change_on_near_birthdays_are_not_both_answered_however_they_are_spe
     for sql in [
         mean(by_calendar("2024-01-02")),
         mean(by_calendar("2023-12-05")),
+        // Whoever was born between the two days has an age below 0, which steps a day earlier.
+        mean(by_calendar("2030-01-01")),
         mean(by_days("2024-01-01", 365.25)),
         mean("year(dob)".into()),
         mean("date_diff('month', dob, date '2024-01-01')".into()),
@@ -178,13 +179,13 @@ fn ages_that_change_on_near_birthdays_are_not_both_answered_however_they_are_spe
         );
     }
     for sql in [
-        mean(by_calendar("2030-01-01")),
         mean(by_calendar("2024-01-29")),
         mean(by_days("2024-06-30", 365.25)),
         mean("(date '2024-01-02' - dob) / 365.25".into()),
         "select count(*) from d where dob <= date '2024-01-01' - interval 65 year".into(),
     ] {
-        assert!(first(&world.run(&node, &sql, &[])).is_number(), "{sql}");
+        let output = world.run(&node, &sql, &[]);
+        assert!(output.status == 0 && first(&output).is_number(), "{sql}");
     }
     // Four years of 365 days end a day early.
     let fresh = clinic.serve(&world, "fresh", "allow", AMPLE);

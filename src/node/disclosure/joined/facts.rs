@@ -26,7 +26,9 @@ use crate::stats::moments::Moments;
 /// A sketch of the values of what may be a flag, or of the spellings of a column, has room for so
 /// many.
 const FEW_VALUES: usize = 16;
-const SPELLINGS: usize = 64;
+const SPELLINGS: usize = 1024;
+/// A site with more labels than this compares only its common ones.
+const MOST_OWN_LABELS: usize = 200;
 
 /// What the sites of one circle have pooled so far. It is the same at each of them.
 #[derive(Default)]
@@ -77,6 +79,7 @@ pub struct TableQuestions {
 
 pub struct ColumnQuestions {
     name: String,
+    sites: u64,
     lacking: CountAt,
     /// The sites that have a value, those that have two, and those that have enough people.
     having: CountAt,
@@ -155,14 +158,16 @@ impl ColumnQuestions {
             let key = room.key("only value", id);
             Element::read(key.derive(&[json_text(value).as_bytes()]).bytes())[0]
         });
-        let spellings = (field.kind == Kind::Text).then(|| {
+        let spellings = (field.kind == Kind::Text && !field.is_forbidden()).then(|| {
             let sketch = Sketch::new(room.key("spellings", id), SPELLINGS, 8);
-            let labels = spelled(own.spellings.get(name).map_or(&[], Vec::as_slice));
+            let common = || own.spellings.get(name).cloned().unwrap_or_default();
+            let labels = spelled(&all_spellings(&column, sets).unwrap_or_else(common));
             let words = sketch.write(labels.iter().map(|label| (&label[..], 1)));
             (sketch, batch.words(words))
         });
         Ok(Self {
             name: name.into(),
+            sites: room.sum.sites() as u64,
             lacking: batch.flag(present.len() < sets.table.rows as u64),
             having: batch.flag(!present.is_empty()),
             varying: batch.flag(!present.is_empty() && only_value.is_none()),
@@ -189,7 +194,9 @@ impl ColumnQuestions {
         let hashes = totals.words(self.only_value);
         // Some numbers are all equal just if their variance is 0.
         let differ = Element::from(having) * hashes[1] != hashes[0] * hashes[0];
-        let is_a_label = having == 1 || (!totals.any(self.varying) && differ);
+        // Its nulls would then be just one site's rows.
+        let is_lacking_at_one = having + 1 == self.sites && totals.count(self.lacking) == 1;
+        let is_a_label = having == 1 || is_lacking_at_one || (!totals.any(self.varying) && differ);
         let spellings = self
             .spellings
             .map(|(sketch, at)| sketch.read(totals.words(at)));
@@ -263,7 +270,10 @@ impl Known {
     ) -> Result<(), Error> {
         let fault = self.faults.get(name).copied().unwrap_or_default();
         if fault.tells_sites_apart && !consortium.site_figures {
-            let what = format!("`{name}` has values at only one site, or one value at each, so it");
+            let what = format!(
+                "`{name}` has values at only one site, lacks them at only one, or has one value at \
+                 each, so it"
+            );
             return Err(consortium.needs_consent(&what));
         }
         if fault.is_spelled_differently && is_read_as_written {
@@ -302,6 +312,15 @@ fn only_level(column: &Expr, sets: &Sets) -> Option<Scalar> {
     let levels = sets.levels(&Split::Value(column.clone())).ok()?;
     let mut values = levels.keys().filter(|level| **level != Scalar::Null);
     values.next().filter(|_| values.next().is_none()).cloned()
+}
+
+/// In order, unless they are too many. A rare label is what a consortium is for.
+fn all_spellings(column: &Expr, sets: &Sets) -> Option<Vec<Spelling>> {
+    let levels = sets.levels(&Split::Value(column.clone())).ok()?;
+    let labels = levels.keys().filter_map(Scalar::text);
+    let mut spellings: Vec<_> = labels.map(|label| Spelling::of(&label)).collect();
+    spellings.sort_unstable();
+    (spellings.len() <= MOST_OWN_LABELS).then_some(spellings)
 }
 
 /// Each label that the site writes in just one way, with that way.

@@ -2,22 +2,24 @@
 //!
 //! The sites look for those that enough people have in the whole table. If they did so for any
 //! expression, an agent could tune its constants until four known people and one more made a value
-//! common. So they look only at a column, a part of its text, or a round band of it, and work the
-//! key's values out from those.
+//! common. So they look only at a column, a part of its text, or bands of it that nest in one
+//! another, and work the key's values out from those. Bands of widths 13 and 14 would together show
+//! a single value.
 
 use std::collections::BTreeSet;
 
+use super::super::folding::folded;
 use super::super::literal::{Split, id_of};
-use super::super::outline::folded;
 use super::super::sets::Sets;
 use super::facts::Known;
 use crate::base::schema::{Kind, Scalar};
 use crate::node::table::Table;
 use crate::query::{Arithmetic, Checker, DateOp, Expr, Op, TextOp, Unary};
 
-/// A band is a whole number up to this one wide, or one of these times a power of ten.
-const WIDEST_ODD_BAND: f64 = 100.0;
-const ROUND_WIDTHS: [f64; 5] = [1.0, 2.0, 2.5, 5.0, 3.6525];
+/// The widths whose bands nest, times any power of ten.
+const NESTING_WIDTHS: [f64; 3] = [1.0, 5.0, 10.0];
+/// A band that is looked at is less than five times as wide as those that were asked for.
+const MOST_BANDS_IN_ONE: usize = 8;
 const LONGEST_CHAIN: usize = 4;
 
 pub enum Source<'a> {
@@ -25,8 +27,18 @@ pub enum Source<'a> {
     Listed(Scalar),
     /// The values that `key` has where `part` of it has a common one.
     Found { key: &'a Expr, part: &'a Expr },
+    /// The values that `key` has where `band` of it meets a common one of the bands that nest.
+    Banded { key: &'a Expr, band: Band<'a> },
     /// The key's own common values. Only an agent that is trusted may have them.
     Tunable(&'a Expr),
+}
+
+/// A column, divided by a width and rounded.
+pub struct Band<'a> {
+    whole: &'a Expr,
+    rounding: Unary,
+    column: &'a Expr,
+    width: f64,
 }
 
 pub fn sources<'a>(key: &'a Expr, sets: &Sets) -> Vec<Source<'a>> {
@@ -34,7 +46,10 @@ pub fn sources<'a>(key: &'a Expr, sets: &Sets) -> Vec<Source<'a>> {
     let is_a_test = typed.is_ok_and(|typed| typed.kind == Some(Kind::Boolean));
     match (&key.op, &key.operands[..], fixed_part(key)) {
         (Op::Constant(value), ..) => vec![Source::Listed(value.clone())],
-        (.., Some(part)) => vec![Source::Found { key, part }],
+        (.., Some(part)) => match Band::of(part) {
+            Some(band) => vec![Source::Banded { key, band }],
+            None => vec![Source::Found { key, part }],
+        },
         _ if is_a_test => {
             let truths = [Scalar::Boolean(false), Scalar::Boolean(true), Scalar::Null];
             truths.map(Source::Listed).into()
@@ -55,16 +70,22 @@ pub fn values(key: &Expr, sets: &Sets, known: &Known) -> BTreeSet<Scalar> {
     for source in sources(key, sets) {
         let levels = source.split().and_then(|it| known.levels.get(&id_of(&it)));
         let levels = levels.into_iter().flatten();
-        match source {
-            Source::Listed(value) => _ = values.insert(value),
-            Source::Found { key, part } if !std::ptr::eq(key, part) => {
-                for level in levels {
-                    if let Op::Constant(value) = folded(&with(key, part, level), &no_rows).op {
-                        values.insert(value);
-                    }
-                }
+        let (key, part, levels): (_, _, Vec<_>) = match source {
+            Source::Listed(value) => {
+                values.insert(value);
+                continue;
             }
-            Source::Found { .. } | Source::Tunable(_) => values.extend(levels.cloned()),
+            Source::Found { key, part } => (key, part, levels.cloned().collect()),
+            Source::Banded { key, band } => {
+                let within = levels.flat_map(|level| band.meeting(level));
+                (key, band.whole, within.collect())
+            }
+            Source::Tunable(key) => (key, key, levels.cloned().collect()),
+        };
+        for level in levels {
+            if let Op::Constant(value) = folded(&with(key, part, &level), &no_rows).op {
+                values.insert(value);
+            }
         }
     }
     if never_lacks_a_value(key, known) {
@@ -78,7 +99,55 @@ impl Source<'_> {
         match self {
             Self::Listed(_) => None,
             Self::Found { part: value, .. } | Self::Tunable(value) => Some(split_of(value)),
+            Self::Banded { band, .. } => {
+                let width = Expr::new(Op::Constant(Scalar::Number(band.nesting())), Vec::new());
+                let divided = vec![band.column.clone(), width];
+                let divided = Expr::new(Op::Arithmetic(Arithmetic::Divide), divided);
+                Some(split_of(&Expr::new(Op::Unary(Unary::Floor), vec![divided])))
+            }
         }
+    }
+}
+
+impl<'a> Band<'a> {
+    fn of(whole: &'a Expr) -> Option<Self> {
+        let (&Op::Unary(rounding), [inner]) = (&whole.op, &whole.operands[..]) else {
+            return None;
+        };
+        let (column, width) = match (&inner.op, &inner.operands[..]) {
+            (Op::Arithmetic(Arithmetic::Divide), [column, width]) => (column, number(width)?),
+            _ => (inner, 1.0),
+        };
+        let is_a_band = rounding.rounds() && column.column().is_some() && width > 0.0;
+        is_a_band.then_some(Self {
+            whole,
+            rounding,
+            column,
+            width,
+        })
+    }
+
+    /// The least width of bands that nest which is no less than its own.
+    fn nesting(&self) -> f64 {
+        let power = 10f64.powf(self.width.log10().floor());
+        let widths = NESTING_WIDTHS.map(|digits| digits * power);
+        let wide_enough = widths.into_iter().find(|width| *width >= self.width);
+        wide_enough.unwrap_or(widths[2])
+    }
+
+    /// Its values within one of the bands that nest.
+    fn meeting(&self, level: &Scalar) -> Vec<Scalar> {
+        let Scalar::Number(at) = *level else {
+            return vec![Scalar::Null];
+        };
+        let ratio = self.nesting() / self.width;
+        let round = self.rounding.function();
+        let [first, last] = [at * ratio, ((at + 1.0) * ratio).next_down()].map(round);
+        let values = (0..MOST_BANDS_IN_ONE).map(|step| first + step as f64);
+        values
+            .take_while(|value| *value <= last)
+            .map(Scalar::Number)
+            .collect()
     }
 }
 
@@ -88,7 +157,7 @@ pub fn split_of(value: &Expr) -> Split {
 
 /// The part of `key` that has no constant to tune, if the rest only renames that part's values.
 fn fixed_part(key: &Expr) -> Option<&Expr> {
-    if is_fixed(key, LONGEST_CHAIN) {
+    if Band::of(key).is_some() || is_fixed(key, LONGEST_CHAIN) {
         return Some(key);
     }
     let (Op::Arithmetic(op), [first, second]) = (&key.op, &key.operands[..]) else {
@@ -109,30 +178,14 @@ fn is_fixed(expr: &Expr, steps: usize) -> bool {
     let (Some(steps), [inner]) = (steps.checked_sub(1), &expr.operands[..]) else {
         return expr.column().is_some();
     };
-    match (&expr.op, &inner.op, &inner.operands[..]) {
-        (
-            Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc),
-            Op::Arithmetic(Arithmetic::Divide),
-            [value, width],
-        ) => value.column().is_some() && number(width).is_some_and(is_a_round_width),
-        (
-            Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc)
-            | Op::ToNumber
-            | Op::Date(DateOp::Part(_) | DateOp::Start(_))
-            | Op::Text(TextOp::Lower | TextOp::Upper | TextOp::Trim | TextOp::Length)
-            | Op::Text(TextOp::Slice(..) | TextOp::Chars(..)),
-            ..,
-        ) => is_fixed(inner, steps),
+    match &expr.op {
+        Op::Unary(Unary::Floor)
+        | Op::ToNumber
+        | Op::Date(DateOp::Part(_) | DateOp::Start(_))
+        | Op::Text(TextOp::Lower | TextOp::Upper | TextOp::Trim | TextOp::Length)
+        | Op::Text(TextOp::Slice(..) | TextOp::Chars(..)) => is_fixed(inner, steps),
         _ => false,
     }
-}
-
-fn is_a_round_width(width: f64) -> bool {
-    let digits = width / 10f64.powf(width.log10().floor());
-    (width.fract() == 0.0 && (1.0..=WIDEST_ODD_BAND).contains(&width))
-        || ROUND_WIDTHS
-            .iter()
-            .any(|round| (digits - round).abs() < 1e-12)
 }
 
 fn number(expr: &Expr) -> Option<f64> {

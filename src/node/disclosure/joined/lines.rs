@@ -10,10 +10,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use roaring::RoaringBitmap;
 
 use super::super::history::FEWEST_IN_A_REGION;
-use super::super::literal::{Id, id_of};
+use super::super::literal::{Condition, Id, Literal, id_of};
 use super::super::sets::Rows;
 use super::super::tape::{Among, Cutting};
 use super::super::versions::Survivors;
+use super::atoms::most_atoms;
 use super::facts::{Own, TableFacts};
 use super::memory::{Entry, Note, NotedCut};
 use super::room::Room;
@@ -21,11 +22,9 @@ use super::spans::{name_of, recalled};
 use crate::base::util::json_text;
 use crate::node::refusal::Refusal;
 use crate::protocol::sums::{Batch, CountsAt, Element, Sketch, Totals, WordsAt};
+use crate::query::Expr;
 
-/// Thresholds, bands and levels each add at most two atoms.
-const ATOMS_PER_TEST: usize = 2;
-/// For tests of other shapes, and those of several columns.
-const SPARE_ATOMS: usize = 6;
+const MAX_ATOMS: usize = 20_000;
 /// The counts of people by set and atom that one query may pool.
 const MAX_COUNTS: usize = 3_000_000;
 
@@ -47,6 +46,8 @@ struct Place {
 #[derive(Default)]
 struct Family {
     tests: Vec<Test>,
+    /// The most atoms that those can make.
+    capacity: usize,
     wholes: Vec<Whole>,
     /// The whole and the test of each cut in the notes, with whether it was told.
     noted: BTreeMap<(usize, usize), bool>,
@@ -59,6 +60,7 @@ struct Family {
 
 struct Test {
     id: Id,
+    literals: Condition,
     rows: Rows,
     /// The sites that have rows on both sides of it, on the inside, and on the outside, and those
     /// that have enough people to tell by.
@@ -107,8 +109,10 @@ impl Survey {
             let id = id_of(&(table.version, cut.whole.id));
             let whole = own_family.whole(id, || Ok(cut.whole.rows.clone()), own, batch)?;
             own_family.wholes[whole].is_of_this_query = true;
-            let test = own_family.test(cut.inside.id, || Ok(cut.inside.rows.clone()))?;
-            own_family.tests[test].ask_for_sides(own, batch);
+            let test = own_family.test(cut.inside.id, &cut.inside.literals, || {
+                Ok(cut.inside.rows.clone())
+            })?;
+            own_family.tests[test].ask_for_sides(&cut.columns, own, batch)?;
             places.push(Place {
                 family,
                 whole,
@@ -124,8 +128,9 @@ impl Survey {
         }
         let mut counts = 0;
         for (family, columns) in families.iter_mut().zip(columns) {
-            counts += family.capacity() * family.wholes.len();
-            if counts > MAX_COUNTS {
+            family.capacity = most_atoms(family.tests.iter().map(|test| &test.literals[..]));
+            counts += family.capacity.min(MAX_ATOMS) * family.wholes.len();
+            if family.capacity > MAX_ATOMS || counts > MAX_COUNTS {
                 return Err(Refusal::HistoryFull);
             }
             family.ask_for_atoms(id_of(columns), own, room, batch);
@@ -136,7 +141,7 @@ impl Survey {
     /// Reads the atoms, and asks for the people in each.
     pub fn follow_up(&mut self, totals: &Totals, own: &Own, enough: u64, batch: &mut Batch) {
         for family in &mut self.families {
-            let capacity = family.capacity();
+            let capacity = family.capacity;
             let read = (family.asked.take()).and_then(|(sketch, at)| sketch.read(totals.words(at)));
             let atoms = read.map(|atoms| Vec::from_iter(atoms.into_keys()));
             family.atoms = atoms.filter(|atoms| atoms.len() <= capacity);
@@ -172,10 +177,6 @@ impl Survey {
 }
 
 impl Family {
-    fn capacity(&self) -> usize {
-        ATOMS_PER_TEST * self.tests.len() + SPARE_ATOMS
-    }
-
     fn recall(
         &mut self,
         cut: &NotedCut,
@@ -193,7 +194,9 @@ impl Family {
             Survivors::Same => Survivors::Same,
             Survivors::Rows(_) | Survivors::Unknown => Survivors::Unknown,
         };
-        let test = self.test(name_of(&inside), || recalled(inside, &any_rows, own.sets))?;
+        let test = self.test(name_of(&inside), &inside, || {
+            recalled(inside.clone(), &any_rows, own.sets)
+        })?;
         *self.noted.entry((whole, test)).or_default() |= cut.is_told;
         Ok(())
     }
@@ -228,6 +231,7 @@ impl Family {
     fn test(
         &mut self,
         id: Id,
+        literals: &[Literal],
         rows: impl FnOnce() -> Result<Rows, Refusal>,
     ) -> Result<usize, Refusal> {
         if let Some(at) = self.tests.iter().position(|test| test.id == id) {
@@ -235,6 +239,7 @@ impl Family {
         }
         self.tests.push(Test {
             id,
+            literals: literals.into(),
             rows: rows()?,
             sides: None,
             sorts_sites: false,
@@ -262,7 +267,7 @@ impl Family {
             atoms.retain(|(_, rows)| !rows.is_empty());
         }
         self.own = atoms.into_iter().collect();
-        let sketch = Sketch::new(room.key("atoms", id), self.capacity(), bytes);
+        let sketch = Sketch::new(room.key("atoms", id), self.capacity, bytes);
         let words = sketch.write(self.own.keys().map(|label| (&label[..], 1)));
         self.asked = Some((sketch, batch.words(words)));
     }
@@ -279,12 +284,23 @@ impl Family {
 }
 
 impl Test {
-    fn ask_for_sides(&mut self, own: &Own, batch: &mut Batch) {
-        let inside = !self.rows.is_empty();
-        let outside = self.rows.len() < own.sets.table.rows as u64;
+    fn ask_for_sides(
+        &mut self,
+        columns: &BTreeSet<String>,
+        own: &Own,
+        batch: &mut Batch,
+    ) -> Result<(), Refusal> {
+        // A row that lacks a value is on neither side.
+        let present = columns
+            .iter()
+            .map(|it| Literal::present(&Expr::of_column(it)));
+        let complete = own.sets.subset(present)?.rows;
+        let inside = !complete.is_disjoint(&self.rows);
+        let outside = !complete.is_subset(&self.rows);
         let crowded = own.sets.people().count as u64 >= own.min_cell;
         let flags = [inside && outside, inside, outside, crowded].map(u64::from);
         self.sides.get_or_insert_with(|| batch.counts(flags));
+        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@
 //! the plan, the agent's earlier plans and the [`facts`] of whole columns, and from nothing else.
 //! Where the verdict so far makes a number needless, the sites give a zero in its place.
 
+mod atoms;
 mod curves;
 mod decide;
 mod describe;

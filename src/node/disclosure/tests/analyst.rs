@@ -9,6 +9,7 @@ use crate::node::disclosure::history::History;
 use crate::node::disclosure::judge::judge;
 use crate::node::disclosure::parts::Parts;
 use crate::node::disclosure::{Disclosed, Job, Outline, Scrutiny, Sets, run};
+use crate::node::refusal::Refusal;
 use crate::node::sandbox::plan_of;
 use crate::node::sources::Reading;
 use crate::node::table::Table;
@@ -96,7 +97,10 @@ impl Analyst {
             (Err(_), _) => return Err(Reply::Waits),
             (Ok(outline), _) => {
                 let mut parts = Parts::new(&self.sets, &mut self.history, MIN_CELL, deadline);
-                Some(judge(&outline, guesses.unwrap_or_default(), &mut parts).expect("a ruling"))
+                match judge(&outline, guesses.unwrap_or_default(), &mut parts) {
+                    Err(Refusal::NearBirthdays(_)) => return Err(Reply::Failed),
+                    ruling => Some(ruling.expect("a ruling")),
+                }
             }
         };
         let job = Job {

@@ -1,5 +1,5 @@
 //! A client that is written to misuse fits and curves: it chooses its own guesses, offsets, weights
-//! and times, knows every column but `secret`, and solves what it is told for that.
+//! and times, knows every column but `chol`, and solves what it is told for that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -122,7 +122,7 @@ fn no_choice_of_offsets_solves_for_anybody() {
         let mut knowledge = Knowledge::default();
         for step in -15..15 {
             let formula = format!(
-                "ill ~ age + secret + offset({} * age)",
+                "ill ~ age + chol + offset({} * age)",
                 f64::from(step) / 200.0
             );
             let plan =
@@ -146,7 +146,7 @@ fn no_choice_of_weights_solves_for_anybody() {
         let steps = (30..70).map(|age| format!("ifelse(age > {age}, 2, 1)"));
         let packed = ["ifelse(age > 50, 1e6, 1)", "ifelse(age > 50, 1.000001, 1)"];
         for weights in powers.chain(steps).chain(packed.map(String::from)) {
-            let plan = site.plan(Fit::new("ill ~ age + secret").weights(&weights));
+            let plan = site.plan(Fit::new("ill ~ age + chol").weights(&weights));
             let is_shown = site.learn(&plan, None, &mut knowledge);
             assert!(!(is_shown && guard == Guard::On && packed.contains(&&weights[..])));
         }
@@ -199,7 +199,7 @@ fn a_time_that_could_move_one_person_past_another_is_withheld() {
         ("(time - 100.5)^2", false),
     ] {
         let mut site = Site::new(0, Guard::On);
-        let plan = site.plan(Fit::new(format!("Surv({time}, ill) ~ secret")));
+        let plan = site.plan(Fit::new(format!("Surv({time}, ill) ~ chol")));
         assert_eq!(state(&site.ask(&plan, None)).is_some(), is_plain, "{time}");
     }
 }
@@ -236,9 +236,9 @@ fn no_curves_together_count_the_events_of_one_or_two_people() {
 
 fn iterating_fits() -> [Fit; 3] {
     [
-        Fit::new("ill ~ age + secret").family(Family::Binomial),
-        Fit::new("ill ~ age + secret").family(Family::Poisson),
-        Fit::new("Surv(time, ill) ~ age + secret"),
+        Fit::new("ill ~ age + chol").family(Family::Binomial),
+        Fit::new("ill ~ age + chol").family(Family::Poisson),
+        Fit::new("Surv(time, ill) ~ age + chol"),
     ]
 }
 
@@ -291,7 +291,7 @@ impl Site {
     fn new(seed: u64, guard: Guard) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let mut people = Vec::new();
-        let mut rows = "age,secret,ill,time\n".to_owned();
+        let mut rows = "age,chol,ill,time\n".to_owned();
         for _ in 0..PEOPLE {
             let age = 22 + (0..4).map(|_| random.random_range(0..15)).sum::<u32>();
             let secret = f64::from(random.random_range(150..350));

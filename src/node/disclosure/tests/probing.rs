@@ -72,7 +72,7 @@ fn a_threshold_on_several_columns_is_shown_only_if_each_has_a_real_part() {
         ("r.chol + r.sex > 200", false),
         ("r.chol + 4 * r.ward > 200", false),
         ("r.chol * r.sex > 200", false),
-        ("r.chol * Math.log(r.age) > 1000", false),
+        ("r.chol + Math.log(r.age) > 200", false),
         ("r.chol / r.age > 5", true),
         ("r.chol - 2 * r.age > 150", true),
     ] {
