@@ -19,6 +19,7 @@ use crate::node::egress::{Egress, RawOutput};
 use crate::node::private::{PrivatePlan, Scope};
 use crate::node::sandbox::{ChildReply, plan_of};
 use crate::node::table::Table;
+use crate::protocol::proof::Proof;
 use crate::protocol::receipt::{PooledReceipt, Receipt};
 use crate::protocol::wire::{Ask, Question, Reply, Request, Response};
 use crate::query::Plan;
@@ -33,7 +34,17 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-const TARGETS: [Target; 7] = [
+const TARGETS: [Target; 9] = [
+    Target {
+        name: "proof",
+        run: proof,
+        seeds: || vec![saved_proof().0.stark],
+    },
+    Target {
+        name: "claims",
+        run: claims,
+        seeds: claims_seeds,
+    },
     Target {
         name: "wire",
         run: wire,
@@ -123,6 +134,36 @@ fn wire(bytes: &[u8]) {
 fn receipt(bytes: &[u8]) {
     _ = serde_json::from_slice::<Receipt>(bytes);
     _ = serde_json::from_slice::<PooledReceipt>(bytes);
+}
+
+/// The proof in the saved receipt of a proved answer, and the share that it is of.
+pub fn saved_proof() -> (Proof, Partial) {
+    let receipt = include_str!("../tests/fixtures/v2/proved.json");
+    let mut receipt: Value = serde_json::from_str(receipt).expect("JSON");
+    let mut site = receipt["sites"][0].take();
+    let share = serde_json::from_str(site["output"].as_str().expect("an output"));
+    let proof = serde_json::from_value(site["proof"].take());
+    (proof.expect("a proof"), share.expect("a share"))
+}
+
+fn proof(bytes: &[u8]) {
+    static SAVED: LazyLock<(Proof, Partial)> = LazyLock::new(saved_proof);
+    let mut proof = SAVED.0.clone();
+    proof.stark = bytes.into();
+    assert!(proof.check(&SAVED.1).is_err() || bytes == SAVED.0.stark);
+}
+
+/// The plan, the commitment, the totals and the share, from which a checker makes its circuit.
+fn claims(bytes: &[u8]) {
+    if let Ok((proof, share)) = serde_json::from_slice::<(Proof, Partial)>(bytes) {
+        _ = proof.check(&share);
+    }
+}
+
+fn claims_seeds() -> Vec<Vec<u8>> {
+    let (mut proof, share) = saved_proof();
+    proof.stark.clear();
+    vec![json_text(&(proof, share)).into()]
 }
 
 /// What a lying site could sign, which no mutated receipt gets as far as.

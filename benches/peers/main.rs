@@ -10,6 +10,7 @@ mod from_python;
 mod harness;
 mod joins;
 mod models;
+mod proofs;
 mod rig;
 
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ use harness::*;
 use joins::joins;
 use liop::{Encoding, Logic, Query};
 use models::models;
+use proofs::proofs;
 use rig::*;
 use serde_json::Value;
 
@@ -50,7 +52,8 @@ async fn main() {
         ($($part:ident)*) => { $(if wanted(stringify!($part)) { $part(world).await })* };
     }
     parts!(
-        query sandbox javascript wasm plan joins models agents shell python privacy consortium scale
+        query sandbox javascript wasm plan joins models agents shell python privacy consortium proofs
+        scale
     );
 }
 

@@ -36,6 +36,9 @@ class Answer:
 
     def warn(self) -> None:
         warn_of_sites(self.report, self.missing)
+        for note in self.notes:
+            if "has changed its commitment" in note:
+                warn(note, LiopWarning)
         notes = [
             it for it in self.notes if _TELLS_OF_CELLS.search(it) or _TELLS_OF_GROUPS.search(it)
         ]
@@ -47,7 +50,8 @@ class Answer:
     def footer(self) -> list[str]:
         lines = [f"note: {note}" for note in self.notes]
         lines += [f"missing: {peer}: {why}" for peer, why in self.missing.items()]
-        return [*lines, f"Verified answer from {', '.join(sorted(self.receipt.signers))}."]
+        standing = "Proved" if self.report.get("proved") else "Verified"
+        return [*lines, f"{standing} answer from {', '.join(sorted(self.receipt.signers))}."]
 
     def withheld_cells(self, rows: list[Json]) -> Iterator[tuple[int, str | None, str | None]]:
         notes = [note for note in self.notes if _TELLS_OF_CELLS.search(note)]
@@ -109,6 +113,11 @@ class Answered:
     def budget(self) -> dict[str, Json]:
         """By site, what was left after this answer: queries under `columns`, or `epsilon`."""
         return {it["site"]: it["budget"] for it in self._answer.sites if "budget" in it}
+
+    @property
+    def proved(self) -> bool:
+        """Whether its numbers were proved true of the sites' committed tables."""
+        return bool(self._answer.report.get("proved"))
 
     @property
     def receipt(self) -> Receipt:

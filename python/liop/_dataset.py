@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     epsilon: float
     #: Ask the steward for the whole answer, with the cells that would be withheld.
     review: bool
+    #: Have each site prove that its answer is the true result over its committed table.
+    prove: bool
     #: If the answer waits for the steward, go on asking until it is released or refused.
     wait: bool
     #: The same question under the same name gets its first outcome, and is charged once.
@@ -32,7 +34,7 @@ class Options(TypedDict, total=False):
 class Dataset:
     """A dataset at one site or pooled over several. `Client.dataset` makes one.
 
-    Each question takes `epsilon`, `review`, `wait` and `request_id`; see `Options`.
+    Each question takes `epsilon`, `review`, `prove`, `wait` and `request_id`; see `Options`.
     """
 
     def __init__(self, session: Session, target: Json) -> None:

@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::base::manifest::Manifest;
 use crate::base::policy::{LEAST_EPSILON, Policy, meaning_of};
 use crate::base::schema::{Field, Kind};
+use crate::base::util::clipped;
 use crate::base::util::json_text;
 use crate::query::Measure;
 use crate::stats::private::Estimand;
@@ -44,6 +45,15 @@ pub fn rules(manifest: &Manifest) -> Vec<String> {
             } else {
                 ", and so is a query by `site`"
             }
+        ));
+    }
+    if let Some(commitment) = &manifest.commitment {
+        let names: Vec<_> = commitment.columns.iter().map(|it| &it.name[..]).collect();
+        rules.push(format!(
+            "It can prove counts, sums, means, histograms, variances, correlations and linear fits \
+             of {}. Its commitment is {}.",
+            clipped(&names.join(", "), 2000),
+            commitment.id()
         ));
     }
     if manifest.policy.require_approval {

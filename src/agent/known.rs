@@ -45,7 +45,7 @@ pub fn update<T>(home: &Home, change: impl FnOnce(&mut Known) -> T) -> Result<T>
 
 /// Keeps out other processes that share the home. The file is replaced whole, so it cannot bear
 /// the lock itself. The folder does, where a folder can be opened.
-fn lock(home: &Home) -> io::Result<File> {
+pub fn lock(home: &Home) -> io::Result<File> {
     let file = if cfg!(unix) {
         File::open(home.path("."))?
     } else {

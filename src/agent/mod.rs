@@ -15,6 +15,7 @@ mod lookup;
 #[cfg(not(feature = "node"))]
 mod no_sandbox;
 pub(crate) mod paper;
+mod proofs;
 mod receipts;
 pub(crate) mod report;
 mod roll_call;
@@ -30,7 +31,8 @@ pub use answer::{Rehearsal, VerifiedAnswer};
 pub(crate) use doctor::Step;
 pub use handle::Agent;
 pub use link::WAITING;
-pub(crate) use receipts::{Receipts, save_receipt};
+pub(crate) use proofs::ScriptChecker;
+pub(crate) use receipts::{Receipts, confirmed, save_receipt};
 pub(crate) use route::{Route, default_home, parse_address};
 pub use site::Site;
 pub use sites::{Pooled, Sites};

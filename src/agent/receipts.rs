@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::proofs::ScriptChecker;
 use crate::base::error::{Code, Context, Error, Result};
 use crate::base::keys::Home;
 use crate::base::util::{json_text, replace_file, sha256_hex};
@@ -42,8 +43,16 @@ impl Receipts {
                 "no receipt has that id; pass the `receipt_id` of an earlier result",
             ));
         }
-        AnyReceipt::load(&path)
+        AnyReceipt::load(&path).and_then(confirmed)
     }
+}
+
+/// The receipt, with any proofs of JavaScript tied to its text, if this build can do that.
+pub fn confirmed(mut receipt: AnyReceipt) -> Result<AnyReceipt> {
+    if let AnyReceipt::Pooled(pooled) = &mut receipt {
+        ScriptChecker::confirm(pooled, None)?;
+    }
+    Ok(receipt)
 }
 
 /// Writes a receipt where the user wants it. Its answer was paid for, so failing that it is kept in

@@ -88,6 +88,9 @@ pub fn pooled(receipt: &PooledReceipt, answers: Vec<Value>) -> Value {
     if let Some(intervals) = receipt.intervals() {
         shown["intervals"] = intervals.clone();
     }
+    if receipt.is_proved() {
+        shown["proved"] = true.into();
+    }
     shown["partial"] = json!(!receipt.missing().is_empty());
     shown["notes"] = json!(receipt.notes());
     shown["newcomers"] = json!(receipt.newcomers());
@@ -125,10 +128,11 @@ pub fn verified(receipt: &AnyReceipt) -> Value {
         AnyReceipt::One(one) => verified_site(one),
         AnyReceipt::Pooled(many) => pooled(many, many.sites().iter().map(verified_site).collect()),
     };
-    if let Some(study) = receipt.study() {
+    if let Some(study) = receipt.asked() {
         shown["asked"] = study.into();
     }
     shown["valid"] = true.into();
+    shown["proved"] = receipt.is_proved().into();
     shown["notes"] = json!(receipt.notes());
     shown
 }
@@ -150,6 +154,9 @@ fn reading(receipt: &Receipt) -> Value {
     }
     if let Some(groups) = receipt.journal().suppressed_groups {
         shown["suppressed_groups"] = groups.into();
+    }
+    if let Some(id) = &receipt.journal().commitment {
+        shown["commitment"] = id.as_str().into();
     }
     shown["noisy"] = receipt.is_noisy().into();
     shown["notes"] = json!(receipt.notes());

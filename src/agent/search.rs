@@ -10,6 +10,7 @@ use libp2p::{Multiaddr, PeerId};
 use super::answer::VerifiedAnswer;
 use super::handle::Agent;
 use super::known::{self, Known};
+use super::proofs::{Changed, pin};
 use super::site::Site;
 use super::sites::Sites;
 use crate::base::error::{Code, Error, Result, suggestion_or};
@@ -200,7 +201,9 @@ impl Agent {
         for site in &sites {
             self.keep_link(&site.link);
         }
+        pin(&self.home, &sites, Changed::Keep)?;
         Ok(Sites {
+            home: self.home.clone(),
             sites,
             missing,
             newcomers: sought.newcomers,

@@ -75,6 +75,11 @@ impl Site {
 
     /// Runs `query`, and checks the answer's receipt.
     pub async fn run(&self, query: &Query) -> Result<VerifiedAnswer> {
+        if query.proves {
+            return Err(Error::usage(
+                "a proved answer has a `PooledReceipt`; send the query with `Sites::run`",
+            ));
+        }
         self.send(query, None).await
     }
 
@@ -217,6 +222,8 @@ impl Site {
         self.require("query", journal.tool.is_none())?;
         let is_a_share = matches!(journal.form, Form::Partial | Form::Masked);
         self.require("form", pooling.is_some() || !is_a_share)?;
+        let commitment = pooling.and_then(|round| round.prove.as_ref());
+        self.require("commitment", journal.commitment.as_ref() == commitment)?;
         let answers = pooling.and_then(|round| round.answers.as_ref());
         if let (_, Some(step)) = receipt.step() {
             self.require("step", answers.is_some_and(|given| step.follows(given)))?;

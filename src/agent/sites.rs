@@ -1,5 +1,6 @@
 //! All the sites of one dataset, asked together.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use futures::future::join_all;
@@ -8,16 +9,18 @@ use regex::Regex;
 
 use super::agreement;
 use super::consortium::Members;
+use super::proofs::{Changed, ScriptChecker, pin};
 use super::study::{Compiled, check_names};
 use super::{Rehearsal, Site, VerifiedAnswer};
+use crate::base::commitment::unprovable;
 use crate::base::error::{Code, Error, Parameter, Result};
-use crate::base::keys::Identity;
+use crate::base::keys::{Home, Identity};
 use crate::base::logic::{Query, Source};
 use crate::base::manifest::{Manifest, STUDIES};
 use crate::base::shape::Shape;
 use crate::base::util::{clipped, printable};
 use crate::protocol::receipt::{
-    Answers, Asked, Hole, MAX_STEPS, PooledReceipt, Progress, Receipt, Rounds, reply_to,
+    Answers, Asked, Hole, MAX_STEPS, PooledReceipt, Progress, Receipt, Rounds, Sent, reply_to,
 };
 use crate::protocol::wire::Pooling;
 use crate::stats::ranks::POOLED_QUANTILE;
@@ -35,6 +38,7 @@ pub struct Sites {
     /// How many were left out when one was chosen.
     pub(crate) passed_over: usize,
     pub(super) agent: Arc<Identity>,
+    pub(super) home: Home,
 }
 
 /// What each site said to one query.
@@ -46,7 +50,11 @@ pub struct Pooled {
     missing: Vec<Hole>,
     newcomers: Vec<PeerId>,
     allow_partial: bool,
+    /// Only a proof has it go through the steps of a pooled query.
+    is_of_one_site: bool,
     agent: Arc<Identity>,
+    /// The program that a sandbox starts from, if not this one.
+    worker: Option<PathBuf>,
 }
 
 impl Sites {
@@ -111,6 +119,13 @@ impl Sites {
         }
     }
 
+    /// The [only](Self::only) site, for a query that goes through the steps of a pooled one.
+    pub(crate) fn alone(mut self) -> Result<Self> {
+        self.only()?;
+        self.missing.clear();
+        Ok(self)
+    }
+
     /// The same sites, with the choice of whether to wait for a steward made anew.
     pub(crate) fn waiting(mut self, waits: bool) -> Self {
         for site in &mut self.sites {
@@ -166,6 +181,9 @@ impl Sites {
 
     pub(crate) async fn ask(&self, query: &Query, allow_partial: bool) -> Result<Pooled> {
         query.check()?;
+        if query.proves {
+            self.check_provable(query).await?;
+        }
         let members = Members::among(&self.sites, &self.missing).await?;
         // A consortium's answer is of all its sites, or there is none.
         let allow_partial = allow_partial && members.is_none();
@@ -201,7 +219,9 @@ impl Sites {
             },
             newcomers: self.newcomers.clone(),
             allow_partial,
+            is_of_one_site: query.proves && self.sites.len() + self.missing.len() == 1,
             agent: Arc::clone(&self.agent),
+            worker: self.sites[0].settings.worker.clone(),
         };
         // A budget is free, and shows a site that would refuse before the others charge.
         if !allow_partial && pooled.missing.is_empty() && self.sites.len() > 1 && members.is_none()
@@ -239,7 +259,28 @@ impl Sites {
             asking.pooling.ranks = can_pool_ranks && members.is_none() && may_have_quantiles(query);
             run_rounds(&mut asking).await?;
         }
+        if query.proves && pooled.has_an_answer() {
+            let mut answered = self.sites.clone();
+            answered.retain(|site| pooled.missing.iter().all(|it| it.peer != site.peer_id()));
+            pooled.rounds.changed = pin(&self.home, &answered, Changed::PinAnew)?;
+            pooled.rounds.script = pooled.rounds.study.is_none().then(|| Sent::of(query));
+        }
         Ok(pooled)
+    }
+
+    /// Refuses, before any site charges, what some site or this build could not go through with.
+    async fn check_provable(&self, query: &Query) -> Result<()> {
+        for site in &self.sites {
+            site.check_described().await?;
+            site.manifest().commitment()?;
+        }
+        if query.logic.study()?.is_none() && !ScriptChecker::IS_AVAILABLE {
+            return Err(unprovable(
+                "this build cannot read JavaScript, and so could not tell whether a proof is of it. \
+                 Send SQL",
+            ));
+        }
+        Ok(())
     }
 
     pub(crate) async fn merge_explained(
@@ -267,24 +308,25 @@ impl Pooled {
 
     /// Merges the answers. It fails if the sites disagree, or if one is missing without leave.
     pub fn merge(&self) -> Result<PooledReceipt> {
-        let Some(first) = self
-            .missing
-            .first()
-            .filter(|_| !self.allow_partial || self.answers.is_empty())
-        else {
+        let Some(first) = self.missing.first().filter(|_| !self.has_an_answer()) else {
             let receipts = self
                 .answers
                 .iter()
                 .map(|answer| answer.receipt().clone())
                 .collect();
-            return PooledReceipt::new(
+            let mut receipt = PooledReceipt::new(
                 receipts,
                 self.rounds.clone(),
                 self.missing.clone(),
                 self.newcomers.clone(),
                 &self.agent,
-            );
+            )?;
+            ScriptChecker::confirm(&mut receipt, self.worker.clone())?;
+            return Ok(receipt);
         };
+        if self.is_of_one_site {
+            return Err(first.error.clone());
+        }
         let alike = self.missing.iter().all(|hole| hole.error == first.error);
         if alike && self.answers.is_empty() && self.missing.len() > 1 {
             return Err(first
@@ -321,6 +363,10 @@ impl Pooled {
             error = error.hint(Parameter::AllowPartial);
         }
         Err(error)
+    }
+
+    fn has_an_answer(&self) -> bool {
+        !self.answers.is_empty() && (self.allow_partial || self.missing.is_empty())
     }
 }
 
@@ -394,9 +440,11 @@ impl Asking<'_> {
             .filter(|it| !skipped.contains(&it.peer_id()))
             .collect();
         let requests = asked.iter().map(|site| {
+            let commitment = site.manifest().commitment.as_ref();
             let pooling = Pooling {
                 guesses: guesses.map(|all| self.guesses_for(site, all)),
                 answers: answers.cloned(),
+                prove: commitment.filter(|_| self.query.proves).map(|it| it.id()),
                 ..self.pooling.clone()
             };
             site.send(self.query, Some(pooling))
@@ -515,6 +563,10 @@ impl Asking<'_> {
                 break format!("it needs {MAX_STEPS} plans or more");
             }
         };
+        if self.query.proves {
+            let why = format_args!("it does not split into plans: {obstacle}");
+            return Err(unprovable(why));
+        }
         if self.members.is_some() {
             return Err(Error::invalid(format!(
                 "a consortium answers only JavaScript that splits into plans, and this does not: \

@@ -75,6 +75,8 @@ pub struct Query {
     pub(crate) epsilon: Option<f64>,
     pub(crate) bounds: BTreeMap<String, [f64; 2]>,
     pub(crate) review: bool,
+    /// It travels as the commitment of each site, in the terms of a pooled query.
+    pub(crate) proves: bool,
     /// Without one, each sending is a new request.
     pub(crate) id: Option<[u8; 16]>,
 }
@@ -197,6 +199,7 @@ impl Query {
             epsilon: None,
             bounds: BTreeMap::new(),
             review: false,
+            proves: false,
             id: None,
         }
     }
@@ -239,6 +242,13 @@ impl Query {
         self
     }
 
+    /// Asks each site to prove that its answer is the true result over the table that it has
+    /// committed to. Send it with [`Sites::run`](crate::Sites::run), to one site too.
+    pub fn prove(mut self) -> Self {
+        self.proves = true;
+        self
+    }
+
     /// Names the request. The same query under the same name gets the outcome that it had, and is
     /// not charged again, while it is among the node's last 65,536 runs.
     pub fn request_id(mut self, name: &str) -> Self {
@@ -260,6 +270,7 @@ impl Query {
             epsilon,
             bounds,
             review: _,
+            proves: _,
             id: _,
         } = self;
         let kind = match logic.source {

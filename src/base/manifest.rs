@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::base::cells::folded;
+use crate::base::commitment::{Commitment, unprovable};
 use crate::base::error::{Code, Error, Result, suggestion_or};
 use crate::base::keys::{Identity, Purpose, Signed};
 use crate::base::policy::Policy;
@@ -48,6 +49,9 @@ pub struct Manifest {
     /// By column, what the steward says of it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub descriptions: BTreeMap<String, String>,
+    /// Of a provable dataset. Only an allowed agent is told it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commitment: Option<Commitment>,
     pub policy: Policy,
     pub tools: Vec<ToolListing>,
     /// It is all that an agent is told who is not allowed: the name and the mode.
@@ -106,6 +110,7 @@ impl Manifest {
             spellings: BTreeMap::new(),
             levels: BTreeMap::new(),
             descriptions: BTreeMap::new(),
+            commitment: None,
             policy: Policy {
                 mode: self.policy.mode,
                 ..Policy::default()
@@ -113,6 +118,18 @@ impl Manifest {
             tools: Vec::new(),
             restricted: true,
         }
+    }
+
+    /// Its commitment, or why it gives no proofs.
+    pub fn commitment(&self) -> Result<&Commitment> {
+        self.commitment.as_ref().ok_or_else(|| {
+            unprovable(format_args!(
+                "{} has not committed to `{}`. Its steward can, with `provable = true`, unless it \
+                 is private or a consortium's",
+                self.site_name(),
+                self.name
+            ))
+        })
     }
 
     pub fn tool(&self, name: &str) -> Result<&ToolListing> {
@@ -183,6 +200,9 @@ impl Manifest {
                      bytes"
                 )));
             }
+        }
+        if self.commitment.iter().any(|it| !it.is_well_formed()) {
+            return Err(Error::local("its commitment is malformed"));
         }
         self.policy.check()
     }
@@ -267,6 +287,7 @@ mod tests {
             spellings: BTreeMap::new(),
             levels: BTreeMap::new(),
             descriptions: BTreeMap::new(),
+            commitment: None,
             policy: Policy::default(),
             tools: Vec::new(),
             restricted: false,

@@ -1,6 +1,7 @@
 //! What every other part builds on: errors, keys, the home, and a dataset's public description.
 
 pub mod cells;
+pub mod commitment;
 pub mod consortium;
 pub mod error;
 pub mod keys;

@@ -12,6 +12,7 @@ use crate::base::policy::Tier;
 use crate::base::util::{json_number, json_text, number_text};
 
 pub const MAX_COLUMNS: usize = 2000;
+pub const MAX_DECIMALS: u8 = 6;
 const MAX_CATEGORIES: usize = 10_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,6 +66,8 @@ pub struct ColumnRule {
     #[serde(rename = "type")]
     pub kind: Option<Kind>,
     pub bounds: Option<[f64; 2]>,
+    /// With `bounds`, it gives a column of numbers an encoding for proofs.
+    pub decimals: Option<u8>,
     pub categories: Option<Vec<Scalar>>,
     /// Cells that mean null in this column.
     pub missing: Vec<String>,
@@ -235,6 +238,14 @@ impl ColumnRule {
                 ));
             }
             implied.push(Kind::Number);
+        }
+        if self
+            .decimals
+            .is_some_and(|it| it > MAX_DECIMALS || self.bounds.is_none())
+        {
+            return Err(Error::local(format!(
+                "`decimals` must be from 0 to {MAX_DECIMALS}, and needs `bounds`"
+            )));
         }
         if let Some(categories) = &self.categories {
             let mut sorted = categories.clone();

@@ -71,24 +71,32 @@ fn check(shell: &Shell, opening: &Path, table: PathBuf, receipt: Option<&Path>) 
     let Opening {
         dataset,
         dataset_hash: hash,
+        commitment,
         ..
     } = &opening;
     if let Some(path) = receipt {
         let receipt = AnyReceipt::load(path)?;
-        if receipt
-            .sites()
-            .iter()
-            .all(|site| site.journal().dataset_hash != *hash)
-        {
+        let mut journals = receipt.sites().iter().map(|site| site.journal());
+        if !journals.any(|journal| {
+            let proved_under = journal.commitment.as_ref();
+            journal.dataset_hash == *hash
+                && proved_under.is_none_or(|id| Some(id) == commitment.as_ref())
+        }) {
             return Err(Error::bad_receipt(
                 "the receipt is for another table, or another version of this one",
             ));
         }
     }
-    let result = json!({ "valid": true, "dataset": dataset, "dataset_hash": hash, "rows": rows });
+    let mut result =
+        json!({ "valid": true, "dataset": dataset, "dataset_hash": hash, "rows": rows });
+    let mut committed = String::new();
+    if let Some(id) = commitment {
+        result["commitment"] = id.as_str().into();
+        committed = format!(" and the commitment {id}");
+    }
     shell.print(&result, || {
         printable(&format!(
-            "These {rows} rows are the table `{dataset}` with the hash {hash}."
+            "These {rows} rows are the table `{dataset}` with the hash {hash}{committed}."
         ))
     })
 }

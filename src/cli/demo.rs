@@ -8,7 +8,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::run::pooled_text;
+use super::run::{pooled_text, provenance};
 use super::shell::{Shell, write_out};
 use super::{demo_keep, demo_trial, render};
 use crate::agent::{Agent, Sites, report};
@@ -31,6 +31,7 @@ const GRAB: &str = "return { ...records[0] };";
 const POOL: &str = "return table
   .groupBy({ smoker: r => r.smoker })
   .aggregate({ n: count(), age: mean(r => r.age), systolic: mean(r => r.systolic) });";
+const PROVE: &str = "select count(*) as n, avg(responded) as responded from trial";
 
 pub async fn demo(shell: &Shell, keep: bool) -> Result<()> {
     let folder = tempfile::TempDir::with_prefix("liop-demo-");
@@ -105,6 +106,15 @@ async fn tell_story(shell: &Shell, agent: &Agent, first: PeerId) -> Result<Value
         ),
     )?;
 
+    say(
+        shell,
+        format!("\n5. It has that clinic prove an answer, and checks the proof:\n\n{PROVE}"),
+    )?;
+    let asked = trial.run(&Query::new(Logic::sql(PROVE)).prove()).await?;
+    let receipt = asked.merge()?;
+    let provenance = asked.answers().iter().map(provenance).collect::<String>();
+    say(shell, format!("\n{}\n{provenance}", pooled_text(&receipt)))?;
+
     let budget = clinics.reached()[0].budget().await?;
     let left = budget
         .columns
@@ -114,13 +124,14 @@ async fn tell_story(shell: &Shell, agent: &Agent, first: PeerId) -> Result<Value
     let left = render::aligned(&["column", "queries left"], left);
     say(
         shell,
-        format!("\n5. Each query was charged. The agent's budget at one clinic:\n\n{left}"),
+        format!("\n6. Each query was charged. The agent's budget at one clinic:\n\n{left}"),
     )?;
     Ok(json!({
         "answer": answer,
         "pooled": pooled,
         "rare": rare,
         "refusal": refusal,
+        "proved": report::pooled(&receipt, Vec::new()),
         "budget": budget,
     }))
 }

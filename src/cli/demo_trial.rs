@@ -7,6 +7,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use crate::base::error::{Context, Result};
+use crate::base::schema::{ColumnRule, Scalar};
 use crate::node::config::DatasetSettings;
 
 /// Each with its share of the patients, and its hazard beside the first.
@@ -34,8 +35,27 @@ pub fn dataset(
         description: "A made-up trial of a drug against usual care".into(),
         allow: vec![agent.to_string()],
         one_row_per_person: true,
+        provable: true,
+        columns: [
+            (
+                "arm".into(),
+                categories(["control", "drug"].map(|it| Scalar::Text(it.into()))),
+            ),
+            (
+                "responded".into(),
+                categories([0.0, 1.0].map(Scalar::Number)),
+            ),
+        ]
+        .into(),
         ..DatasetSettings::default()
     })
+}
+
+fn categories(values: [Scalar; 2]) -> ColumnRule {
+    ColumnRule {
+        categories: Some(values.into()),
+        ..ColumnRule::default()
+    }
 }
 
 fn patient(rng: &mut ChaCha8Rng) -> String {

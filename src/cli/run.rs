@@ -15,7 +15,7 @@ use crate::agent::{Agent, Rehearsal, Site, Sites, VerifiedAnswer, report, save_r
 use crate::base::error::{Context, Error, Result};
 use crate::base::logic::{Logic, Query};
 use crate::base::spreadsheet;
-use crate::base::util::{folder_of, printable};
+use crate::base::util::{clipped, folder_of, printable};
 use crate::protocol::receipt::{Hole, PooledReceipt, PrivacyCost, Receipt};
 
 /// Where an answer goes, and in which form.
@@ -44,6 +44,7 @@ pub async fn ask(
     mut query: Query,
 ) -> Result<(), Failure> {
     query.review = run.review;
+    query.proves = run.prove;
     query.epsilon = run.epsilon;
     if let Some(name) = &run.request_id {
         query = query.request_id(name);
@@ -63,6 +64,8 @@ pub async fn ask(
         Ok(output.rehearsal(&rehearsal)?)
     } else if run.all || several_named {
         ask_all(&output, run, &sites, &query).await
+    } else if run.prove {
+        ask_all(&output, run, &sites.alone()?, &query).await
     } else {
         let answer = sites.only()?.run_explained(&query).await?;
         output.answer(&answer, &sites)
@@ -310,8 +313,15 @@ pub fn provenance(answer: &VerifiedAnswer) -> String {
         _ if columns.is_empty() => String::new(),
         _ => format!(" Queries left: {}.", columns.join(", ")),
     };
+    let (standing, commitment) = match &journal.commitment {
+        Some(id) => (
+            "Proved",
+            format!(", under its commitment {}", clipped(id, 16)),
+        ),
+        None => ("Verified", String::new()),
+    };
     format!(
-        "Verified answer from {}.{account}",
+        "{standing} answer from {}{commitment}.{account}",
         signer(answer.receipt())
     )
 }

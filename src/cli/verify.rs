@@ -3,14 +3,14 @@
 use super::args::Verify;
 use super::shell::{Shell, read_logic};
 use super::{render, run};
-use crate::agent::report;
+use crate::agent::{confirmed, report};
 use crate::base::error::Result;
 use crate::base::logic::shown_lines;
 use crate::base::util::{clipped, printable, time_text};
 use crate::protocol::receipt::{AnyReceipt, Receipt};
 
 pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
-    let receipt = AnyReceipt::load(&verify.file)?;
+    let receipt = AnyReceipt::load(&verify.file).and_then(confirmed)?;
     let sites = receipt.sites();
     if let Some(path) = &verify.logic {
         receipt.check_logic(&read_logic(path)?, path.display())?;
@@ -26,14 +26,19 @@ pub fn verify(shell: &Shell, verify: &Verify) -> Result<()> {
             .iter()
             .map(|note| format!("note: {}\n", printable(note)))
             .collect();
-        let asked = receipt.study().map(|text| shown_lines(text.as_bytes()));
+        let asked = receipt.asked().map(|text| shown_lines(text.as_bytes()));
         let asked: String = asked
             .iter()
             .flatten()
             .map(|it| format!("asked: {it}\n"))
             .collect();
+        let proved = if receipt.is_proved() {
+            " Its numbers are proved true of the committed table."
+        } else {
+            ""
+        };
         format!(
-            "{shown}\n{asked}{notes}The receipt is valid.\n{}",
+            "{shown}\n{asked}{notes}The receipt is valid.{proved}\n{}",
             sites.iter().map(vouched).collect::<String>()
         )
     })
@@ -53,6 +58,9 @@ fn vouched(receipt: &Receipt) -> String {
         format!("  ML-DSA   {}", receipt.lattice_fingerprint()),
         format!("  time     {}", time_text(journal.ts)),
     ];
+    if let Some(id) = &journal.commitment {
+        lines.push(format!("  table    {id}"));
+    }
     if let Some(client) = &journal.client {
         let issuer = &client.issuer;
         lines.push(format!("  client   {} of {issuer}", client.client_id));

@@ -79,6 +79,8 @@ pub struct Question {
     bounds: BTreeMap<String, [f64; 2]>,
     #[serde(default)]
     review: bool,
+    #[serde(default)]
+    prove: bool,
     request_id: Option<String>,
 }
 
@@ -152,6 +154,7 @@ impl Question {
         query.epsilon = self.epsilon;
         query.bounds = self.bounds;
         query.review = self.review;
+        query.proves = self.prove;
         if let Some(name) = &self.request_id {
             query = query.request_id(name);
         }

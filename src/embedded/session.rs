@@ -95,6 +95,9 @@ impl Session {
                 if target.is_pooled() {
                     return self.ask_all(&sites, &query, target.allow_partial).await;
                 }
+                if query.proves {
+                    return self.ask_all(&sites.alone()?, &query, false).await;
+                }
                 let answer = sites.only()?.run_explained(&query).await?;
                 Ok(reply(&answer, &sites))
             }

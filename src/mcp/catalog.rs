@@ -151,6 +151,7 @@ fn query_tool(name: &str, description: &str, required: &[&str], own: Value) -> V
         },
         "dry_run": flag("Run free on made-up rows; tells errors, the cost, and if it would wait"),
         "review": flag("Ask the steward for the whole answer, with the cells that are withheld"),
+        "prove": flag("Have each site prove its answer; slow, and only where the rules offer it"),
     });
     let parts = [json!({ "dataset": text(DATASET) }), own, shared];
     let properties = parts.iter().filter_map(Value::as_object).flatten();

@@ -47,6 +47,8 @@ struct Run {
     dry_run: bool,
     #[serde(default)]
     review: bool,
+    #[serde(default)]
+    prove: bool,
 }
 
 #[derive(Deserialize)]
@@ -122,6 +124,7 @@ impl Bridge {
             epsilon: run.epsilon,
             bounds: run.bounds,
             review: run.review,
+            proves: run.prove,
             ..Query::new(logic)
         };
         query.check()?;
@@ -130,7 +133,12 @@ impl Bridge {
             let rehearsal = sites.rehearse(&query).await?;
             return Ok(report::rehearsal(&rehearsal));
         }
-        let asked = sha256_hex(json_text(&(&dataset, query.digest(), query.review)));
+        let asked = sha256_hex(json_text(&(
+            &dataset,
+            query.digest(),
+            query.review,
+            query.proves,
+        )));
         let key = json_text(&(&asked, &reach));
         query.id = Some(self.recent.request_id(asked.clone()));
         let bridge = self.clone();
@@ -151,9 +159,13 @@ impl Bridge {
 
     async fn ask(&self, dataset: &str, query: &Query, reach: Reach) -> Result<Value> {
         let sites = self.find(dataset, &reach).await?;
-        let Reach::All { allow_partial } = reach else {
-            let answer = sites.only()?.run_explained(query).await?;
-            return Ok(self.reply_of_one(&answer, &sites));
+        let (sites, allow_partial) = match reach {
+            Reach::All { allow_partial } => (sites, allow_partial),
+            _ if query.proves => (sites.alone()?, false),
+            _ => {
+                let answer = sites.only()?.run_explained(query).await?;
+                return Ok(self.reply_of_one(&answer, &sites));
+            }
         };
         let pooled = sites.ask(query, allow_partial).await?;
         let receipt = sites.merge_explained(&pooled, query).await?;

@@ -119,7 +119,14 @@ pub fn opening(home: &Path, dataset: &str, data: Option<PathBuf>) -> Result<Open
     let settings = &register.find(dataset)?.settings;
     let source = data.map_or_else(|| settings.source(), Source::File);
     let node = home.identity_of(register.node)?;
-    Opening::new(dataset, &source, settings.reading(), &settings.table, &node)
+    Opening::new(
+        dataset,
+        &source,
+        settings.reading(),
+        &settings.table,
+        settings.provable,
+        &node,
+    )
 }
 
 impl Verified {

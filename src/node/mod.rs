@@ -15,6 +15,7 @@ pub mod metrics;
 mod notifier;
 pub mod pipeline;
 pub mod private;
+mod proof;
 pub mod refusal;
 mod rehearsal;
 mod running;

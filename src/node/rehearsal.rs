@@ -13,7 +13,8 @@ impl Site {
     ///
     /// The program must call [`run_if_worker`](crate::run_if_worker) first in `main`.
     pub async fn rehearse(&self, query: &Query) -> Result<Rehearsal> {
-        let call = Run::new(self.dataset(), None, query, None)?.into_call()?;
+        let mut call = Run::new(self.dataset(), None, query, None)?.into_call()?;
+        call.query.proves = query.proves;
         self.check_described().await?;
         // An agent that may only read the schema is not trusted either.
         let is_trusted = self.budget().await.is_ok_and(|budget| budget.trusted);

@@ -20,7 +20,7 @@ use crate::node::ledger::Lineage;
 use crate::node::sandbox::{Task, Vetted};
 use crate::node::sources::salt;
 use crate::node::steward::{Account, Listed};
-use crate::node::table::{Column, Table};
+use crate::node::table::{Column, Committed, Table};
 use crate::protocol::wire::Call;
 use crate::query::texts_of;
 use crate::study::Setting;
@@ -40,6 +40,8 @@ pub struct Served {
     pub unlisted: Unlisted,
     pub table: Arc<Table>,
     pub sets: Arc<Sets>,
+    /// Of a provable dataset.
+    pub committed: Option<Committed>,
     pub egress: Egress,
     pub allow: AllowList,
     pub lineage: Lineage,
@@ -101,7 +103,13 @@ impl Served {
         let listings = tools
             .iter()
             .filter_map(|view| Some(view.tool.as_ref()?.listing.clone()));
+        let committed = settings.provable.then(|| {
+            let salt = salt(host.node, &settings.name, &sets.table.content_hash);
+            Committed::new(&sets.table, &settings.columns, &salt)
+        });
+        let committed = committed.transpose()?;
         let mut whole = Manifest {
+            commitment: committed.as_ref().map(|it| it.commitment.clone()),
             tools: listings.collect(),
             ..manifest(settings, &sets.table, host)?
         };
@@ -115,6 +123,7 @@ impl Served {
         let for_strangers = if settings.public_schema || allow.is_open() {
             Manifest {
                 levels: BTreeMap::new(),
+                commitment: None,
                 ..whole.clone()
             }
         } else {
@@ -122,6 +131,7 @@ impl Served {
         };
         Ok(Self {
             tools,
+            committed,
             unlisted,
             restricted: Some(for_strangers.sign(host.node)?),
             ..Self::new(whole, sets, &settings.source().place()?, allow, host)?
@@ -226,6 +236,7 @@ impl Served {
             policy_hash: sha256_hex(json_text(&(columns, policy))),
             secret: host.node.secret("runs", name),
             account: name.clone(),
+            committed: None,
             tool: None,
             tools: Vec::new(),
             restricted: None,
@@ -403,6 +414,7 @@ fn manifest(settings: &DatasetSettings, table: &Table, host: &Host) -> Result<Ma
         spellings: table.spellings(&settings.policy()?),
         levels: table.levels(&settings.policy()?),
         descriptions: descriptions.collect(),
+        commitment: None,
         policy: settings.policy()?,
         tools: Vec::new(),
         restricted: false,

@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod client;
+pub mod proof;
 pub mod receipt;
 pub mod session;
 pub mod sums;

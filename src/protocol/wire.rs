@@ -169,6 +169,9 @@ pub struct Pooling {
     /// Asks for a plan's quantiles in the form that pools.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ranks: bool,
+    /// Asks for a proof of the share, under the commitment with this id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prove: Option<String>,
 }
 
 /// A node that ignored a term would answer another question, so an unknown one is refused.
@@ -208,6 +211,7 @@ impl Run {
             epsilon,
             bounds,
             review,
+            proves: _,
             id,
         } = query.clone();
         let id = id.unwrap_or_else(rand::random);
@@ -287,6 +291,7 @@ impl Run {
             epsilon,
             bounds,
             review,
+            proves: false,
             id: None,
         };
         query.check()?;

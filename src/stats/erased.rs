@@ -15,6 +15,7 @@ use crate::query::Measure;
 
 pub trait AnyStatistic: Sync {
     fn signature(&self) -> Signature;
+    fn state_name(&self) -> &'static str;
     fn fitted(&self, measure: &Measure, guess: &[f64], columns: &[Vec<f64>]) -> Option<Fitted>;
     fn guess_of(&self, measure: &Measure, state: &State) -> Option<Vec<f64>>;
     fn pools(&self) -> bool;
@@ -134,6 +135,10 @@ impl<S: Statistic> Erased<S> {
 }
 
 impl<S: Statistic> AnyStatistic for Erased<S> {
+    fn state_name(&self) -> &'static str {
+        S::STATE_NAME
+    }
+
     fn signature(&self) -> Signature {
         S::SIGNATURE
     }

@@ -21,6 +21,7 @@ mod plans;
 mod postgres;
 mod private;
 mod private_javascript;
+mod proofs;
 mod receipts;
 mod recovery;
 mod review;

@@ -85,6 +85,9 @@ pub struct Asking {
     /// Ask the steward for the whole answer, with the cells that would be withheld
     #[arg(long)]
     pub review: bool,
+    /// Have each site prove that its answer is the true result over its committed table
+    #[arg(long)]
+    pub prove: bool,
     #[command(flatten)]
     pub delivery: Delivery,
     /// Name the request. The same query under the same name gets its first outcome, and is charged

@@ -67,6 +67,9 @@ pub struct Init {
     /// Answer this agent
     #[arg(long, value_name = "PEERID", value_parser = parse_peer, value_delimiter = ',')]
     pub allow: Vec<PeerId>,
+    /// Propose an encoding for each column, so that answers can be proved
+    #[arg(long)]
+    pub provable: bool,
     /// Where to write the config
     #[arg(short, long, value_name = "FILE", default_value = "liop.toml")]
     pub output: PathBuf,

@@ -22,6 +22,11 @@ pub fn init(shell: &Shell, init: Init) -> Result<()> {
     if output.exists() && !init.force {
         return Err(exists(output));
     }
+    if init.provable && init.mode == Mode::Private {
+        return Err(Error::usage(
+            "no proof covers noise; pass --provable or --mode private, and not both",
+        ));
+    }
     let path = init.file.unwrap_or_default();
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     // `visits.csv.gz` has two extensions.
@@ -34,6 +39,7 @@ pub fn init(shell: &Shell, init: Init) -> Result<()> {
         path: path.clone(),
         query: init.query,
         mode: init.mode,
+        provable: init.provable,
         allow: init.allow.iter().map(ToString::to_string).collect(),
         ..DatasetSettings::default()
     });
@@ -84,6 +90,11 @@ fn with_proposal(mut dataset: DatasetSettings, proposal: &Proposal) -> DatasetSe
         rule.kind = rule
             .kind
             .or(Some(column.kind).filter(|kind| *kind != Kind::Any));
+        if dataset.provable && rule.bounds.is_none() && rule.categories.is_none() {
+            rule.categories.clone_from(&column.categories);
+            rule.bounds = column.encoding.as_ref().map(|it| it.bounds);
+            rule.decimals = column.encoding.as_ref().map(|it| it.decimals);
+        }
     }
     dataset.person.clone_from(&proposal.person);
     let has_repeats = proposal.columns.iter().any(|column| column.repeats_people);

@@ -47,9 +47,10 @@ pub fn config_text(
     let name = toml(&dataset.name)?;
     let mode = toml(&dataset.mode)?;
     let allow = toml(&dataset.allow)?;
+    let provable = dataset.provable;
     let mut rules = String::new();
     for column in columns {
-        rules += &column_text(column, &settings["columns"][&column.name], dataset.mode);
+        rules += &column_text(column, &settings["columns"][&column.name], dataset);
     }
     let modes = MODES.replace('\n', "\n# ");
     let meaning = meaning_of(epsilon).join("\n# ");
@@ -69,6 +70,7 @@ name = {name}
 mode = {mode}
 allow = {allow}  # PeerIDs; `liop allow` adds one without a restart
 require_approval = false  # true: new logic waits for `liop approve`
+provable = {provable}  # true: answers on columns with an encoding can be proved
 
 [dataset.budget]
 # Guarded mode: the queries that each agent gets on each column, by its tier.
@@ -81,14 +83,14 @@ epsilon = {epsilon:?}
 epsilon_per_agent = {epsilon_per_agent:?}
 
 # A forbidden column is replaced by pseudonyms, which can be counted and never leave.
-# The commented bounds and categories come from your rows, and agents see whatever you set here.
+# Proposed bounds and categories come from your rows, and agents see whatever you set here.
 # Use them only if you would have chosen them without seeing the data.
 [dataset.columns]
 {rules}"#
     ))
 }
 
-fn column_text(column: &ColumnProposal, rule: &Value, mode: Mode) -> String {
+fn column_text(column: &ColumnProposal, rule: &Value, dataset: &DatasetSettings) -> String {
     let mut own = serde_json::Map::new();
     // The type reads best first.
     for key in ["type"].into_iter().chain(keys(rule)) {
@@ -101,15 +103,25 @@ fn column_text(column: &ColumnProposal, rule: &Value, mode: Mode) -> String {
         text += &format!("  # {}", column.reason);
     }
     let proposed = match (&column.bounds, &column.categories) {
+        _ if dataset.provable => return text + "\n",
         (Some(bounds), _) => format!("bounds = {}", toml_value(&json!(bounds))),
         (_, Some(categories)) => format!("categories = {}", toml_value(&json!(categories))),
         _ => return text + "\n",
     };
-    let lead = match mode {
+    let lead = match dataset.mode {
         Mode::Private => "to use it, add",
+        Mode::Guarded if column.categories.is_some() => "for private mode or proofs",
         Mode::Guarded => "for private mode",
     };
-    format!("{text}\n#   {lead}: {}\n", printable(&proposed))
+    text += &format!("\n#   {lead}: {}\n", printable(&proposed));
+    if let (Mode::Guarded, Some(encoding)) = (dataset.mode, &column.encoding) {
+        let bounds = toml_value(&json!(encoding.bounds));
+        text += &format!(
+            "#   for proofs: bounds = {bounds}, decimals = {}\n",
+            encoding.decimals
+        );
+    }
+    text
 }
 
 fn keys(object: &Value) -> impl Iterator<Item = &str> {

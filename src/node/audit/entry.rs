@@ -117,6 +117,8 @@ pub enum Scrutiny {
 pub struct Answer {
     pub journal: Value,
     pub output: Kept,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Kept>,
 }
 
 /// Bytes in the entry itself, or in a file named by their hash.
@@ -175,6 +177,7 @@ impl Event {
             self.logic.as_ref(),
             self.terms.as_ref(),
             output,
+            self.answer.as_ref().and_then(|it| it.proof.as_ref()),
             self.totals.as_ref(),
         ]
         .into_iter()

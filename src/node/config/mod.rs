@@ -72,6 +72,8 @@ pub(crate) struct NodeSettings {
     pub on_store_error: OnStoreError,
     pub workers: usize,
     pub queue: usize,
+    /// The most that making one proof may take.
+    pub proof_memory_mb: usize,
     pub require_landlock: bool,
     /// A folder, or the name of a model on Hugging Face.
     pub ner_model: String,
@@ -106,6 +108,8 @@ pub(crate) struct DatasetSettings {
     pub trusted: Vec<String>,
     /// Anyone on the mesh may read its columns and its description.
     pub public_schema: bool,
+    /// It commits to each column that has an encoding, and proves answers on request.
+    pub provable: bool,
     pub missing: Vec<String>,
     pub delimiter: Option<char>,
     pub encoding: Option<String>,
@@ -280,6 +284,11 @@ impl DatasetSettings {
                 "older mechanisms only replay the audit log; remove `privacy.revision`",
             ));
         }
+        if self.provable && (self.mode == Mode::Private || self.consortium.is_some()) {
+            return Err(Error::local(
+                "no proof covers noise or a consortium's masked shares; remove `provable`",
+            ));
+        }
         // Noise that is sized for one row does not hide a person who has many.
         if self.mode == Mode::Private && self.person.is_none() && !self.one_row_per_person {
             return Err(Error::local(
@@ -397,6 +406,7 @@ impl Default for NodeSettings {
             on_store_error: OnStoreError::Refuse,
             workers: 8,
             queue: 256,
+            proof_memory_mb: 4096,
             require_landlock: true,
             ner_model: "dslim/bert-base-NER".into(),
             tls: TlsFiles::default(),

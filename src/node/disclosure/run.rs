@@ -95,6 +95,11 @@ impl Disclosed {
         &self.partial
     }
 
+    /// For a proof, which gives the same numbers exactly, and refuses to give others.
+    pub fn to_restate(&mut self) -> &mut Partial {
+        &mut self.partial
+    }
+
     /// Why something is withheld, and what to ask instead. The wording follows from the plan, never
     /// from a value.
     pub fn notes(&self) -> &[String] {

@@ -12,7 +12,7 @@ use super::split::{Next, Split};
 use super::study::{self, Judging, Stop};
 use super::trail::Trail;
 use super::vetted::Work;
-use super::{rules, split};
+use super::{proving, rules, split};
 use crate::base::error::{Code, Error, Parameter};
 use crate::base::keys::Secret;
 use crate::base::util::{json_text, unix_millis};
@@ -24,7 +24,7 @@ use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Outcome, Unsplit};
 use crate::protocol::receipt::{Gives, Step};
 use crate::protocol::sums::MaskedShare;
-use crate::query::TypedPlan;
+use crate::query::{Plan, TypedPlan};
 use crate::stats::Partial;
 use crate::study::{Program, Report};
 
@@ -46,7 +46,8 @@ pub(super) enum Product {
     Guest(Outcome, Secret),
     Exact(Disclosed),
     Study(Report),
-    Step(Step),
+    /// With the plan that it gives an open share of.
+    Step(Step, Option<Plan>),
     Masked(Box<MaskedShare>),
     Private {
         stored: Stored,
@@ -102,7 +103,7 @@ impl Computed {
         };
         let seed = guarded_seed(work, "guest", trail);
         let product = match (split::run(work, splitting, charge, &seed, trail), splitting) {
-            (Ok(Split::Step(step)), _) => Ok(Product::Step(step)),
+            (Ok(Split::Step(step, plan)), _) => Ok(Product::Step(step, plan)),
             (Err(Unsplit::Failed(refusal)), _) => Err(refusal),
             (outcome, Splitting::Rehearsed) => {
                 if let Err(Unsplit::Stuck(why)) = outcome {
@@ -147,6 +148,27 @@ impl Computed {
     }
 }
 
+impl Product {
+    /// The proof of its share, as JSON, if it has a share and a proof was asked for.
+    pub(super) fn prove(&mut self, work: &Work) -> Result<Option<String>, Refusal> {
+        let (plan, share) = match (self, &work.order) {
+            (Self::Exact(disclosed), Order::Plan(plan)) => (&plan.source, disclosed.to_restate()),
+            (
+                Self::Step(
+                    Step {
+                        gives: Gives::Share { partial, .. },
+                        ..
+                    },
+                    Some(plan),
+                ),
+                _,
+            ) => (&*plan, partial),
+            _ => return Ok(None),
+        };
+        proving::prove(&work.request, work.place.as_ref(), plan, share)
+    }
+}
+
 fn run_jointly(
     work: &Work,
     payment: Payment,
@@ -168,7 +190,7 @@ fn run_jointly(
                     share: joint::share(work, &plan, trail)?.into(),
                 },
             };
-            Ok(Product::Step(Step::after(answers, gives)))
+            Ok(Product::Step(Step::after(answers, gives), None))
         }
         (Order::Private(mechanism), payment, _) => {
             let (stored, repeated) = stored_answer(work, mechanism, payment, trail)?;

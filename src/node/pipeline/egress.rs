@@ -5,10 +5,12 @@ use super::computed::Product;
 use super::order::Order;
 use super::paid::Stored;
 use super::request::Request;
+use super::trail::Trail;
 use super::vetted::Work;
 use crate::base::keys::Secret;
 use crate::base::schema::Kind;
 use crate::base::util::{json_text, sha256_hex, time_text, unix_millis};
+use crate::node::audit;
 use crate::node::disclosure::Disclosed;
 use crate::node::egress;
 use crate::node::private::{Mechanism, note_on_cuts};
@@ -27,6 +29,8 @@ const MAX_NOTE_BYTES: usize = 16_000;
 pub struct Output {
     pub text: String,
     pub journal: Journal,
+    /// As JSON.
+    pub proof: Option<String>,
     /// What the logic logged, where the agent may see that.
     pub console: Vec<String>,
 }
@@ -40,10 +44,11 @@ struct Passed {
     console: Vec<String>,
 }
 
-pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
+pub fn pass(work: &Work, mut product: Product) -> Result<Output, Refusal> {
+    let proof = product.prove(work)?;
     let mut passed = match (product, &work.order) {
         (Product::Guest(outcome, seed), _) => of_guest(work, outcome, &seed)?,
-        (Product::Step(step), _) => {
+        (Product::Step(step, _), _) => {
             // The keys of a share were checked when it was made. All else is the agent's own.
             let egress = &work.request.served.egress;
             Passed::plain(egress.release_table(&step, Form::Step, [])?)
@@ -77,6 +82,7 @@ pub fn pass(work: &Work, product: Product) -> Result<Output, Refusal> {
     Ok(Output {
         journal: journal(work, &passed),
         text: passed.bytes.text().into(),
+        proof,
         console: passed.console,
     })
 }
@@ -279,6 +285,7 @@ fn journal(work: &Work, passed: &Passed) -> Journal {
         query_hash: call.query.digest(),
         inputs_hash: sha256_hex(call.query.inputs_json()),
         step_hash: step.map(|(given, step)| given.hash_with(step)),
+        commitment: request.proves().map(String::from),
         columns: work.columns(),
         policy_hash: served.policy_hash.clone(),
         form: passed.bytes.form(),
@@ -287,6 +294,18 @@ fn journal(work: &Work, passed: &Passed) -> Journal {
         privacy: passed.privacy.clone(),
         notes: passed.notes.clone(),
         audit_hash: None,
+    }
+}
+
+impl Output {
+    /// Puts it in the audit log's keeping.
+    pub(super) fn keep(&self, trail: &Trail) -> crate::Result<audit::Answer> {
+        let proof = self.proof.as_ref().map(|it| trail.keep(it.as_bytes()));
+        Ok(audit::Answer {
+            journal: serde_json::json!(self.journal),
+            output: trail.keep(self.text.as_bytes())?,
+            proof: proof.transpose()?,
+        })
     }
 }
 

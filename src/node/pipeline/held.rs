@@ -8,7 +8,7 @@ use super::trail::Trail;
 use super::vetted::Work;
 use crate::base::error::Result;
 use crate::base::util::json_text;
-use crate::node::audit::{self, Kept};
+use crate::node::audit::Kept;
 use crate::node::disclosure;
 use crate::node::refusal::Refusal;
 use crate::node::steward::{HeldOutcome, HeldOutput};
@@ -20,11 +20,8 @@ pub fn hold(work: &Work, output: Result<Output, Refusal>, trail: &mut Trail) -> 
         return Ok(());
     };
     let output = match output {
-        Ok(Output { text, journal, .. }) => HeldOutput::Answer {
-            answer: audit::Answer {
-                journal: json!(journal),
-                output: trail.keep(text.as_bytes())?,
-            },
+        Ok(output) => HeldOutput::Answer {
+            answer: output.keep(trail)?,
             people: people(work, trail)?,
         },
         Err(refusal) => HeldOutput::Failure {

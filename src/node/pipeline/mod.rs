@@ -74,6 +74,7 @@ mod joint;
 mod order;
 mod origin;
 mod paid;
+mod proving;
 mod recorded;
 mod released;
 mod replay;

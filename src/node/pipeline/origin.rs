@@ -16,6 +16,7 @@ use crate::node::disclosure::{Ruling, Summaries};
 use crate::node::egress::Recognizer;
 use crate::node::ledger::{Answers, Ledger};
 use crate::node::metrics::Metrics;
+use crate::node::proof::Prover;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{Gate, Sandbox};
 use crate::node::served::{Host, Served, check_modes};
@@ -30,6 +31,7 @@ pub struct Origin {
     pub(super) admission: Admission,
     pub(super) gate: Gate,
     pub(super) sandbox: Sandbox,
+    pub(super) prover: Arc<Prover>,
     pub(super) claims: Arc<Claims>,
     pub(super) mode: Mode,
     /// For runs that no budget pays for.
@@ -111,6 +113,7 @@ impl Origin {
         let origin = Self {
             admission: Admission::new(node.requests_per_minute, issuers),
             gate: Gate::new(node.workers, node.queue),
+            prover: Prover::new(node.proof_memory_mb, node.workers),
             metrics,
             ..Self::new(
                 Vec::new(),
@@ -169,6 +172,8 @@ impl Origin {
             datasets: Mutex::new(datasets),
             admission: Admission::new(1, Vec::new()),
             gate: Gate::new(2, 0),
+            // A dry run and a replay make no proof, and do not know the node's limit.
+            prover: Prover::new(usize::MAX, 0),
             sandbox,
             claims: Arc::default(),
             mode,

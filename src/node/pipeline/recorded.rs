@@ -1,12 +1,9 @@
 //! The last step: the answer's entry goes into the audit log. Receipts are signed here, and nowhere
 //! else.
 
-use serde_json::json;
-
-use super::egress::Output;
 use super::released::{Released, Source};
 use super::trail::Trail;
-use crate::node::audit::{self, ANSWERED, Event};
+use crate::node::audit::{ANSWERED, Event};
 use crate::node::refusal::Refusal;
 use crate::protocol::receipt::{Issued, Journal};
 use crate::protocol::wire::Answer;
@@ -18,21 +15,14 @@ impl Recorded {
     /// Takes the last step. The receipt names the entry, and is signed while that is on its way to
     /// the disk.
     pub fn new(released: Released, trail: &mut Trail) -> Result<Self, Refusal> {
-        let (
-            request,
-            Output {
-                text,
-                journal,
-                console,
-            },
-            source,
-        ) = released.into_parts();
+        let (request, output, source) = released.into_parts();
+        let journal = &output.journal;
         let key = trail.key.clone();
         let sign = |journal: &Journal| {
             Issued::new(
                 journal,
                 request.call.query.inputs_json(),
-                &text,
+                &output.text,
                 &key,
                 &request.origin.identity,
             )
@@ -40,16 +30,12 @@ impl Recorded {
         let issued = if source == Source::Retry {
             trail.report("retried");
             trail.write(|| Ok(trail.event.clone()), |_| ())?;
-            sign(&journal)
+            sign(journal)
         } else {
             trail.event.outcome = ANSWERED.into();
             let entry = || {
-                let answer = audit::Answer {
-                    journal: json!(journal),
-                    output: trail.keep(text.as_bytes())?,
-                };
                 Ok(Event {
-                    answer: Some(answer),
+                    answer: Some(output.keep(trail)?),
                     ..trail.evidence()?
                 })
             };
@@ -60,13 +46,16 @@ impl Recorded {
                 })
             })?;
             trail.report(ANSWERED);
-            signed.unwrap_or_else(|| sign(&journal))
+            signed.unwrap_or_else(|| sign(journal))
         };
         let budget = request.origin.budget_of(&request.caller, &request.served);
         Ok(Self(Answer {
-            issued: issued.map_err(Refusal::fault)?,
+            issued: Issued {
+                proof: output.proof,
+                ..issued.map_err(Refusal::fault)?
+            },
             budget,
-            console,
+            console: output.console,
         }))
     }
 

@@ -240,14 +240,14 @@ fn reviewed(
 
 fn read(records: &Records, answer: audit::Answer) -> Result<Output, Refusal> {
     let journal = serde_json::from_value(answer.journal).context("a stored journal is unreadable");
-    let bytes = records
-        .audit
-        .folder
-        .fetch(&answer.output)
-        .map_err(Refusal::fault)?;
-    let text = String::from_utf8(bytes).context("a stored answer is unreadable");
+    let text = |kept| {
+        let bytes = records.audit.folder.fetch(kept).map_err(Refusal::fault)?;
+        let text = String::from_utf8(bytes).context("a stored answer is unreadable");
+        text.map_err(Refusal::fault)
+    };
     Ok(Output {
-        text: text.map_err(Refusal::fault)?,
+        text: text(&answer.output)?,
+        proof: answer.proof.as_ref().map(text).transpose()?,
         journal: journal.map_err(Refusal::fault)?,
         console: Vec::new(),
     })

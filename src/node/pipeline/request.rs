@@ -60,6 +60,11 @@ impl Request {
         self.call.pooling.as_ref()?.study.as_ref()
     }
 
+    /// The id of the commitment under which it asks for a proof, if it asks for one.
+    pub fn proves(&self) -> Option<&str> {
+        self.call.pooling.as_ref()?.prove.as_deref()
+    }
+
     /// Names it in the steward's queue. It is the same at every site, and on any version of the
     /// table.
     pub fn review_id(&self) -> String {
@@ -100,14 +105,18 @@ impl Request {
             pooling,
             ..
         } = &self.call;
-        name(&(
+        let id = name(&(
             self.caller.agent(),
             dataset,
             tool,
             query.digest(),
             query.review,
             pooling.is_some(),
-        ))
+        ));
+        match self.proves() {
+            Some(commitment) => name(&(id, commitment)),
+            None => id,
+        }
     }
 
     /// Names all that decides its answer on a guarded table.

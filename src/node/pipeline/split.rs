@@ -25,8 +25,8 @@ use crate::stats::{Share, registry};
 
 pub enum Split {
     Whole(Outcome),
-    /// This site's part in one round of a pooled query.
-    Step(Step),
+    /// This site's part in one round of a pooled query, and the plan that it gives a share of.
+    Step(Step, Option<Plan>),
 }
 
 /// What a consortium's JavaScript comes to on the answers so far.
@@ -51,6 +51,7 @@ struct Plans<'a> {
     summaries: Vec<AddedLine>,
     /// In a pooled query, this site's share of the first plan that had no answer.
     share: Option<Gives>,
+    shared: Option<Plan>,
 }
 
 pub fn run(
@@ -69,12 +70,13 @@ pub fn run(
         rulings: Vec::new(),
         summaries: Vec::new(),
         share: None,
+        shared: None,
     };
     let sandbox = &work.request.origin.sandbox;
     let outcome = sandbox.split(&work.task(), charge, seed, deadline, &mut plans);
     let outcome = match work.request.answers() {
         Some(answers) => step(outcome, plans.share.take())
-            .map(|gives| Split::Step(Step::after(answers, gives)))
+            .map(|gives| Split::Step(Step::after(answers, gives), plans.shared.take()))
             .map_err(Unsplit::Failed),
         None => outcome.map(Split::Whole),
     };
@@ -187,6 +189,7 @@ impl Oracle for Plans<'_> {
             let answer = answer_of(&Share::only(partial)).map_err(Refusal::fault)?;
             return Ok(Some(answer));
         }
+        self.shared = Some(plan.source);
         self.share = Some(Gives::Share {
             plan: name,
             partial,

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::admitted::Admitted;
 use super::order::Order;
+use super::proving;
 use super::request::Request;
 use super::trail::Trail;
 use crate::base::schema::Field;
+use crate::node::proof::Place;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Task};
 use crate::query::Plan;
@@ -23,6 +25,8 @@ pub(super) struct Work {
     pub order: Order,
     /// Where a study is pooled or private, the one step of it that this request is.
     pub step: Option<Step>,
+    /// With the prover, if its share is to be proved.
+    pub place: Option<Place>,
 }
 
 impl Vetted {
@@ -43,12 +47,14 @@ impl Vetted {
         let pooling = call.pooling.as_ref();
         let step = Order::step_of(&task, served, pooling)?;
         let order = Order::new(&task, step.as_ref(), served, &origin.sandbox, pooling)?;
+        let place = proving::check(&request, &logic, &order)?;
         trail.vetted(served, &task);
         Ok(Self(Work {
             request,
             logic,
             order,
             step,
+            place,
         }))
     }
 

@@ -171,6 +171,19 @@ impl Sandbox {
         })
     }
 
+    /// [`split`](Self::split) with no charge, where the table has no row to learn of.
+    pub fn split_on_no_table(
+        &self,
+        task: &Task,
+        deadline: Instant,
+        oracle: &mut dyn Oracle,
+    ) -> Result<Outcome, Unsplit> {
+        if task.table.rows > 0 {
+            return Err(Unsplit::Failed(Refusal::fault("logic was to run unpaid")));
+        }
+        self.split_with_no_rows(task, &Secret::new([0; 32]), deadline, oracle)
+    }
+
     /// The same on a private table, for an oracle that has no rows. It needs no charge, and the
     /// logic has the same random numbers each time.
     pub fn split_unpaid(

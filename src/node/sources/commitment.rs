@@ -10,7 +10,7 @@ use super::source::Source;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Secret};
 use crate::base::util::{folder_of, json_text};
-use crate::node::table::Table;
+use crate::node::table::{Committed, Table};
 
 const FORMAT: &str = "liop-opening-1";
 
@@ -20,6 +20,9 @@ pub struct Opening {
     format: String,
     pub dataset: String,
     pub dataset_hash: String,
+    /// The id of a provable dataset's commitment to its columns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commitment: Option<String>,
     #[serde(with = "hex")]
     salt: [u8; 32],
     reading: Reading,
@@ -51,12 +54,15 @@ impl Opening {
         source: &Source,
         reading: Reading,
         related: &[RelatedSettings],
+        is_provable: bool,
         node: &Identity,
     ) -> Result<Self> {
         let table = Table::load_as_guessed(source, &reading, related)?;
         let salt = salt(node, dataset, &table.content_hash);
         let dataset_hash = table.commitment(dataset, &table.content_hash, &salt);
+        let committed = is_provable.then(|| Committed::new(&table, &reading.columns, &salt));
         Ok(Self {
+            commitment: committed.transpose()?.map(|it| it.commitment.id()),
             format: FORMAT.into(),
             dataset: dataset.into(),
             dataset_hash,
@@ -84,11 +90,22 @@ impl Opening {
         };
         let related = Vec::from_iter(self.related.iter().map(|own| in_folder(own, folder)));
         let table = Table::load_as_guessed(source, &self.reading, &related)?;
-        let hash = table.commitment(&self.dataset, &table.content_hash, &Secret::new(self.salt));
+        let salt = Secret::new(self.salt);
+        let hash = table.commitment(&self.dataset, &table.content_hash, &salt);
         if hash != self.dataset_hash {
             return Err(Error::bad_receipt(format!(
                 "{source} is not the table with the hash {}",
                 self.dataset_hash
+            )));
+        }
+        if let Some(id) = &self.commitment
+            && Committed::new(&table, &self.reading.columns, &salt)?
+                .commitment
+                .id()
+                != *id
+        {
+            return Err(Error::bad_receipt(format!(
+                "{source} does not have the columns of the commitment {id}"
             )));
         }
         Ok(table.rows)

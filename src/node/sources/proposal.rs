@@ -10,6 +10,7 @@ use super::guess::names;
 use super::reading::Reading;
 use super::source::Source;
 use super::survey::{Survey, Surveyed};
+use crate::base::commitment::{ColumnEncoding, decimals_of};
 use crate::base::error::Result;
 use crate::base::policy::Tier;
 use crate::base::schema::{Kind, Scalar};
@@ -39,6 +40,15 @@ pub struct ColumnProposal {
     pub repeats_people: bool,
     pub bounds: Option<[f64; 2]>,
     pub categories: Option<Vec<Scalar>>,
+    /// For proofs, where a column of numbers has no categories.
+    pub encoding: Option<NumberEncoding>,
+}
+
+/// It holds every value, as a proof needs.
+#[derive(Serialize)]
+pub struct NumberEncoding {
+    pub bounds: [f64; 2],
+    pub decimals: u8,
 }
 
 /// Types, tiers and the person are taken from the values in both modes, since the steward reads
@@ -98,11 +108,13 @@ impl ColumnProposal {
             repeats_people: false,
             bounds: None,
             categories: None,
+            encoding: None,
         };
         if tier != Tier::Forbidden && matches!(kind, Kind::Number | Kind::Text) {
             proposal.categories = categories(&column.values, people);
             if proposal.categories.is_none() {
                 proposal.bounds = bounds(&column.values, people);
+                proposal.encoding = encoding(&column.values);
             }
         }
         proposal
@@ -146,6 +158,25 @@ fn bounds(column: &Column, people: Option<&UInt32Array>) -> Option<[f64; 2]> {
         ((high + margin) / unit).floor() * unit + unit,
     ];
     (low <= high && bounds.iter().all(|x| x.is_finite())).then_some(bounds)
+}
+
+/// Its ends are 0 or powers of ten, so they tell only how many digits the extremes have.
+fn encoding(column: &Column) -> Option<NumberEncoding> {
+    let mut decimals = None;
+    let mut reach = [0.0, 1.0];
+    for x in (0..column.array().len()).filter_map(|row| column.number(row)) {
+        decimals = decimals.max(Some(decimals_of(x)?));
+        let end = &mut reach[usize::from(x >= 0.0)];
+        while *end < x.abs() {
+            *end = (*end * 10.0).max(1.0);
+        }
+    }
+    let proposed = NumberEncoding {
+        bounds: [0.0 - reach[0], reach[1]],
+        decimals: decimals?,
+    };
+    let encoding = ColumnEncoding::numbers(proposed.bounds, proposed.decimals);
+    encoding.is_well_formed().then_some(proposed)
 }
 
 /// The greatest value that enough people reach, or with a `sign` of -1 the least.

@@ -62,12 +62,16 @@ impl AnyReceipt {
         }
     }
 
-    /// What a pooled study asked. Other receipts hold only their logic's hash.
-    pub fn study(&self) -> Option<&str> {
+    /// The logic of a pooled study or a proved query. Other receipts hold only its hash.
+    pub fn asked(&self) -> Option<&str> {
         match self {
             Self::One(_) => None,
-            Self::Pooled(pooled) => pooled.study(),
+            Self::Pooled(pooled) => pooled.asked(),
         }
+    }
+
+    pub fn is_proved(&self) -> bool {
+        matches!(self, Self::Pooled(pooled) if pooled.is_proved())
     }
 
     /// All that a reader of the saved result should know.
@@ -87,6 +91,13 @@ impl AnyReceipt {
                 let mut notes = pooled.notes().to_vec();
                 for hole in pooled.missing() {
                     notes.push(format!("{} is missing: {}", hole.peer, hole.error));
+                }
+                if pooled.is_unconfirmed() {
+                    notes.push(
+                        "Its proofs hold, but this build cannot read JavaScript, and so cannot \
+                         tell whether they are of its logic. `liop verify` on Linux can."
+                            .into(),
+                    );
                 }
                 notes.push(format!(
                     "Which sites exist is the word of {}, the agent that asked.",

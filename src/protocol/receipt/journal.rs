@@ -50,6 +50,9 @@ pub(crate) struct Journal {
     /// Which step of a pooled study this is a share of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step_hash: Option<String>,
+    /// The id of the commitment under which a share is proved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commitment: Option<String>,
     pub columns: Vec<String>,
     pub policy_hash: String,
     pub form: Form,

@@ -1,9 +1,10 @@
-//! Receipts: who answered what to which logic. They prove no more than that the node said so.
+//! Receipts: who answered what to which logic. Without a proof, they show only that it said so.
 
 mod file;
 mod joined;
 mod journal;
 mod pooled;
+mod proved;
 mod seal;
 mod single;
 mod steps;
@@ -16,6 +17,7 @@ pub use journal::{Form, PrivacyCost};
 pub(crate) use journal::{Journal, Reading, Spent};
 pub(crate) use pooled::Rounds;
 pub use pooled::{Hole, PooledReceipt};
+pub(crate) use proved::{Script, Sent};
 pub(crate) use single::Issued;
 pub use single::Receipt;
 pub(crate) use steps::{Answers, MAX_STEPS, Progress};

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::joined::{self, Joined};
 use super::journal::Reading;
+use super::proved::{Script, Sent, are_proved};
 use super::single::Receipt;
 use super::steps::{Answers, MAX_STEPS, Progress};
 use super::study::Asked;
@@ -33,6 +34,24 @@ pub struct PooledReceipt {
     journal: Journal,
     reading: Option<Reading>,
     notes: Vec<String>,
+    standing: Standing,
+}
+
+#[derive(Clone, Debug)]
+enum Standing {
+    /// The sites' shares are their word.
+    Signed,
+    /// The shares are proved, of plans that are still the sites' word.
+    Unconfirmed(Box<Script>),
+    Proved,
+}
+
+/// What the sites' receipts come to.
+struct Merged {
+    reading: Option<Reading>,
+    notes: Vec<String>,
+    /// Those on which JavaScript came to its result.
+    answers: Answers,
 }
 
 /// A site that gave no answer, and why.
@@ -56,6 +75,9 @@ struct Saved {
     sites: Vec<Receipt>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     study: Option<Asked>,
+    /// A plan or JavaScript, if it was proved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    script: Option<Sent>,
     /// For a study or for JavaScript, the sites' receipts of each step before the last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     steps: Vec<Vec<Receipt>>,
@@ -75,12 +97,18 @@ struct Journal {
     /// Why JavaScript was not pooled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     obstacle: Option<String>,
+    /// The sites that had another commitment than the agent had pinned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    changed: Vec<PeerId>,
 }
 
 /// How the steps of a study or of JavaScript went.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rounds {
     pub study: Option<Asked>,
+    pub script: Option<Sent>,
+    /// The sites whose commitments have changed.
+    pub changed: Vec<PeerId>,
     /// The sites' receipts of each round before the last.
     pub steps: Vec<Vec<Receipt>>,
     /// Why it was not pooled.
@@ -123,14 +151,41 @@ impl PooledReceipt {
         self.journal.agent
     }
 
-    pub(super) fn study(&self) -> Option<&str> {
-        self.saved.study.as_ref().map(|asked| asked.logic.as_str())
+    /// Whether each number that it shows was proved true of the sites' committed tables.
+    ///
+    /// JavaScript counts as proved once a sandbox has read it, as in
+    /// [`Pooled::merge`](crate::Pooled::merge) and `liop verify`.
+    pub fn is_proved(&self) -> bool {
+        matches!(self.standing, Standing::Proved)
+    }
+
+    /// Whether it has proofs of JavaScript that no sandbox has read.
+    pub(crate) fn is_unconfirmed(&self) -> bool {
+        matches!(self.standing, Standing::Unconfirmed(_))
+    }
+
+    /// Counts its proofs of JavaScript, if it has any, once `check` has tied them to the text.
+    pub(crate) fn confirm(&mut self, check: impl FnOnce(&Script) -> Result<()>) -> Result<()> {
+        if let Standing::Unconfirmed(script) = &self.standing {
+            check(script)?;
+            self.standing = Standing::Proved;
+        }
+        Ok(())
+    }
+
+    /// The logic, if it is a study or was proved.
+    pub(super) fn asked(&self) -> Option<&str> {
+        let study = self.saved.study.as_ref().map(|asked| &asked.logic);
+        let script = self.saved.script.as_ref().map(|sent| &sent.logic);
+        study.or(script).map(String::as_str)
     }
 
     pub(crate) fn new(
         sites: Vec<Receipt>,
         Rounds {
             study,
+            script,
+            changed,
             steps,
             obstacle,
         }: Rounds,
@@ -145,24 +200,47 @@ impl PooledReceipt {
             missing,
             newcomers,
             obstacle,
+            changed,
         };
-        let (reading, notes) = merge(&sites, &steps, study.as_ref(), &journal)?;
-        let output = json_text(&reading);
+        let merged = merge(&sites, &steps, study.as_ref(), &journal)?;
+        let output = json_text(&merged.reading);
         journal.output_hash = sha256_hex(&output);
         let signatures = agent.sign(Purpose::Pooled, json_text(&journal).as_bytes());
+        let saved = Saved {
+            version: VERSION,
+            journal: json!(journal),
+            output,
+            sites,
+            study,
+            script,
+            steps,
+            signatures,
+        };
+        Self::of(saved, journal, merged)
+    }
+
+    fn of(saved: Saved, journal: Journal, merged: Merged) -> Result<Self> {
+        let Merged {
+            reading,
+            notes,
+            answers,
+        } = merged;
+        let rounds = rounds(&saved.steps, &saved.sites, journal.agent)?;
+        let standing = match (are_proved(&rounds)?, &saved.study, &saved.script, &reading) {
+            (false, _, None, _) => Standing::Signed,
+            (true, Some(_), None, _) => Standing::Proved,
+            (true, None, Some(sent), Some(reading)) => {
+                let script = sent.script(&rounds, answers, json_text(&reading.result))?;
+                Standing::Unconfirmed(script.into())
+            }
+            _ => return Err(Error::bad_receipt("it lacks its proofs, or their logic")),
+        };
         Ok(Self {
-            saved: Saved {
-                version: VERSION,
-                journal: json!(journal),
-                output,
-                sites,
-                study,
-                steps,
-                signatures,
-            },
+            saved,
             journal,
             reading,
             notes,
+            standing,
         })
     }
 }
@@ -190,22 +268,27 @@ impl TryFrom<Saved> for PooledReceipt {
                 "the sites or the output are not those that the agent signed",
             ));
         }
-        let (reading, notes) = merge(sites, &saved.steps, saved.study.as_ref(), &journal)?;
+        let merged = merge(sites, &saved.steps, saved.study.as_ref(), &journal)?;
         let claimed: Value = serde_json::from_str(output).map_err(unreadable)?;
         if !agree(
             &claimed,
-            &serde_json::to_value(&reading).map_err(unreadable)?,
+            &serde_json::to_value(&merged.reading).map_err(unreadable)?,
         ) {
             return Err(Error::bad_receipt(
                 "the pooled result does not follow from the sites' answers",
             ));
         }
-        Ok(Self {
-            saved,
-            journal,
+        Self::of(saved, journal, merged)
+    }
+}
+
+impl Merged {
+    fn new(reading: Option<Reading>, notes: Vec<String>) -> Self {
+        Self {
             reading,
             notes,
-        })
+            answers: Answers::new(),
+        }
     }
 }
 
@@ -225,7 +308,7 @@ fn merge(
     steps: &[Vec<Receipt>],
     study: Option<&Asked>,
     pooled: &Journal,
-) -> Result<(Option<Reading>, Vec<String>)> {
+) -> Result<Merged> {
     check_sites(sites, pooled.agent)?;
     let mut notes = Vec::new();
     if !pooled.missing.is_empty() {
@@ -241,6 +324,16 @@ fn merge(
             pooled.newcomers.len()
         ));
     }
+    for site in sites
+        .iter()
+        .filter(|it| pooled.changed.contains(&it.signer()))
+    {
+        notes.push(format!(
+            "{} has changed its commitment since this agent pinned it, so its table is no longer \
+             the same. Its steward can say why, and an auditor can check the new one.",
+            site.site()
+        ));
+    }
     if let Some(study) = study {
         let report = study.follow(&rounds(steps, sites, pooled.agent)?)?;
         notes.extend(report.notes);
@@ -248,7 +341,7 @@ fn merge(
             result: report.result,
             intervals: report.intervals,
         };
-        return Ok((Some(reading), notes));
+        return Ok(Merged::new(Some(reading), notes));
     }
     if sites.iter().any(|site| site.journal().step_hash.is_some()) {
         return Err(Error::bad_receipt(
@@ -258,17 +351,21 @@ fn merge(
     let said: Vec<_> = sites.iter().map(|it| (it.site(), it.notes())).collect();
     notes.extend(attributed(&said));
     if !steps.is_empty() || sites.iter().any(|site| site.step().1.is_some()) {
+        let mut answers = Answers::new();
         let reading = Reading {
-            result: follow(steps, sites, pooled.agent)?,
+            result: follow(steps, sites, pooled.agent, &mut answers)?,
             intervals: None,
         };
-        return Ok((Some(reading), notes));
+        return Ok(Merged {
+            answers,
+            ..Merged::new(Some(reading), notes)
+        });
     }
     if let Some(Joined { shares, notes: own }) = joined::open(sites)? {
         let finished = finish(&shares)?;
         notes.extend(own);
         notes.extend(finished.notes.iter().map(ToString::to_string));
-        return Ok((Some(finished.into()), notes));
+        return Ok(Merged::new(Some(finished.into()), notes));
     }
     let shares: Vec<Share> = sites.iter().filter_map(Receipt::share).collect();
     if shares.is_empty() {
@@ -277,7 +374,7 @@ fn merge(
             "This logic cannot be pooled, so each site's result is given by itself{}.",
             why.unwrap_or_default()
         ));
-        return Ok((None, notes));
+        return Ok(Merged::new(None, notes));
     }
     if shares.len() < sites.len() {
         return Err(Error::bad_receipt(
@@ -299,17 +396,21 @@ fn merge(
     }
     let finished = finish(&shares)?;
     notes.extend(finished.notes.iter().map(ToString::to_string));
-    Ok((Some(finished.into()), notes))
+    Ok(Merged::new(Some(finished.into()), notes))
 }
 
 /// The result of pooled JavaScript, if each round ran on what the earlier ones come to.
-fn follow(steps: &[Vec<Receipt>], last: &[Receipt], agent: PeerId) -> Result<Value> {
+fn follow(
+    steps: &[Vec<Receipt>],
+    last: &[Receipt],
+    agent: PeerId,
+    answers: &mut Answers,
+) -> Result<Value> {
     let broken = || Error::bad_receipt("the sites' steps do not lead to a result");
-    let mut answers = Answers::new();
     for (at, round) in rounds(steps, last, agent)?.into_iter().enumerate() {
         let own: Vec<_> = round.iter().map(Receipt::step).collect();
         let mut given = own.iter().map(|(_, step)| step.as_ref());
-        if at >= MAX_STEPS || !given.all(|step| step.is_some_and(|step| step.follows(&answers))) {
+        if at >= MAX_STEPS || !given.all(|step| step.is_some_and(|step| step.follows(answers))) {
             return Err(broken());
         }
         match Progress::of(own)? {

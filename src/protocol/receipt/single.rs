@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::journal::{Form, Journal, PrivacyCost, Reading};
+use super::proved::of_another_plan;
 use super::seal;
 use super::steps::{Gives, Step};
 use super::version::{VERSION, check_version, unreadable};
@@ -14,6 +15,7 @@ use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Purpose, Secret, Signed};
 use crate::base::logic::Logic;
 use crate::base::util::{base64_bytes, json_text, sha256_hex};
+use crate::protocol::proof::Proof;
 use crate::protocol::sums::MaskedShare;
 use crate::stats::{Partial, Share, finish};
 
@@ -40,6 +42,9 @@ struct Saved {
     #[serde(with = "base64_bytes")]
     sealed: Vec<u8>,
     signatures: Signed,
+    /// It needs no signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    proof: Option<Box<Proof>>,
 }
 
 /// An output and its receipt, as they travel. Nothing in it is checked yet.
@@ -51,6 +56,9 @@ pub(crate) struct Issued {
     #[serde(with = "serde_bytes")]
     pub sealed: Vec<u8>,
     pub signatures: Signed,
+    /// As JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<String>,
 }
 
 impl Receipt {
@@ -151,6 +159,34 @@ impl Receipt {
         (self.site(), step)
     }
 
+    pub(crate) fn proof(&self) -> Option<&Proof> {
+        self.saved.proof.as_deref()
+    }
+
+    /// Under a commitment, every number of the table comes in a share, and with its proof.
+    fn check_proof(&self) -> Result<()> {
+        let gives = self.step().1.map(|step| step.gives);
+        let proof = match (&self.journal.commitment, self.proof(), &gives) {
+            (None, None, _) => return Ok(()),
+            (Some(_), None, Some(Gives::Result(_) | Gives::Obstacle(_))) => return Ok(()),
+            (Some(id), Some(proof), _) if *id == proof.commitment.id() => proof,
+            _ => {
+                return Err(Error::bad_receipt(
+                    "it lacks its proof, or has one under another commitment",
+                ));
+            }
+        };
+        match (gives, self.partial()) {
+            (Some(Gives::Share { plan, partial }), _)
+                if plan == sha256_hex(json_text(&proof.plan)) =>
+            {
+                proof.check(&partial)
+            }
+            (None, Some(partial)) => proof.check(&partial),
+            _ => Err(of_another_plan()),
+        }
+    }
+
     pub(crate) fn masked(&self) -> Option<MaskedShare> {
         (self.journal.form == Form::Masked)
             .then(|| serde_json::from_str(&self.saved.output).ok())?
@@ -176,6 +212,7 @@ impl Issued {
             inputs,
             signatures: node.sign(Purpose::Receipt, &sealed),
             sealed,
+            proof: None,
         })
     }
 
@@ -186,10 +223,13 @@ impl Issued {
             inputs,
             sealed,
             signatures,
+            proof,
         } = self;
         seal::check(&sealed, key, image_id, &output)?;
         let journal = serde_json::from_slice(seal::split(&sealed)?.0).map_err(unreadable)?;
+        let proof = proof.as_deref().map(serde_json::from_str).transpose();
         Saved {
+            proof: proof.map_err(unreadable)?,
             version: VERSION,
             journal,
             inputs,
@@ -230,11 +270,13 @@ impl TryFrom<Saved> for Receipt {
             reading.result = Value::Null;
             reading.intervals = None;
         }
-        Ok(Self {
+        let receipt = Self {
             saved,
             journal,
             reading,
-        })
+        };
+        receipt.check_proof()?;
+        Ok(receipt)
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::joined::{self, Joined};
+use super::proved::check_plan;
 use super::single::Receipt;
 use super::version::unreadable;
 use crate::base::error::{Error, Result};
@@ -41,6 +42,9 @@ impl Asked {
             let hash = Some(given.hash_with(&step));
             if round.iter().any(|site| site.journal().step_hash != hash) {
                 return Err(broken());
+            }
+            for site in *round {
+                check_plan(site, &step.plan, self.shape.has_own_site)?;
             }
             given.replies.push(reply_to(&step, round)?);
         }

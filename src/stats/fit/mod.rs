@@ -14,7 +14,8 @@ pub use blur::MAX_BLUR;
 pub(super) use glm::{Family, Glm, are_within_reach};
 pub(super) use newton::Shortcut;
 pub(super) use risk_sets::{Followed, Ties, check_follow_up};
-pub(super) use round::{Dispersion, Round};
+pub(super) use round::Dispersion;
+pub use round::Round;
 
 pub use super::model::MAX_TERMS;
 
