@@ -169,7 +169,7 @@ fn what_cannot_be_proved_is_refused_before_it_is_charged() {
         ),
     ] {
         for flags in [&["--prove"][..], &["--prove", "--dry-run"]] {
-            let told = world.run(&node, code, flags).refusal(2, "invalid_logic");
+            let told = world.run(&node, code, flags).refusal(3, "invalid_logic");
             assert!(told.contains(reason), "{code}: {told}");
         }
     }
@@ -178,7 +178,7 @@ fn what_cannot_be_proved_is_refused_before_it_is_charged() {
     let plain = world.guard("plain", &patients(0..240), "", &[]);
     let told = world
         .run(&plain, BY_WARD, &["--prove"])
-        .refusal(2, "invalid_logic");
+        .refusal(3, "invalid_logic");
     assert!(told.contains("provable = true"), "{told}");
 }
 

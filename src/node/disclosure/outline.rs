@@ -10,7 +10,7 @@ use super::plain::{Cause, Obstacle, Plain};
 use super::{birthdays, derived};
 use crate::base::schema::{Scalar, Schema};
 use crate::node::table::Table;
-use crate::query::{Checker, Derived, Expr, Measure, Metric, Op, Plan, ages, every_part, lints};
+use crate::query::{Derived, Expr, Measure, Metric, Op, Plan, ages, every_part};
 use crate::stats::{AnyStatistic, RestsOn, registry};
 
 /// Every subset of one number's tests is checked, so their count has a limit.

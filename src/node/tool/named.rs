@@ -48,6 +48,7 @@ impl Tool {
             ..
         } = settings.clone();
         let query = Query {
+            proves: false,
             logic,
             inputs: BTreeMap::new(),
             columns,

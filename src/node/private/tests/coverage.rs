@@ -316,3 +316,36 @@ fn a_slope_that_noise_swamps_gets_no_interval_rather_than_a_false_one() {
     }
     assert!(misses <= 7, "{misses}");
 }
+
+#[test]
+fn intervals_hold_the_share_of_a_rare_flag_and_the_size_of_groups_that_only_just_show() {
+    let rows = (0..5000).map(|row| format!("p{row},{},a{}\n", u8::from(row < 30), row % 200));
+    let dataset = Dataset::new(&format!("who,x,area\n{}", rows.collect::<String>()), false);
+    let mut rng = seeded(3);
+    for (chain, truth) in [
+        ("aggregate({ m: mean(r => r.x) })", 0.006),
+        (
+            "groupBy({ a: r => r.area }).aggregate({ m: count() })",
+            25.0,
+        ),
+    ] {
+        let plan = dataset.plan(chain, 0.5);
+        let mut held = Vec::new();
+        for _ in 0..60 {
+            let intervals = dataset
+                .answer(&plan, &mut rng)
+                .intervals
+                .expect("intervals");
+            let rows = intervals.as_array().cloned().unwrap_or(vec![intervals]);
+            held.extend(rows.iter().map(|row| {
+                number(row, "/m/0").is_none_or(|low| low <= truth)
+                    && number(row, "/m/1").is_none_or(|high| truth <= high)
+            }));
+        }
+        let share = held.iter().filter(|it| **it).count() as f64 / held.len() as f64;
+        assert!(
+            held.len() >= 60 && share >= LEAST_COVERAGE,
+            "{chain}: {share}"
+        );
+    }
+}

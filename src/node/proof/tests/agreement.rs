@@ -123,7 +123,7 @@ fn steps(rng: &mut ChaCha8Rng) -> String {
         3 => format!("histogram(r => {b}, [-1, 2, 7.5, 60])"),
         4 => format!("stddev(r => {a})"),
         5 => format!("correlation(r => r.cost, r => {b})"),
-        _ => format!("linear(r => r.cost, {{ b: r => {b}, s: r => r.smoker }})"),
+        _ => format!("linear(r => (r.age ?? 7) * r.stage, {{ b: r => {b}, s: r => r.smoker }})"),
     };
     format!("{steps}aggregate({{ n: count(), m: {metric} }})")
 }
