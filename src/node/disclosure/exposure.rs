@@ -5,7 +5,7 @@
 //! combination of those sums. A round's weights are too many to keep for a large table, so they are
 //! worked out anew, on a sample of its rows.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 
@@ -31,7 +31,8 @@ const DEPENDENT: f64 = 1e-20;
 /// but for the intercept.
 const MAX_OWN_STEP: f64 = 0.75;
 
-pub type Exposed = BTreeSet<u32>;
+/// The leverage of each person who has too much.
+pub type Exposed = BTreeMap<u32, f64>;
 
 /// The rows that are looked at, in order.
 pub struct Sampled(Vec<u32>);
@@ -97,7 +98,7 @@ impl Sampled {
         }
         let shares = people.totals(&self.0, &leverages).into_iter();
         let exposed = shares.filter(|(_, leverage)| *leverage >= MAX_LEVERAGE);
-        Some(exposed.map(|(person, _)| person).collect())
+        Some(exposed.collect())
     }
 }
 

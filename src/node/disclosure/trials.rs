@@ -25,6 +25,8 @@ use crate::stats::fit::MAX_BLUR;
 
 /// The most that one agent's history with one dataset keeps.
 const MAX_TRIALS: usize = 4096;
+/// Where one round leaves little doubt of somebody's value, all rounds must leave this share of it.
+const LEAST_DOUBT_LEFT: f64 = 0.25;
 
 /// A column that a fit tells of.
 struct Secret<'a> {
@@ -149,7 +151,11 @@ impl Cell<'_, '_> {
             return false;
         }
         for round in all {
-            together = &together - &exposed(&[round]).unwrap_or_default();
+            let alone = exposed(&[round]).unwrap_or_default();
+            together.retain(|person, leverage| {
+                let own = alone.get(person);
+                own.is_none_or(|own| 1.0 - *leverage < LEAST_DOUBT_LEFT * (1.0 - own))
+            });
         }
         is_bearable(&together)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::single::Receipt;
+use super::single::{Receipt, of_another_plan};
 use super::steps::Answers;
 use super::version::unreadable;
 use crate::base::commitment::Commitment;
@@ -111,8 +111,4 @@ impl Sent {
             result,
         })
     }
-}
-
-pub fn of_another_plan() -> Error {
-    Error::bad_receipt("a site has proved another plan than was asked")
 }

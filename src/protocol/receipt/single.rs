@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::journal::{Form, Journal, PrivacyCost, Reading};
-use super::proved::of_another_plan;
 use super::seal;
 use super::steps::{Gives, Step};
 use super::version::{VERSION, check_version, unreadable};
@@ -317,4 +316,8 @@ fn check_owner(share: &MaskedShare, journal: &Journal) -> Result<Value> {
         return Err(Error::bad_receipt("it holds another site's masked share"));
     }
     Ok(Value::Null)
+}
+
+pub fn of_another_plan() -> Error {
+    Error::bad_receipt("a site has proved another plan than was asked")
 }

@@ -6,42 +6,80 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::super::literal::{Id, Literal, Split, id_of};
+use crate::base::schema::Kind;
 use crate::query::{Arithmetic, Expr, Op, TextOp, Unary};
 
 /// The rest of a value's range, its nulls, and where a function of it is no number, on either side.
 const ATOMS_OF_A_LINE: usize = 4;
 
+#[derive(Default)]
+struct Lines {
+    seen: BTreeSet<Id>,
+    /// The atoms on each value's line.
+    atoms: BTreeMap<Id, usize>,
+    /// The tests that cut no line. Each is true, false or null.
+    others: u32,
+}
+
 /// Tests of one value cut its line into stretches, and so add atoms. Tests of different values can
 /// cross in every way.
 pub fn most_atoms<'a>(tests: impl ExactSizeIterator<Item = &'a [Literal]>) -> usize {
     let outcomes = 2usize.saturating_pow(tests.len() as u32);
-    let mut seen = BTreeSet::new();
-    let mut lines: BTreeMap<Id, usize> = BTreeMap::new();
-    let mut flags = BTreeSet::new();
-    for literal in tests.flatten().filter(|it| seen.insert(it.id())) {
-        match stretches(literal) {
-            Some((value, count)) => {
-                *lines
-                    .entry(id_of(&in_order(value)))
-                    .or_insert(ATOMS_OF_A_LINE) += 2 * count;
+    let mut lines = Lines::default();
+    for literal in tests.flatten() {
+        match literal.split() {
+            Split::Value(value) | Split::Bins(value, _) => {
+                lines.cut(literal.id(), value, literal.levels().len());
             }
-            None => _ = flags.insert(id_of(literal.split())),
+            Split::Presence(value) => lines.cut(literal.id(), value, 0),
+            Split::Truth(value) => lines.cut(literal.id(), value, 1),
         }
     }
-    // Any other test is true, false or null.
-    let sizes = lines.into_values().chain(flags.iter().map(|_| 3));
-    sizes.fold(1, usize::saturating_mul).min(outcomes)
+    let crossings = 3usize.saturating_pow(lines.others);
+    let atoms = lines
+        .atoms
+        .into_values()
+        .fold(crossings, usize::saturating_mul);
+    atoms.min(outcomes)
 }
 
-/// The value of which a literal takes some stretches, and how many it takes.
-fn stretches(literal: &Literal) -> Option<(&Expr, usize)> {
-    let test = match literal.split() {
-        Split::Value(value) | Split::Bins(value, _) => {
-            return Some((value, literal.levels().len()));
+impl Lines {
+    /// Adds a test that takes so many stretches of a value.
+    fn cut(&mut self, id: Id, value: &Expr, stretches: usize) {
+        if !self.seen.insert(id) {
+            return;
         }
-        Split::Presence(value) => return Some((value, 0)),
-        Split::Truth(test) => test,
-    };
+        if is_made_of_tests(value) {
+            return self.add_tests_in(value);
+        }
+        let line = self.atoms.entry(id_of(in_order(value)));
+        *line.or_insert(ATOMS_OF_A_LINE) += 2 * stretches;
+    }
+
+    fn add_tests_in(&mut self, value: &Expr) {
+        match stretches(value) {
+            Some((subject, count)) => self.cut(id_of(value), subject, count),
+            None if value.operands.iter().all(is_made_of_tests) => {
+                for operand in &value.operands {
+                    self.add_tests_in(operand);
+                }
+            }
+            None => self.others += u32::from(self.seen.insert(id_of(value))),
+        }
+    }
+}
+
+/// Whether it reads columns only through tests, as the flag of a factor's level does.
+fn is_made_of_tests(value: &Expr) -> bool {
+    match &value.op {
+        Op::Compare(_) | Op::OneOf(_) => true,
+        Op::Text(op) if op.kind() == Kind::Boolean => true,
+        _ => value.column().is_none() && value.operands.iter().all(is_made_of_tests),
+    }
+}
+
+/// The value of which a test takes some stretches, and how many it takes.
+fn stretches(test: &Expr) -> Option<(&Expr, usize)> {
     match (&test.op, &test.operands[..]) {
         (Op::Compare(_), [value, other] | [other, value]) if other.columns().is_empty() => {
             Some((value, 1))

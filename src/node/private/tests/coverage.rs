@@ -319,14 +319,14 @@ fn a_slope_that_noise_swamps_gets_no_interval_rather_than_a_false_one() {
 
 #[test]
 fn intervals_hold_the_share_of_a_rare_flag_and_the_size_of_groups_that_only_just_show() {
-    let rows = (0..5000).map(|row| format!("p{row},{},a{}\n", u8::from(row < 30), row % 200));
+    let rows = (0..5000).map(|row| format!("p{row},{},a{}\n", u8::from(row < 30), row % 125));
     let dataset = Dataset::new(&format!("who,x,area\n{}", rows.collect::<String>()), false);
     let mut rng = seeded(3);
     for (chain, truth) in [
         ("aggregate({ m: mean(r => r.x) })", 0.006),
         (
             "groupBy({ a: r => r.area }).aggregate({ m: count() })",
-            25.0,
+            40.0,
         ),
     ] {
         let plan = dataset.plan(chain, 0.5);
