@@ -95,3 +95,12 @@ def test_a_consortium_answers_as_one_table(demo: Demo) -> None:
     table = clinic.sql("select count(*) as n from clinic")
     assert table["n"].tolist() == [1250]
     assert liop.verify(table.receipt).result == table.result
+
+
+def test_a_proved_answer_is_checked_here_and_offline(
+    trial: liop.Dataset, rows: pd.DataFrame
+) -> None:
+    table = trial.sql("select count(*) as n, avg(age) as age from trial", prove=True)
+    assert table.proved
+    assert table["age"].tolist() == pytest.approx([rows["age"].mean()])
+    assert liop.verify(table.receipt).proved

@@ -159,6 +159,17 @@ fn guarded_rules(policy: &Policy, rows: usize) -> Vec<String> {
              of fewer than {} people.",
             egress.min_cell
         ),
+    ];
+    if policy.consortium.is_some() {
+        rules.push(
+            "Unless every steward trusts you, a number is also withheld if it could single \
+             somebody out, by itself or with your earlier answers. JavaScript runs only if it \
+             splits into plans, as code that counts, adds up and groups does."
+                .into(),
+        );
+        return rules;
+    }
+    rules.extend([
         "Unless the steward trusts you, a number is also withheld if it could single somebody out, \
          by itself or with your earlier answers. JavaScript that counts, adds up and groups is \
          split into plans. Other code, and a plan whose values are not plain, waits for the \
@@ -173,7 +184,7 @@ fn guarded_rules(policy: &Policy, rows: usize) -> Vec<String> {
             egress.max_string_chars,
             egress.decimals
         ),
-    ];
+    ]);
     let threshold = policy.noise.small_dataset_threshold;
     if rows < threshold {
         rules.push(format!(

@@ -1,7 +1,5 @@
 //! A Table 1 as a paper prints it: a line for each level or summary, and a column for each group.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use crate::base::spreadsheet::distinct;
@@ -88,12 +86,32 @@ impl Line<'_> {
         cells.extend(self.rows.iter().map(|row| cell(row, self.keys)));
         cells.push(self.test.map(|it| cell(it, &["p"])).unwrap_or_default());
         cells.push(self.test.map(|it| label(&it["test"])).unwrap_or_default());
-        let partial = self.rows.iter().filter(|row| is_withheld(row, self.keys));
-        let partial = partial.copied().chain(self.test);
-        let sites = partial.flat_map(|row| items(&row[INCOMPLETE]));
-        let sites: BTreeSet<_> = sites.map(label).collect();
-        cells.push(Vec::from_iter(sites).join(", "));
+        cells.push(self.sites_left_out());
         cells
+    }
+
+    /// One list if every partial number lacks the same sites, or else a list for each number.
+    fn sites_left_out(&self) -> String {
+        let mut lists = Vec::new();
+        for row in self.rows {
+            for &key in self.keys {
+                let name = format!("{} {key}", label(&row["group"]));
+                let key = if key == "missing" { "n" } else { key };
+                lists.push((name, &row["_without"][key]));
+            }
+        }
+        lists.extend(self.test.map(|test| ("p".into(), &test[INCOMPLETE])));
+        lists.retain(|(_, sites)| !items(sites).is_empty());
+        let text = |sites: &Value| Vec::from_iter(items(sites).iter().map(label)).join(", ");
+        match &lists[..] {
+            [(_, first), rest @ ..] if rest.iter().all(|(_, own)| own == first) => text(first),
+            _ => {
+                let named = lists
+                    .iter()
+                    .map(|(name, it)| format!("{name}: {}", text(it)));
+                Vec::from_iter(named).join("; ")
+            }
+        }
     }
 }
 

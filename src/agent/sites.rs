@@ -52,6 +52,9 @@ pub struct Pooled {
     allow_partial: bool,
     /// Only a proof has it go through the steps of a pooled query.
     is_of_one_site: bool,
+    /// The sites that gave proofs. Their commitments are pinned anew once an answer tells of them.
+    provers: Vec<Site>,
+    home: Home,
     agent: Arc<Identity>,
     /// The program that a sandbox starts from, if not this one.
     worker: Option<PathBuf>,
@@ -108,6 +111,11 @@ impl Sites {
                     );
                 }
                 Ok(site)
+            }
+            [first, ..] if first.manifest().policy.consortium.is_some() => {
+                let name = first.dataset();
+                let message = format!("`{name}` is a consortium's, so ask all its sites together");
+                Err(Error::usage(message).hint(Parameter::All))
             }
             _ => Err(Error::usage(format!(
                 "`{}` has several sites: {}. Ask them all, or choose one",
@@ -220,6 +228,8 @@ impl Sites {
             newcomers: self.newcomers.clone(),
             allow_partial,
             is_of_one_site: query.proves && self.sites.len() + self.missing.len() == 1,
+            provers: Vec::new(),
+            home: self.home.clone(),
             agent: Arc::clone(&self.agent),
             worker: self.sites[0].settings.worker.clone(),
         };
@@ -262,7 +272,8 @@ impl Sites {
         if query.proves && pooled.has_an_answer() {
             let mut answered = self.sites.clone();
             answered.retain(|site| pooled.missing.iter().all(|it| it.peer != site.peer_id()));
-            pooled.rounds.changed = pin(&self.home, &answered, Changed::PinAnew)?;
+            pooled.rounds.changed = pin(&self.home, &answered, Changed::Keep)?;
+            pooled.provers = answered;
             pooled.rounds.script = pooled.rounds.study.is_none().then(|| Sent::of(query));
         }
         Ok(pooled)
@@ -322,6 +333,7 @@ impl Pooled {
                 &self.agent,
             )?;
             ScriptChecker::confirm(&mut receipt, self.worker.clone())?;
+            pin(&self.home, &self.provers, Changed::PinAnew)?;
             return Ok(receipt);
         };
         if self.is_of_one_site {

@@ -153,8 +153,8 @@ impl Refusal {
             ),
             Self::HistoryFull => Error::new(
                 Code::LimitExceeded,
-                "the node can follow no more of your answers on this dataset. Ask for the \
-                 steward's review",
+                "the node can follow no more of your answers on this dataset. Ask for fewer \
+                 groups and tests at once or, except in a consortium, for the steward's review",
             )
             .hint(Parameter::Review),
             Self::NearBirthdays(column) => Error::new(

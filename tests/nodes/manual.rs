@@ -141,6 +141,7 @@ fn the_other_pages_work_as_written() {
         "models",
         "network",
         "privacy",
+        "proofs",
         "sql",
         "webassembly",
     ] {

@@ -31,6 +31,7 @@ fn sql_is_proved_checked_offline_repeated_for_nothing_and_tied_to_the_file() {
         answer["result"][0],
         json!({ "ward": "east", "n": 40, "age": 63.5 })
     );
+    assert!(answer["notes"].to_string().contains("No proof shows"));
     let plain = world.run(&node, BY_WARD, &["--receipt", "plain.json"]);
     assert_eq!(answer["result"], plain.result());
     let checked = verify(&world, "r.json").answer();
@@ -161,6 +162,10 @@ fn what_cannot_be_proved_is_refused_before_it_is_charged() {
         (
             "select max(age) from d where age > (select avg(age) from d)",
             "asks for `max`",
+        ),
+        (
+            "return { n: records.length + Math.random() }",
+            "random numbers",
         ),
         ("return { first: records[0].age }", "does not split"),
         (

@@ -24,11 +24,13 @@ const LIFE: Duration = Duration::from_secs(1800);
 const MAX_CIRCLES: usize = 64;
 const MAX_PER_AGENT: usize = 4;
 
+type HeldSeat = Weak<Mutex<u64>>;
+
 #[derive(Default)]
 pub struct Circles {
     slots: Mutex<HashMap<(PeerId, CircleId), Arc<Slot>>>,
     /// By account and dataset.
-    seats: Mutex<HashMap<(PeerId, String), Weak<Mutex<u64>>>>,
+    seats: Mutex<HashMap<(PeerId, String), HeldSeat>>,
 }
 
 /// An agent that may ask a dataset.

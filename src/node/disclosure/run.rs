@@ -96,7 +96,7 @@ impl Disclosed {
     }
 
     /// For a proof, which gives the same numbers exactly, and refuses to give others.
-    pub fn to_restate(&mut self) -> &mut Partial {
+    pub fn for_restating(&mut self) -> &mut Partial {
         &mut self.partial
     }
 
@@ -385,7 +385,8 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
             "a side of a 0/1 term has fewer than {k} people (min_cell), a coefficient fewer than \
              {PEOPLE_PER_TERM}, one person steers it, it drops just one or two people for missing \
              values, a value does not suit it, or with your earlier fits it would tell of one \
-             person. Try fewer terms, merged levels or a log"
+             person. Try fewer terms, merged levels or a log. Filter out the rows that lack a value \
+             in all your queries alike, or ask the sites as a consortium"
         ),
     }
 }

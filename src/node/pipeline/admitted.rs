@@ -74,8 +74,7 @@ fn only_pooled(is_serving: bool) -> Error {
         );
     }
     Error::invalid(
-        "this dataset is a consortium's, and answers only together with all its other sites. A \
-         release of liop that knows no consortia cannot ask it",
+        "this dataset is a consortium's, and answers only together with all its other sites",
     )
     .hint(Parameter::All)
 }

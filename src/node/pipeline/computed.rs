@@ -152,7 +152,9 @@ impl Product {
     /// The proof of its share, as JSON, if it has a share and a proof was asked for.
     pub(super) fn prove(&mut self, work: &Work) -> Result<Option<String>, Refusal> {
         let (plan, share) = match (self, &work.order) {
-            (Self::Exact(disclosed), Order::Plan(plan)) => (&plan.source, disclosed.to_restate()),
+            (Self::Exact(disclosed), Order::Plan(plan)) => {
+                (&plan.source, disclosed.for_restating())
+            }
             (
                 Self::Step(
                     Step {

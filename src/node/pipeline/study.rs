@@ -87,10 +87,10 @@ pub fn run(
         (Some(obstacle), Judging::RulesWherePlain) => report.notes.push(format!(
             "Only min_cell was applied to a part of this study, because of {obstacle}."
         )),
-        (Some(obstacle), _) if work.request.origin.is_rehearsing() => {
-            if !work.request.caller.is_trusted() {
-                trail.would_wait.get_or_insert(obstacle.to_string());
-            }
+        (Some(obstacle), _)
+            if work.request.origin.is_rehearsing() && !work.request.caller.is_trusted() =>
+        {
+            trail.would_wait.get_or_insert(obstacle.to_string());
         }
         _ => {}
     }
@@ -240,7 +240,13 @@ mod tests {
             let row = json!({ "key": [], "cells": vec![json!({ "value": value }); cells] });
             let reply = json!({ "pooled": { "rows": [row], "may_lack_groups": false } });
             Given {
-                shape: self.origin.find("d").ok().expect("served").shape.clone(),
+                shape: self
+                    .origin
+                    .find("d")
+                    .map_err(|it| it.told(true))
+                    .expect("served")
+                    .shape
+                    .clone(),
                 sites: vec!["a".into(), "b".into()],
                 replies: serde_json::from_value(json!(vec![reply; steps])).expect("replies"),
             }

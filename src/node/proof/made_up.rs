@@ -8,7 +8,7 @@ use super::prover::Prover;
 use super::scripts;
 use crate::base::commitment::{Commitment, unprovable};
 use crate::base::error::{Error, Result};
-use crate::base::logic::Query;
+use crate::base::logic::{Query, Source as Code};
 use crate::base::schema::Scalar;
 use crate::base::shape::SITE;
 use crate::node::disclosure::{self, Job, Scrutiny, Sets};
@@ -19,7 +19,8 @@ use crate::query::Plan;
 use crate::stats::{Share, registry};
 use crate::study::{Answer, Program, Reply, Setting, Source, Step};
 
-const ROWS: usize = 1000;
+/// A prime, so that a mean of these rows is no rounder than a real one.
+const ROWS: usize = 997;
 const TIME_OF_A_PLAN: Duration = Duration::from_secs(10);
 
 pub struct Trial<'a> {
@@ -56,6 +57,9 @@ impl<'a> Trial<'a> {
     }
 
     pub fn script(mut self, query: &Query, sandbox: &Sandbox) -> Result<()> {
+        if matches!(query.logic.source(), Code::Script(code) if code.contains("Math.random")) {
+            return Err(unprovable("it draws random numbers"));
+        }
         let commitment = self.commitment;
         let mut answer = |plan: &Plan| answer_of(&Share::only(self.share(plan)?.partial));
         let outcome = scripts::run(query, commitment, sandbox, &mut answer);

@@ -234,7 +234,13 @@ impl<'a> Builder<'a> {
     }
 
     fn claims(mut self, plan: &Plan, shown: &[Group], may_lack_groups: bool) -> Result<Claims> {
-        if shown.len() > MAX_CASES || !shown.is_sorted_by(|a, b| a.key < b.key) {
+        // A plan with no keys has its one row, which could otherwise be left out and read as nobody.
+        let sizes = if self.keys.is_empty() {
+            1..=1
+        } else {
+            0..=MAX_CASES
+        };
+        if !sizes.contains(&shown.len()) || !shown.is_sorted_by(|a, b| a.key < b.key) {
             return Err(misfit());
         }
         let mut groups = Vec::new();

@@ -141,6 +141,8 @@ impl<'a> Compiler<'a> {
     fn combine(&mut self, expr: &Typed, operands: &[&Cases]) -> Result<Cases> {
         let mut outcomes = Cases::new();
         for (values, flag) in self.combinations(operands, 4 * MAX_CASES)? {
+            self.tries += cost(expr) + values.iter().map(size).sum::<usize>();
+            self.check_size()?;
             let own = outcomes.entry(scalars::apply(expr, &values)?);
             let own = own.or_insert(Gate::ZERO);
             *own = self.gates.add(*own, flag);
@@ -341,7 +343,8 @@ impl<'a> Compiler<'a> {
             return Err(too_many_cases());
         }
         let encoding = &self.commitment.columns[column].encoding;
-        self.tries += (encoding.last_code() as usize + 1) * parts(expr)?.len();
+        let each: usize = parts(expr)?.into_iter().map(cost).sum();
+        self.tries += (encoding.last_code() as usize + 1) * each;
         self.check_size()?;
         let mut stretches: Vec<(Scalar, u32)> = Vec::new();
         for code in 0..=encoding.last_code() {
@@ -401,6 +404,21 @@ fn parts(expr: &Typed) -> Result<Vec<&Typed>> {
         next += 1;
     }
     Ok(parts)
+}
+
+/// About how many plain operations this one is worth.
+fn cost(expr: &Typed) -> usize {
+    match &expr.node {
+        Node::OneOf(members, _) => members.iter().map(|it| 1 + size(it)).sum(),
+        _ => 1,
+    }
+}
+
+fn size(value: &Scalar) -> usize {
+    match value {
+        Scalar::Text(text) => text.len() / 16,
+        _ => 0,
+    }
 }
 
 pub fn too_large() -> Error {

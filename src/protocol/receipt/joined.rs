@@ -51,7 +51,8 @@ fn notes(answer: &Partial, k: u64) -> Result<Vec<String>> {
         if states.any(|state| statistic.withholds(measure, state)) {
             notes.push(format!(
                 "`{name}` is withheld, and null, where it would rest on fewer than \
-                 {k} people (min_cell) at all the sites together, or its group has nobody{rules}."
+                 {k} people (min_cell) at all the sites together, or its group has nobody{rules}. \
+                 Try wider groups, and keep to the same filters and thresholds."
             ));
         }
         if matches!(statistic.rests_on(measure), RestsOn::Curve(_)) {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::joined::{self, Joined};
 use super::journal::Reading;
-use super::proved::{Script, Sent, are_proved};
+use super::proved::{Script, Sent, are_proved, note_on_holes};
 use super::single::Receipt;
 use super::steps::{Answers, MAX_STEPS, Progress};
 use super::study::Asked;
@@ -222,10 +222,11 @@ impl PooledReceipt {
     fn of(saved: Saved, journal: Journal, merged: Merged) -> Result<Self> {
         let Merged {
             reading,
-            notes,
+            mut notes,
             answers,
         } = merged;
         let rounds = rounds(&saved.steps, &saved.sites, journal.agent)?;
+        notes.extend(note_on_holes(&rounds));
         let standing = match (are_proved(&rounds)?, &saved.study, &saved.script, &reading) {
             (false, _, None, _) => Standing::Signed,
             (true, Some(_), None, _) => Standing::Proved,

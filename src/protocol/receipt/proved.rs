@@ -1,12 +1,12 @@
 //! What ties a pooled receipt's proofs to its query. Each site's own receipt has shown that its
 //! share is the true result of some plan; here that plan must be the query's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::single::{Receipt, of_another_plan};
-use super::steps::Answers;
+use super::steps::{Answers, Gives};
 use super::version::unreadable;
 use crate::base::commitment::Commitment;
 use crate::base::error::{Error, Result};
@@ -15,6 +15,7 @@ use crate::base::schema::Scalar;
 use crate::base::shape::SITE;
 use crate::base::util::{json_text, sha256_hex};
 use crate::query::Plan;
+use crate::stats::{Partial, registry};
 
 /// A plan or other JavaScript that was proved. The sites signed its hash.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,12 +61,67 @@ pub fn check_plan(site: &Receipt, plan: &Plan, has_own_site: bool) -> Result<()>
     let Some(proof) = site.proof() else {
         return Ok(());
     };
-    let named = plan.with_constant(SITE, &Scalar::Text(site.site()));
-    let is_of = |plan: &Plan| json_text(plan) == json_text(&proof.plan);
-    if is_of(&named) || (has_own_site && is_of(plan)) {
-        return Ok(());
+    let expected = if has_own_site && proof.commitment.check_has(SITE).is_ok() {
+        json_text(plan)
+    } else {
+        json_text(&plan.with_constant(SITE, &Scalar::Text(site.site())))
+    };
+    if expected != json_text(&proof.plan) {
+        return Err(of_another_plan());
     }
-    Err(of_another_plan())
+    Ok(())
+}
+
+/// Names the sites whose proved shares have holes. A site's own notes may be silent on those.
+pub fn note_on_holes(rounds: &[&[Receipt]]) -> Option<String> {
+    let has_holes = |share: Partial| {
+        let states = share
+            .groups
+            .iter()
+            .flat_map(|it| it.states.iter().zip(&share.metrics));
+        let mut measures = states.map(|(state, output)| (state, &output.measure));
+        share.lacks_groups()
+            || measures.any(|(state, measure)| {
+                registry::find(measure).is_ok_and(|it| it.withholds(measure, state))
+            })
+    };
+    let receipts = rounds.iter().copied().flatten();
+    let holed = receipts.filter(|it| proved_share(it).is_some_and(has_holes));
+    let sites: BTreeSet<_> = holed.map(Receipt::site).collect();
+    (!sites.is_empty()).then(|| {
+        format!(
+            "{} withheld numbers, or may have left out groups. No proof shows that those were small.",
+            Vec::from_iter(sites).join(", ")
+        )
+    })
+}
+
+fn proved_share(site: &Receipt) -> Option<Partial> {
+    site.proof()?;
+    match site.step().1.map(|step| step.gives) {
+        Some(Gives::Share { partial, .. }) => Some(partial),
+        _ => site.partial(),
+    }
+}
+
+/// A script takes a group that it has seen, and that a later answer lacks, to have nobody.
+fn check_groups_stay(rounds: &[&[Receipt]]) -> Result<()> {
+    let mut listed = BTreeMap::new();
+    for site in rounds.iter().copied().flatten() {
+        let Some((proof, share)) = site.proof().zip(proved_share(site)) else {
+            continue;
+        };
+        let Plan { filters, keys, .. } = &proof.plan;
+        let grouping = (site.signer(), json_text(&(filters, keys)));
+        let now: BTreeSet<_> = share.groups.into_iter().map(|it| it.key).collect();
+        let before = listed.insert(grouping, now.clone());
+        if before.is_some_and(|before| !before.is_subset(&now)) {
+            return Err(Error::bad_receipt(
+                "a site left out a group that it had listed in an earlier step",
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl Sent {
@@ -94,6 +150,7 @@ impl Sent {
         if query.digest() != first.journal().query_hash {
             return Err(Error::bad_receipt("it holds other logic than was answered"));
         }
+        check_groups_stay(rounds)?;
         let plan_of = |site: &Receipt| site.proof().map(|it| sha256_hex(json_text(&it.plan)));
         let whole_plan = plan_of(first).filter(|_| first.partial().is_some());
         if whole_plan.is_some() && receipts().any(|site| plan_of(site) != whole_plan) {

@@ -6,6 +6,8 @@ use crate::base::consortium::Consortium;
 use crate::base::keys::{Identity, Secret};
 use crate::stats::fixed::Fixed;
 
+type Change<'a, T> = &'a dyn Fn(&mut Vec<T>);
+
 const K: u64 = 5;
 const TEXT: &[u8] = b"five";
 
@@ -172,7 +174,7 @@ fn the_sites_take_only_the_total_of_one_vector_from_each() {
         earlier.clone_from(&vectors);
         added(vectors)
     });
-    let changes: [&dyn Fn(&mut Vec<Vec<u8>>); 6] = [
+    let changes: [Change<Vec<u8>>; 6] = [
         &|vectors| _ = vectors.pop(),
         &|vectors| vectors.push(vectors[0].clone()),
         &|vectors| vectors[1] = vectors[2].clone(),
@@ -235,7 +237,7 @@ fn a_site_meets_only_the_listed_sites_under_its_own_terms() {
         },
     ];
     let others = other_terms.map(|terms| Invited::new(&terms, &world.nodes[1]).expect("listed").1);
-    let changes: [&dyn Fn(&mut Vec<Introduction>); 7] = [
+    let changes: [Change<Introduction>; 7] = [
         &|keys| _ = keys.pop(),
         &|keys| keys.push(stranger.clone()),
         &|keys| keys[1] = stranger.clone(),

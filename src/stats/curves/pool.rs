@@ -4,6 +4,10 @@
 //! many each had at risk. With one site that is its exact curve, and so it is with several if
 //! nobody is censored inside the interval. Where a site's interval spans another's edge, its people
 //! are taken to leave evenly.
+//!
+//! Some things that a site does not tell could move the curve: when the events of an interval that
+//! spans an edge happened, and how long people were followed where its own curve does not fall or
+//! has no end. So each point has a range, from the best and the worst of those.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +31,7 @@ struct Point {
     survival: f64,
     /// Of the log of the survival.
     variance: f64,
-    /// Where the survival lies, whenever the events of the intervals that span this edge happened.
+    /// The least and the most that the survival may be.
     between: [f64; 2],
     /// Those who are followed beyond this edge, if every site has told that.
     at_risk: Option<u64>,
@@ -49,6 +53,8 @@ struct Reader<'a> {
 struct Part {
     /// Those at risk, with the censored counted for the time that they were.
     exposed: f64,
+    /// The fewest and the most that those may be.
+    exposed_between: [f64; 2],
     survival: f64,
     variance: f64,
 }
@@ -102,36 +108,54 @@ fn pooled(curves: &[Curve], edges: &Edges) -> Vec<Point> {
     places.extend(&edges.asked);
     let mut readers: Vec<_> = curves.iter().map(|it| Reader::new(it, edges)).collect();
     let mut survival = 1.0;
+    let mut range = [1.0; 2];
     let mut variance = 0.0;
     let mut points = Vec::new();
     for edge in places {
         let parts: Vec<_> = readers.iter_mut().map(|it| it.advance(edge)).collect();
-        let exposed: f64 = parts.iter().map(|part| part.exposed).sum();
-        let spared: f64 = parts.iter().map(|it| it.exposed * it.survival).sum();
-        if exposed > 0.0 {
-            survival *= spared / exposed;
+        survival *= share_spared(&parts, |part| part.exposed);
+        for (at, end) in range.iter_mut().enumerate() {
+            *end *= share_spared(&parts, |part| part.exposed_between[at]);
         }
+        let spared: f64 = parts.iter().map(|it| it.exposed * it.survival).sum();
         if spared > 0.0 {
             for part in &parts {
                 variance += (part.exposed * part.survival / spared).powi(2) * part.variance;
-            }
-        }
-        let followed: f64 = readers.iter().map(Reader::followed).sum();
-        let mut between = [survival; 2];
-        for reader in readers.iter().filter(|it| it.followed() > 0.0) {
-            for (end, ratio) in between.iter_mut().zip(reader.doubt()) {
-                *end += survival * (ratio - 1.0) * reader.followed() / followed;
             }
         }
         points.push(Point {
             edge,
             survival,
             variance,
-            between: between.map(|end| end.clamp(0.0, 1.0)),
+            between: widened(range, &readers),
             at_risk: readers.iter().map(Reader::at_risk).sum(),
         });
     }
     points
+}
+
+fn share_spared(parts: &[Part], exposed: impl Fn(&Part) -> f64) -> f64 {
+    let all: f64 = parts.iter().map(&exposed).sum();
+    let spared: f64 = parts.iter().map(|it| exposed(it) * it.survival).sum();
+    if all > 0.0 { spared / all } else { 1.0 }
+}
+
+/// Allows for the events that may have happened before the readers' edge, or after it.
+fn widened(range: [f64; 2], readers: &[Reader]) -> [f64; 2] {
+    let (open, closed): (Vec<_>, Vec<_>) = readers.iter().partition(|it| it.is_past_its_end());
+    let followed: f64 = closed.iter().map(|it| it.followed()).sum();
+    let mut between = range;
+    for reader in closed.iter().filter(|it| it.followed() > 0.0) {
+        for (at, ratio) in reader.doubt().into_iter().enumerate() {
+            between[at] += range[at] * (ratio - 1.0) * reader.followed() / followed;
+        }
+    }
+    // At worst these events all happened just now, when fewest were at risk.
+    let untimed: f64 = open.iter().map(|it| it.intervals[0].events as f64).sum();
+    if untimed > 0.0 {
+        between[0] *= followed / (followed + untimed);
+    }
+    between.map(|end| end.clamp(0.0, 1.0))
 }
 
 /// The last edge that is surely before the median, and the first that is surely not, if any.
@@ -207,11 +231,13 @@ impl<'a> Reader<'a> {
     fn advance(&mut self, edge: usize) -> Part {
         let interval = self.intervals[0];
         let time = self.edges.times[edge];
+        let untold = [self.at_risk - interval.censored, self.at_risk].map(|it| it as f64);
         let Some(end) = interval.end else {
             // Nothing is known of when these people leave.
             self.done = 1.0;
             return Part {
-                exposed: 0.0,
+                exposed: untold[0].midpoint(untold[1]),
+                exposed_between: untold,
                 survival: 1.0,
                 variance: 0.0,
             };
@@ -229,8 +255,13 @@ impl<'a> Reader<'a> {
             _ => 1.0,
         };
         let before = self.height(self.done);
+        let exposed = scale * (self.followed() - censored * (done - self.done) / 2.0);
         let part = Part {
-            exposed: scale * (self.followed() - censored * (done - self.done) / 2.0),
+            exposed,
+            exposed_between: match interval.events {
+                0 => untold,
+                _ => [exposed; 2],
+            },
             survival: if before > 0.0 {
                 self.height(done) / before
             } else {
@@ -253,11 +284,14 @@ impl<'a> Reader<'a> {
         1.0 - share * (1.0 - self.intervals[0].survival)
     }
 
-    /// About how many are still at risk. In an interval that has no end, they all may be.
+    /// Whether it is beyond the site's last cut.
+    fn is_past_its_end(&self) -> bool {
+        self.intervals[0].end.is_none() && self.done > 0.0
+    }
+
+    /// About how many are still at risk.
     fn followed(&self) -> f64 {
-        let interval = self.intervals[0];
-        let done = interval.end.map_or(0.0, |_| self.done);
-        self.at_risk as f64 - done * interval.leaving() as f64
+        self.at_risk as f64 - self.done * self.intervals[0].leaving() as f64
     }
 
     fn at_risk(&self) -> Option<u64> {
@@ -270,10 +304,58 @@ impl<'a> Reader<'a> {
         if self.done == 0.0 || interval.events == 0 {
             return [1.0; 2];
         }
-        if interval.end.is_none() {
-            return [0.0, 1.0];
-        }
         let height = self.height(self.done).max(f64::MIN_POSITIVE);
         [interval.survival / height, 1.0 / height]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ASKED: [f64; 2] = [100.0, 200.0];
+
+    fn people(count: u32, first: f64, last: f64, is_an_event: bool) -> Vec<(f64, bool)> {
+        let time = |at| first + (last - first) * f64::from(at) / f64::from(count);
+        (0..count).map(|at| (time(at), is_an_event)).collect()
+    }
+
+    /// The other site loses half of its people by the last time.
+    #[test]
+    fn a_site_that_does_not_tell_when_its_people_left_widens_the_range() {
+        let edges = Edges::new(&ASKED);
+        let is_asked = |edge| edges.asked.contains(&edge);
+        let other = [
+            people(50, 1.0, 199.0, true),
+            people(50, 300.0, 400.0, false),
+        ]
+        .concat();
+        for (censored_from, events_from, events) in [
+            (0.1, 0.0, 0),
+            (500.0, 0.0, 0),
+            (0.1, 199.0, 20),
+            (500.0, 500.0, 20),
+        ] {
+            let own = [
+                people(300, censored_from, censored_from + 0.5, false),
+                people(events, events_from, events_from + 0.5, true),
+            ]
+            .concat();
+            let curve = |rows: &[(f64, bool)]| Curve::new(&mut rows.to_vec(), &edges);
+            let joined = [curve(&[&other[..], &own].concat()).with_edges(is_asked)];
+            let truth = result(&joined, &ASKED)["points"][1]["survival"].as_f64();
+            let sites = [
+                curve(&other).with_edges(is_asked),
+                curve(&own).with_edges(|_| false),
+            ];
+            let point = &result(&sites, &ASKED)["points"][1];
+            assert!(point["survival"].is_null(), "{point}");
+            let [low, high] = [0, 1].map(|end| point["between"][end].as_f64().expect("a range"));
+            let truth = truth.expect("exact");
+            assert!(
+                (low - 1e-9..high + 1e-9).contains(&truth),
+                "{truth} {point}"
+            );
+        }
     }
 }

@@ -53,6 +53,7 @@ impl Regression {
             declared: BTreeMap::new(),
         };
         regression.check().map_err(Error::invalid)?;
+        regression.check_outcome(shape)?;
         if shape.is_private {
             regression.prepare_private(shape)?;
         }
@@ -120,6 +121,22 @@ impl Regression {
         let intercept = self.has_intercept().then(|| "Intercept".to_owned());
         let terms = design.columns.iter().map(|column| column.name.clone());
         intercept.into_iter().chain(terms).collect()
+    }
+
+    /// A site would charge for such a fit, and could not say why it withheld it.
+    fn check_outcome(&self, shape: &Shape) -> Result<()> {
+        let Some(name) = self.formula.outcome.column() else {
+            return Ok(());
+        };
+        let mut levels = shape.levels.get(name).into_iter().flatten();
+        let is_no_flag = levels.any(|it| matches!(*it, Scalar::Number(x) if x != 0.0 && x != 1.0));
+        if self.family == Family::Binomial && self.filter.is_none() && is_no_flag {
+            return Err(Error::invalid(format!(
+                "a logistic model's outcome is 0 or 1, and `{name}` has other values; write a \
+                 test, such as I({name} > 0)"
+            )));
+        }
+        Ok(())
     }
 
     fn check(&self) -> Result<(), &'static str> {

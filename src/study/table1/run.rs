@@ -27,6 +27,8 @@ const MAX_RANK_ERROR: f64 = 10.0;
 struct Table<'a> {
     summary: &'a Summary,
     is_pooled: bool,
+    /// A consortium has no steward's review.
+    is_joined: bool,
     rows: Vec<Value>,
     /// By variable, and by the test's place among that variable's.
     tests: BTreeMap<(usize, usize), Value>,
@@ -61,6 +63,7 @@ impl Summary {
         let mut table = Table {
             summary: self,
             is_pooled: data.is_pooled() && !data.is_joined(),
+            is_joined: data.is_joined(),
             rows: Vec::new(),
             tests: BTreeMap::new(),
             withheld: BTreeSet::new(),
@@ -180,6 +183,11 @@ impl Table<'_> {
             self.withheld.insert(variable);
             row["withheld"] = cells.iter().map(|(name, _)| *name).collect();
             self.name_sites(&mut row, cells.iter().flat_map(|(_, it)| &it.withheld_by));
+            if self.is_pooled {
+                for (name, cell) in cells {
+                    row["_without"][name] = json!(cell.withheld_by);
+                }
+            }
         }
         self.rows.push(row);
     }
@@ -272,9 +280,13 @@ impl Table<'_> {
             let names = places.map(|&at| self.summary.variables[at].column.as_str());
             notes.push(format!(
                 "Some numbers of {} are withheld, as they would rest on very few people, or could \
-                 single somebody out with other answers. Ask for fewer columns or wider groups, or \
-                 for the steward's review.",
-                Vec::from_iter(names).join(", ")
+                 single somebody out with other answers. Ask for fewer columns or wider groups{}.",
+                Vec::from_iter(names).join(", "),
+                if self.is_joined {
+                    ""
+                } else {
+                    ", or for the steward's review"
+                }
             ));
         }
         if !self.withheld.is_empty() && self.is_pooled {

@@ -10,7 +10,7 @@ use crate::harness::*;
 fn uneven(row: usize) -> usize {
     match row {
         1 | 200 => 2,
-        _ if row % 25 == 0 => 1,
+        _ if row.is_multiple_of(25) => 1,
         _ => 3 * (row % 2),
     }
 }

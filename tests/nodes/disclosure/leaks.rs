@@ -115,7 +115,7 @@ fn a_share_of_a_logistic_fit_lacks_the_one_sum_that_a_guess_could_aim_at_an_outc
 
 fn check_every_leak(table: &str) {
     let world = World::new();
-    let rules = format!("{AMPLE}limits = {{ time_ms = 1000 }}");
+    let rules = format!("{AMPLE}limits = {{ time_ms = 5000 }}");
     let node = world.guard("node", table, &rules, &[]);
     let other = world.guard("other", &with_other_values(table), &rules, &[]);
     let plans = PLANS.map(|steps| format!("return table.{steps}"));

@@ -7,7 +7,7 @@ use crate::harness::*;
 
 /// The one of a table's `rows` or `tests` that has these values.
 #[track_caller]
-pub fn find<'a>(list: &'a Value, wanted: Value) -> &'a Value {
+pub fn find(list: &Value, wanted: Value) -> &Value {
     let wanted = wanted.as_object().expect("an object");
     let mut items = list.as_array().expect("a list").iter();
     let found = items.find(|item| wanted.iter().all(|(key, value)| item[key] == *value));
@@ -129,6 +129,7 @@ fn a_small_cell_is_withheld_and_marked_and_its_site_is_left_out_of_the_test() {
         rare,
         json!({ "count": 10, "share": null, "_incomplete": ["hungarian"] }),
     );
+    assert_eq!(rare["_without"], json!({ "count": ["hungarian"] }));
     let test = &answer["result"]["tests"][0];
     assert_has(
         test,

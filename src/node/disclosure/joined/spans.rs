@@ -335,11 +335,13 @@ fn place(
     Ok(list.len() - 1)
 }
 
+type Pair = (Id, Id);
+
 fn ask_for_products(
     columns: &BTreeMap<String, Vec<Listed>>,
     known: &Known,
     batch: &mut Batch,
-) -> Result<Vec<((Id, Id), Asked)>, Refusal> {
+) -> Result<Vec<(Pair, Asked)>, Refusal> {
     let mut splits = HashMap::new();
     for literal in columns.values().flatten().flat_map(|listed| &listed.over) {
         splits

@@ -98,7 +98,9 @@ impl<'a> Pass<'a> {
         for (at, group) in order {
             // Nobody is withheld as a few are, so that the two cannot be told apart.
             let has_people = sizes.count(group.size.people) >= self.evidence.min_cell;
-            if (has_people || group.key.is_empty()) && self.holds(&group.admission) && has_people {
+            // A plan with no keys always has its row, so that one is judged whatever its size.
+            let is_admitted = (has_people || group.key.is_empty()) && self.holds(&group.admission);
+            if is_admitted && has_people {
                 verdicts[at] = Some(group.cells.iter().map(|it| self.withheld(it)).collect());
             }
         }

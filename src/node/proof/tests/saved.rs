@@ -110,7 +110,10 @@ impl Liar {
         );
         let plan = rig.plan(Self::PROVED).expect("a plan");
         let mut share = rig.share(&plan, 5).expect("a share");
-        let place = Prover::new(4096, 2).place().ok().expect("a place");
+        let place = Prover::new(4096, 2)
+            .place()
+            .map_err(|it| it.told(true))
+            .expect("a place");
         let proof = place
             .prove(&plan, &rig.committed, &mut share)
             .expect("proved");
