@@ -31,7 +31,6 @@ fn sql_is_proved_checked_offline_repeated_for_nothing_and_tied_to_the_file() {
         answer["result"][0],
         json!({ "ward": "east", "n": 40, "age": 63.5 })
     );
-    assert!(answer["notes"].to_string().contains("No proof shows"));
     let plain = world.run(&node, BY_WARD, &["--receipt", "plain.json"]);
     assert_eq!(answer["result"], plain.result());
     let checked = verify(&world, "r.json").answer();
@@ -149,6 +148,18 @@ fn ordinary_javascript_and_a_linear_model_are_proved() {
         close(&proved["result"], &fit(&[])["result"], 1e-9),
         "{proved}"
     );
+}
+
+#[test]
+fn the_checker_itself_says_that_a_site_withheld_a_number() {
+    let world = World::new();
+    let node = world.guard("node", &patients(0..120), PROVABLE, &[]);
+    let is_noted = |age: u32| {
+        let sql = format!("select count(*) as n from d where age >= {age}");
+        let answer = world.run(&node, &sql, &["--prove"]).answer();
+        answer["notes"].to_string().contains("No proof shows")
+    };
+    assert_eq!([is_noted(50), is_noted(79)], [false, true]);
 }
 
 #[test]
