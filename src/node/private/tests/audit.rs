@@ -395,7 +395,7 @@ fn no_choice_loses_more_than_its_epsilon_and_half_the_noise_is_caught() {
     });
     audit("the spread of bounds", Gap::Tight, |epsilon| {
         loss(0.0, |side, rng| {
-            bounds::spread(&[4.0, 1e300][..=side], 0.0, Exponential::new(epsilon), rng)
+            bounds::spread(&[4.0, 1e300][..=side], -1.0, Exponential::new(epsilon), rng)
         })
     });
     audit("the radius of bounds", Gap::Tight, |epsilon| {
