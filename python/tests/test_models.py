@@ -34,7 +34,8 @@ def rows(demo: Demo) -> pd.DataFrame:
 def test_a_fit_is_that_of_the_joined_rows(trial: liop.Dataset, rows: pd.DataFrame) -> None:
     fit = trial.fit("weight ~ age + sex", where="arm = 'drug'")
     rows = rows[rows["arm"] == "drug"]
-    design = np.column_stack([np.ones(len(rows)), rows["age"], rows["sex"] == "male"])
+    design = np.column_stack([np.ones(len(rows)), rows["sex"] == "male", rows["age"]])
+    assert fit.terms["term"].tolist() == ["Intercept", "sex[T.male]", "age"]
     expected = np.linalg.lstsq(design, rows["weight"].to_numpy(), rcond=None)[0]
     assert fit.terms["estimate"].tolist() == pytest.approx(expected, rel=1e-8)
     assert fit.n == len(rows)
@@ -100,7 +101,7 @@ def test_a_consortium_answers_as_one_table(demo: Demo) -> None:
 def test_a_proved_answer_is_checked_here_and_offline(
     trial: liop.Dataset, rows: pd.DataFrame
 ) -> None:
-    table = trial.sql("select count(*) as n, avg(age) as age from trial", prove=True)
+    table = trial.sql("select avg(responded) as share from trial", prove=True)
     assert table.proved
-    assert table["age"].tolist() == pytest.approx([rows["age"].mean()])
+    assert table["share"].tolist() == pytest.approx([rows["responded"].mean()])
     assert liop.verify(table.receipt).proved
