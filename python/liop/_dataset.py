@@ -53,7 +53,7 @@ class Dataset:
         self, text: str, inputs: Mapping[str, Any] | None = None, **options: "Unpack[Options]"
     ) -> Table:
         """Runs a SELECT of aggregates. `inputs` are the values of its parameters."""
-        return Table(self._ask({"logic": {"sql": text}, "inputs": inputs or {}}, options))
+        return Table._of(self._ask({"logic": {"sql": text}, "inputs": inputs or {}}, options))
 
     def run(
         self,
@@ -95,7 +95,7 @@ class Dataset:
         groups = "" if by is None else f".groupBy({{ group: r => r[{dumps(by)}] }})"
         bins = f"histogram(r => r[{dumps(column)}], {dumps(_numbers(edges))})"
         plan = f"return table{groups}.aggregate({{ {dumps(column)}: {bins} }})"
-        return Histogram(self._ask({"logic": {"text": plan}}, options))
+        return Histogram._of(self._ask({"logic": {"text": plan}}, options))
 
     def fit(
         self,
@@ -173,7 +173,7 @@ class Dataset:
             "continuous": listed(continuous),
             "where": where,
         }
-        return Table1(self._ask({"logic": {"table1": table}}, options))
+        return Table1._of(self._ask({"logic": {"table1": table}}, options))
 
     def call(
         self, tool: str, inputs: Mapping[str, Any] | None = None, *, wait: bool = False

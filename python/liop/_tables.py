@@ -1,6 +1,6 @@
 """Results that are DataFrames."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import pandas as pd
 
@@ -11,6 +11,7 @@ from ._text import printable, small_print
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from typing_extensions import Self
 
 
 class Table(Answered, pd.DataFrame):
@@ -21,9 +22,13 @@ class Table(Answered, pd.DataFrame):
 
     _metadata: ClassVar[list[str]] = ["_answer"]
 
-    def __init__(self, answer: Answer) -> None:
-        pd.DataFrame.__init__(self, self._cells(answer))  # type: ignore[call-arg]
-        self._answer = answer
+    @classmethod
+    def _of(cls, answer: Answer) -> "Self":
+        # The frame is new, so it can become the table. A copy would take nearly as long again.
+        table = cast("Self", cls._cells(answer))
+        object.__setattr__(table, "__class__", cls)
+        table._answer = answer
+        return table
 
     @staticmethod
     def _cells(answer: Answer) -> pd.DataFrame:
