@@ -55,6 +55,8 @@ struct Part {
     exposed: f64,
     /// The fewest and the most that those may be.
     exposed_between: [f64; 2],
+    /// The fewest and the most that may have been at risk when another site had its events.
+    present_between: [f64; 2],
     survival: f64,
     variance: f64,
 }
@@ -109,11 +111,23 @@ fn pooled(curves: &[Curve], edges: &Edges) -> Vec<Point> {
     let mut readers: Vec<_> = curves.iter().map(|it| Reader::new(it, edges)).collect();
     let mut survival = 1.0;
     let mut range = [1.0; 2];
+    let mut outer = [1.0; 2];
     let mut variance = 0.0;
     let mut points = Vec::new();
     for edge in places {
         let parts: Vec<_> = readers.iter_mut().map(|it| it.advance(edge)).collect();
-        survival *= share_spared(&parts, |part| part.exposed);
+        let usual = share_spared(&parts, |part| part.exposed);
+        survival *= usual;
+        for (at, end) in outer.iter_mut().enumerate() {
+            // The curve is lowest if the sites that fare better lose their people early.
+            let side = |part: &Part| if part.survival >= usual { at } else { 1 - at };
+            *end *= share_spared(&parts, |part| part.present_between[side(part)]);
+        }
+        // That takes all the censored to leave at the worst time, so it counts only where the
+        // sites differ widely.
+        let is_unsteady = outer
+            .iter()
+            .any(|end| (end - survival).abs() > MAX_DOUBT_IF_FINE);
         for (at, end) in range.iter_mut().enumerate() {
             *end *= share_spared(&parts, |part| part.exposed_between[at]);
         }
@@ -127,7 +141,7 @@ fn pooled(curves: &[Curve], edges: &Edges) -> Vec<Point> {
             edge,
             survival,
             variance,
-            between: widened(range, &readers),
+            between: widened(if is_unsteady { outer } else { range }, &readers),
             at_risk: readers.iter().map(Reader::at_risk).sum(),
         });
     }
@@ -238,6 +252,7 @@ impl<'a> Reader<'a> {
             return Part {
                 exposed: untold[0].midpoint(untold[1]),
                 exposed_between: untold,
+                present_between: untold,
                 survival: 1.0,
                 variance: 0.0,
             };
@@ -258,6 +273,7 @@ impl<'a> Reader<'a> {
         let exposed = scale * (self.followed() - censored * (done - self.done) / 2.0);
         let part = Part {
             exposed,
+            present_between: untold.map(|it| it - self.done * interval.events as f64),
             exposed_between: match interval.events {
                 0 => untold,
                 _ => [exposed; 2],
@@ -318,6 +334,25 @@ mod tests {
     fn people(count: u32, first: f64, last: f64, is_an_event: bool) -> Vec<(f64, bool)> {
         let time = |at| first + (last - first) * f64::from(at) / f64::from(count);
         (0..count).map(|at| (time(at), is_an_event)).collect()
+    }
+
+    #[test]
+    fn a_site_that_lost_most_people_before_another_had_its_events_gives_no_point() {
+        let edges = Edges::new(&ASKED);
+        let late = [
+            people(50, 10.0, 60.0, true),
+            people(50, 300.0, 400.0, false),
+        ];
+        let early = [
+            people(5, 1.0, 1.0, true),
+            people(300, 2.0, 2.0, false),
+            people(20, 300.0, 400.0, false),
+        ];
+        let sites = [late.concat(), early.concat()].map(|mut rows| {
+            Curve::new(&mut rows, &edges).with_edges(|edge| edges.asked.contains(&edge))
+        });
+        let point = &result(&sites, &ASKED)["points"][0];
+        assert!(point["survival"].is_null(), "{point}");
     }
 
     /// The other site loses half of its people by the last time.
