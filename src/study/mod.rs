@@ -8,6 +8,7 @@
 
 mod answer;
 mod data;
+mod finer_curves;
 mod fit;
 mod program;
 mod request;

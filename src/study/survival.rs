@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
-use super::answer::Row;
+use super::answer::{Answer, Row};
 use super::data::{Data, Report, metric};
+use super::finer_curves;
 use super::request::Survival;
 use crate::base::error::{Error, Result};
 use crate::base::schema::Scalar;
@@ -78,27 +79,46 @@ impl Curves {
             [] => self.usual_times(data)?,
             asked => asked.to_vec(),
         };
-        let keys = self.groups.iter().enumerate();
-        let arguments = vec![self.time.clone(), self.event.clone()];
-        let answer = data.ask(&Plan {
-            keys: keys
-                .map(|(at, it)| (format!("group{at}"), it.value.clone()))
-                .collect(),
-            metrics: vec![metric("survival", curve_at(&times), arguments)],
-            ..self.filtered()
-        })?;
-        let mut rows: Vec<_> = answer.rows.iter().collect();
-        rows.retain(|row| !row.key.contains(&Scalar::Null));
-        rows.sort_by_cached_key(|row| self.places(&row.key));
-        let curves: Vec<_> = rows.iter().map(|row| curve(row, &times)).collect();
+        let answer = self.ask(&times, data)?;
+        let rows = self.rows_of(&answer);
+        let mut curves: Vec<_> = rows.iter().map(|row| curve(row, &times)).collect();
         let mut notes = answer.notes.clone();
-        notes.extend(notes_on(&curves, data.is_pooled()));
         let keys: Vec<_> = rows.iter().map(|row| &row.key[..]).collect();
         let test = self.log_rank(&keys, answer.may_lack_groups, data, &mut notes)?;
+        if data.is_pooled()
+            && !data.is_joined()
+            && let Some(finer) = finer_curves::times(&times, &curves, data.sites().len())
+        {
+            let answer = self.ask(&finer, data)?;
+            let rows = self.rows_of(&answer).into_iter();
+            let finer: Vec<_> = rows.map(|row| curve(row, &finer)).collect();
+            finer_curves::fill(&mut curves, &finer);
+        }
+        notes.extend(notes_on(&curves, data.is_pooled()));
         Ok(Report {
             notes,
             ..Report::new(json!({ "curves": curves, "logrank": test }))
         })
+    }
+
+    fn ask(&self, times: &[f64], data: &mut Data) -> Result<Answer> {
+        let keys = self.groups.iter().enumerate();
+        let arguments = vec![self.time.clone(), self.event.clone()];
+        data.ask(&Plan {
+            keys: keys
+                .map(|(at, it)| (format!("group{at}"), it.value.clone()))
+                .collect(),
+            metrics: vec![metric("survival", curve_at(times), arguments)],
+            ..self.filtered()
+        })
+    }
+
+    /// Those that have a level of each group, in the formula's order.
+    fn rows_of<'a>(&self, answer: &'a Answer) -> Vec<&'a Row> {
+        let mut rows: Vec<_> = answer.rows.iter().collect();
+        rows.retain(|row| !row.key.contains(&Scalar::Null));
+        rows.sort_by_cached_key(|row| self.places(&row.key));
+        rows
     }
 
     fn filtered(&self) -> Plan {
@@ -274,9 +294,9 @@ fn notes_on(curves: &[Value], is_pooled: bool) -> Vec<String> {
     let mut notes = Vec::new();
     if is_pooled {
         notes.push(
-            "No event time leaves a site. The curves are pooled from intervals of time, and are \
-             within about 0.01 of those of the joined table. A median is read between two \
-             intervals. The log-rank test is stratified by site, and exact.",
+            "No event time leaves a site. The curves are pooled from intervals of time, and a \
+             point with no range is within 0.01 of the joined table's. A median is read between \
+             two intervals. The log-rank test is stratified by site, and exact.",
         );
     }
     let points = curves.iter().filter_map(|it| it["points"].as_array());
@@ -290,6 +310,12 @@ fn notes_on(curves: &[Value], is_pooled: bool) -> Vec<String> {
             "A point is withheld, and null, where too few people leave between it and the next or \
              the last, or too few have an event or are censored there. The curve lies in the range \
              `between`. Ask for fewer times, and keep to those that you have used.",
+        );
+    }
+    if is_pooled && points.iter().any(|point| point["survival"].is_null()) {
+        notes.push(
+            "A pooled point is also withheld where the sites' intervals are too long to place it \
+             closely. A consortium of the same sites can place it.",
         );
     }
     if curves

@@ -4,9 +4,12 @@
 //! and tells how many left there and how far its own curve fell. Its curve is exact at its edges.
 //! Several sites' curves are pooled interval by interval.
 
+mod bounds;
 mod edges;
 mod pool;
 mod site;
+#[cfg(test)]
+mod tests;
 
 pub use edges::{Cut, Edges, Judge, choose};
 pub(super) use pool::result;
