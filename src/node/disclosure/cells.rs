@@ -241,6 +241,9 @@ impl Cell<'_, '_> {
             for part in self.group {
                 let subset = self.parts.admit_within(part, &when)?;
                 admitted &= subset.is_some();
+                if admitted && self.metric.is_beside_size && piece.is_tallied() {
+                    admitted = self.parts.hides_the_lacking(part, &when)?;
+                }
                 subsets.extend(subset);
             }
             cases.push(Admitted {
@@ -450,7 +453,7 @@ pub(super) fn order_of_bins(sizes: &[u64], min_cell: u64) -> Vec<usize> {
 pub(super) fn bin_piece(split: &Split, bin: usize) -> Piece {
     Piece {
         when: vec![split.clone().at(vec![Scalar::Number(bin as f64)])],
-        value: Value::Constant(Scalar::Null),
+        value: Value::Constant(Scalar::Number(1.0)),
     }
 }
 
@@ -496,7 +499,7 @@ fn presence_cases(argument: &Argument) -> Vec<Piece> {
             when.push(is_null.clone().at(vec![Scalar::Boolean(side)]));
             pieces.push(Piece {
                 when,
-                value: Value::Constant(Scalar::Null),
+                value: Value::Constant(Scalar::Boolean(!side)),
             });
         }
     }

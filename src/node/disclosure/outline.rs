@@ -32,6 +32,8 @@ pub struct MetricOutline {
     pub statistic: &'static dyn AnyStatistic,
     pub measure: Measure,
     pub arguments: Vec<Argument>,
+    /// Its plan also counts the rows of each group.
+    pub is_beside_size: bool,
 }
 
 pub struct Argument {
@@ -79,8 +81,9 @@ impl Outline {
             }
         }
         let mut metrics = Vec::new();
+        let shows_sizes = plan.metrics.iter().any(|it| it.arguments.is_empty());
         for metric in &plan.metrics {
-            let outline = MetricOutline::of(metric, &no_rows)?;
+            let outline = MetricOutline::of(metric, shows_sizes, &no_rows)?;
             let by_keys: BTreeSet<_> = keys.iter().flat_map(Expr::columns).collect();
             let pieces = outline
                 .arguments
@@ -114,6 +117,14 @@ impl Outline {
     }
 }
 
+impl Piece {
+    /// Whether its rows each add the same to a number, which so tells how many they are.
+    pub fn is_tallied(&self) -> bool {
+        let nothing = [Scalar::Null, Scalar::Boolean(false), Scalar::Number(0.0)];
+        matches!(&self.value, Value::Constant(value) if !nothing.contains(value))
+    }
+}
+
 impl MetricOutline {
     pub fn rests_on(&self) -> RestsOn<'_> {
         self.statistic.rests_on(&self.measure)
@@ -136,7 +147,7 @@ impl MetricOutline {
         values
     }
 
-    fn of(metric: &Metric, no_rows: &Table) -> Result<Self, Obstacle> {
+    fn of(metric: &Metric, is_beside_size: bool, no_rows: &Table) -> Result<Self, Obstacle> {
         let unknown = Obstacle {
             at: metric.at,
             cause: Cause::NotSmooth,
@@ -158,6 +169,7 @@ impl MetricOutline {
             statistic,
             measure: metric.measure.clone(),
             arguments,
+            is_beside_size,
         })
     }
 }

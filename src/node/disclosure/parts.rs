@@ -96,22 +96,49 @@ impl<'a> Parts<'a> {
         for (at, (columns, literals)) in own.tests() {
             let whole =
                 self.with_values(group.literals.iter().cloned().chain(own.but(at)), columns)?;
-            let inside = self.sets.subset(literals.iter().cloned())?;
-            if let Some(tape) = self.history.tape() {
-                tape.cut(columns, &whole, &inside, Among::ThisAnswer);
-                continue;
-            }
-            let cut = Cut {
-                id: id_of(&(whole.id, inside.id)),
-                columns,
-                whole: &whole.rows,
-                inside: &inside.rows,
-            };
-            if self.own_cuts.add(&cut, self.sets.people(), self.min_cell) == Added::Refused {
+            if !self.cut_in_this_answer(columns, &whole, literals)? {
                 return Ok(None);
             }
         }
         Ok(Some(part))
+    }
+
+    /// Whether the rows of `group` that pass these tests may be counted beside the group's size.
+    /// Those who lack a value are what is left when each level is taken from that.
+    pub fn hides_the_lacking(
+        &mut self,
+        group: &Subset,
+        tests: &Condition,
+    ) -> Result<bool, Refusal> {
+        let _checks = self.history.frame(Framing::Chain);
+        let own = Factors::of(tests);
+        for (at, (columns, literals)) in own.tests() {
+            let others = group.literals.iter().cloned().chain(own.but(at));
+            if !self.cut_in_this_answer(columns, &self.sets.subset(others)?, literals)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn cut_in_this_answer(
+        &mut self,
+        columns: &BTreeSet<String>,
+        whole: &Subset,
+        test: &Condition,
+    ) -> Result<bool, Refusal> {
+        let inside = self.sets.subset(test.iter().cloned())?;
+        if let Some(tape) = self.history.tape() {
+            tape.cut(columns, whole, &inside, Among::ThisAnswer);
+            return Ok(true);
+        }
+        let cut = Cut {
+            id: id_of(&(whole.id, inside.id)),
+            columns,
+            whole: &whole.rows,
+            inside: &inside.rows,
+        };
+        Ok(self.own_cuts.add(&cut, self.sets.people(), self.min_cell) != Added::Refused)
     }
 
     /// Notes that `column`, times `weight`, is summed over the rows of `condition` that have it.

@@ -1,5 +1,6 @@
 mod analyst;
 mod joined;
+mod lacking;
 mod models;
 mod probing;
 mod questions;
