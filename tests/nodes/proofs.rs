@@ -175,7 +175,7 @@ fn what_cannot_be_proved_is_refused_before_it_is_charged() {
             "asks for `max`",
         ),
         (
-            "return { n: records.length + Math.random() }",
+            "const { random } = Math; return { n: records.length + random() }",
             "random numbers",
         ),
         ("return { first: records[0].age }", "does not split"),

@@ -8,9 +8,10 @@ use super::prover::Prover;
 use super::scripts;
 use crate::base::commitment::{Commitment, unprovable};
 use crate::base::error::{Error, Result};
-use crate::base::logic::{Query, Source as Code};
+use crate::base::logic::Query;
 use crate::base::schema::Scalar;
 use crate::base::shape::SITE;
+use crate::base::util::json_text;
 use crate::node::disclosure::{self, Job, Scrutiny, Sets};
 use crate::node::sandbox::{Sandbox, Unsplit};
 use crate::node::table::Table;
@@ -57,14 +58,24 @@ impl<'a> Trial<'a> {
     }
 
     pub fn script(mut self, query: &Query, sandbox: &Sandbox) -> Result<()> {
-        if matches!(query.logic.source(), Code::Script(code) if code.contains("Math.random")) {
+        // A checker could not follow a script that goes another way each time.
+        if self.run(query, sandbox)? != self.run(query, sandbox)? {
             return Err(unprovable("it draws random numbers"));
         }
+        Ok(())
+    }
+
+    /// The plans that a script asks, and its result, as JSON.
+    fn run(&mut self, query: &Query, sandbox: &Sandbox) -> Result<String> {
         let commitment = self.commitment;
-        let mut answer = |plan: &Plan| answer_of(&Share::only(self.share(plan)?.partial));
+        let mut plans = Vec::new();
+        let mut answer = |plan: &Plan| {
+            plans.push(plan.clone());
+            answer_of(&Share::only(self.share(plan)?.partial))
+        };
         let outcome = scripts::run(query, commitment, sandbox, &mut answer);
-        match (outcome, self.refusal) {
-            (Ok(_), _) => Ok(()),
+        match (outcome, self.refusal.take()) {
+            (Ok(result), _) => Ok(json_text(&(plans, result))),
             (Err(_), Some(refusal)) => Err(refusal),
             (Err(Unsplit::Stuck(why)), None) => Err(unprovable(format_args!(
                 "it does not split into plans: {why}"

@@ -171,7 +171,8 @@ impl Sandbox {
         })
     }
 
-    /// [`split`](Self::split) with no charge, where the table has no row to learn of.
+    /// [`split`](Self::split) with no charge, where the table has no row to learn of. The logic has
+    /// other random numbers each time.
     pub fn split_on_no_table(
         &self,
         task: &Task,
@@ -181,7 +182,7 @@ impl Sandbox {
         if task.table.rows > 0 {
             return Err(Unsplit::Failed(Refusal::fault("logic was to run unpaid")));
         }
-        self.split_with_no_rows(task, &Secret::new([0; 32]), deadline, oracle)
+        self.split_with_no_rows(task, &Secret::new(rand::random()), deadline, oracle)
     }
 
     /// The same on a private table, for an oracle that has no rows. It needs no charge, and the

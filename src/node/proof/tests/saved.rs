@@ -91,8 +91,24 @@ fn an_altered_proof_is_refused_and_never_panics() {
     }
 }
 
+/// Proves what `change` leaves of a plan's share.
+fn prove(rig: &Rig, steps: &str, change: fn(&mut Partial)) -> crate::Result<(Proof, Partial)> {
+    let plan = rig.plan(steps)?;
+    let mut share = rig.share(&plan, 5).expect("a share");
+    change(&mut share);
+    let place = Prover::new(4096, 2).place().map_err(|it| it.told(true))?;
+    let proof = place.prove(&plan, &rig.committed, &mut share);
+    Ok((proof?, share))
+}
+
+fn leave_a_group_out(share: &mut Partial) {
+    share.groups.pop();
+    share.may_lack_groups = true;
+}
+
 /// A node's own key, and one proof that it has made.
 struct Liar {
+    rig: Rig,
     node: Identity,
     journal: Journal,
     proof: Proof,
@@ -108,15 +124,7 @@ impl Liar {
             &format!("x\n{rows}"),
             "x = { bounds = [0, 255], decimals = 0 }",
         );
-        let plan = rig.plan(Self::PROVED).expect("a plan");
-        let mut share = rig.share(&plan, 5).expect("a share");
-        let place = Prover::new(4096, 2)
-            .place()
-            .map_err(|it| it.told(true))
-            .expect("a place");
-        let proof = place
-            .prove(&plan, &rig.committed, &mut share)
-            .expect("proved");
+        let (proof, share) = prove(&rig, Self::PROVED, |_| ()).expect("proved");
         let saved: Value = serde_json::from_str(SAVED).expect("JSON");
         let node = Identity::ephemeral();
         let journal = Journal {
@@ -127,6 +135,7 @@ impl Liar {
             ..serde_json::from_value(saved["sites"][0]["journal"].clone()).expect("a journal")
         };
         Self {
+            rig,
             node,
             journal,
             proof,
@@ -208,6 +217,32 @@ fn a_true_proof_of_another_plan_is_no_answer() {
     };
     let told = liar.pooled(&query, rounds).expect_err("another plan");
     assert!(told.to_string().contains("proved another plan"), "{told}");
+}
+
+#[test]
+fn the_one_row_of_a_plan_with_no_keys_cannot_be_left_out() {
+    let told = prove(&Liar::new().rig, Liar::PROVED, leave_a_group_out).map(drop);
+    assert!(told.expect_err("no row").to_string().contains("shape"));
+}
+
+#[test]
+fn a_group_cannot_be_left_out_after_an_earlier_step_has_listed_it() {
+    let mut liar = Liar::new();
+    let steps = "groupBy({ high: r => r.x > 100 }).aggregate({ n: count() })";
+    let query = Query::new(Logic::javascript(format!("return table.{steps}")));
+    let [whole, holed] = [|_: &mut Partial| (), leave_a_group_out].map(|change| {
+        (liar.proof, liar.share) = prove(&liar.rig, steps, change).expect("proved");
+        [liar
+            .answer(&query, Some(&liar.proof))
+            .expect("a true proof")]
+    });
+    let check = |rounds: &[&[Receipt]]| {
+        let script = Sent::of(&query).script(rounds, Default::default(), String::new());
+        script.map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(check(&[&holed, &whole]), Ok(()));
+    let told = check(&[&whole, &holed]).expect_err("a group went");
+    assert!(told.contains("left out a group"), "{told}");
 }
 
 #[test]
