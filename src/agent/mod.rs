@@ -5,6 +5,7 @@
 
 mod agreement;
 mod answer;
+mod asking;
 mod consortium;
 mod doctor;
 pub(crate) mod guide;
@@ -15,6 +16,7 @@ mod lookup;
 #[cfg(not(feature = "node"))]
 mod no_sandbox;
 pub(crate) mod paper;
+mod pooled;
 mod proofs;
 mod receipts;
 pub(crate) mod report;
@@ -31,8 +33,9 @@ pub use answer::{Rehearsal, VerifiedAnswer};
 pub(crate) use doctor::Step;
 pub use handle::Agent;
 pub use link::WAITING;
+pub use pooled::Pooled;
 pub(crate) use proofs::ScriptChecker;
 pub(crate) use receipts::{Receipts, confirmed, save_receipt};
 pub(crate) use route::{Route, default_home, parse_address};
 pub use site::Site;
-pub use sites::{Pooled, Sites};
+pub use sites::Sites;

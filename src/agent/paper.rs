@@ -96,8 +96,7 @@ impl Line<'_> {
         for row in self.rows {
             for &key in self.keys {
                 let name = format!("{} {key}", label(&row["group"]));
-                let key = if key == "missing" { "n" } else { key };
-                lists.push((name, &row["_without"][key]));
+                lists.push((name, &row["_without"][source_of(key)]));
             }
         }
         lists.extend(self.test.map(|test| ("p".into(), &test[INCOMPLETE])));
@@ -149,11 +148,13 @@ fn p(value: f64) -> String {
 
 fn is_withheld(row: &Value, keys: &[&str]) -> bool {
     let withheld = items(&row["withheld"]);
-    // What is missing is counted from those who have a value.
-    let mut keys = keys
-        .iter()
-        .map(|&key| if key == "missing" { "n" } else { key });
-    keys.any(|key| withheld.iter().any(|it| it == key))
+    keys.iter()
+        .any(|key| withheld.iter().any(|it| it == source_of(key)))
+}
+
+/// The number that a key is withheld with. What is missing is counted from those who have a value.
+fn source_of(key: &str) -> &str {
+    if key == "missing" { "n" } else { key }
 }
 
 /// One decimal, or more where that shows fewer than three digits.

@@ -50,9 +50,14 @@ pub fn description(manifest: &Manifest, budget: &Result<Budget>) -> Value {
 }
 
 pub fn answer(answer: &VerifiedAnswer) -> Value {
+    let mut shown = without_receipt(answer);
+    shown["receipt"] = json!(answer.receipt());
+    shown
+}
+
+pub fn without_receipt(answer: &VerifiedAnswer) -> Value {
     let mut shown = reading(answer.receipt());
     shown["budget"] = json!(answer.budget());
-    shown["receipt"] = json!(answer.receipt());
     if !answer.console().is_empty() {
         shown["console"] = json!(answer.console());
     }
@@ -61,6 +66,11 @@ pub fn answer(answer: &VerifiedAnswer) -> Value {
 
 /// An answer from one of `sites`, with the others that were not asked.
 pub fn answer_among(one: &VerifiedAnswer, sites: &Sites) -> Value {
+    among(answer(one), one, sites)
+}
+
+/// Adds those others to what is `shown` of it.
+pub fn among(mut shown: Value, one: &VerifiedAnswer, sites: &Sites) -> Value {
     let mut notes = one.receipt().notes().to_vec();
     for Hole { error, .. } in sites.missing() {
         notes.push(format!("Another site of this dataset is left out: {error}"));
@@ -69,7 +79,6 @@ pub fn answer_among(one: &VerifiedAnswer, sites: &Sites) -> Value {
         let count = sites.passed_over + 1;
         notes.push(format!("This is the answer of one of {count} sites."));
     }
-    let mut shown = answer(one);
     shown["notes"] = notes.into();
     if !sites.newcomers().is_empty() {
         shown["newcomers"] = json!(sites.newcomers());

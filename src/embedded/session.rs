@@ -154,10 +154,11 @@ impl Session {
             self.forget_lookup();
         }
         let receipt = sites.merge_explained(&pooled, query).await?;
-        let mut answers: Vec<_> = pooled.answers().iter().map(report::answer).collect();
-        for answer in &mut answers {
-            answer["receipt"].take();
-        }
+        let answers = pooled
+            .answers()
+            .iter()
+            .map(report::without_receipt)
+            .collect();
         let mut report = report::pooled(&receipt, answers);
         report["first_sight"] = sites.first_sight_note().into();
         Ok(Reply::of_answer(report, json_text(&receipt)))
@@ -197,7 +198,6 @@ impl std::fmt::Debug for Session {
 }
 
 fn reply(answer: &VerifiedAnswer, sites: &Sites) -> Reply {
-    let mut report = report::answer_among(answer, sites);
-    let receipt = json_text(&report["receipt"].take());
-    Reply::of_answer(report, receipt)
+    let report = report::among(report::without_receipt(answer), answer, sites);
+    Reply::of_answer(report, json_text(answer.receipt()))
 }

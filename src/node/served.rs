@@ -7,7 +7,7 @@ use super::tool::Tool;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Identity, Secret};
 use crate::base::logic::Query;
-use crate::base::manifest::{Manifest, STUDIES, SignedManifest, Spelling};
+use crate::base::manifest::{Manifest, STUDIES, SignedManifest};
 use crate::base::policy::{Mode, Policy, Tier};
 use crate::base::schema::{Field, Scalar, Schema};
 use crate::base::shape::{SITE, Shape};
@@ -20,6 +20,7 @@ use crate::node::ledger::Lineage;
 use crate::node::sandbox::{Task, Vetted};
 use crate::node::sources::salt;
 use crate::node::steward::{Account, Listed};
+use crate::node::table::Spellings;
 use crate::node::table::{Column, Committed, Table};
 use crate::protocol::wire::Call;
 use crate::query::texts_of;
@@ -36,7 +37,7 @@ pub struct Served {
     pub signed: SignedManifest,
     /// For an agent that is not allowed. Even a public schema comes without its levels.
     pub restricted: Option<SignedManifest>,
-    /// What a manifest would tell of this site, were it not in a consortium.
+    /// What its manifest leaves out: most spellings, and in a consortium the levels.
     pub unlisted: Unlisted,
     pub table: Arc<Table>,
     pub sets: Arc<Sets>,
@@ -61,7 +62,7 @@ pub struct Served {
 
 #[derive(Default)]
 pub struct Unlisted {
-    pub spellings: BTreeMap<String, Vec<Spelling>>,
+    pub spellings: Spellings,
     pub levels: BTreeMap<String, Vec<Scalar>>,
 }
 
@@ -117,8 +118,10 @@ impl Served {
         if site.is_some() {
             whole.site = site;
             whole.approximate_rows = None;
-            unlisted.spellings = std::mem::take(&mut whole.spellings);
             unlisted.levels = std::mem::take(&mut whole.levels);
+        } else {
+            unlisted.spellings = sets.table.spellings(&whole.policy);
+            whole.spellings = unlisted.spellings.listed();
         }
         let for_strangers = if settings.public_schema || allow.is_open() {
             Manifest {
@@ -411,7 +414,7 @@ fn manifest(settings: &DatasetSettings, table: &Table, host: &Host) -> Result<Ma
             .then(|| Manifest::approximate(table.rows)),
         development: host.development,
         columns: table.schema.clone(),
-        spellings: table.spellings(&settings.policy()?),
+        spellings: BTreeMap::new(),
         levels: table.levels(&settings.policy()?),
         descriptions: descriptions.collect(),
         commitment: None,

@@ -1,5 +1,6 @@
 //! Models by formula and survival, at one site and pooled.
 
+mod pooling;
 mod published;
 mod reference;
 mod sites;

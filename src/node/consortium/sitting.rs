@@ -115,7 +115,6 @@ pub fn own_table<'a>(served: &'a Served, key: &'a Secret) -> Own<'a> {
         sets: &served.sets,
         rows_hash: &served.rows_hash,
         key,
-        spellings: &served.unlisted.spellings,
         min_cell: served.policy().egress.min_cell,
     }
 }

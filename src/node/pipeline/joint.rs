@@ -11,7 +11,7 @@ use crate::base::error::Error;
 use crate::base::shape::SITE;
 use crate::base::util::json_text;
 use crate::node::consortium::own_table;
-use crate::node::disclosure::joined::{self, Inquiry};
+use crate::node::disclosure::joined::{self, Inquiry, Memory, Notes};
 use crate::node::private::Mechanism;
 use crate::node::refusal::Refusal;
 use crate::protocol::sums::{MaskedShare, Release};
@@ -19,7 +19,7 @@ use crate::query::{TypedPlan, texts_of};
 use crate::stats::Partial;
 
 /// Sites whose rules differ must not take one another's totals for their own.
-const RULES_REVISION: u32 = 1;
+const RULES_REVISION: u32 = 2;
 /// How often a query that was paid for may be sent again for nothing. Each is a run, with its
 /// entry in the audit log.
 const FREE_TRIES: u32 = 16;
@@ -110,11 +110,18 @@ pub fn share(work: &Work, plan: &TypedPlan, trail: &mut Trail) -> Result<MaskedS
     let keys = candidates.iter().flat_map(|it| texts_of(&it.key));
     let checked = served.egress.check_keys(keys);
     checked.map_err(|reason| Refusal::EgressViolation(reason.into()))?;
-    let note = decided.note.take();
-    let note_id = note.as_ref().map(|note| note.id());
-    let store = |note| begun.memory.store(note, &serving.summaries, &subject);
-    let added = line.while_latest(|| note.map(store).transpose())?;
-    let share = begun.confer(|room, _, _| decided.answer(&inquiry, room));
+    let Notes { told, confirmation } = std::mem::take(&mut decided.notes);
+    let note_id = told.as_ref().map(|note| note.id());
+    let mut added = Vec::new();
+    let mut store = |note: Option<_>, memory: &mut Memory| {
+        let store = |note| memory.store(note, &serving.summaries, &subject);
+        added.extend(line.while_latest(|| note.map(store).transpose())?);
+        Ok::<_, Refusal>(())
+    };
+    let share = store(told, begun.memory)
+        .and_then(|()| begun.confer(|room, _, _| room.wait_for_all()))
+        .and_then(|()| store(confirmation, begun.memory))
+        .and_then(|()| begun.confer(|room, _, _| decided.answer(&inquiry, room)));
     let share = share.and_then(|answer| {
         let release = Release {
             site: served.manifest.peer,
@@ -126,7 +133,7 @@ pub fn share(work: &Work, plan: &TypedPlan, trail: &mut Trail) -> Result<MaskedS
         };
         line.while_latest(|| Ok(MaskedShare::new(begun.sum, release)?))
     });
-    rules::keep(added.as_slice(), trail)?;
+    rules::keep(&added, trail)?;
     share
 }
 

@@ -442,7 +442,7 @@ fn a_manifest_tells_nothing_of_a_label_that_few_people_have() {
             format!("patient_id,ill\n{common}{few}"),
             &Reading::default(),
         );
-        table.expect("loads").spellings(policy)
+        table.expect("loads").spellings(policy).listed()
     };
     let mut policy = Policy::default();
     assert_eq!(spellings("Kuru", &policy)["ill"], [Spelling::of("Gout")]);

@@ -1,5 +1,7 @@
 //! Setting a consortium up, losing a site, and checking a receipt afterwards.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use super::{NAMES, Rig, clinics};
@@ -49,6 +51,25 @@ fn a_site_that_has_lost_its_notes_stops_the_agent_and_does_not_start_it_afresh()
     }
     rig.restart(1);
     assert!(rig.plan(MEAN).refusal(3, "not_allowed").contains("notes"));
+}
+
+#[test]
+fn a_backup_from_just_before_the_last_answer_does_not_make_the_sites_forget_it() {
+    let mut rig = Rig::new(&clinics(), "", "");
+    let over = |age| format!("where(r => r.age > {age}).{MEAN}");
+    rig.plan("aggregate({ n: count() })").answer();
+    rig.stop(1);
+    let (home, backup) = (rig.world.path(NAMES[1]), rig.world.path("backup"));
+    let copied = Command::new("cp").arg("-a").args([&home, &backup]).status();
+    assert!(copied.expect("cp runs").success());
+    rig.restart(1);
+    assert!(rig.plan(&over(40)).result()["age"].is_number());
+    rig.stop(1);
+    std::fs::remove_dir_all(&home).expect("removed");
+    std::fs::rename(&backup, &home).expect("restored");
+    rig.restart(1);
+    let refusal = rig.plan(&over(41)).refusal(3, "not_allowed");
+    assert!(refusal.contains("notes"), "{refusal}");
 }
 
 #[test]

@@ -289,3 +289,27 @@ fn a_rare_label_in_two_spellings_is_refused_and_not_undercounted() {
         Rig::new(&tables, "", "").plan("groupBy({ dx: r => r.dx }).aggregate({ n: count() })");
     assert!(reply.refusal(3, "invalid_logic").contains("different case"));
 }
+
+#[test]
+fn spellings_are_compared_however_many_labels_a_site_has() {
+    let tables = |spelling: &str| {
+        let table = |site: usize| {
+            let own = if site == 2 { spelling } else { "Gaucher" };
+            let rows = (0..1503).map(|i| match i {
+                0..3 => format!("{},{own}\n", 20 + i),
+                _ => format!("{},code {}\n", 20 + i % 60, i % 750),
+            });
+            format!("age,dx\n{}", rows.collect::<String>())
+        };
+        Vec::from_iter((0..3).map(table))
+    };
+    let count = |value: &str| format!("aggregate({{ n: sum(r => {value}) }})");
+    let as_written = count("r.dx === 'Gaucher'");
+    let alike = Rig::new(&tables("Gaucher"), "", "");
+    assert_eq!(alike.plan(&as_written).result()["n"], 9);
+    let rig = Rig::new(&tables("gaucher"), "", "");
+    let refusal = rig.plan(&as_written).refusal(3, "invalid_logic");
+    assert!(refusal.contains("different case"), "{refusal}");
+    let caseless = count("r.dx.toLowerCase() === 'gaucher'");
+    assert_eq!(rig.plan(&caseless).result()["n"], 9);
+}

@@ -12,11 +12,12 @@ use super::facts::{ColumnQuestions, FlagQuestion, Known, Own, TableFacts, TableQ
 use super::keys::{Source, sources};
 use super::levels::Buckets;
 use super::lines::{Lines, Survey};
-use super::memory::{Entry, Memory, Note};
+use super::memory::{Entry, Memory, Note, Notes};
 use super::ranks::{STEPS, Search};
 use super::room::Room;
 use super::samples::{Sample, Steering};
 use super::spans::{Listing, Spans};
+use super::spellings;
 use super::states::{States, room_for};
 use super::survey::{Group, survey};
 use super::verdict::{Evidence, GroupVerdict, Pass, Vetoes};
@@ -25,7 +26,7 @@ use crate::base::error::{Error, Result};
 use crate::node::engine::Program;
 use crate::node::refusal::Refusal;
 use crate::protocol::sums::{Batch, Candidate, CandidateCell, Element, Totals};
-use crate::query::{Expr, Op, Plan, TextOp, TypedPlan};
+use crate::query::{Expr, Plan, TypedPlan};
 use crate::stats::{self, Output, Partial, RestsOn, State, registry};
 
 /// One plan, as one site has it.
@@ -39,9 +40,9 @@ pub struct Inquiry<'a> {
     pub time: Duration,
 }
 
-/// What the rules have decided. Nothing that follows from it may leave before its note is on disk.
+/// What the rules have decided. Nothing that follows from it may leave before its notes are stored.
 pub struct Decided {
-    pub note: Option<Note>,
+    pub notes: Notes,
     groups: Vec<Group>,
     /// For each metric, in the answer.
     rooms: Vec<usize>,
@@ -134,9 +135,9 @@ pub fn decide(
     let rooms: Vec<_> = rooms.map(|(metric, it)| room_for(metric, it)).collect();
     let deadline = Instant::now() + *time;
     let (mut groups, recording) = survey(plan, outline, (own, known), &rooms, deadline)?;
-    let (judged, note) = judge(inquiry, &opening, &mut groups, recording, known, room)?;
+    let (judged, notes) = judge(inquiry, &opening, &mut groups, recording, known, room)?;
     Ok(Decided {
-        note,
+        notes,
         groups,
         rooms,
         is_under_rules: outline.is_some(),
@@ -199,6 +200,12 @@ fn open<'a>(
     {
         columns.push(ColumnQuestions::ask(name, own, room, &mut batch)?);
     }
+    let mut counted = Vec::new();
+    for name in spellings::read_as_written(plan, &own.sets.table) {
+        if !known.spelled_alike.contains(name) {
+            counted.push(spellings::Counted::ask(name, own.sets, room, &mut batch)?);
+        }
+    }
     let mut asked = BTreeSet::new();
     let mut flags = Vec::new();
     for expr in outline.iter().flat_map(values_of_one_column) {
@@ -221,9 +228,8 @@ fn open<'a>(
     for column in columns {
         column.read(&totals, known);
     }
-    let as_written = read_as_written(plan);
     for name in plan.columns() {
-        known.check_column(name, as_written.contains(name), inquiry.consortium)?;
+        known.check_column(name, inquiry.consortium)?;
     }
     let mut opening = Opening {
         table: table.read(&totals),
@@ -243,8 +249,15 @@ fn open<'a>(
     for buckets in buckets {
         labels.push(buckets.follow_up(&totals, own.min_cell, &mut batch)?);
     }
+    let mut sketches = Vec::new();
+    for column in counted {
+        sketches.push(column.follow_up(&totals, &mut batch)?);
+    }
     let totals = room.pool(batch)?;
 
+    for sketch in sketches {
+        known.spelled_alike.insert(sketch.check(&totals)?);
+    }
     for read in flags {
         read(&totals, known);
     }
@@ -265,7 +278,7 @@ fn judge(
     mut recording: Recording,
     known: &mut Known,
     room: &mut Room,
-) -> Result<(Judged, Option<Note>), Refusal> {
+) -> Result<(Judged, Notes), Refusal> {
     let Opening { table, past, .. } = *opening;
     let (people, min_cell) = (own.sets.people(), own.min_cell);
     let enough_rows = min_cell * table.most_rows;
@@ -332,14 +345,14 @@ fn judge(
     let verdicts = second.judge(groups);
     let mut note = Note::new(past, consortium, table.version);
     second.write(&mut note);
-    let note = note.finished(room.key("note", 0).bytes());
+    let notes = note.finished(past, room.key("note", 0).bytes());
     Ok((
         Judged {
             verdicts,
             sizes,
             last,
         },
-        note,
+        notes,
     ))
 }
 
@@ -463,17 +476,4 @@ fn values_of_one_column(outline: &Outline) -> impl Iterator<Item = &Expr> {
         Value::Plain(expr, _) if expr.columns().len() == 1 => Some(expr),
         _ => None,
     })
-}
-
-/// The columns that a plan reads other than in one letter case.
-fn read_as_written(plan: &Plan) -> BTreeSet<&str> {
-    let mut waiting: Vec<_> = plan.expressions().collect();
-    let mut columns = BTreeSet::new();
-    while let Some(expr) = waiting.pop() {
-        columns.extend(expr.column());
-        if !matches!(expr.op, Op::Text(TextOp::Lower | TextOp::Upper)) {
-            waiting.extend(&expr.operands);
-        }
-    }
-    columns
 }

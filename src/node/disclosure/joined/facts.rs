@@ -1,7 +1,7 @@
 //! What the sites must know of the joined table and its whole columns, before they can list the
 //! checks of a plan.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::super::literal::{Id, Literal, Split, id_of};
@@ -11,8 +11,7 @@ use super::room::Room;
 use crate::base::consortium::Consortium;
 use crate::base::error::Error;
 use crate::base::keys::Secret;
-use crate::base::manifest::Spelling;
-use crate::base::schema::{Kind, Scalar, toml_key};
+use crate::base::schema::{Kind, Scalar};
 use crate::base::util::json_text;
 use crate::node::refusal::Refusal;
 use crate::protocol::sums::{
@@ -23,20 +22,18 @@ use crate::stats::additive::Addends;
 use crate::stats::identity;
 use crate::stats::moments::Moments;
 
-/// A sketch of the values of what may be a flag, or of the spellings of a column, has room for so
-/// many.
+/// A sketch of the values of what may be a flag has room for so many.
 const FEW_VALUES: usize = 16;
-const SPELLINGS: usize = 1024;
-/// A site with more labels than this compares only its common ones.
-const MOST_OWN_LABELS: usize = 200;
 
 /// What the sites of one circle have pooled so far. It is the same at each of them.
 #[derive(Default)]
 pub struct Known {
     pub(super) facts: JoinedFacts,
-    /// Why a column may not be read, by its name.
-    faults: HashMap<String, Fault>,
     columns: BTreeSet<String>,
+    /// The columns that tell the sites apart.
+    labels_of_sites: BTreeSet<String>,
+    /// The columns whose labels all sites write alike.
+    pub(super) spelled_alike: BTreeSet<String>,
     /// By key, the values that enough people have.
     pub(super) levels: HashMap<Id, Vec<Scalar>>,
     /// The inner product of each two vectors, by their ids.
@@ -53,19 +50,12 @@ pub struct TableFacts {
     pub most_rows: u64,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Fault {
-    tells_sites_apart: bool,
-    is_spelled_differently: bool,
-}
-
 /// One site's own table.
 pub struct Own<'a> {
     pub sets: &'a Sets,
     pub rows_hash: &'a str,
     /// Known to this site alone.
     pub key: &'a Secret,
-    pub spellings: &'a BTreeMap<String, Vec<Spelling>>,
     pub min_cell: u64,
 }
 
@@ -89,7 +79,6 @@ pub struct ColumnQuestions {
     only_value: WordsAt,
     /// The id of its values, the sites by their decimals, and its moments.
     numbers: Option<(Id, CountsAt, AddendsAt)>,
-    spellings: Option<(Sketch, WordsAt)>,
 }
 
 /// Whether a value has no more than two levels.
@@ -158,13 +147,6 @@ impl ColumnQuestions {
             let key = room.key("only value", id);
             Element::read(key.derive(&[json_text(value).as_bytes()]).bytes())[0]
         });
-        let spellings = (field.kind == Kind::Text && !field.is_forbidden()).then(|| {
-            let sketch = Sketch::new(room.key("spellings", id), SPELLINGS, 8);
-            let common = || own.spellings.get(name).cloned().unwrap_or_default();
-            let labels = spelled(&all_spellings(&column, sets).unwrap_or_else(common));
-            let words = sketch.write(labels.iter().map(|label| (&label[..], 1)));
-            (sketch, batch.words(words))
-        });
         Ok(Self {
             name: name.into(),
             sites: room.sum.sites() as u64,
@@ -174,7 +156,6 @@ impl ColumnQuestions {
             crowded: batch.flag(sets.people().are_at_least(own.min_cell, &present)),
             only_value: batch.words([hash, hash * hash]),
             numbers,
-            spellings,
         })
     }
 
@@ -197,21 +178,9 @@ impl ColumnQuestions {
         // Its nulls would then be just one site's rows.
         let is_lacking_at_one = having + 1 == self.sites && totals.count(self.lacking) == 1;
         let is_a_label = having == 1 || is_lacking_at_one || (!totals.any(self.varying) && differ);
-        let spellings = self
-            .spellings
-            .map(|(sketch, at)| sketch.read(totals.words(at)));
-        let are_too_many = spellings == Some(None);
-        let labels: Vec<_> = spellings
-            .flatten()
-            .unwrap_or_default()
-            .into_keys()
-            .collect();
-        let fault = Fault {
-            tells_sites_apart: is_a_label && totals.any(self.crowded),
-            is_spelled_differently: are_too_many
-                || labels.windows(2).any(|two| two[0][..4] == two[1][..4]),
-        };
-        known.faults.insert(self.name.clone(), fault);
+        if is_a_label && totals.any(self.crowded) {
+            known.labels_of_sites.insert(self.name.clone());
+        }
         known.columns.insert(self.name);
     }
 }
@@ -261,28 +230,14 @@ impl Known {
         self.columns.contains(name)
     }
 
-    /// Refuses a column that would give a site's own figures, or a wrong answer.
-    pub(super) fn check_column(
-        &self,
-        name: &str,
-        is_read_as_written: bool,
-        consortium: &Consortium,
-    ) -> Result<(), Error> {
-        let fault = self.faults.get(name).copied().unwrap_or_default();
-        if fault.tells_sites_apart && !consortium.site_figures {
+    /// Refuses a column that would give a site's own figures.
+    pub(super) fn check_column(&self, name: &str, consortium: &Consortium) -> Result<(), Error> {
+        if self.labels_of_sites.contains(name) && !consortium.site_figures {
             let what = format!(
                 "`{name}` has values at only one site, lacks them at only one, or has one value at \
                  each, so it"
             );
             return Err(consortium.needs_consent(&what));
-        }
-        if fault.is_spelled_differently && is_read_as_written {
-            return Err(Error::invalid(format!(
-                "the sites may spell a label of `{name}` in different case or spacing, and it \
-                 would count as two. Each must set `columns.{}.case = \"lower\"`, or the query can \
-                 read the column in lower case",
-                toml_key(name)
-            )));
         }
         Ok(())
     }
@@ -312,24 +267,4 @@ fn only_level(column: &Expr, sets: &Sets) -> Option<Scalar> {
     let levels = sets.levels(&Split::Value(column.clone())).ok()?;
     let mut values = levels.keys().filter(|level| **level != Scalar::Null);
     values.next().filter(|_| values.next().is_none()).cloned()
-}
-
-/// In order, unless they are too many. A rare label is what a consortium is for.
-fn all_spellings(column: &Expr, sets: &Sets) -> Option<Vec<Spelling>> {
-    let levels = sets.levels(&Split::Value(column.clone())).ok()?;
-    let labels = levels.keys().filter_map(Scalar::text);
-    let mut spellings: Vec<_> = labels.map(|label| Spelling::of(&label)).collect();
-    spellings.sort_unstable();
-    (spellings.len() <= MOST_OWN_LABELS).then_some(spellings)
-}
-
-/// Each label that the site writes in just one way, with that way.
-fn spelled(spellings: &[Spelling]) -> Vec<Vec<u8>> {
-    let mut labels = Vec::new();
-    for ways in spellings.chunk_by(|a, b| a.label == b.label) {
-        if let [only] = ways {
-            labels.push([only.label.to_le_bytes(), only.written.to_le_bytes()].concat());
-        }
-    }
-    labels
 }

@@ -2,6 +2,9 @@
 //!
 //! A note lists every set that its query could have added, and marks those that it did. The sites
 //! pool totals for all of them, so the length of a vector does not show which were added.
+//!
+//! Once a site knows that all have stored a note, it adds an empty one after it. So a last note that
+//! some site lacks may be dropped, and a site that lacks an answered note lacks two, and is noticed.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -85,6 +88,14 @@ pub enum Fact {
     },
 }
 
+/// What one sum adds to the notes.
+#[derive(Default)]
+pub struct Notes {
+    pub told: Option<Note>,
+    /// It is stored only when every site has stored the note before it.
+    pub confirmation: Option<Note>,
+}
+
 pub struct Entry {
     pub note: Note,
     /// Of this site's table as it was then.
@@ -145,7 +156,7 @@ impl Memory {
     }
 
     /// The notes that every site has, given each site's [`ends`](Self::ends). A last note that some
-    /// site lacks was never answered, since a site gives its last vector only after its note.
+    /// site lacks is empty, or was never answered.
     pub(super) fn agreed(
         &self,
         ends: &[Element],
@@ -198,11 +209,32 @@ impl Note {
         self.id
     }
 
-    /// Names it by all that it holds, and by its sum. It gives nothing if it holds nothing.
-    pub(super) fn finished(mut self, sum: &[u8]) -> Option<Self> {
+    /// The notes that a sum must store before it answers: this one, unless it holds nothing, and
+    /// an empty one after the last that holds something.
+    pub(super) fn finished(self, earlier: &[Entry], sum: &[u8]) -> Notes {
+        let mut confirmation = Self {
+            sites: self.sites,
+            version: self.version,
+            ..Self::default()
+        };
+        let told = (!self.is_empty()).then(|| self.named(sum));
+        let last = told.as_ref().or(earlier.last().map(|entry| &entry.note));
+        let unconfirmed = last.filter(|note| !note.is_empty()).map(Self::id);
+        confirmation.after = unconfirmed.unwrap_or_default();
+        Notes {
+            confirmation: unconfirmed.map(|_| confirmation.named(sum)),
+            told,
+        }
+    }
+
+    /// Names it by all that it holds, and by its sum.
+    fn named(mut self, sum: &[u8]) -> Self {
         self.id = Element::new(id_of(&(sum, &self))).value().to_be_bytes();
-        let is_empty = self.sums.is_empty() && self.cuts.is_empty() && self.facts.is_empty();
-        (!is_empty).then_some(self)
+        self
+    }
+
+    fn is_empty(&self) -> bool {
+        self.sums.is_empty() && self.cuts.is_empty() && self.facts.is_empty()
     }
 
     pub(super) fn places(&mut self, condition: &[Literal]) -> Vec<usize> {

@@ -14,6 +14,13 @@ impl Room<'_> {
         Ok(batch.pool(self.sum, &mut *self.relay)?)
     }
 
+    /// Returns once every site has come this far.
+    pub fn wait_for_all(&mut self) -> Result<(), Refusal> {
+        let mut batch = Batch::default();
+        batch.flag(true);
+        self.pool(batch).map(drop)
+    }
+
     /// The same at every site, and unknown to the agent.
     pub fn key(&self, purpose: &str, id: u128) -> Secret {
         self.sum.common_key(purpose).derive(&[&id.to_le_bytes()])
