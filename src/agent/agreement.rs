@@ -1,17 +1,14 @@
-//! Whether the sites read a query's columns alike. Their manifests mostly tell, before any is
-//! charged.
+//! Whether the sites read a query's columns alike. Their manifests tell, before any is charged.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 
-use crate::base::cells::folded;
 use crate::base::error::{Error, Parameter, Result};
 use crate::base::logic::Query;
 use crate::base::manifest::{Manifest, Spelling};
 use crate::base::schema::{Field, Kind, Scalar, toml_key};
 use crate::base::util::printable;
-use crate::stats::Share;
 
 /// How a query reads a column.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,36 +56,6 @@ pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>
     let faults: Vec<_> = faults.iter().map(|fault| printable(fault)).collect();
     let message = format!("{}\nNo site was asked or charged", faults.join("\n"));
     Err(Error::invalid(message).hint(Parameter::Site))
-}
-
-/// Refuses shares in which one label would make two groups. A manifest tells of only some labels.
-pub fn check_keys(shares: &[Share]) -> Result<()> {
-    let mut first_seen = BTreeMap::new();
-    for Share { site, partial } in shares {
-        let mut spellings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for group in &partial.groups {
-            for (name, value) in partial.keys.iter().zip(&group.key) {
-                if let Scalar::Text(label) = value {
-                    spellings
-                        .entry((name, folded(label)))
-                        .or_default()
-                        .insert(label);
-                }
-            }
-        }
-        for (label, written) in spellings {
-            let (known, first) = first_seen.entry(label).or_insert((written.clone(), site));
-            if known.is_disjoint(&written) {
-                let message = format!(
-                    "the sites disagree on a label: {first} has {known:?} and {site} has \
-                     {written:?}, which would count as two groups. Each must set `case = \
-                     \"lower\"` for that column, or the query can read it in lower case"
-                );
-                return Err(Error::invalid(printable(&message)));
-            }
-        }
-    }
-    Ok(())
 }
 
 fn in_type(holders: &[Held]) -> Option<String> {

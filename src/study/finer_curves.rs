@@ -13,21 +13,34 @@ const MAX_PARTS: usize = 12;
 /// people at each site.
 const PEOPLE_PER_PART: u64 = 30;
 
-/// The `asked` times with others between them, if some curve lacks a point and has the people.
+/// The `asked` times with others between them, if some curve lacks a point and has the people. Later
+/// times must keep clear of those, so they are round ones, which the analyst may ask for anyway.
 pub fn times(asked: &[f64], curves: &[Value], sites: usize) -> Option<Vec<f64>> {
     let lacking = curves.iter().filter(|it| points(it).iter().any(is_rough));
     let people = lacking.filter_map(|curve| curve["n"].as_u64()).min()?;
-    let parts = (people / PEOPLE_PER_PART) as usize / sites / asked.len();
-    let parts = parts.min(MAX_PARTS).min(MAX_TIMES / asked.len());
-    let mut times = Vec::new();
-    let mut start = 0.0;
-    for &end in asked {
-        times.extend((1..parts).map(|part| start + (end - start) * part as f64 / parts as f64));
-        times.push(end);
-        start = end;
-    }
-    times.dedup();
+    let parts = (people / PEOPLE_PER_PART) as usize / sites;
+    let parts = parts
+        .min(MAX_PARTS * asked.len())
+        .min(MAX_TIMES - asked.len());
+    let mut times = round_times(*asked.last()?, parts);
+    let step = *times.first()?;
+    times.retain(|time| asked.iter().all(|own| (own - time).abs() >= step / 2.0));
+    times.extend(asked);
+    times.sort_by(f64::total_cmp);
     (times.len() > asked.len()).then_some(times)
+}
+
+/// The multiples of a round number up to `last`. There are no more than `most`.
+pub fn round_times(last: f64, most: usize) -> Vec<f64> {
+    let decimal =
+        |digits: i32, power: i32| -> f64 { format!("{digits}e{power}").parse().unwrap_or(0.0) };
+    let mut steps = (-10..15).flat_map(|power| [1, 2, 5].map(|digit| (digit, power)));
+    let step = steps.find(|&(digit, power)| decimal(digit, power) * (most + 1) as f64 > last);
+    let Some((digit, power)) = step else {
+        return Vec::new();
+    };
+    let all = (1..).map(|count| decimal(count * digit, power));
+    all.take_while(|time| *time <= last).collect()
 }
 
 /// Takes each lacking point from `finer`, where that has the same people and tells more.

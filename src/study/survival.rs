@@ -22,7 +22,7 @@ use crate::stats::registry;
 
 const MAX_KEYS: usize = 3;
 /// A curve is given at about so many times, if none are asked for.
-const USUAL_TIMES: f64 = 6.0;
+const USUAL_TIMES: usize = 6;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Curves {
@@ -91,8 +91,13 @@ impl Curves {
         {
             let answer = self.ask(&finer, data)?;
             let rows = self.rows_of(&answer).into_iter();
-            let finer: Vec<_> = rows.map(|row| curve(row, &finer)).collect();
-            finer_curves::fill(&mut curves, &finer);
+            let second: Vec<_> = rows.map(|row| curve(row, &finer)).collect();
+            finer_curves::fill(&mut curves, &second);
+            notes.push(format!(
+                "To place some points, the sites were asked at these times: {}. Take later ones \
+                 from among them.",
+                Vec::from_iter(finer.iter().map(f64::to_string)).join(", ")
+            ));
         }
         notes.extend(notes_on(&curves, data.is_pooled()));
         Ok(Report {
@@ -145,18 +150,7 @@ impl Curves {
                     "too few people have a time to choose the curve's times by; name them",
                 )
             })?;
-        let steps = (-10..15).flat_map(|power| [1, 2, 5].map(|digit| (digit, power)));
-        let decimal =
-            |digits: i32, power: i32| -> f64 { format!("{digits}e{power}").parse().unwrap_or(0.0) };
-        let mut times = Vec::new();
-        for (digit, power) in steps {
-            if decimal(digit, power) * (USUAL_TIMES + 1.0) > last {
-                let all = (1..).map(|count| decimal(count * digit, power));
-                times.extend(all.take_while(|time: &f64| *time <= last));
-                break;
-            }
-        }
-        Ok(times)
+        Ok(finer_curves::round_times(last, USUAL_TIMES))
     }
 
     /// Where a group stands among the levels that the formula lists.

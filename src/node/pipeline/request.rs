@@ -6,14 +6,12 @@ use libp2p::PeerId;
 
 use super::origin::Origin;
 use crate::base::consortium::Consortium;
-use crate::base::error::Error;
 use crate::base::util::{json_text, sha256_hex};
 use crate::node::admission::{Caller, still_allowed};
 use crate::node::refusal::Refusal;
 use crate::node::served::Served;
 use crate::protocol::receipt::Answers;
 use crate::protocol::wire::Call;
-use crate::query::Plan;
 use crate::stats::Guess;
 use crate::study::Given;
 
@@ -31,14 +29,6 @@ pub struct Request {
 }
 
 impl Request {
-    /// A label that one site writes otherwise would be missing from a pooled answer, in silence.
-    pub fn check_spellings(&self, plan: &Plan) -> Result<(), Error> {
-        if self.call.pooling.is_none() || self.origin.serving().is_none() {
-            return Ok(());
-        }
-        self.served.unlisted.spellings.check(plan)
-    }
-
     /// A revoke holds against a query that is already in hand.
     pub fn check_allowed(&self) -> Result<(), Refusal> {
         still_allowed(

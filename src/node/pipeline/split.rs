@@ -163,7 +163,6 @@ impl Oracle for Plans<'_> {
             if let Some(answer) = answers.get(&name) {
                 return Ok(Some(answer.clone()));
             }
-            self.work.request.check_spellings(&plan.source)?;
             if !registry::of(&plan.source)?.iter().all(|it| it.pools()) {
                 let why = "a rank, or a count of different values, cannot be pooled exactly";
                 return Err(Error::invalid(why).into());

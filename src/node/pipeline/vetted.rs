@@ -47,9 +47,6 @@ impl Vetted {
         let pooling = call.pooling.as_ref();
         let step = Order::step_of(&task, served, pooling)?;
         let order = Order::new(&task, step.as_ref(), served, &origin.sandbox, pooling)?;
-        if let Order::Plan(plan) = &order {
-            request.check_spellings(&plan.source)?;
-        }
         let place = proving::check(&request, &logic, &order)?;
         trail.vetted(served, &task);
         Ok(Self(Work {

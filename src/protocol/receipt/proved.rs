@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::single::{Receipt, of_another_plan};
-use super::steps::Answers;
+use super::steps::{Answers, Gives};
 use super::version::unreadable;
 use crate::base::commitment::Commitment;
 use crate::base::error::{Error, Result};
@@ -98,7 +98,10 @@ pub fn note_on_holes(rounds: &[&[Receipt]]) -> Option<String> {
 
 fn proved_share(site: &Receipt) -> Option<Partial> {
     site.proof()?;
-    Some(site.any_share()?.partial)
+    match site.step().1.map(|step| step.gives) {
+        Some(Gives::Share { partial, .. }) => Some(partial),
+        _ => site.partial(),
+    }
 }
 
 /// A script takes a group that it has seen, and that a later answer lacks, to have nobody.

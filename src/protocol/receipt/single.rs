@@ -151,20 +151,6 @@ impl Receipt {
         })
     }
 
-    /// Its share of a plan, which may be one of the plans of pooled JavaScript.
-    pub(crate) fn any_share(&self) -> Option<Share> {
-        match self.step() {
-            (
-                site,
-                Some(Step {
-                    gives: Gives::Share { partial, .. },
-                    ..
-                }),
-            ) => Some(Share { site, partial }),
-            _ => self.share(),
-        }
-    }
-
     /// This site's name, and its step of pooled JavaScript if that is what it gave.
     pub(crate) fn step(&self) -> (String, Option<Step>) {
         let output = (self.journal.form == Form::Step).then_some(&self.saved.output);

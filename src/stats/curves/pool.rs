@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::bounds::bounds;
 use super::edges::Edges;
-use super::site::{Curve, Interval};
+use super::site::{Curve, HALF, Interval};
 use crate::base::util::json_number;
 use crate::stats::fit::NORMAL_REACH;
 
@@ -99,7 +99,7 @@ pub fn result(curves: &[Curve], asked: &[f64]) -> Value {
     ] = curves
     {
         result["median"] = json_number(*median);
-    } else if has_later_events || points.iter().any(|point| point.between[0] <= 0.5) {
+    } else if has_later_events || points.iter().any(|point| point.between[0] <= HALF) {
         let between = median_range(&points, &edges);
         result["median"] = json!(median(&points, &edges).filter(|_| is_fine));
         result["median_between"] = json!(between.map(|time| time.map(json_number)));
@@ -145,22 +145,22 @@ fn pooled(curves: &[Curve], edges: &Edges) -> Vec<Point> {
 
 /// The last edge that is surely before the median, and the first that is surely not, if any.
 fn median_range(points: &[Point], edges: &Edges) -> [Option<f64>; 2] {
-    let before = points.iter().rfind(|point| point.between[0] > 0.5);
-    let after = points.iter().find(|point| point.between[1] <= 0.5);
+    let before = points.iter().rfind(|point| point.between[0] > HALF);
+    let after = points.iter().find(|point| point.between[1] <= HALF);
     let [before, after] = [before, after].map(|it| it.map(|point| edges.times[point.edge]));
     [before.or(Some(0.0)), after]
 }
 
 /// Read between two edges, unless pooling leaves more doubt there than chance does.
 fn median(points: &[Point], edges: &Edges) -> Option<f64> {
-    let at = points.iter().position(|point| point.survival <= 0.5)?;
+    let at = points.iter().position(|point| point.survival <= HALF)?;
     let after = points[at];
     if after.doubt() > MAX_DOUBT_IF_FINE.max(NORMAL_REACH * after.error()) {
         return None;
     }
     let before = at.checked_sub(1).map(|at| points[at]);
     let (start, height) = before.map_or((0.0, 1.0), |it| (edges.times[it.edge], it.survival));
-    let share = (height - 0.5) / (height - after.survival);
+    let share = ((height - 0.5) / (height - after.survival)).min(1.0);
     Some(start + share * (edges.times[after.edge] - start))
 }
 

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::edges::{Cut, Edges, Judge, choose};
 
+/// A curve is at its median from here down. A product that is just a half may be rounded up.
+pub const HALF: f64 = 0.5 + 1e-12;
+
 /// It stands in saved receipts.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Curve {
@@ -60,7 +63,7 @@ impl Curve {
                 variance: events as f64 / (at_risk * spared.max(1.0)),
             });
             survival *= spared / at_risk;
-            if survival <= 0.5 + 1e-12 {
+            if survival <= HALF {
                 median.get_or_insert(time);
             }
             at_risk -= tied.len() as f64;

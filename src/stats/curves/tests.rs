@@ -121,3 +121,20 @@ fn sites_that_censor_nobody_early_pool_exactly() {
         assert!((given - exact(&sites, time)).abs() < 1e-12, "{point}");
     }
 }
+
+#[test]
+fn a_curve_that_is_just_a_half_at_an_edge_has_its_median_by_then() {
+    let mut rows = [
+        people(9, 10.0, 90.0, true),
+        people(41, 110.0, 190.0, true),
+        people(50, 310.0, 390.0, true),
+    ]
+    .concat();
+    let edges = Edges::new(&ASKED);
+    let site = Curve {
+        median: None,
+        ..at_asked_times(Curve::new(&mut rows, &edges), &edges)
+    };
+    let pooled = result(&[site.clone(), site], &ASKED);
+    assert_eq!(pooled["median_between"], serde_json::json!([100, 200]));
+}
