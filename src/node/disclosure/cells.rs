@@ -241,7 +241,7 @@ impl Cell<'_, '_> {
             for part in self.group {
                 let subset = self.parts.admit_within(part, &when)?;
                 admitted &= subset.is_some();
-                if admitted && self.metric.is_beside_size && piece.is_tallied() {
+                if admitted && self.metric.is_beside_others && piece.is_tallied() {
                     admitted = self.parts.hides_the_lacking(part, &when)?;
                 }
                 subsets.extend(subset);

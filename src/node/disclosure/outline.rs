@@ -32,8 +32,8 @@ pub struct MetricOutline {
     pub statistic: &'static dyn AnyStatistic,
     pub measure: Measure,
     pub arguments: Vec<Argument>,
-    /// Its plan also counts the rows of each group.
-    pub is_beside_size: bool,
+    /// Its plan has other metrics, and many kinds of those would show a group's size.
+    pub is_beside_others: bool,
 }
 
 pub struct Argument {
@@ -81,9 +81,8 @@ impl Outline {
             }
         }
         let mut metrics = Vec::new();
-        let shows_sizes = plan.metrics.iter().any(|it| it.arguments.is_empty());
         for metric in &plan.metrics {
-            let outline = MetricOutline::of(metric, shows_sizes, &no_rows)?;
+            let outline = MetricOutline::of(metric, plan.metrics.len() > 1, &no_rows)?;
             let by_keys: BTreeSet<_> = keys.iter().flat_map(Expr::columns).collect();
             let pieces = outline
                 .arguments
@@ -147,7 +146,7 @@ impl MetricOutline {
         values
     }
 
-    fn of(metric: &Metric, is_beside_size: bool, no_rows: &Table) -> Result<Self, Obstacle> {
+    fn of(metric: &Metric, is_beside_others: bool, no_rows: &Table) -> Result<Self, Obstacle> {
         let unknown = Obstacle {
             at: metric.at,
             cause: Cause::NotSmooth,
@@ -169,7 +168,7 @@ impl MetricOutline {
             statistic,
             measure: metric.measure.clone(),
             arguments,
-            is_beside_size,
+            is_beside_others,
         })
     }
 }

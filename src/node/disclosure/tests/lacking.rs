@@ -42,8 +42,9 @@ fn left_over(result: &Value) -> Option<u64> {
 
 #[test]
 fn a_few_missing_values_do_not_follow_from_the_counts_beside_them() {
-    for counts in COUNTS {
-        let plan = format!("where(r => r.sex === 0).aggregate({{ n: count(), {counts} }})");
+    let sizes = ["count()", "count(r => r.age)", "sum(r => 1)"];
+    for (counts, size) in COUNTS.into_iter().zip(sizes.into_iter().cycle()) {
+        let plan = format!("where(r => r.sex === 0).aggregate({{ n: {size}, {counts} }})");
         for lacking in 0..=6 {
             let result = analyst(lacking).result(&plan);
             let expected = (!(1..5).contains(&lacking)).then_some(lacking as u64);
