@@ -12,8 +12,8 @@ const SCRIPT: &str = "const sums = {};
     for (const r of records) sums[r.k] = (sums[r.k] ?? 0) + r.x;
     return { sums, n: records.length }";
 
-pub fn vet_a_plan() -> Result<()> {
-    verdict_on(PLAN).map(drop)
+pub fn vet() -> Result<()> {
+    verdict_on(PLAN).and_then(|_| verdict_on(SCRIPT)).map(drop)
 }
 
 /// A script that reads the number `x` and the text `k`, as the splitter takes it.

@@ -101,7 +101,7 @@ fn prepare(control: &mut UnixStream) -> Result<(Prepared, Cell)> {
     let setup: Setup = receive(control, usize::MAX).context("cannot read the setup")?;
     let enclosure = Enclosure::enter(setup.require_landlock)?;
     let prepared = match setup.engine {
-        Engine::Vet => usual::vet_a_plan().map(|()| Prepared::Vet)?,
+        Engine::Vet => usual::vet().map(|()| Prepared::Vet)?,
         Engine::Script => Prepared::Script(Box::new(js::Realm::new(setup.allowance, setup.rows)?)),
         Engine::Split => {
             let realm = js::Realm::for_splitting(setup.allowance, &usual::tree()?)?;
@@ -163,7 +163,7 @@ fn work(
     cell.enter().map_err(io::Error::other)?;
     match prepared {
         Prepared::Script(realm) | Prepared::Split(realm) if calm => realm.warm_up(),
-        Prepared::Vet if calm => _ = usual::vet_a_plan(),
+        Prepared::Vet if calm => _ = usual::vet(),
         _ => {}
     }
     socket.write_all(&[READY])?;
