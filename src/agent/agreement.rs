@@ -1,14 +1,18 @@
-//! Whether the sites read a query's columns alike. Their manifests tell, before any is charged.
+//! Whether the sites read a query's columns alike. They tell that before any is charged.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::join_all;
+use libp2p::PeerId;
 use regex::Regex;
 
+use super::site::Site;
 use crate::base::error::{Error, Parameter, Result};
 use crate::base::logic::Query;
-use crate::base::manifest::{Manifest, Spelling};
+use crate::base::manifest::Spelling;
 use crate::base::schema::{Field, Kind, Scalar, toml_key};
 use crate::base::util::printable;
+use crate::protocol::receipt::Hole;
 
 /// How a query reads a column.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,13 +25,17 @@ enum Use {
 
 /// A column at one site.
 struct Held<'a> {
-    site: &'a Manifest,
+    site: &'a Site,
     field: &'a Field,
 }
 
 /// Refuses a query on a column whose values would not line up across `sites`. Of a study it is
-/// known which columns it reads.
-pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>) -> Result<()> {
+/// known which columns it reads. Gives the sites that could not tell, which must not be asked.
+pub async fn check(
+    sites: &[Site],
+    query: &Query,
+    read: Option<&BTreeSet<String>>,
+) -> Result<Vec<Hole>> {
     let use_of = |name: &str| match read {
         Some(read) if read.contains(name) => use_in_study(name, query),
         Some(_) => Use::None,
@@ -35,7 +43,7 @@ pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>
     };
     let mut columns: BTreeMap<&str, Vec<Held>> = BTreeMap::new();
     for site in sites {
-        for field in site.columns.all() {
+        for field in site.manifest().columns.all() {
             columns
                 .entry(&field.name)
                 .or_default()
@@ -43,15 +51,17 @@ pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>
         }
     }
     let mut faults = Vec::new();
+    let mut holes = BTreeMap::new();
     for (name, holders) in &columns {
         if let Some(fault) = in_type(holders) {
             faults.extend((use_of(name) != Use::None).then_some(fault));
-        } else if let Some(fault) = in_spelling(holders) {
-            faults.extend((use_of(name) == Use::AsWritten).then_some(fault));
+        } else if holders.iter().filter(|held| held.has_labels()).count() > 1 {
+            faults.extend(in_spelling(holders, use_of(name), &mut holes).await);
         }
     }
     if faults.is_empty() {
-        return Ok(());
+        let holes = holes.into_iter();
+        return Ok(holes.map(|(peer, error)| Hole { peer, error }).collect());
     }
     let faults: Vec<_> = faults.iter().map(|fault| printable(fault)).collect();
     let message = format!("{}\nNo site was asked or charged", faults.join("\n"));
@@ -60,8 +70,9 @@ pub fn check(sites: &[&Manifest], query: &Query, read: Option<&BTreeSet<String>>
 
 fn in_type(holders: &[Held]) -> Option<String> {
     // The sites of a consortium work out the same checks, and those follow the types.
-    let counts =
-        |held: &&Held| held.field.kind != Kind::Any || held.site.policy.consortium.is_some();
+    let counts = |held: &&Held| {
+        held.field.kind != Kind::Any || held.site.manifest().policy.consortium.is_some()
+    };
     let mut typed = holders.iter().filter(counts);
     let first = typed.next()?;
     let other = typed.find(|held| held.field.kind != first.field.kind)?;
@@ -78,28 +89,33 @@ fn in_type(holders: &[Held]) -> Option<String> {
     Some(format!(
         "the sites disagree on column `{name}`: it is {} at {} and {} at {}. {advice}",
         first.field.kind.name(),
-        first.site.site_name(),
+        first.site.name(),
         other.field.kind.name(),
-        other.site.site_name()
+        other.site.name()
     ))
 }
 
-fn in_spelling(holders: &[Held]) -> Option<String> {
+async fn in_spelling(
+    holders: &[Held<'_>],
+    read: Use,
+    holes: &mut BTreeMap<PeerId, Error>,
+) -> Option<String> {
+    if read == Use::None {
+        return None;
+    }
+    let told = join_all(holders.iter().map(|held| held.spellings(read))).await;
     let mut first_seen = BTreeMap::new();
-    for held in holders {
-        for (label, written) in held.spellings() {
-            let (known, site) = first_seen
-                .entry(label)
-                .or_insert((written.clone(), held.site.site_name()));
-            if known.is_disjoint(&written) {
+    for (held, spellings) in holders.iter().zip(told) {
+        let spellings = spellings.map_err(|error| holes.insert(held.site.peer_id(), error));
+        for (label, ways) in spellings.unwrap_or_default() {
+            let (known, first) = first_seen.entry(label).or_insert((ways.clone(), held));
+            if known.is_disjoint(&ways) {
                 let name = &held.field.name;
                 return Some(format!(
-                    "the sites disagree on column `{name}`: {site} and {} spell a label in \
-                     different case or spacing, and it would count as two. Each must set \
-                     `columns.{}.case = \"lower\"`, or the query can read the column with \
-                     `lower()` in SQL or `.toLowerCase()`",
-                    held.site.site_name(),
-                    toml_key(name)
+                    "the sites disagree on column `{name}`: {} and {} {}",
+                    first.site.name(),
+                    held.site.name(),
+                    Spelling::fault(name, read == Use::Caseless)
                 ));
             }
         }
@@ -108,27 +124,32 @@ fn in_spelling(holders: &[Held]) -> Option<String> {
 }
 
 impl Held<'_> {
-    /// For each label that the site tells of, the ways in which it is written there.
-    fn spellings(&self) -> BTreeMap<u32, BTreeSet<u32>> {
-        let told = self
+    fn has_labels(&self) -> bool {
+        let is_listed = self
             .site
+            .manifest()
             .spellings
-            .get(&self.field.name)
-            .into_iter()
-            .flatten();
-        let categories = self.field.categories.iter().flatten();
-        let declared = categories.filter_map(|category| match category {
-            Scalar::Text(label) => Some(Spelling::of(label)),
-            _ => None,
-        });
-        let mut spellings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for spelling in told.copied().chain(declared) {
-            spellings
-                .entry(spelling.label)
-                .or_default()
-                .insert(spelling.written);
+            .contains_key(&self.field.name);
+        is_listed || self.field.categories.is_some()
+    }
+
+    /// For each label that the site tells of, the ways in which the query would read it there.
+    async fn spellings(&self, read: Use) -> Result<BTreeMap<u64, BTreeSet<u64>>> {
+        let mut all = self.site.spellings(&self.field.name).await?;
+        for category in self.field.categories.iter().flatten() {
+            if let Scalar::Text(label) = category {
+                all.push(Spelling::of(label));
+            }
         }
-        spellings
+        let mut spellings: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for spelling in all {
+            let way = match read {
+                Use::Caseless => spelling.lowered,
+                Use::AsWritten | Use::None => spelling.written,
+            };
+            spellings.entry(spelling.label).or_default().insert(way);
+        }
+        Ok(spellings)
     }
 }
 

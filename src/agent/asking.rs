@@ -6,7 +6,6 @@ use futures::future::join_all;
 use libp2p::PeerId;
 use regex::Regex;
 
-use super::agreement;
 use super::answer::VerifiedAnswer;
 use super::consortium::Members;
 use super::pooled::Pooled;
@@ -136,11 +135,6 @@ impl<'a> Asking<'a> {
                     error,
                 }),
             }
-        }
-        if guesses.is_none() && self.pooled.answers.len() > 1 {
-            let answers = self.pooled.answers.iter();
-            let shares = answers.filter_map(|answer| answer.receipt().any_share());
-            agreement::check_keys(&shares.collect::<Vec<_>>())?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use super::link::{BRIEF, Link, WAITING};
 use super::study::check_release;
 use crate::base::error::{Code, Error, Result};
 use crate::base::logic::{Logic, Query};
-use crate::base::manifest::Manifest;
+use crate::base::manifest::{Manifest, Spelling};
 use crate::base::util::{json_text, printable};
 use crate::protocol::budget::Budget;
 use crate::protocol::receipt::Form;
@@ -118,6 +118,22 @@ impl Site {
             self.require("input", json_text(&used[name]) == json_text(value))?;
         }
         Ok(answer)
+    }
+
+    /// Those of every common label of a column. This is free.
+    pub(super) async fn spellings(&self, column: &str) -> Result<Vec<Spelling>> {
+        let listed = self.manifest.spellings.get(column);
+        if listed.is_none_or(|listed| listed.len() < Spelling::MOST_LISTED) {
+            return Ok(listed.cloned().unwrap_or_default());
+        }
+        let question = Question::Spellings {
+            dataset: self.dataset().into(),
+            column: column.into(),
+        };
+        match self.link.ask(question, self.settings.patience).await? {
+            (Reply::Spellings(all), _) => Ok(all),
+            _ => Err(self.link.out_of_turn()),
+        }
     }
 
     pub(crate) fn manifest(&self) -> &Manifest {

@@ -191,16 +191,15 @@ impl Sites {
             });
         }
         let read = study.as_ref().map(|study| study.program.columns());
-        agreement::check(&manifests, query, read.as_ref())?;
+        let mut missing = agreement::check(&self.sites, query, read.as_ref()).await?;
+        if members.is_none() {
+            missing.extend(self.missing.iter().cloned());
+        }
         let mut pooled = Pooled {
             dataset: self.sites[0].dataset().into(),
             answers: Vec::new(),
             rounds: Rounds::default(),
-            missing: if members.is_some() {
-                Vec::new()
-            } else {
-                self.missing.clone()
-            },
+            missing,
             newcomers: self.newcomers.clone(),
             allow_partial,
             is_of_one_site: query.proves && self.sites.len() + self.missing.len() == 1,

@@ -11,6 +11,7 @@ use crate::base::commitment::{Commitment, unprovable};
 use crate::base::error::{Code, Error, Result, suggestion_or};
 use crate::base::keys::{Identity, Purpose, Signed};
 use crate::base::policy::Policy;
+use crate::base::schema::toml_key;
 use crate::base::schema::{MAX_COLUMNS, Scalar, Schema};
 use crate::base::util::{clipped, json_text};
 
@@ -63,8 +64,10 @@ pub struct Manifest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Spelling {
     /// The same for every case and spacing of it.
-    pub label: u32,
-    pub written: u32,
+    pub label: u64,
+    /// The same for every case of it.
+    pub lowered: u64,
+    pub written: u64,
 }
 
 /// A named tool. Its logic stays on the node.
@@ -209,12 +212,39 @@ impl Manifest {
 }
 
 impl Spelling {
+    /// The most that a manifest lists of one column. An agent that is allowed can ask for all.
+    pub const MOST_LISTED: usize = 24;
+
     pub fn of(label: &str) -> Self {
-        let [label, written] = [&folded(label), label].map(|text| {
-            let digest = Sha256::digest(text);
-            u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])
-        });
-        Self { label, written }
+        let [label, lowered, written] =
+            [&folded(label), &label.to_lowercase(), label].map(|text| {
+                // Six bytes are exact in any reader of JSON.
+                let start = &Sha256::digest(text)[..6];
+                start
+                    .iter()
+                    .fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+            });
+        Self {
+            label,
+            lowered,
+            written,
+        }
+    }
+
+    /// What is wrong with sites that write a label of `column` differently, and what to do.
+    pub fn fault(column: &str, is_read_in_one_case: bool) -> String {
+        let key = toml_key(column);
+        if is_read_in_one_case {
+            return format!(
+                "spell a label with different spacing or a full stop, and it would count as two. \
+                 They must agree on it, with `columns.{key}.recode`"
+            );
+        }
+        format!(
+            "spell a label in different case or spacing, and it would count as two. Each must set \
+             `columns.{key}.case = \"lower\"`, or the query can read the column with `lower()` in \
+             SQL or `.toLowerCase()`"
+        )
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::base::error::{Code, Error, Result};
 use crate::base::logic::{Encoding, Logic, Query, Source};
-use crate::base::manifest::SignedManifest;
+use crate::base::manifest::{SignedManifest, Spelling};
 use crate::base::util::{json_text, sha256_hex, transcript};
 use crate::protocol::budget::Budget;
 use crate::protocol::receipt::Answers;
@@ -56,6 +56,11 @@ pub enum Question {
     Budget(String),
     /// The whole manifest, for an agent that is allowed by its token.
     Describe(String),
+    /// All those of one column, of which a manifest lists only some.
+    Spellings {
+        dataset: String,
+        column: String,
+    },
     Run(Run),
     Sums(SumsTurn),
 }
@@ -65,6 +70,7 @@ pub enum Question {
 pub enum Reply {
     Budget(Budget),
     Manifest(SignedManifest),
+    Spellings(Vec<Spelling>),
     Answer(Box<Answer>),
     Sums(SumsReply),
     Refused(Error),

@@ -182,6 +182,11 @@ fn serve(
                 admit(origin, asker, &name).map_err(|refusal| turn_away(refusal.told(false)))?;
             Ok(Reply::Budget(origin.budget_of(&caller, &served)))
         }
+        Question::Spellings { dataset, column } => {
+            let (served, _) =
+                admit(origin, asker, &dataset).map_err(|refusal| turn_away(refusal.told(false)))?;
+            served.unlisted.spellings.of(&column).map(Reply::Spellings)
+        }
         Question::Describe(name) => {
             let (served, _) =
                 admit(origin, asker, &name).map_err(|refusal| turn_away(refusal.told(false)))?;

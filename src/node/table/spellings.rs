@@ -1,6 +1,6 @@
 //! How a table spells its common labels, so that sites which spell one differently are not pooled.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use arrow_array::Array;
 
@@ -8,75 +8,40 @@ use super::columns::{Column, Table};
 use crate::base::error::{Error, Result};
 use crate::base::manifest::Spelling;
 use crate::base::policy::Policy;
-use crate::base::schema::{Kind, Scalar, toml_key};
-use crate::query::{Expr, Op, Plan, every_part};
+use crate::base::schema::Kind;
 
 /// No label is told of that fewer people have, however low `min_cell` is.
 const FEWEST_PEOPLE: usize = 5;
-/// The most that a manifest tells of one column.
-const MAX_LABELS: usize = 24;
+/// So many fit in one reply.
+const MAX_TOLD: usize = 200_000;
 
 /// By column, every label that enough people have, in order.
 #[derive(Default)]
 pub struct Spellings(BTreeMap<String, Vec<Spelling>>);
 
 impl Spellings {
-    /// For a manifest. Every site keeps the same end of one order, so their lists overlap.
+    /// For a manifest.
     pub fn listed(&self) -> BTreeMap<String, Vec<Spelling>> {
         let mut listed = BTreeMap::new();
         for (column, all) in &self.0 {
-            listed.insert(column.clone(), all[..all.len().min(MAX_LABELS)].to_vec());
+            listed.insert(
+                column.clone(),
+                all[..all.len().min(Spelling::MOST_LISTED)].to_vec(),
+            );
         }
         listed
     }
 
-    /// Refuses a plan that tests for a label, and never in the way that this table writes it.
-    pub fn check(&self, plan: &Plan) -> Result<()> {
-        for (column, labels) in tested_labels(plan) {
-            let own = self.0.get(column).map_or(&[][..], Vec::as_slice);
-            let asked: BTreeSet<_> = labels.iter().map(|label| Spelling::of(label)).collect();
-            for label in labels {
-                let hash = Spelling::of(label).label;
-                let from = own.partition_point(|it| it.label < hash);
-                let ways = &own[from..own.partition_point(|it| it.label <= hash)];
-                if !ways.is_empty() && !ways.iter().any(|way| asked.contains(way)) {
-                    return Err(Error::invalid(format!(
-                        "this site writes {label:?} in `{column}` in different case or spacing, \
-                         and would count nobody for it. Read the column in lower case, or have \
-                         each site set `columns.{}.case = \"lower\"`",
-                        toml_key(column)
-                    )));
-                }
-            }
+    pub fn of(&self, column: &str) -> Result<Vec<Spelling>> {
+        let all = self.0.get(column).map_or(&[][..], Vec::as_slice);
+        if all.len() > MAX_TOLD {
+            return Err(Error::invalid(format!(
+                "`{column}` has more than {MAX_TOLD} common labels, so the sites cannot check that \
+                 they spell them alike. Ask each site by itself"
+            )));
         }
-        Ok(())
+        Ok(all.to_vec())
     }
-}
-
-/// By column, the texts that a plan tests it for.
-fn tested_labels(plan: &Plan) -> BTreeMap<&str, Vec<&str>> {
-    let mut tested: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for expr in every_part(plan.expressions()) {
-        let constants: Vec<_> = match &expr.op {
-            Op::OneOf(members) => members.iter().collect(),
-            Op::Compare(op) if !op.orders() => {
-                let sides = expr.operands.iter();
-                let constants = sides.filter_map(|side| match &side.op {
-                    Op::Constant(value) => Some(value),
-                    _ => None,
-                });
-                constants.collect()
-            }
-            _ => continue,
-        };
-        for constant in constants {
-            let column = expr.operands.iter().find_map(Expr::column);
-            if let (Some(column), Scalar::Text(label)) = (column, constant) {
-                tested.entry(column).or_default().push(label.as_str());
-            }
-        }
-    }
-    tested
 }
 
 impl Table {

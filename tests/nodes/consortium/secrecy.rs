@@ -312,4 +312,6 @@ fn spellings_are_compared_however_many_labels_a_site_has() {
     assert!(refusal.contains("different case"), "{refusal}");
     let caseless = count("r.dx.toLowerCase() === 'gaucher'");
     assert_eq!(rig.plan(&caseless).result()["n"], 9);
+    let spaced = Rig::new(&tables("Gau cher"), "", "").plan(&caseless);
+    assert!(spaced.refusal(3, "invalid_logic").contains("recode"));
 }

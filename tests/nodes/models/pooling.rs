@@ -46,7 +46,8 @@ fn large_sites_are_asked_at_more_times_until_their_curve_can_be_placed() {
         let rows = (0..3000).map(|at| format!("{},{}\n", 1 + at % 301, u8::from(at % every == 0)));
         rows.collect::<String>()
     });
-    let (pooled, exact, _) = pooled_and_joined(rows);
+    let (pooled, exact, notes) = pooled_and_joined(rows);
+    assert!(notes.contains("these times: 10, 20, 30,"), "{notes}");
     assert_eq!(pooled.len(), 2);
     for (point, exact) in pooled.iter().zip(exact) {
         let given = point["survival"].as_f64().unwrap_or(f64::NAN);
@@ -56,36 +57,37 @@ fn large_sites_are_asked_at_more_times_until_their_curve_can_be_placed() {
 
 #[test]
 fn a_label_that_no_manifest_tells_of_is_not_pooled_in_two_spellings() {
-    let table = |spelling: &str| {
+    let table = |gout: &str, diabetes: &str| {
         let rows = (0..4000).map(|at| match at % 400 {
-            0 => format!("{spelling},{}\n", at % 7),
-            code => format!("code {code},{}\n", at % 7),
+            0 => format!("{gout},{diabetes}\n"),
+            code => format!("code {code},kind {code}\n"),
         });
-        format!("dx,visits\n{}", rows.collect::<String>())
+        format!("dx,kind\n{}", rows.collect::<String>())
     };
-    let mesh = Mesh::new(
-        &[("a", table("Gout")), ("b", table("gout"))],
-        Trust::Trusted,
-    );
-    for (statement, cause) in [
-        (
-            "select count(*) from d where dx = 'Gout'",
-            "would count nobody",
-        ),
-        (
-            "select count(*) from d where dx in ('Gout', 'code 1')",
-            "would count nobody",
-        ),
-        ("select dx, count(*) from d group by dx", "two groups"),
+    let tables = [
+        ("a", table("Gout", "type 2")),
+        ("b", table("gout", "type2")),
+    ];
+    let mesh = Mesh::new(&tables, Trust::Trusted);
+    let count = |test| {
+        mesh.ask(&[
+            "run",
+            "-e",
+            &format!("select count(*) as n from d where {test}"),
+        ])
+    };
+    for (test, remedy) in [
+        ("dx = 'Gout'", "lower"),
+        ("dx like 'Go%'", "lower"),
+        ("lower(kind) = 'type 2'", "recode"),
     ] {
-        let refusal = mesh
-            .ask(&["run", "-e", statement])
-            .refusal(3, "invalid_logic");
-        assert!(refusal.contains(cause), "{refusal}");
+        let refusal = count(test).refusal(3, "invalid_logic");
+        assert!(refusal.contains(remedy), "{refusal}");
+        assert!(
+            refusal.contains("No site was asked or charged"),
+            "{refusal}"
+        );
     }
-    for test in ["lower(dx) = 'gout'", "dx in ('Gout', 'gout')"] {
-        let statement = format!("select count(*) as n from d where {test}");
-        let result = mesh.ask(&["run", "-e", &statement]).result();
-        assert!(result.to_string().contains(r#""n":20"#), "{result}");
-    }
+    let result = count("lower(dx) = 'gout'").result();
+    assert!(result.to_string().contains(r#""n":20"#), "{result}");
 }

@@ -201,9 +201,9 @@ fn open<'a>(
         columns.push(ColumnQuestions::ask(name, own, room, &mut batch)?);
     }
     let mut counted = Vec::new();
-    for name in spellings::read_as_written(plan, &own.sets.table) {
-        if !known.spelled_alike.contains(name) {
-            counted.push(spellings::Counted::ask(name, own.sets, room, &mut batch)?);
+    for labels in spellings::read_by(plan, &own.sets.table) {
+        if !known.spelled_alike.contains(&labels) {
+            counted.push(spellings::Counted::ask(labels, own.sets, room, &mut batch)?);
         }
     }
     let mut asked = BTreeSet::new();

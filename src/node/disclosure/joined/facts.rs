@@ -8,6 +8,7 @@ use super::super::literal::{Id, Literal, Split, id_of};
 use super::super::resolution::Resolution;
 use super::super::sets::{JoinedFacts, Sets, Values};
 use super::room::Room;
+use super::spellings::Labels;
 use crate::base::consortium::Consortium;
 use crate::base::error::Error;
 use crate::base::keys::Secret;
@@ -33,7 +34,7 @@ pub struct Known {
     /// The columns that tell the sites apart.
     labels_of_sites: BTreeSet<String>,
     /// The columns whose labels all sites write alike.
-    pub(super) spelled_alike: BTreeSet<String>,
+    pub(super) spelled_alike: BTreeSet<Labels>,
     /// By key, the values that enough people have.
     pub(super) levels: HashMap<Id, Vec<Scalar>>,
     /// The inner product of each two vectors, by their ids.

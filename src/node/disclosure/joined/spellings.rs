@@ -5,13 +5,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
+
 use super::super::literal::{Split, id_of};
 use super::super::sets::Sets;
 use super::room::Room;
 use crate::base::cells::folded;
 use crate::base::error::Error;
 use crate::base::keys::Secret;
-use crate::base::schema::{Kind, Scalar, toml_key};
+use crate::base::manifest::Spelling;
+use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
 use crate::node::table::Table;
 use crate::protocol::sums::{Batch, CountAt, Sketch, Totals, WordsAt};
@@ -25,8 +28,15 @@ const MOST_LABELS: usize = 131_072;
 const HASH_BYTES: usize = 7;
 const ENTRY_BYTES: usize = 2 * HASH_BYTES + 1;
 
-pub struct Counted {
+/// A column, as a plan reads it. An agent could aim any other function of it at one rare label.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Labels {
     column: String,
+    is_in_one_case: bool,
+}
+
+pub struct Counted {
+    labels: Labels,
     key: Secret,
     entries: Vec<Vec<u8>>,
     count: CountAt,
@@ -34,53 +44,74 @@ pub struct Counted {
 }
 
 pub struct Sketched {
-    column: String,
+    labels: Labels,
     sketch: Sketch,
     words: WordsAt,
 }
 
 /// The columns of text whose spelling bears on a plan's answer.
-pub fn read_as_written<'a>(plan: &'a Plan, table: &Table) -> BTreeSet<&'a str> {
-    let mut waiting: Vec<_> = plan.filters.iter().collect();
-    waiting.extend(plan.keys.iter().map(|(_, key)| key));
+pub fn read_by(plan: &Plan, table: &Table) -> BTreeSet<Labels> {
+    let mut waiting: Vec<_> = plan.filters.iter().map(|test| (test, false)).collect();
+    waiting.extend(plan.keys.iter().map(|(_, key)| (key, false)));
     // Of a bare column of text, a statistic can only count the values or the people.
     let arguments = plan.metrics.iter().flat_map(|metric| &metric.arguments);
-    waiting.extend(arguments.filter(|argument| argument.column().is_none()));
-    let mut columns = BTreeSet::new();
-    while let Some(expr) = waiting.pop() {
-        columns.extend(expr.column());
-        let is_caseless = match expr.op {
+    waiting.extend(
+        arguments
+            .filter(|it| it.column().is_none())
+            .map(|it| (it, false)),
+    );
+    let mut all = BTreeSet::new();
+    while let Some((expr, is_in_one_case)) = waiting.pop() {
+        let field = expr.column().and_then(|name| table.schema.field(name));
+        if let Some(field) = field.filter(|it| it.kind == Kind::Text && !it.is_forbidden()) {
+            all.insert(Labels {
+                column: field.name.clone(),
+                is_in_one_case,
+            });
+        }
+        let sets_the_case = match expr.op {
             Op::Text(TextOp::Lower | TextOp::Upper) => true,
-            Op::Compare(_) => {
-                let is_bare = |side: &Expr| side.operands.is_empty();
-                expr.operands.iter().any(lints::is_null) && expr.operands.iter().all(is_bare)
+            Op::Text(TextOp::Trim | TextOp::Strip(..) | TextOp::Slice(..) | TextOp::Chars(..)) => {
+                is_in_one_case
             }
             _ => false,
         };
-        if !is_caseless {
-            waiting.extend(&expr.operands);
+        if !is_a_test_for_null(expr) {
+            waiting.extend(expr.operands.iter().map(|it| (it, sets_the_case)));
         }
     }
-    columns.retain(|name| {
-        let field = table.schema.field(name);
-        field.is_some_and(|it| it.kind == Kind::Text && !it.is_forbidden())
-    });
-    columns
+    all
+}
+
+fn is_a_test_for_null(expr: &Expr) -> bool {
+    let sides = &expr.operands;
+    matches!(expr.op, Op::Compare(_))
+        && sides.iter().any(lints::is_null)
+        && sides.iter().all(|side| side.operands.is_empty())
 }
 
 impl Counted {
-    pub fn ask(column: &str, sets: &Sets, room: &Room, batch: &mut Batch) -> Result<Self, Refusal> {
-        let id = id_of(&("spellings", column));
+    pub fn ask(
+        labels: Labels,
+        sets: &Sets,
+        room: &Room,
+        batch: &mut Batch,
+    ) -> Result<Self, Refusal> {
+        let id = id_of(&("spellings", &labels));
         batch.describe(id);
         let key = room.key("spellings", id);
-        let levels = match sets.levels(&Split::Value(Expr::of_column(column))) {
+        let mut text = Expr::of_column(&labels.column);
+        if labels.is_in_one_case {
+            text = Expr::new(Op::Text(TextOp::Lower), vec![text]);
+        }
+        let levels = match sets.levels(&Split::Value(text)) {
             Err(Refusal::TooManyGroups(_)) => None,
             levels => Some(levels?),
         };
-        let labels = levels.iter().flat_map(|levels| levels.keys());
-        let entries = entries(labels.filter_map(Scalar::text), &key);
+        let values = levels.iter().flat_map(|levels| levels.keys());
+        let entries = entries(values.filter_map(Scalar::text), &key);
         Ok(Self {
-            column: column.into(),
+            labels,
             count: batch.count(entries.len() as u64),
             has_too_many: batch.flag(levels.is_none() || entries.len() > MOST_LABELS),
             key,
@@ -90,7 +121,7 @@ impl Counted {
 
     pub fn follow_up(self, totals: &Totals, batch: &mut Batch) -> Result<Sketched, Error> {
         if totals.any(self.has_too_many) {
-            return Err(too_many(&self.column));
+            return Err(too_many(&self.labels.column));
         }
         // Most labels are at several sites, so the largest sketch may do for more than it holds.
         let count = totals.count(self.count) as usize;
@@ -99,7 +130,7 @@ impl Counted {
         let sketch = Sketch::new(key, capacity.unwrap_or(MOST_LABELS), ENTRY_BYTES);
         let words = sketch.write(self.entries.iter().map(|entry| (&entry[..], 1)));
         Ok(Sketched {
-            column: self.column,
+            labels: self.labels,
             words: batch.words(words),
             sketch,
         })
@@ -107,22 +138,20 @@ impl Counted {
 }
 
 impl Sketched {
-    /// Gives the column's name, if the sites write its labels alike.
-    pub fn check(self, totals: &Totals) -> Result<String, Error> {
+    /// Gives the labels back, if the sites write them alike.
+    pub fn check(self, totals: &Totals) -> Result<Labels, Error> {
         let entries = self.sketch.read(totals.words(self.words));
-        let entries = entries.ok_or_else(|| too_many(&self.column))?;
+        let entries = entries.ok_or_else(|| too_many(&self.labels.column))?;
         let entries: Vec<_> = entries.into_keys().collect();
         let mut labels = entries.chunk_by(|a, b| a[..HASH_BYTES] == b[..HASH_BYTES]);
         if labels.any(is_spelled_differently) {
-            let name = &self.column;
+            let fault = Spelling::fault(&self.labels.column, self.labels.is_in_one_case);
             return Err(Error::invalid(format!(
-                "the sites spell a label of `{name}` in different case or spacing, and it would \
-                 count as two. Each must set `columns.{}.case = \"lower\"`, or the query can read \
-                 the column in lower case",
-                toml_key(name)
+                "the sites disagree on column `{}`: some {fault}",
+                self.labels.column
             )));
         }
-        Ok(self.column)
+        Ok(self.labels)
     }
 }
 
@@ -156,6 +185,6 @@ fn is_spelled_differently(entries: &[Vec<u8>]) -> bool {
 fn too_many(name: &str) -> Error {
     Error::invalid(format!(
         "`{name}` has more than about {MOST_LABELS} labels, so the sites cannot check that they \
-         spell them alike. Read the column in lower case"
+         spell them alike. Their stewards can serve a coarser column"
     ))
 }
