@@ -31,8 +31,13 @@ class Answer:
         self.sites = [entry for entry in entries if "error" not in entry]
         holes = [entry for entry in entries if "error" in entry] + reply.report.get("missing", [])
         self.missing = {hole["peer"]: hole["error"]["message"] for hole in holes}
+        self._receipt = reply.receipt or ""
+        self._home = home
+
+    @property
+    def receipt(self) -> Receipt:
         signers = {site["site"]: site["peer"] for site in self.sites}
-        self.receipt = Receipt(reply.receipt or "", signers, home)
+        return Receipt(self._receipt, signers, self._home)
 
     def warn(self) -> None:
         warn_of_sites(self.report, self.missing)

@@ -8,8 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native, errors
 from ._progress import Progress
@@ -53,8 +52,7 @@ _COMMANDS = [
 ]
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     report: Json
     receipt: str | None
     #: The warnings that were logged on the way.
@@ -77,9 +75,9 @@ class Session:
     def ask(self, request: Json, doing: str) -> Reply:
         if os.getpid() != self._process:
             raise errors.UsageError("a connection does not outlive a fork; call connect() again")
+        call = self._native.start(dumps(request))
         progress = Progress(doing, is_wanted=self._progress)
         logged = []
-        call = self._native.start(dumps(request))
         try:
             while True:
                 texts = call.wait(_TICK_MS)
@@ -89,7 +87,7 @@ class Session:
                     else:
                         logged.append(text)
                 if texts is not None:
-                    return Reply(json.loads(texts[0]), texts[1], logged)
+                    return Reply(_DECODER.raw_decode(texts[0])[0], texts[1], logged)
                 progress.tick()
         except _native.Failure as failure:
             raise exception(failure) from None
@@ -176,3 +174,4 @@ def _plain(value: object) -> object:
 
 
 _ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False, default=_plain)
+_DECODER = json.JSONDecoder()

@@ -1,6 +1,7 @@
 """From rows of JSON to a DataFrame, quickly: that is most of what Python adds to a small query."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ _from_blocks = getattr(getattr(pd.api, "internals", None), "create_dataframe_fro
 # It calls a frame of 100 blocks fragmented, and warns of it.
 _MAX_BLOCKS = 32
 _NULL = type(None)
+_PLACES = [np.array([at]) for at in range(_MAX_BLOCKS)]
 
 
 def frame_of(rows: list[Json]) -> pd.DataFrame:
-    names = tuple(dict.fromkeys(name for row in rows for name in row))
+    names = tuple(dict.fromkeys(chain.from_iterable(rows)))
     columns = [_column([row.get(name) for row in rows]) for name in names]
     if _from_blocks is None or not 0 < len(names) <= _MAX_BLOCKS:
         return pd.DataFrame(dict(zip(names, columns, strict=True)))
-    blocks = [(_block(column), np.array([at])) for at, column in enumerate(columns)]
-    frame: pd.DataFrame = _from_blocks(blocks, pd.RangeIndex(len(rows)), _labels(names).view())
+    blocks = list(zip(map(_block, columns), _PLACES, strict=False))
+    index, labels = _axes(len(rows), names)
+    frame: pd.DataFrame = _from_blocks(blocks, index.view(), labels.view())
     return frame
 
 
@@ -38,9 +41,18 @@ def _column(cells: list[Any]) -> Any:
 
 
 def _block(column: Any) -> Any:
-    return pd.array(column, dtype="str") if isinstance(column, list) else column.reshape(1, -1)
+    if isinstance(column, list):
+        return _text_array()(column)
+    return column.reshape(1, -1)
+
+
+@cache
+def _text_array() -> Any:
+    """`pd.array` would look for this type at each call, and take as long as all the rest."""
+    dtype: Any = pd.api.types.pandas_dtype("str")
+    return partial(dtype.construct_array_type()._from_sequence, dtype=dtype)
 
 
 @lru_cache(maxsize=64)
-def _labels(names: tuple[str, ...]) -> Any:
-    return pd.Index(names)
+def _axes(rows: int, names: tuple[str, ...]) -> tuple[Any, Any]:
+    return pd.RangeIndex(rows), pd.Index(names)

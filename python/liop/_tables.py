@@ -27,7 +27,7 @@ class Table(Answered, pd.DataFrame):
         # The frame is new, so it can become the table. A copy would take nearly as long again.
         table = cast("Self", cls._cells(answer))
         object.__setattr__(table, "__class__", cls)
-        table._answer = answer
+        object.__setattr__(table, "_answer", answer)
         return table
 
     @staticmethod

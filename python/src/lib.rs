@@ -4,14 +4,15 @@
 mod log;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use liop::embedded::{self, Reply};
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
 use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::task::JoinHandle;
+use tokio::task::AbortHandle;
 
 /// Studies are compiled on the runtime's thread, so it gets what a program's first thread has.
 const STACK_BYTES: usize = 8 << 20;
@@ -32,8 +33,9 @@ struct Session {
 /// A request on its way. Python waits for it a moment at a time, and so hears Ctrl-C.
 #[pyclass(module = "liop._native")]
 struct Call {
-    task: JoinHandle<liop::Result<Reply>>,
-    handle: Handle,
+    task: AbortHandle,
+    /// Tokio's own timeout would wake the runtime's thread once more.
+    outcome: Mutex<Receiver<liop::Result<Reply>>>,
     lines: log::Lines,
 }
 
@@ -67,10 +69,11 @@ impl Session {
     fn start(&self, request: String) -> Call {
         let session = Arc::clone(&self.session);
         let lines = log::Lines::default();
-        let work = lines.of(async move { session.handle(&request).await });
+        let (sender, outcome) = sync_channel(1);
+        let work = lines.of(async move { _ = sender.send(session.handle(&request).await) });
         Call {
-            task: self.handle.spawn(work),
-            handle: self.handle.clone(),
+            task: self.handle.spawn(work).abort_handle(),
+            outcome: outcome.into(),
             lines,
         }
     }
@@ -89,14 +92,17 @@ impl Drop for Session {
 impl Call {
     /// The reply, if it comes in that time. It must not be called again once it has.
     fn wait(&mut self, py: Python<'_>, milliseconds: u64) -> PyResult<Option<Texts>> {
-        let Self { task, handle, .. } = self;
-        let patience = Duration::from_millis(milliseconds);
-        let waiting = async { tokio::time::timeout(patience, task).await };
-        let Ok(ended) = py.detach(|| handle.block_on(waiting)) else {
-            return Ok(None);
-        };
-        let outcome = ended.map_err(|cause| PyRuntimeError::new_err(cause.to_string()))?;
-        texts(outcome).map(Some)
+        let outcome = self
+            .outcome
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner);
+        match py.detach(move || outcome.recv_timeout(Duration::from_millis(milliseconds))) {
+            Ok(outcome) => texts(outcome).map(Some),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(PyRuntimeError::new_err("the request ended with no reply"))
+            }
+        }
     }
 
     /// What was logged since the last look, each with whether it only tells of a wait.
