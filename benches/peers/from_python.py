@@ -12,4 +12,7 @@ for turn, _ in enumerate(sys.stdin):
     # A repeat would be answered from the record.
     table = dataset.run(code, {"python_turn": turn})
     milliseconds = (time.perf_counter() - start) * 1000
-    print(milliseconds, len(table), flush=True)
+    rows = len(table)
+    # Or it would be freed within the next turn's time, as Rust's answer is not.
+    del table
+    print(milliseconds, rows, flush=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +32,13 @@ class Answer:
         self.sites = [entry for entry in entries if "error" not in entry]
         holes = [entry for entry in entries if "error" in entry] + reply.report.get("missing", [])
         self.missing = {hole["peer"]: hole["error"]["message"] for hole in holes}
-        self._receipt = reply.receipt or ""
+        self._receipt = reply.receipt
         self._home = home
 
-    @property
+    @cached_property
     def receipt(self) -> Receipt:
         signers = {site["site"]: site["peer"] for site in self.sites}
-        return Receipt(self._receipt, signers, self._home)
+        return Receipt(str(self._receipt), signers, self._home)
 
     def warn(self) -> None:
         warn_of_sites(self.report, self.missing)

@@ -54,7 +54,7 @@ _COMMANDS = [
 
 class Reply(NamedTuple):
     report: Json
-    receipt: str | None
+    receipt: _native.Signed | None
     #: The warnings that were logged on the way.
     logged: list[str]
 
@@ -91,8 +91,10 @@ class Session:
                 progress.tick()
         except _native.Failure as failure:
             raise exception(failure) from None
-        finally:
+        except BaseException:
             call.cancel()
+            raise
+        finally:
             progress.clear()
 
 

@@ -148,9 +148,9 @@ def verify(
         "signers": expected,
     }
     try:
-        report, text = _native.verify(dumps(request))
+        report, signed = _native.verify(dumps(request))
     except _native.Failure as failure:
         raise exception(failure) from None
-    answer = Answer(Reply(json.loads(report), text, []), None)
+    answer = Answer(Reply(json.loads(report), signed, []), None)
     answer.warn()
     return result_of(answer)

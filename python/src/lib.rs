@@ -11,6 +11,7 @@ use std::time::Duration;
 use liop::embedded::{self, Reply};
 use pyo3::exceptions::{PyException, PyRuntimeError};
 use pyo3::prelude::*;
+use pyo3::types::{PyString, PyType};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::AbortHandle;
 
@@ -20,7 +21,11 @@ const STACK_BYTES: usize = 8 << 20;
 pyo3::create_exception!(_native, Failure, PyException, "An error, as JSON.");
 
 /// A report and perhaps a receipt.
-type Texts = (String, Option<String>);
+type Told = (String, Option<Signed>);
+
+/// A receipt. `str` gives its JSON, and that is what a pickle holds.
+#[pyclass(frozen, module = "liop._native")]
+struct Signed(embedded::Unwritten);
 
 /// An agent, and the thread that keeps its connections open between calls.
 #[pyclass(frozen, module = "liop._native")]
@@ -91,13 +96,13 @@ impl Drop for Session {
 #[pymethods]
 impl Call {
     /// The reply, if it comes in that time. It must not be called again once it has.
-    fn wait(&mut self, py: Python<'_>, milliseconds: u64) -> PyResult<Option<Texts>> {
+    fn wait(&mut self, py: Python<'_>, milliseconds: u64) -> PyResult<Option<Told>> {
         let outcome = self
             .outcome
             .get_mut()
             .unwrap_or_else(PoisonError::into_inner);
         match py.detach(move || outcome.recv_timeout(Duration::from_millis(milliseconds))) {
-            Ok(outcome) => texts(outcome).map(Some),
+            Ok(outcome) => told(outcome).map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => {
                 Err(PyRuntimeError::new_err("the request ended with no reply"))
@@ -116,9 +121,20 @@ impl Call {
     }
 }
 
+#[pymethods]
+impl Signed {
+    fn __str__(&self) -> String {
+        self.0.text()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (String,)) {
+        (py.get_type::<PyString>(), (self.0.text(),))
+    }
+}
+
 #[pyfunction]
-fn verify(py: Python<'_>, request: &str) -> PyResult<Texts> {
-    texts(py.detach(|| embedded::verify(request)))
+fn verify(py: Python<'_>, request: &str) -> PyResult<Told> {
+    told(py.detach(|| embedded::verify(request)))
 }
 
 #[pyfunction]
@@ -134,13 +150,14 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Failure", module.py().get_type::<Failure>())?;
     module.add_class::<Session>()?;
     module.add_class::<Call>()?;
+    module.add_class::<Signed>()?;
     module.add_function(wrap_pyfunction!(verify, module)?)?;
     module.add_function(wrap_pyfunction!(save, module)?)
 }
 
-fn texts(outcome: liop::Result<Reply>) -> PyResult<Texts> {
+fn told(outcome: liop::Result<Reply>) -> PyResult<Told> {
     let Reply { report, receipt } = outcome.map_err(failure)?;
-    Ok((report, receipt))
+    Ok((report, receipt.map(Signed)))
 }
 
 fn failure(error: liop::Error) -> PyErr {

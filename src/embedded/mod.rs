@@ -8,5 +8,5 @@ mod session;
 
 pub use crate::agent::WAITING;
 pub use receipts::{save, verify};
-pub use reply::Reply;
+pub use reply::{Reply, Unwritten};
 pub use session::Session;

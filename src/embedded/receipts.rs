@@ -38,7 +38,7 @@ pub fn verify(request: &str) -> Result<Reply> {
     }
     receipt.check_signers(&peers(&check.signers)?)?;
     let report = report::verified(&receipt);
-    Ok(Reply::of_answer(report, json_text(&receipt)))
+    Ok(Reply::of_answer(report, move || json_text(&receipt)))
 }
 
 /// Saves the receipt of a [`Reply`] at `path`, or failing that in `home`.

@@ -6,13 +6,29 @@ use crate::agent::paper::{self, Grid};
 use crate::base::tidy;
 use crate::base::util::json_text;
 
-/// Two texts of JSON. The receipt stands apart, since it is large and seldom read.
+/// A report in JSON, and perhaps a receipt.
 #[derive(Debug)]
 pub struct Reply {
     /// What the command line would print, without receipts.
     pub report: String,
     /// The receipt of an answer.
-    pub receipt: Option<String>,
+    pub receipt: Option<Unwritten>,
+}
+
+/// A receipt that is written out only if it is read, since it is large and seldom is.
+pub struct Unwritten(Box<dyn Fn() -> String + Send + Sync>);
+
+impl Unwritten {
+    /// The receipt as JSON.
+    pub fn text(&self) -> String {
+        self.0()
+    }
+}
+
+impl std::fmt::Debug for Unwritten {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Unwritten").finish_non_exhaustive()
+    }
 }
 
 impl Reply {
@@ -24,7 +40,10 @@ impl Reply {
     }
 
     /// Adds the result as tidy `rows`, and a Table 1 as `paper` too.
-    pub(super) fn of_answer(mut report: Value, receipt: String) -> Self {
+    pub(super) fn of_answer(
+        mut report: Value,
+        write: impl Fn() -> String + Send + Sync + 'static,
+    ) -> Self {
         let rows = match report.get("result") {
             Some(result) => tidy::rows(result, report.get("intervals")),
             None => site_by_site(&report["sites"]),
@@ -36,7 +55,7 @@ impl Reply {
         }
         Self {
             report: json_text(&report),
-            receipt: Some(receipt),
+            receipt: Some(Unwritten(Box::new(write))),
         }
     }
 }

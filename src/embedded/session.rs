@@ -99,7 +99,7 @@ impl Session {
                     return self.ask_all(&sites.alone()?, &query, false).await;
                 }
                 let answer = sites.only()?.run_explained(&query).await?;
-                Ok(reply(&answer, &sites))
+                Ok(reply(answer, &sites))
             }
             Request::Call {
                 target,
@@ -112,7 +112,7 @@ impl Session {
                 }
                 let sites = self.find(&target).await?.waiting(wait);
                 let answer = sites.only()?.call(&tool, inputs).await?;
-                Ok(reply(&answer, &sites))
+                Ok(reply(answer, &sites))
             }
         }
     }
@@ -161,7 +161,7 @@ impl Session {
             .collect();
         let mut report = report::pooled(&receipt, answers);
         report["first_sight"] = sites.first_sight_note().into();
-        Ok(Reply::of_answer(report, json_text(&receipt)))
+        Ok(Reply::of_answer(report, move || json_text(&receipt)))
     }
 
     async fn find(&self, target: &Target) -> Result<Sites> {
@@ -197,7 +197,7 @@ impl std::fmt::Debug for Session {
     }
 }
 
-fn reply(answer: &VerifiedAnswer, sites: &Sites) -> Reply {
-    let report = report::among(report::without_receipt(answer), answer, sites);
-    Reply::of_answer(report, json_text(answer.receipt()))
+fn reply(answer: VerifiedAnswer, sites: &Sites) -> Reply {
+    let report = report::among(report::without_receipt(&answer), &answer, sites);
+    Reply::of_answer(report, move || json_text(answer.receipt()))
 }
