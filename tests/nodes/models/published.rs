@@ -264,3 +264,19 @@ fn an_agent_that_is_only_allowed_gets_the_same_numbers_or_the_names_of_the_sites
         assert_agrees(&mesh.ask(&words(case)).result(), case);
     }
 }
+
+#[test]
+#[ignore = "needs ../shared"]
+fn an_agent_that_is_only_allowed_gets_each_pooled_point_or_a_range_that_holds_it() {
+    let mesh = Mesh::new(&trial(&["a", "b", "c"]), Trust::Allowed);
+    let (result, expected) = (mesh.ask(&CURVES).result(), published_curves());
+    for (curve, place) in (0..2).flat_map(|curve| (0..5).map(move |place| (curve, place))) {
+        let point = &result["curves"][curve]["points"][place];
+        let truth = expected[curve]["points"][place]["survival"].as_f64();
+        let [low, high] = match point["survival"].as_f64() {
+            Some(given) => [given - 0.01, given + 0.01],
+            None => [0, 1].map(|end| point["between"][end].as_f64().expect("a range")),
+        };
+        assert!((low..=high).contains(&truth.expect("published")), "{point}");
+    }
+}
