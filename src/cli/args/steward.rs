@@ -258,8 +258,10 @@ fn payer(text: &str) -> crate::Result<Payer> {
 }
 
 fn future(text: &str) -> Result<u64, &'static str> {
+    // Read first, so that a short span from now cannot have passed by the time it is checked.
+    let now = unix_millis();
     let moment = moment(text, u64::saturating_add)?;
-    if moment > unix_millis() {
+    if moment > now {
         Ok(moment)
     } else {
         Err("that time has passed")
