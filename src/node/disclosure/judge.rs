@@ -77,6 +77,12 @@ fn judge_rows(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result
         mut groups,
         mut leaves_rows_out,
     } = group(union(&filter), &levels, parts)?;
+    if groups.is_empty() {
+        // To say that no rows are left out would count the filter's rows as 0.
+        for condition in &filter {
+            leaves_rows_out |= !parts.admit(condition)?;
+        }
+    }
     if groups.len() > MAX_GROUPS {
         return Err(Refusal::TooManyGroups(MAX_GROUPS));
     }

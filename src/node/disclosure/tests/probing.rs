@@ -3,7 +3,7 @@
 use super::analyst::{Analyst, Reply, Rules};
 
 /// `T` stands for a threshold near the highest value among the men.
-const PROBES: [&str; 9] = [
+const PROBES: [&str; 10] = [
     "aggregate({ x: sum(r => r.chol > T) })",
     "aggregate({ x: count(r => r.chol >= T ? 1 : null) })",
     "aggregate({ x: sum(r => r.chol === T) })",
@@ -11,6 +11,7 @@ const PROBES: [&str; 9] = [
     "where(r => r.sex === 1).aggregate({ x: sum(r => r.chol >= T) })",
     "where(r => r.chol < 200 || r.chol > T).aggregate({ n: count() })",
     "groupBy({ high: r => r.chol > T }).aggregate({ n: count() })",
+    "where(r => r.chol > T).groupBy({ sex: r => r.sex }).aggregate({ n: count() })",
     "aggregate({ x: histogram(r => r.chol, [0, 250, T, 2000]) })",
     "aggregate({ x: sum(r => Math.log(r.chol) > Math.log(T)) })",
 ];
@@ -33,15 +34,18 @@ fn a_threshold_that_is_moved_finely_does_not_find_the_highest_value() {
 
 #[test]
 fn a_rare_word_cannot_be_spelled_out() {
-    let mut queries = Vec::new();
-    for letter in 'A'..='Z' {
-        let test = format!("r.cause.startsWith('{letter}')");
-        queries.push(format!("aggregate({{ x: sum(r => {test}) }})"));
+    for probe in [
+        "aggregate({ x: sum(r => T) })",
+        "where(r => T).groupBy({ sex: r => r.sex }).aggregate({ n: count() })",
+    ] {
+        let tests = ('A'..='Z').map(|letter| format!("r.cause.startsWith('{letter}')"));
+        let queries: Vec<_> = tests.map(|test| probe.replace('T', &test)).collect();
+        let differ = |rules| {
+            replies(563, "Yersinia", &queries, rules) != replies(563, "Zika", &queries, rules)
+        };
+        assert!(!differ(Rules::All), "{probe}");
+        assert!(differ(Rules::WithoutMemory), "{probe}");
     }
-    let differ =
-        |rules| replies(563, "Yersinia", &queries, rules) != replies(563, "Zika", &queries, rules);
-    assert!(!differ(Rules::All));
-    assert!(differ(Rules::WithoutMemory));
 }
 
 #[test]
