@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 
 use super::allowances::Allowance;
 use super::derived;
-use super::literal::{Split, id_of};
+use super::literal::{Literal, Split, id_of};
 use super::parts::{Factors, Parts};
 use super::probes::{self, Aim, Probe};
 use super::sets::{Rows, Subset};
@@ -33,34 +33,37 @@ impl Parts<'_> {
         let _checks = self.history.frame(Framing::Each);
         let mut admitted = true;
         for (at, (columns, literals)) in factors.tests() {
-            for literal in literals {
-                for probe in probes::of(literal, self.sets, self.min_cell)? {
-                    let tape = self.history.tape();
-                    if tape.is_none() && !self.is_fine(&probe) {
-                        continue;
+            for probe in self.fine_probes(literals)? {
+                // A word that enough people have is a category, and a group may lack it.
+                let others = match probe.aim {
+                    Aim::Words => Vec::new(),
+                    Aim::Threshold { .. } | Aim::Number { .. } | Aim::Order | Aim::Other => {
+                        factors.but(at)
                     }
-                    // A word that enough people have is a category, and a group may lack it.
-                    let others = match probe.aim {
-                        Aim::Words => Vec::new(),
-                        Aim::Threshold { .. } | Aim::Number { .. } | Aim::Order | Aim::Other => {
-                            factors.but(at)
-                        }
-                    };
-                    if let Some(tape) = tape {
-                        let sets = Vec::from_iter(Factors::of(&others).subsets());
-                        let wholes = sets.into_iter().map(|it| self.with_values(it, columns));
-                        let wholes = wholes.collect::<Result<Vec<_>, _>>()?;
-                        tape.fine(probe, &wholes, self.sets, self.min_cell)?;
-                        continue;
-                    }
-                    for others in Factors::of(&others).subsets() {
-                        let whole = self.with_values(others, columns)?;
-                        admitted = admitted && self.admit_fine_test(&probe, &whole)?;
-                    }
-                }
+                };
+                let others = Factors::of(&others);
+                let wholes = others.subsets().map(|it| self.with_values(it, columns));
+                let wholes = wholes.collect::<Result<Vec<_>, _>>()?;
+                admitted = admitted && self.admit_probe(probe, &wholes)?;
             }
         }
         Ok(admitted)
+    }
+
+    /// The same for one column's tests, in a set that their condition does not name.
+    pub(super) fn admit_fine_tests_in(
+        &mut self,
+        whole: &Subset,
+        tests: &[Literal],
+    ) -> Result<bool, Refusal> {
+        for probe in self.fine_probes(tests)? {
+            if !matches!(probe.aim, Aim::Words)
+                && !self.admit_probe(probe, std::slice::from_ref(whole))?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Counts a quantile of `column` over `rows` rows, and says whether it may be shown.
@@ -72,6 +75,29 @@ impl Parts<'_> {
             id,
             self.most_values(rows),
         )
+    }
+
+    /// On a tape, which of them are fine is not known yet.
+    fn fine_probes(&mut self, tests: &[Literal]) -> Result<Vec<Probe>, Refusal> {
+        let mut all = Vec::new();
+        for literal in tests {
+            all.extend(probes::of(literal, self.sets, self.min_cell)?);
+        }
+        all.retain(|probe| self.history.tape().is_some() || self.is_fine(probe));
+        Ok(all)
+    }
+
+    fn admit_probe(&mut self, probe: Probe, wholes: &[Subset]) -> Result<bool, Refusal> {
+        if let Some(tape) = self.history.tape() {
+            tape.fine(probe, wholes, self.sets, self.min_cell)?;
+            return Ok(true);
+        }
+        for whole in wholes {
+            if !self.admit_fine_test(&probe, whole)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     fn is_fine(&mut self, probe: &Probe) -> bool {

@@ -7,6 +7,7 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use super::cells::{Admitted, Cell};
 use super::conditions::{self, Outcome};
+use super::gaps;
 use super::history::FEWEST_IN_A_REGION;
 use super::literal::{Condition, id_of};
 use super::outline::{Argument, Piece, Value};
@@ -295,19 +296,20 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
-    /// The group without the rows that a fit drops for nulls. If those are of one or two people,
-    /// the fit and any sum over the whole group would give their values. It is the fit that is
+    /// The group without the rows that a fit drops for nulls. If those are of a few people, the
+    /// fit and any sum over the whole group would give their values. It is the fit that is
     /// withheld then, even if it comes first, since the sums are needed more.
     pub(super) fn admit_complete(
         &mut self,
         complete: &Condition,
     ) -> Result<Option<Vec<Subset>>, Refusal> {
         let sets = self.parts.sets;
+        let fewest = (self.parts.min_cell).clamp(FEWEST_IN_A_REGION, gaps::SMALL.end);
         let mut group = Vec::new();
         for part in self.group {
             let kept = sets.subset(part.literals.iter().chain(complete).cloned())?;
             let drops_a_few = (sets.is_joined() || kept.rows.len() < part.rows.len())
-                && (sets.people()).are_few(FEWEST_IN_A_REGION, &(&*part.rows - &*kept.rows));
+                && (sets.people()).are_few(fewest, &(&*part.rows - &*kept.rows));
             if drops_a_few || !self.parts.admit(&kept)? {
                 return Ok(None);
             }

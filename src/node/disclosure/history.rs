@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::allowances::{Allowance, Allowances};
 use super::cuts::{Cut, Cuts};
+use super::gaps::{self, Lacking};
 use super::literal::{Id, Literal, forget_positions, id_of};
 use super::overlaps::Factor;
 use super::sets::{Rows, Sets, Subset};
@@ -111,7 +112,7 @@ impl History {
             tape.sum(column, over, weight);
             return Ok(true);
         }
-        let vector = vector(sets, over, weight)?;
+        let vector = vector(sets, column, over, weight)?;
         let added =
             self.span(&sets.name, column)
                 .add(vector, sets.people(), Limits::On { min_cell });
@@ -282,7 +283,8 @@ impl History {
                 weight,
                 rows,
             } => {
-                let mut vector = vector(sets, &record.subset(sets, over)?, weight.as_ref())?;
+                let over = record.subset(sets, over)?;
+                let mut vector = vector(sets, column, &over, weight.as_ref())?;
                 if !matches!(survivors, Survivors::Same) {
                     vector.rows = survivors.among(&vector.rows);
                     vector.factors = None;
@@ -359,7 +361,12 @@ impl Record {
     }
 }
 
-fn vector(sets: &Sets, over: &Subset, weight: Option<&Expr>) -> Result<Vector, Refusal> {
+fn vector(
+    sets: &Sets,
+    column: &str,
+    over: &Subset,
+    weight: Option<&Expr>,
+) -> Result<Vector, Refusal> {
     let weights = weight.map(|weight| sets.values(weight)).transpose()?;
     let id = id_of(&(over.id, weights.as_ref().map(|weights| weights.id)));
     let mut factors = Vec::new();
@@ -369,11 +376,17 @@ fn vector(sets: &Sets, over: &Subset, weight: Option<&Expr>) -> Result<Vector, R
             literal: literal.clone(),
         });
     }
+    let mut lacking = Vec::new();
+    for Subset { rows, .. } in sets.gaps(&over.literals, &[column.to_owned()].into())? {
+        let among = sets.people().count_up_to(gaps::SMALL.end, rows.iter());
+        lacking.extend(Lacking::all_of(&rows, among, sets.people()));
+    }
     Ok(Vector {
         id,
         factors: Some(factors),
         rows: Arc::clone(&over.rows),
         weights,
+        lacking,
         lost: None,
     })
 }

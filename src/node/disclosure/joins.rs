@@ -196,7 +196,8 @@ impl Parts<'_> {
             }
             if !(admitted
                 && self.is_large_or_surely_empty(&part, &all)?
-                && self.cut_every_subset(&all)?)
+                && self.cut_every_subset(&all)?
+                && self.cut_gaps(&all)?)
             {
                 return Ok(false);
             }

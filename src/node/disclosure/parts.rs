@@ -13,10 +13,10 @@ use super::cuts::{Cut, Cuts};
 use super::durations;
 use super::history::History;
 use super::literal::{Condition, Id, Literal, Split, id_of};
-use super::mixtures;
 use super::sets::{Sets, Subset};
 use super::span::Added;
 use super::tape::{Among, Framing};
+use super::{misspelt, mixtures};
 use crate::node::refusal::Refusal;
 use crate::query::{Derived, Expr, lints};
 
@@ -37,6 +37,13 @@ pub struct Parts<'a> {
 /// A condition's literals, by the columns that they test. Those that test nothing stand under no
 /// column.
 pub struct Factors(Vec<(BTreeSet<String>, Condition)>);
+
+/// Whom a metric's own test is taken to divide.
+#[derive(Clone, Copy)]
+enum Divided {
+    ThoseWithValues,
+    Everybody,
+}
 
 impl<'a> Parts<'a> {
     pub fn new(sets: &'a Sets, history: &'a mut History, min_cell: u64, deadline: Instant) -> Self {
@@ -73,7 +80,8 @@ impl<'a> Parts<'a> {
             && self.tests_are_broad(&factors)?
             && self.summarise_tested(&factors)?
             && self.is_large_or_surely_empty(part, &factors)?
-            && self.cut_every_subset(&factors)?;
+            && self.cut_every_subset(&factors)?
+            && self.cut_gaps(&factors)?;
         self.verdicts.insert(part.id, verdict);
         Ok(verdict)
     }
@@ -89,18 +97,9 @@ impl<'a> Parts<'a> {
         let part = self
             .sets
             .subset(group.literals.iter().chain(tests).cloned())?;
-        if !self.admit(&part)? {
-            return Ok(None);
-        }
-        let own = Factors::of(tests);
-        for (at, (columns, literals)) in own.tests() {
-            let whole =
-                self.with_values(group.literals.iter().cloned().chain(own.but(at)), columns)?;
-            if !self.cut_in_this_answer(columns, &whole, literals)? {
-                return Ok(None);
-            }
-        }
-        Ok(Some(part))
+        let is_admitted =
+            self.admit(&part)? && self.cut_own(group, tests, Divided::ThoseWithValues)?;
+        Ok(is_admitted.then_some(part))
     }
 
     /// Whether the rows of `group` that pass these tests may be counted beside the group's size.
@@ -111,10 +110,23 @@ impl<'a> Parts<'a> {
         tests: &Condition,
     ) -> Result<bool, Refusal> {
         let _checks = self.history.frame(Framing::Chain);
+        self.cut_own(group, tests, Divided::Everybody)
+    }
+
+    fn cut_own(
+        &mut self,
+        group: &Subset,
+        tests: &Condition,
+        who: Divided,
+    ) -> Result<bool, Refusal> {
         let own = Factors::of(tests);
         for (at, (columns, literals)) in own.tests() {
             let others = group.literals.iter().cloned().chain(own.but(at));
-            if !self.cut_in_this_answer(columns, &self.sets.subset(others)?, literals)? {
+            let whole = match who {
+                Divided::ThoseWithValues => self.with_values(others, columns)?,
+                Divided::Everybody => self.sets.subset(others)?,
+            };
+            if !self.cut_in_this_answer(columns, &whole, literals)? {
                 return Ok(false);
             }
         }
@@ -180,6 +192,7 @@ impl<'a> Parts<'a> {
             for literal in literals {
                 if !mixtures::is_balanced(literal, self.sets)?
                     || !self.has_two_sides_if_it_must(literal)?
+                    || self.misses_a_rare_label(literal)?
                 {
                     return Ok(false);
                 }
@@ -194,6 +207,12 @@ impl<'a> Parts<'a> {
             }
         }
         Ok(true)
+    }
+
+    /// The sites of a consortium have compared all their labels.
+    fn misses_a_rare_label(&self, literal: &Literal) -> Result<bool, Refusal> {
+        Ok(!self.sets.is_joined()
+            && misspelt::has_one([literal.split().expr()], self.dataset, self.min_cell)?)
     }
 
     /// Near the extreme of a value of several columns, an empty side would tell from a small one

@@ -4,6 +4,8 @@
 //! freely would find the one value at which the first turns into the second: the highest in a
 //! group, or the next letter of a rare word. `Parts` therefore limits tests by their kind.
 
+use std::collections::BTreeSet;
+
 use super::folding::folded;
 use super::literal::{Id, Literal, Split, id_of};
 use super::mixtures::mixed_value;
@@ -85,6 +87,18 @@ pub fn of(literal: &Literal, sets: &Sets, min_cell: u64) -> Result<Vec<Probe>, R
         finder.add(Aim::Other, id_of(literal.split()), literal.clone());
     }
     Ok(finder.found)
+}
+
+/// Whether a test of these columns only picks among the labels or codes of one.
+pub fn are_categories(columns: &BTreeSet<String>, sets: &Sets) -> Result<bool, Refusal> {
+    let (Some(column), 1) = (columns.first(), columns.len()) else {
+        return Ok(false);
+    };
+    let column = Expr::of_column(column);
+    Ok(match kind_of(&column, sets) {
+        Some(Kind::Number) => sets.resolution(&column)?.is_coarse(),
+        kind => matches!(kind, Some(Kind::Boolean | Kind::Text)),
+    })
 }
 
 fn of_several_columns(literal: &Literal) -> Vec<Probe> {

@@ -8,6 +8,7 @@ use futures::FutureExt;
 
 use super::fits::PEOPLE_PER_TERM;
 use super::headcount::{self, GroupHeadcount};
+use super::misspelt;
 use super::people::People;
 use super::ruling::{GroupRuling, Ruling, Withheld};
 use super::sets::Sets;
@@ -83,6 +84,9 @@ pub fn run(job: &Job, scrutiny: Scrutiny) -> Result<Disclosed, Refusal> {
     };
     if matches!(scrutiny, Scrutiny::Ruled(_)) {
         steering::screen(&pass.program, job.sets.people(), job.guesses, &mut partial)?;
+    }
+    if matches!(scrutiny, Scrutiny::SmallCells) && job.guesses.is_some() {
+        misspelt::withhold(&mut partial, &job.plan.source, job.sets, job.min_cell)?;
     }
     Ok(Disclosed {
         notes: pass.notes(&partial),
@@ -305,7 +309,8 @@ impl Pass<'_> {
                  column to a large one, or if it could \
                  be combined with this answer or your earlier ones to single somebody out. Ask \
                  about sets that have {k} people or more on each side and between any two, keep to the \
-                 thresholds that you have used, or ask for the steward's review."
+                 thresholds that you have used, leave out of every query any few who lack a value, or ask \
+                 for the steward's review."
             ));
         }
         notes
@@ -378,12 +383,12 @@ fn reason(rests_on: RestsOn, k: u64) -> String {
              would follow. Try wider bins"
         ),
         RestsOn::Curve(_) => format!(
-            "fewer than {k} people (min_cell) have the event or lack it, just one or two lack a \
+            "fewer than {k} people (min_cell) have the event or lack it, just a few lack a \
              time, or the time is more than a column or a difference of two"
         ),
         RestsOn::Products | RestsOn::Fit => format!(
             "a side of a 0/1 term has fewer than {k} people (min_cell), a coefficient fewer than \
-             {PEOPLE_PER_TERM}, one person steers it, it drops just one or two people for missing \
+             {PEOPLE_PER_TERM}, one person steers it, it drops just a few people for missing \
              values, a value does not suit it, or with your earlier fits it would tell of one \
              person. Try fewer terms, merged levels or a log. Filter out the rows that lack a value \
              in all your queries alike, or ask the sites as a consortium"

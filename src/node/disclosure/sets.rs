@@ -93,6 +93,15 @@ enum Cached {
     Resolution(Resolution),
 }
 
+impl JoinedFacts {
+    /// Whether every row is known to pass a literal that is no test.
+    pub fn holds_everywhere(&self, literal: &Literal) -> bool {
+        let column = literal.split().expr().column();
+        let is_complete = column.is_some_and(|name| self.complete.contains(name));
+        is_complete && literal.levels() == [Scalar::Boolean(true)]
+    }
+}
+
 impl Values {
     #[inline]
     pub fn at(&self, row: u32) -> f64 {
@@ -354,13 +363,11 @@ impl Sets {
         self.keep_rows(id, rows)
     }
 
-    fn holds_everywhere(&self, literal: &Literal) -> Result<bool, Refusal> {
-        let Some(facts) = &self.joined else {
-            return Ok(self.rows_of(literal)?.len() == self.table.rows as u64);
-        };
-        let column = literal.split().expr().column();
-        let is_complete = column.is_some_and(|name| facts.complete.contains(name));
-        Ok(is_complete && literal.levels() == [Scalar::Boolean(true)])
+    pub fn holds_everywhere(&self, literal: &Literal) -> Result<bool, Refusal> {
+        Ok(match &self.joined {
+            Some(facts) => facts.holds_everywhere(literal),
+            None => self.rows_of(literal)?.len() == self.table.rows as u64,
+        })
     }
 
     fn all(&self) -> RoaringBitmap {

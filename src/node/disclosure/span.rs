@@ -6,12 +6,13 @@
 
 pub mod joined;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
+use super::gaps::Lacking;
 use super::literal::Id;
 use super::overlaps::{Factor, Overlap, Overlaps};
 use super::people::People;
@@ -31,7 +32,7 @@ const DEPENDENT: f64 = 1e-11;
 /// On a large table, most vectors add so little to anybody's leverage that a bound on it will do.
 const SLIGHT: f64 = 1e-3;
 const MAX_BOUNDED: f64 = 0.15;
-const ROUNDING: f64 = 1e-6;
+pub const ROUNDING: f64 = 1e-6;
 /// A row's share that is this small is rounding.
 const NO_SHARE: f64 = 1e-20;
 
@@ -42,6 +43,8 @@ pub struct Vector {
     /// The sets whose common rows these are, if it is of the present table.
     pub factors: Option<Vec<Factor>>,
     pub weights: Option<Arc<Values>>,
+    /// Those whom its condition could set apart for lacking a value.
+    pub lacking: Vec<Lacking>,
     /// If it is from an earlier version of the table, and may have had other rows then: how many
     /// more.
     pub lost: Option<f64>,
@@ -58,6 +61,8 @@ pub struct Span {
     counted: usize,
     /// Each person's leverage is at most their entry here, plus `bounded`.
     leverage: HashMap<u32, f64, foldhash::fast::RandomState>,
+    /// Those of all the basis.
+    lacking: BTreeSet<Lacking>,
     highest: f64,
     bounded: f64,
     /// How many rows were lost by each set that was answered again on a changed table.
@@ -113,8 +118,8 @@ impl Span {
             self.known.insert(vector.id);
             return Added::Known;
         };
-        if matches!(limits, Limits::On { .. })
-            && !(self.has_room(&vector, people) && self.bears(&gain))
+        if let Limits::On { min_cell } = limits
+            && !(self.has_room(&vector, people) && self.bears(&vector, &gain, min_cell))
         {
             return Added::Refused;
         }
@@ -131,6 +136,7 @@ impl Span {
         row.push(rest.sqrt());
         self.factor.push(row);
         self.known.insert(vector.id);
+        self.lacking.extend(&vector.lacking);
         self.basis.push(vector);
         Added::New
     }
@@ -150,7 +156,7 @@ impl Span {
 
     pub fn bytes(&self) -> usize {
         let mut shared = HashMap::new();
-        let mut own = 32 * (self.leverage.len() + self.known.len());
+        let mut own = 32 * (self.leverage.len() + self.known.len() + self.lacking.len());
         for vector in &self.basis {
             own += bytes_of(&vector.rows) + 4 * self.basis.len();
             if let Some(values) = &vector.weights {
@@ -201,14 +207,20 @@ impl Span {
         self.basis.len() + self.counted < (people.count / PEOPLE_PER_SUM).max(FEWEST_SUMS)
     }
 
-    fn bears(&self, gain: &Gain) -> bool {
+    fn bears(&self, vector: &Vector, gain: &Gain, min_cell: u64) -> bool {
         let Gain::Exact(gains) = gain else {
             return true;
         };
-        gains.iter().all(|(person, gain)| {
-            self.leverage.get(person).unwrap_or(&0.0) + self.bounded + gain
-                < MAX_LEVERAGE - ROUNDING
-        })
+        let before = |person| *self.leverage.get(person).unwrap_or(&0.0);
+        let after = |person, gain| before(person) + self.bounded + gain;
+        let mut lacking = self.lacking.iter().chain(&vector.lacking);
+        let exposes_a_gap = lacking.any(|it| {
+            (gains.get(&it.person)).is_some_and(|gain| {
+                it.is_exposed(before(&it.person), after(&it.person, gain), min_cell)
+            })
+        });
+        let mut gains = gains.iter();
+        !exposes_a_gap && gains.all(|(person, gain)| after(person, gain) < MAX_LEVERAGE - ROUNDING)
     }
 
     /// The combination of the basis that comes nearest to a vector, from that vector's row of the

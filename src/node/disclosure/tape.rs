@@ -6,6 +6,7 @@
 //! pool what the checks need, and [`joined`](super::joined) goes through them with the totals.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use roaring::RoaringBitmap;
@@ -36,6 +37,12 @@ pub enum Demand {
         total: CountAt,
         least: u64,
         or_nobody: bool,
+    },
+    /// Checks that are made only if so many people are counted.
+    IfPeople {
+        total: CountAt,
+        within: Range<u64>,
+        checks: Box<Demand>,
     },
     /// A place among the recording's sums.
     Sum(usize),
@@ -171,6 +178,18 @@ impl Tape {
 
     pub fn demand(&self, demand: Demand) {
         self.recording().demand(demand);
+    }
+
+    /// Records checks that hold only if the sites' people, of whom this one has `own`, number
+    /// `within`.
+    pub fn if_people(&self, own: u64, within: Range<u64>, checks: Vec<Demand>) {
+        let mut recording = self.recording();
+        let total = recording.batch.count(own);
+        recording.demand(Demand::IfPeople {
+            total,
+            within,
+            checks: Box::new(Demand::Chain(checks)),
+        });
     }
 
     /// Records each question about a number of people.

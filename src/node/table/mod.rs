@@ -10,4 +10,4 @@ mod spellings;
 pub use columns::{Column, PSEUDONYM_MARK, Related, Table, dictionary};
 pub use committed::Committed;
 pub use frame::{Frame, FrameValues};
-pub use spellings::Spellings;
+pub use spellings::{FEWEST_TO_TELL_OF, Spellings};

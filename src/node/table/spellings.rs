@@ -11,7 +11,7 @@ use crate::base::policy::Policy;
 use crate::base::schema::Kind;
 
 /// No label is told of that fewer people have, however low `min_cell` is.
-const FEWEST_PEOPLE: usize = 5;
+pub const FEWEST_TO_TELL_OF: usize = 5;
 /// So many fit in one reply.
 const MAX_TOLD: usize = 200_000;
 
@@ -100,5 +100,5 @@ impl Table {
 
 /// How many people must share a value for a manifest to tell of it.
 pub(super) fn fewest_people(policy: &Policy) -> usize {
-    FEWEST_PEOPLE.max(policy.egress.min_cell as usize)
+    FEWEST_TO_TELL_OF.max(policy.egress.min_cell as usize)
 }

@@ -315,3 +315,28 @@ fn spellings_are_compared_however_many_labels_a_site_has() {
     let spaced = Rig::new(&tables("Gau cher"), "", "").plan(&caseless);
     assert!(spaced.refusal(3, "invalid_logic").contains("recode"));
 }
+
+#[test]
+fn a_few_who_lack_a_value_at_several_sites_cannot_be_followed_into_another_column() {
+    // Four lack a stage, and five a grade. All of those died.
+    let mut table = String::from("stage,grade,chol,died\n");
+    for chol in [166, 176, 205, 249, 265] {
+        table += &format!("1,,{chol},1\n");
+    }
+    table += &",1,200,1\n".repeat(4);
+    for row in 0..300 {
+        let chol = 150 + row * 37 % 151;
+        table += &format!("{},{},{chol},{}\n", row / 3 % 4, row / 4 % 3, row / 5 % 2);
+    }
+    let rig = Rig::new(&divided(&table, 3, |row| row % 3), "", "");
+    for (test, column, is_shown) in [
+        ("r.died === 0", "stage", false),
+        ("r.died === 0", "grade", true),
+        ("r.chol < 180", "grade", false),
+        ("r.chol < 280", "grade", true),
+    ] {
+        let steps = format!("where(r => {test}).aggregate({{ x: mean(r => r.{column}) }})");
+        let result = rig.plan(&steps).result();
+        assert_eq!(result["x"].is_number(), is_shown, "{steps}: {result}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Sites that differ in ways that could make a pooled number wrong.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::sites::{Mesh, Trust, notes};
 
@@ -90,4 +90,45 @@ fn a_label_that_no_manifest_tells_of_is_not_pooled_in_two_spellings() {
     }
     let result = count("lower(dx) = 'gout'").result();
     assert!(result.to_string().contains(r#""n":20"#), "{result}");
+}
+
+#[test]
+fn a_site_withholds_a_count_that_misses_its_rare_spelling_of_a_label() {
+    let table = |gout: &str, people: usize| {
+        let rows = (0..200).map(|at| {
+            let dx = if at < people {
+                gout
+            } else {
+                ["Flu", "Cold"][at / 2 % 2]
+            };
+            format!("{dx},{}\n", at % 2)
+        });
+        format!("dx,sex\n{}", rows.collect::<String>())
+    };
+    for trust in [Trust::Trusted, Trust::Allowed] {
+        let tables = [
+            ("a", table("Gout", 40)),
+            ("b", table("gout", 3)),
+            ("c", table("", 0)),
+        ];
+        let mesh = Mesh::new(&tables, trust);
+        let incomplete = |sql: &str| {
+            let result = mesh.ask(&["run", "-e", sql]).result();
+            result[0]["_incomplete"].clone()
+        };
+        for rest in [
+            "count(*) as n from d where dx = 'Gout'",
+            "count(*) as n from d where dx in ('Gout', 'Flu')",
+            "count(*) as n from d where dx like 'Go%'",
+            "count(*) filter (where dx <> 'Gout') as n from d",
+            "sex, count(*) as n from d where dx = 'Gout' group by sex",
+        ] {
+            assert_eq!(
+                incomplete(&format!("select {rest}")),
+                json!(["b"]),
+                "{rest}"
+            );
+        }
+        assert!(incomplete("select count(*) as n from d where dx = 'Flu'").is_null());
+    }
 }

@@ -294,7 +294,7 @@ fn judge(
     let sizes = room.pool(batch)?;
 
     let mut batch = Batch::default();
-    listing.read(&sizes, known);
+    listing.read(&sizes, people, known);
     cuts.follow_up(
         &sizes,
         own,

@@ -1,7 +1,8 @@
 //! The rule on differences for the joined table: for each column, the sums that the agent has had.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, hash_map};
 
+use super::super::gaps::{self, Gap, Lacking};
 use super::super::literal::{Condition, Id, Literal, id_of};
 use super::super::people::People;
 use super::super::sets::{Rows, Sets};
@@ -41,6 +42,8 @@ struct Listed {
     is_of_this_query: bool,
     /// If it is of an earlier table: its rows then, and whether some site cannot match its rows.
     earlier: Option<(u64, CountAt)>,
+    /// This site's rows of each set that it could set apart for lacking a value, and their people.
+    gaps: Vec<(Rows, CountAt)>,
 }
 
 enum Asked {
@@ -53,7 +56,7 @@ pub struct Spans<'a> {
     listing: &'a Listing,
     known: &'a Known,
     people: People,
-    limits: Limits,
+    min_cell: u64,
     columns: BTreeMap<&'a str, Column>,
     /// The vectors that no site has vetoed, by column. Before the vetoes there is no such list.
     cleared: Option<&'a Cleared>,
@@ -114,6 +117,7 @@ impl Listing {
             list[at].is_of_this_query = true;
             places.push(at);
         }
+        ask_for_gaps(&mut columns, sets, known, batch)?;
         let asked = ask_for_products(&columns, known, batch)?;
         Ok(Self {
             columns,
@@ -122,7 +126,7 @@ impl Listing {
         })
     }
 
-    pub fn read(&mut self, totals: &Totals, known: &mut Known) {
+    pub fn read(&mut self, totals: &Totals, own: &People, known: &mut Known) {
         for (pair, asked) in self.asked.drain(..) {
             let product = match asked {
                 Asked::Count(at) => totals.count(at) as f64,
@@ -131,6 +135,10 @@ impl Listing {
             known.products.insert(pair, product);
         }
         for listed in self.columns.values_mut().flatten() {
+            for (rows, among) in listed.gaps.drain(..) {
+                let lacking = Lacking::all_of(&rows, totals.count(among), own);
+                listed.vector.lacking.extend(lacking);
+            }
             if let Some((rows, is_unmatched)) = listed.earlier {
                 let lost = rows as f64 - product(known, listed.vector.id, ROWS);
                 listed.vector.lost = (lost != 0.0 || totals.any(is_unmatched)).then_some(lost);
@@ -180,7 +188,7 @@ impl<'a> Spans<'a> {
             listing,
             known,
             people,
-            limits: Limits::On { min_cell },
+            min_cell,
             columns,
             cleared,
             facts: Vec::new(),
@@ -189,13 +197,14 @@ impl<'a> Spans<'a> {
 
     /// Says whether the agent may be told the recording's sum at this place.
     pub fn sum(&mut self, name: &'a str, at: usize) -> bool {
+        let limits = self.limits();
         let vector = &self.listing.columns[name][self.listing.places[at]].vector;
         let Column { span, taken, .. } = self.columns.entry(name).or_default();
         let is_cleared = |cleared: &Cleared| cleared.contains(&(name.into(), vector.id));
         let may_grow = self.cleared.is_none_or(is_cleared);
         let losses = span.losses().clone();
         let pooled = pooled(span, vector, self.known);
-        if span.add_joined(vector, &pooled, &self.people, self.limits, may_grow) == Added::Refused {
+        if span.add_joined(vector, &pooled, &self.people, limits, may_grow) == Added::Refused {
             return false;
         }
         taken.push((vector.id, span.rank()));
@@ -208,11 +217,12 @@ impl<'a> Spans<'a> {
 
     /// The same, for a weighted sum that only counts against the limit on their number.
     pub fn count(&mut self, name: &'a str, id: Id) -> bool {
+        let limits = self.limits();
         let listed = self.listing.columns.contains_key(name);
         let span = &mut self.columns.entry(name).or_default().span;
         // The limit is on all sums of a column together, so its others must be at hand.
         let added = if listed {
-            span.count(id, &self.people, self.limits)
+            span.count(id, &self.people, limits)
         } else {
             Added::Refused
         };
@@ -236,7 +246,9 @@ impl<'a> Spans<'a> {
         let mut safe = HashSet::new();
         for (name, Column { span, start, taken }) in &self.columns {
             let has_grown = span.rank() > *start;
-            let breach = has_grown.then(|| span.first_breach(*start, own)).flatten();
+            let breach = has_grown
+                .then(|| span.first_breach(*start, own, self.min_cell))
+                .flatten();
             let early = taken
                 .iter()
                 .filter(|(_, rank)| breach.is_none_or(|at| *rank <= at));
@@ -273,6 +285,11 @@ impl<'a> Spans<'a> {
             }
         }
         note.facts.extend(self.facts);
+    }
+
+    fn limits(&self) -> Limits {
+        let min_cell = self.min_cell;
+        Limits::On { min_cell }
     }
 }
 
@@ -323,6 +340,7 @@ fn place(
             rows,
             factors: None,
             weights,
+            lacking: Vec::new(),
             lost: None,
         },
         over,
@@ -331,8 +349,39 @@ fn place(
         was_told: false,
         is_of_this_query: false,
         earlier: None,
+        gaps: Vec::new(),
     });
     Ok(list.len() - 1)
+}
+
+/// Asks how many people each listed vector could set apart for lacking a value.
+fn ask_for_gaps(
+    columns: &mut BTreeMap<String, Vec<Listed>>,
+    sets: &Sets,
+    known: &Known,
+    batch: &mut Batch,
+) -> Result<(), Refusal> {
+    let mut asked = HashMap::new();
+    for (column, list) in columns {
+        let own = [column.clone()].into();
+        for listed in list.iter_mut() {
+            let mut gaps = Gap::all_of(&listed.over, &own);
+            gaps.retain(|gap| !known.facts.holds_everywhere(&gap.present));
+            for condition in gaps.iter().flat_map(Gap::conditions) {
+                let gap = match asked.entry(name_of(&condition)) {
+                    hash_map::Entry::Occupied(gap) => gap.into_mut(),
+                    hash_map::Entry::Vacant(place) => {
+                        let rows = recalled(condition, &Survivors::Unknown, sets)?;
+                        let people = sets.people().count_up_to(gaps::SMALL.end, rows.iter());
+                        batch.describe(*place.key());
+                        place.insert((rows, batch.count(people)))
+                    }
+                };
+                listed.gaps.push(gap.clone());
+            }
+        }
+    }
+    Ok(())
 }
 
 type Pair = (Id, Id);

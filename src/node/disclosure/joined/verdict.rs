@@ -190,6 +190,11 @@ impl<'a> Pass<'a> {
                 least,
                 or_nobody,
             } => sizes.count(*total) >= *least || (*or_nobody && !sizes.any(*total)),
+            Demand::IfPeople {
+                total,
+                within,
+                checks,
+            } => !within.contains(&sizes.count(*total)) || self.holds(checks),
             Demand::Sum(at) => self.spans.sum(&recording.sums[*at].column, *at),
             Demand::Count { column, id } => self.spans.count(column, *id),
             Demand::Cut { at, among } => self.lines.cut(*at, *among),

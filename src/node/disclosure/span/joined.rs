@@ -1,10 +1,13 @@
 //! A span whose rows lie at several sites. Its factor comes from pooled inner products, and is the
 //! same at every site. Each site works out the leverage of its own people afterwards.
 
+use std::collections::BTreeSet;
+
 use super::{
     Added, DEPENDENT, Limits, MAX_BOUNDED, MAX_LEVERAGE, NO_SHARE, ROUNDING, Span, Vector,
     largest_entry,
 };
+use crate::node::disclosure::gaps::Lacking;
 use crate::node::disclosure::people::People;
 use crate::stats::moments::{dot, forward};
 
@@ -87,12 +90,14 @@ impl Span {
 
     /// The first place in the basis, from `start` on, whose vector gives one of this site's
     /// `people` too much leverage in the joined table.
-    pub fn first_breach(&self, start: usize, people: &People) -> Option<usize> {
+    pub fn first_breach(&self, start: usize, people: &People, min_cell: u64) -> Option<usize> {
         let slight = MAX_BOUNDED / self.basis.len() as f64;
         let mut leverages = Vec::new();
         let mut highest = 0.0;
         let mut bounded = 0.0;
+        let mut lacking = BTreeSet::<Lacking>::new();
         for (at, (vector, own)) in self.basis.iter().zip(&self.factor).enumerate() {
+            lacking.extend(&vector.lacking);
             let mut row = own[..at].to_vec();
             row.resize(self.basis.len(), 0.0);
             let coefficients = self.backward(&row);
@@ -105,6 +110,7 @@ impl Span {
                 continue;
             }
             leverages.resize(people.count, 0.0);
+            let before = Vec::from_iter(lacking.iter().map(|it| leverages[it.person as usize]));
             for (row, entry) in (0..).zip(combination(&parts)) {
                 let share = entry * entry / rest;
                 if share <= NO_SHARE {
@@ -117,6 +123,13 @@ impl Span {
                 {
                     return Some(at);
                 }
+            }
+            let exposes_a_gap = lacking.iter().zip(before).any(|(it, before)| {
+                let after = leverages[it.person as usize];
+                after > before && it.is_exposed(before, after + bounded, min_cell)
+            });
+            if at >= start && exposes_a_gap {
+                return Some(at);
             }
         }
         None

@@ -1,4 +1,5 @@
-//! The few who lack a value are what is left when a column's levels are taken from a group's size.
+//! The few who lack a value are what is left when a column's levels, or the denominator of its mean,
+//! are taken from a group's size.
 
 use serde_json::Value;
 
@@ -50,5 +51,117 @@ fn a_few_missing_values_do_not_follow_from_the_counts_beside_them() {
             let expected = (!(1..5).contains(&lacking)).then_some(lacking as u64);
             assert_eq!(left_over(&result), expected, "{counts}: {result}");
         }
+    }
+}
+
+/// Ways to count those who pass the test `T` and have a grade. Each is some plans, whose answers
+/// all have an `x` if that count follows.
+const WITH_A_GRADE: [&[&str]; 7] = [
+    &["where(r => T).aggregate({ x: mean(r => r.grade) })"],
+    &["where(r => T).aggregate({ x: mean(r => r.grade > 0) })"],
+    &["where(r => T).aggregate({ x: stddev(r => r.grade * r.age) })"],
+    &["where(r => T).aggregate({ x: linear(r => r.age, { grade: r => r.grade }) })"],
+    &["where(r => r.grade !== null && T).aggregate({ x: count() })"],
+    &["aggregate({ x: sum(r => r.grade > -1 && T) })"],
+    &[
+        "where(r => T && r.grade === 0).aggregate({ x: count() })",
+        "where(r => T && r.grade > 0).aggregate({ x: count() })",
+    ],
+];
+
+/// 400 people with a grade, and one more with none for each of these values of `chol`. Those are
+/// men, and all died or none did.
+fn cohort(lacking: &[u32], died: bool) -> Analyst {
+    let mut table = String::from("sex,grade,age,chol,died\n");
+    for row in 0..400 {
+        let (grade, age, chol) = (row / 2 % 3, 20 + row % 57, 150 + row * 37 % 151);
+        table += &format!("{},{grade},{age},{chol},{}\n", row % 2, row / 6 % 2);
+    }
+    for (at, chol) in lacking.iter().enumerate() {
+        table += &format!("1,,{},{chol},{}\n", 30 + 5 * at, u8::from(died));
+    }
+    Analyst::new(&table, Rules::All)
+}
+
+/// Whether the agent learns how many pass `test` both with and without those who lack a grade.
+fn follows(analyst: &mut Analyst, plans: &[&str], test: &str, is_reversed: bool) -> bool {
+    let mut plans = [&["where(r => T).aggregate({ x: count() })"], plans].concat();
+    if is_reversed {
+        plans.reverse();
+    }
+    let mut answers = (plans.iter()).map(|plan| analyst.result(&plan.replace('T', test)));
+    answers.all(|answer| !answer["x"].is_null())
+}
+
+#[test]
+fn fewer_than_five_who_lack_a_value_cannot_be_followed_into_another_column() {
+    for (plans, is_reversed) in WITH_A_GRADE.iter().flat_map(|it| [(it, false), (it, true)]) {
+        for (lacking, died) in (0..=6).flat_map(|it| [(it, false), (it, true)]) {
+            let analyst = &mut cohort(&vec![200; lacking], died);
+            assert_eq!(
+                follows(analyst, plans, "r.died === 0", is_reversed),
+                !(1..5).contains(&lacking),
+                "{lacking} lack it: {plans:?}, reversed: {is_reversed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn nor_can_four_whom_a_test_picks_from_many_who_lack_it() {
+    for (plans, died) in WITH_A_GRADE.iter().flat_map(|it| [(it, false), (it, true)]) {
+        // The four youngest of twelve.
+        let test = "r.age < 48 && r.died === 0";
+        assert!(
+            !follows(&mut cohort(&[200; 12], died), plans, test, false),
+            "{plans:?}"
+        );
+    }
+}
+
+#[test]
+fn thresholds_do_not_bracket_the_values_of_five_who_lack_another() {
+    for plans in WITH_A_GRADE {
+        for (test, is_shown) in [
+            ("r.chol < 180", false),
+            ("r.chol < 225", false),
+            ("r.chol < 280", true),
+        ] {
+            let analyst = &mut cohort(&[166, 176, 205, 249, 265], true);
+            assert_eq!(
+                follows(analyst, plans, test, false),
+                is_shown,
+                "{test}: {plans:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_threshold_that_is_moved_finely_does_not_find_the_highest_of_them() {
+    let replies = |highest| {
+        let mut analyst = cohort(&[166, 176, 205, 249, highest], true);
+        [260, 270, 265].map(|at| {
+            follows(
+                &mut analyst,
+                WITH_A_GRADE[0],
+                &format!("r.chol < {at}"),
+                false,
+            )
+        })
+    };
+    assert_eq!(replies(263), replies(267));
+}
+
+#[test]
+fn a_study_that_leaves_those_few_out_from_the_start_is_shown_whole() {
+    let mut analyst = cohort(&[166, 176, 205, 249], true);
+    for key in ["r.sex", "r.died", "r.chol < 180"] {
+        let result = analyst.result(&format!(
+            "where(r => r.grade !== null).groupBy({{ key: r => {key} }}).aggregate({{ n: count(), \
+             grade: mean(r => r.grade), fit: linear(r => r.age, {{ grade: r => r.grade }}) }})"
+        ));
+        let is_whole = result[1].is_object() && !result.to_string().contains("null");
+        assert!(is_whole, "{key}: {result}");
     }
 }
