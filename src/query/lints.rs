@@ -123,3 +123,11 @@ pub fn is_a_flag(expr: &Expr) -> bool {
 pub fn is_null(expr: &Expr) -> bool {
     expr.op == Op::Constant(Scalar::Null)
 }
+
+/// Whether it only asks if a column has a value.
+pub fn tests_for_null(expr: &Expr) -> bool {
+    let sides = &expr.operands;
+    matches!(expr.op, Op::Compare(_))
+        && sides.iter().any(is_null)
+        && sides.iter().all(|side| side.operands.is_empty())
+}

@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::round_times::round_times;
 use crate::stats::curves::MAX_TIMES;
 
 /// The parts into which an interval is cut, at most.
@@ -28,19 +29,6 @@ pub fn times(asked: &[f64], curves: &[Value], sites: usize) -> Option<Vec<f64>> 
     times.extend(asked);
     times.sort_by(f64::total_cmp);
     (times.len() > asked.len()).then_some(times)
-}
-
-/// The multiples of a round number up to `last`. There are no more than `most`.
-pub fn round_times(last: f64, most: usize) -> Vec<f64> {
-    let decimal =
-        |digits: i32, power: i32| -> f64 { format!("{digits}e{power}").parse().unwrap_or(0.0) };
-    let mut steps = (-10..15).flat_map(|power| [1, 2, 5].map(|digit| (digit, power)));
-    let step = steps.find(|&(digit, power)| decimal(digit, power) * (most + 1) as f64 > last);
-    let Some((digit, power)) = step else {
-        return Vec::new();
-    };
-    let all = (1..).map(|count| decimal(count * digit, power));
-    all.take_while(|time| *time <= last).collect()
 }
 
 /// Takes each lacking point from `finer`, where that has the same people and tells more.

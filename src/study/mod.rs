@@ -12,6 +12,7 @@ mod finer_curves;
 mod fit;
 mod program;
 mod request;
+mod round_times;
 mod sql;
 mod survival;
 mod table1;

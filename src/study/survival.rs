@@ -10,6 +10,7 @@ use super::answer::{Answer, Row};
 use super::data::{Data, Report, metric};
 use super::finer_curves;
 use super::request::Survival;
+use super::round_times::round_times;
 use crate::base::error::{Error, Result};
 use crate::base::schema::Scalar;
 use crate::base::shape::Shape;
@@ -150,7 +151,7 @@ impl Curves {
                     "too few people have a time to choose the curve's times by; name them",
                 )
             })?;
-        Ok(finer_curves::round_times(last, USUAL_TIMES))
+        Ok(round_times(last, USUAL_TIMES))
     }
 
     /// Where a group stands among the levels that the formula lists.

@@ -350,7 +350,7 @@ fn a_private_dataset_starts_only_with_a_unit_that_its_identifiers_bear_out() {
 }
 
 fn three_doubts(world: &World) -> String {
-    let text = table("age,sex,seen", 60, |i| {
+    let text = table("age,sex,seen", 180, |i| {
         let age = if i % 10 == 0 { 999 } else { 40 + i % 10 };
         format!("{age},{},0{}/02/2024", ["F", "f", "M"][i % 3], 1 + i % 9)
     });
@@ -406,7 +406,7 @@ fn at_a_terminal_init_asks_about_each_doubt_and_writes_the_answers_down() {
         .aggregate({ n: count(), age: mean(r => r.age) })";
     assert_eq!(
         world.run(&node, plan, &[]).result(),
-        json!({ "n": 40, "age": 45 })
+        json!({ "n": 120, "age": 45 })
     );
 }
 

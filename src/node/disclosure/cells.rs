@@ -6,9 +6,10 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use super::derived;
 use super::durations::is_of_one_quantity;
+use super::factors::Factors;
 use super::literal::{Condition, Literal, Split, id_of};
 use super::outline::{Argument, MetricOutline, Piece, Value};
-use super::parts::{Factors, Parts};
+use super::parts::Parts;
 use super::plain::{Plain, raised};
 use super::ruling::Withheld;
 use super::sets::{Subset, Values};

@@ -9,8 +9,10 @@ use roaring::RoaringBitmap;
 
 use super::allowances::Allowance;
 use super::derived;
+use super::factors::Factors;
 use super::literal::{Literal, Split, id_of};
-use super::parts::{Factors, Parts};
+use super::outline::Outline;
+use super::parts::Parts;
 use super::probes::{self, Aim, Probe};
 use super::sets::{Rows, Subset};
 use super::tape::Framing;
@@ -36,7 +38,7 @@ impl Parts<'_> {
             for probe in self.fine_probes(literals)? {
                 // A word that enough people have is a category, and a group may lack it.
                 let others = match probe.aim {
-                    Aim::Words => Vec::new(),
+                    Aim::Words { .. } => Vec::new(),
                     Aim::Threshold { .. } | Aim::Number { .. } | Aim::Order | Aim::Other => {
                         factors.but(at)
                     }
@@ -50,20 +52,17 @@ impl Parts<'_> {
         Ok(admitted)
     }
 
-    /// The same for one column's tests, in a set that their condition does not name.
-    pub(super) fn admit_fine_tests_in(
-        &mut self,
-        whole: &Subset,
-        tests: &[Literal],
-    ) -> Result<bool, Refusal> {
-        for probe in self.fine_probes(tests)? {
-            if !matches!(probe.aim, Aim::Words)
-                && !self.admit_probe(probe, std::slice::from_ref(whole))?
-            {
-                return Ok(false);
-            }
+    /// Takes each of a plan's tests from the agent's allowances, before any set is looked at. A check
+    /// that stops at a few people would else let it move a threshold for nothing, until they are
+    /// none. Says whether some test that picks or groups the rows is fine.
+    pub(super) fn take_tests(&mut self, outline: &Outline) -> Result<bool, Refusal> {
+        let of_groups = self.fine_probes(&outline.tests_of_groups())?;
+        let has_a_fine_one = !of_groups.is_empty();
+        let of_cells = self.fine_probes(&outline.tests_of_cells())?;
+        for probe in of_groups.into_iter().chain(of_cells) {
+            self.admit_probe(probe, &[])?;
         }
-        Ok(true)
+        Ok(has_a_fine_one)
     }
 
     /// Counts a quantile of `column` over `rows` rows, and says whether it may be shown.
@@ -111,7 +110,7 @@ impl Parts<'_> {
                     .history
                     .take(column, Allowance::OtherTests, *id, LENIENT_OTHER_TESTS)
             }
-            Aim::Words => !self.sets.with_rare_values(column, self.min_cell).is_empty(),
+            Aim::Words { .. } => !self.sets.with_rare_values(column, self.min_cell).is_empty(),
         }
     }
 
@@ -129,8 +128,10 @@ impl Parts<'_> {
                 has_two_sides
                     || (self.sets.people()).are_at_least(self.min_cell, &(&*whole.rows & &*side))
             }
-            Aim::Words => {
-                (has_two_sides && !self.lists_a_rare_word(probe.side.split().expr())?)
+            Aim::Words { are_rewritten } => {
+                (has_two_sides
+                    && !are_rewritten
+                    && !self.lists_a_rare_word(probe.side.split().expr())?)
                     || (self.history).take(column, Allowance::RareWords, *id, RARE_WORDS)
             }
             Aim::Other

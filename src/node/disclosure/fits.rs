@@ -41,6 +41,9 @@ impl Cell<'_, '_> {
         terms: &[Argument],
         guess: Option<&Guess>,
     ) -> Result<bool, Refusal> {
+        if !self.may_drop()? {
+            return Ok(false);
+        }
         let arguments = &self.metric.arguments;
         let sets = self.parts.sets;
         let complete: Condition = arguments
@@ -296,6 +299,14 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
+    /// Whether the rows that an argument's own tests make null may be counted. That comes first, so
+    /// that a few such rows leave the same trace in the history as none.
+    pub(super) fn may_drop(&mut self) -> Result<bool, Refusal> {
+        let pieces = self.metric.arguments.iter().flat_map(|it| &it.pieces);
+        let nulls = pieces.filter(|piece| matches!(piece.value, Value::Constant(Scalar::Null)));
+        Ok(self.admit(&Vec::from_iter(nulls.cloned()))?.is_some())
+    }
+
     /// The group without the rows that a fit drops for nulls. If those are of a few people, the
     /// fit and any sum over the whole group would give their values. It is the fit that is
     /// withheld then, even if it comes first, since the sums are needed more.
@@ -304,7 +315,7 @@ impl Cell<'_, '_> {
         complete: &Condition,
     ) -> Result<Option<Vec<Subset>>, Refusal> {
         let sets = self.parts.sets;
-        let fewest = (self.parts.min_cell).clamp(FEWEST_IN_A_REGION, gaps::SMALL.end);
+        let fewest = (self.parts.min_cell).clamp(FEWEST_IN_A_REGION, gaps::ENOUGH);
         let mut group = Vec::new();
         for part in self.group {
             let kept = sets.subset(part.literals.iter().chain(complete).cloned())?;

@@ -2,160 +2,127 @@
 //! count: an exact mean shows its denominator, and a column's levels leave them over. An agent that
 //! knows who they are could so follow them into the other columns.
 //!
-//! Fewer than five are never set apart from the rest: [`Span`](super::span::Span) holds each to a
-//! lower leverage. Somewhat more may be, and a threshold must then divide them as it would any
-//! group.
+//! Where they are few, a span holds each of them below the leverage that they would have if they
+//! were set apart. That goes by who they are, and so neither by a secret nor by a spelling.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use roaring::RoaringBitmap;
 
+use super::factors::Factors;
 use super::literal::{Condition, Literal, Split};
-use super::parts::{Factors, Parts};
 use super::people::People;
-use super::probes;
-use super::sets::{Sets, Subset};
 use crate::base::schema::Scalar;
-use crate::node::refusal::Refusal;
-use crate::query::Expr;
+use crate::query::{Comparison, Expr, Op};
 
-/// The usual limit on leverage already guards one or two people. Five have so little each that
-/// honest work would reach it.
-pub const SMALL: Range<u64> = 3..5;
+/// The usual limit on leverage already guards fewer.
+const FEWEST: u64 = 3;
+/// So many are a group like any other, whatever `min_cell` is. Each has so little leverage that
+/// honest work would reach a lower limit.
+pub const ENOUGH: u64 = 5;
+/// No set of gaps is followed that has so many people.
+pub const TOO_MANY: u64 = 2 * ENOUGH;
 
-/// A value that some set of rows reads, and that people may lack.
-pub struct Gap {
-    /// The rows that have it.
-    pub present: Literal,
-    /// The set's tests of other columns.
-    tests: Condition,
-    /// What makes a row count for the summarised columns at all.
-    counted: Condition,
-}
+const THRESHOLDS: &str = "thresholds on ";
 
-/// One of a [`SMALL`] number of people who lack a value.
+/// One of a few people who lack a value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lacking {
     pub person: u32,
     pub among: u64,
+    /// They are guarded only if `min_cell` is more than this.
+    pub groups_of: u64,
 }
 
-impl Gap {
-    /// Those of a set over which the `own` columns are summarised.
-    pub fn all_of(condition: &[Literal], own: &BTreeSet<String>) -> Vec<Self> {
-        let mut present = Vec::new();
-        let mut counted = Vec::new();
-        for literal in condition {
-            let others = literal.columns().difference(own);
-            present.extend(others.map(|name| Literal::present(&Expr::of_column(name))));
-            if literal.is_a_test() {
-                continue;
-            }
-            if literal.columns().is_subset(own) {
-                counted.push(literal.clone());
-            } else {
-                // A value can be null where its columns are not, as a word among numbers is.
-                present.push(Literal::present(literal.split().expr()));
-            }
+/// The name of the span of the sets in which thresholds on `column` were counted. Thresholds would
+/// bracket each value of those who are set apart, so it takes twice as many of them.
+pub fn thresholds_on(column: &str) -> String {
+    format!("{THRESHOLDS}{column}")
+}
+
+/// Each set of rows that a vector of `span` could set apart for lacking another column's value,
+/// with each choice of its condition's tests. `is_complete` says whether nobody lacks a value.
+pub fn conditions<E>(
+    span: &str,
+    condition: &[Literal],
+    mut is_complete: impl FnMut(&Literal) -> Result<bool, E>,
+) -> Result<Vec<Condition>, E> {
+    let own = BTreeSet::from([span.strip_prefix(THRESHOLDS).unwrap_or(span).to_owned()]);
+    let (tests, skips): (Condition, Condition) =
+        condition.iter().cloned().partition(Literal::is_a_test);
+    let (counted, skips): (Condition, Condition) = skips
+        .into_iter()
+        .partition(|it| it.columns().is_subset(&own));
+    let columns = condition.iter().flat_map(|it| it.columns() - &own);
+    // A value can be null where its columns are not, as a word among numbers is.
+    let mut read = skips;
+    read.extend(columns.map(|name| Literal::present(&Expr::of_column(&name))));
+    read.sort_by_key(Literal::id);
+    read.dedup_by_key(|present| present.id());
+    let mut values = Vec::new();
+    for present in &read {
+        if !is_complete(present)? {
+            values.push(present.split().expr());
         }
-        present.sort_by_key(Literal::id);
-        present.dedup_by_key(|literal| literal.id());
-        let gaps = present.into_iter().map(|present| {
-            let read = present.columns() - own;
-            let tests = condition
-                .iter()
-                .filter(|it| it.is_a_test() && it.columns().is_disjoint(&read));
-            Self {
-                tests: tests.cloned().collect(),
-                counted: counted.clone(),
-                present,
-            }
-        });
-        gaps.collect()
     }
 
-    /// The rows that lack the value, with each choice of the other tests.
-    pub fn conditions(&self) -> Vec<Condition> {
-        let lacks = Split::Presence(self.present.split().expr().clone());
+    let mut all = Vec::new();
+    let mut add = |lacks: Split, tests: &[Literal]| {
         let lacks = [lacks.at(vec![Scalar::Boolean(false)])];
-        let tests = Factors::of(&self.tests);
-        let choices = tests.subsets();
-        choices
-            .map(|tests| [&tests[..], &self.counted, &lacks].concat())
-            .collect()
+        let tests = Factors::of(tests);
+        all.extend((tests.subsets()).map(|tests| [&tests[..], &counted, &lacks].concat()));
+    };
+    for value in &values {
+        let is_apart = |test: &Literal| {
+            value
+                .columns()
+                .iter()
+                .all(|it| !test.columns().contains(*it))
+        };
+        let others = Vec::from_iter(tests.iter().filter(|it| is_apart(it)).cloned());
+        add(Split::Presence((*value).clone()), &others);
     }
+    if values.len() > 1 {
+        add(Split::Truth(have_all(&values)), &tests);
+    }
+    Ok(all)
 }
 
 impl Lacking {
-    /// The people of `rows`, if they and those at other sites are `among` in all, and that is small.
-    pub fn all_of(rows: &RoaringBitmap, among: u64, people: &People) -> Vec<Self> {
-        if !SMALL.contains(&among) {
+    /// The people of `rows`, if they and those at other sites are `among` in all, and that is too
+    /// few for `span`.
+    pub fn all_of(span: &str, rows: &RoaringBitmap, among: u64, people: &People) -> Vec<Self> {
+        let groups_of = if span.starts_with(THRESHOLDS) {
+            among / 2
+        } else {
+            among
+        };
+        if among < FEWEST || groups_of >= ENOUGH {
             return Vec::new();
         }
         let own = BTreeSet::from_iter(rows.iter().map(|row| people.of_row(row)));
-        Vec::from_iter(own.into_iter().map(|person| Self { person, among }))
-    }
-
-    /// Whether their leverage has just become what it would be if they were set apart.
-    pub fn is_exposed(&self, before: f64, after: f64, min_cell: u64) -> bool {
-        let limit = 1.0 / self.among as f64 - super::span::ROUNDING;
-        self.among < min_cell && before < limit && after >= limit
-    }
-}
-
-impl Sets {
-    /// Each set of people that a summary of the `own` columns over `condition` could set apart for
-    /// lacking another.
-    pub(super) fn gaps(
-        &self,
-        condition: &[Literal],
-        own: &BTreeSet<String>,
-    ) -> Result<Vec<Subset>, Refusal> {
-        let mut all = Vec::new();
-        for gap in Gap::all_of(condition, own) {
-            if !self.holds_everywhere(&gap.present)? {
-                for condition in gap.conditions() {
-                    all.push(self.subset(condition)?);
-                }
-            }
-        }
-        Ok(all)
+        let each = own.into_iter().map(|person| Self {
+            person,
+            among,
+            groups_of,
+        });
+        each.collect()
     }
 }
 
-impl Parts<'_> {
-    /// Whether each threshold may divide those who lack another column's value. Among twice
-    /// `min_cell` or more, one person's value says no more than a quantile of theirs would.
-    pub(super) fn cut_gaps(&mut self, factors: &Factors) -> Result<bool, Refusal> {
-        let sizes = self.min_cell..2 * self.min_cell;
-        for (at, (columns, test)) in factors.tests() {
-            if probes::are_categories(columns, self.sets)? {
-                continue;
-            }
-            let others = self.with_values(factors.but(at), columns)?;
-            for gap in self.sets.gaps(&others.literals, columns)? {
-                let people = self.sets.people().count_up_to(sizes.end, gap.rows.iter());
-                if let Some(tape) = self.history.tape() {
-                    let (cut, checks) = tape.record(|| self.cut_gap(&gap, columns, test));
-                    cut?;
-                    tape.if_people(people, sizes.clone(), checks);
-                } else if sizes.contains(&people) && !self.cut_gap(&gap, columns, test)? {
-                    return Ok(false);
-                }
-            }
+/// A test that a row has each of these values.
+fn have_all(values: &[&Expr]) -> Expr {
+    match values {
+        [value] => {
+            let sides = vec![
+                (*value).clone(),
+                Expr::new(Op::Constant(Scalar::Null), Vec::new()),
+            ];
+            Expr::new(Op::Compare(Comparison::NotEqual), sides)
         }
-        Ok(true)
-    }
-
-    fn cut_gap(
-        &mut self,
-        gap: &Subset,
-        columns: &BTreeSet<String>,
-        test: &Condition,
-    ) -> Result<bool, Refusal> {
-        let inside = self.sets.subset(test.iter().cloned())?;
-        Ok(self.admit_fine_tests_in(gap, test)?
-            && self.history.cut(self.sets, columns, gap, &inside))
+        _ => {
+            let halves = values.chunks(values.len().div_ceil(2));
+            Expr::new(Op::And, halves.map(have_all).collect())
+        }
     }
 }

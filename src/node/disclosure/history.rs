@@ -377,9 +377,10 @@ fn vector(
         });
     }
     let mut lacking = Vec::new();
-    for Subset { rows, .. } in sets.gaps(&over.literals, &[column.to_owned()].into())? {
-        let among = sets.people().count_up_to(gaps::SMALL.end, rows.iter());
-        lacking.extend(Lacking::all_of(&rows, among, sets.people()));
+    for gap in gaps::conditions(column, &over.literals, |it| sets.holds_everywhere(it))? {
+        let rows = sets.subset(gap)?.rows;
+        let among = sets.people().count_up_to(gaps::TOO_MANY, rows.iter());
+        lacking.extend(Lacking::all_of(column, &rows, among, sets.people()));
     }
     Ok(Vector {
         id,

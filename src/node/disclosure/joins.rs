@@ -11,9 +11,10 @@
 use std::collections::BTreeSet;
 
 use super::derived;
+use super::factors::Factors;
 use super::literal::{Condition, Literal, id_of};
 use super::outline::Outline;
-use super::parts::{Factors, Parts};
+use super::parts::Parts;
 use super::sets::Subset;
 use crate::node::refusal::Refusal;
 use crate::query::{Derived, Expr, Summary};
@@ -196,8 +197,7 @@ impl Parts<'_> {
             }
             if !(admitted
                 && self.is_large_or_surely_empty(&part, &all)?
-                && self.cut_every_subset(&all)?
-                && self.cut_gaps(&all)?)
+                && self.cut_every_subset(&all)?)
             {
                 return Ok(false);
             }

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::sets::Sets;
 use crate::base::cells::folded;
-use crate::base::schema::Scalar;
+use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
 use crate::node::table::{Column, FEWEST_TO_TELL_OF};
 use crate::query::{Comparison, Expr, Op, Plan, Summary, TextOp, every_part};
@@ -21,10 +21,12 @@ struct Subject<'a> {
     steps: Vec<&'a TextOp>,
 }
 
-/// What a test asks for, in any case or spacing, that no label has as it is written.
+/// What a test asks of its subject.
 enum Sought {
-    Labels(HashSet<String>),
-    Pattern(TextOp),
+    /// As they are written, and then without case or spacing.
+    Labels(HashSet<String>, HashSet<String>),
+    /// As it is written, and then in lower case with single spaces.
+    Pattern(TextOp, TextOp),
 }
 
 /// Whether some test in these expressions does. `sets` are those of the dataset's own table.
@@ -66,8 +68,17 @@ pub fn withhold(
     Ok(())
 }
 
+/// Whether the plan has a test of text at all, which is all that its notes may hang on.
+pub fn could_have_one(plan: &Plan, sets: &Sets) -> bool {
+    let mut tests = every_part(plan.expressions()).into_iter();
+    tests.any(|test| {
+        let field = Subject::of_test(test).and_then(|it| sets.schema().field(it.column));
+        field.is_some_and(|it| it.kind == Kind::Text) && Sought::by(test).is_some()
+    })
+}
+
 fn misses_a_rare_label(test: &Expr, sets: &Sets, common: u64) -> Result<bool, Refusal> {
-    let Some(subject) = test.operands.iter().find_map(Subject::of) else {
+    let Some((subject, sought)) = Subject::of_test(test).zip(Sought::by(test)) else {
         return Ok(false);
     };
     let related = sets.schema().table_of(subject.column);
@@ -76,12 +87,20 @@ fn misses_a_rare_label(test: &Expr, sets: &Sets, common: u64) -> Result<bool, Re
     let Some(column @ Column::Texts(texts)) = column.map(|at| &sets.table.columns[at]) else {
         return Ok(false);
     };
-    let labels = || Column::dictionary(texts).iter().flatten();
-    let Some(sought) = Sought::by(test, labels().filter_map(|label| subject.read(label))) else {
-        return Ok(false);
-    };
-    let is_sought = |label: &&str| subject.read(label).is_some_and(|it| sought.matches(&it));
-    let missed: HashSet<_> = labels().filter(is_sought).collect();
+    let mut met = HashSet::new();
+    let mut missed = HashSet::new();
+    for label in Column::dictionary(texts).iter().flatten() {
+        if subject.read(label).is_some_and(|it| sought.is(&it)) {
+            met.insert(folded(label));
+        } else if subject
+            .read(&spaced(label))
+            .is_some_and(|it| sought.resembles(&it))
+        {
+            missed.insert(label);
+        }
+    }
+    // A site that has a label in two spellings means them to be apart.
+    missed.retain(|label| !met.contains(&folded(label)));
     if missed.is_empty() {
         return Ok(false);
     }
@@ -91,6 +110,10 @@ fn misses_a_rare_label(test: &Expr, sets: &Sets, common: u64) -> Result<bool, Re
 }
 
 impl<'a> Subject<'a> {
+    fn of_test(test: &'a Expr) -> Option<Self> {
+        test.operands.iter().find_map(Self::of)
+    }
+
     fn of(expr: &'a Expr) -> Option<Self> {
         match (&expr.op, &expr.operands[..]) {
             (Op::Column(column), _) => Some(Self {
@@ -121,47 +144,55 @@ impl<'a> Subject<'a> {
 }
 
 impl Sought {
-    /// A site that also has the label as it is written means the two to be apart.
-    fn by(test: &Expr, mut labels: impl Iterator<Item = String>) -> Option<Self> {
+    fn by(test: &Expr) -> Option<Self> {
         let constants = test.operands.iter().filter_map(|side| match &side.op {
             Op::Constant(constant) => constant.text(),
             _ => None,
         });
-        let mut wanted: HashSet<_> = match &test.op {
+        let labels: HashSet<_> = match &test.op {
             Op::Compare(Comparison::Equal | Comparison::NotEqual) => constants.collect(),
             Op::OneOf(list) => list.iter().filter_map(Scalar::text).collect(),
-            Op::Text(pattern) => {
-                let caseless = in_lower_case(pattern)?;
-                let is_met = labels.any(|label| pattern.apply(&label) == Scalar::Boolean(true));
-                return (!is_met).then_some(Self::Pattern(caseless));
-            }
+            Op::Text(pattern) => return Some(Self::Pattern(pattern.clone(), loosened(pattern)?)),
             _ => return None,
         };
-        while !wanted.is_empty()
-            && let Some(label) = labels.next()
-        {
-            wanted.remove(label.as_str());
-        }
-        (!wanted.is_empty()).then(|| Self::Labels(wanted.iter().map(|it| folded(it)).collect()))
+        let loose = labels.iter().map(|label| folded(label)).collect();
+        (!labels.is_empty()).then_some(Self::Labels(labels, loose))
     }
 
-    fn matches(&self, label: &str) -> bool {
+    fn is(&self, label: &str) -> bool {
         match self {
-            Self::Labels(wanted) => wanted.contains(&folded(label)),
-            Self::Pattern(pattern) => pattern.apply(&label.to_lowercase()) == Scalar::Boolean(true),
+            Self::Labels(labels, _) => labels.contains(label),
+            Self::Pattern(pattern, _) => pattern.apply(label) == Scalar::Boolean(true),
+        }
+    }
+
+    fn resembles(&self, label: &str) -> bool {
+        match self {
+            Self::Labels(_, loose) => loose.contains(&folded(label)),
+            Self::Pattern(_, loose) => loose.apply(&label.to_lowercase()) == Scalar::Boolean(true),
         }
     }
 }
 
-fn in_lower_case(pattern: &TextOp) -> Option<TextOp> {
+fn loosened(pattern: &TextOp) -> Option<TextOp> {
+    let loose = |part: &str| spaced(part).to_lowercase();
     Some(match pattern {
-        TextOp::StartsWith(part) => TextOp::StartsWith(part.to_lowercase()),
-        TextOp::EndsWith(part) => TextOp::EndsWith(part.to_lowercase()),
-        TextOp::Includes(part) => TextOp::Includes(part.to_lowercase()),
-        TextOp::Like(parts, escape) => TextOp::Like(
-            parts.to_lowercase(),
-            escape.map(|it| it.to_ascii_lowercase()),
-        ),
+        TextOp::StartsWith(part) => TextOp::StartsWith(loose(part)),
+        TextOp::EndsWith(part) => TextOp::EndsWith(loose(part)),
+        TextOp::Includes(part) => TextOp::Includes(loose(part)),
+        TextOp::Like(parts, escape) => {
+            TextOp::Like(loose(parts), escape.map(|it| it.to_ascii_lowercase()))
+        }
         _ => return None,
     })
+}
+
+/// With one plain space for each run of white space.
+fn spaced(text: &str) -> String {
+    let plain = text
+        .chars()
+        .map(|c| if c.is_whitespace() { ' ' } else { c });
+    let mut letters = Vec::from_iter(plain);
+    letters.dedup_by(|a, b| *a == ' ' && *b == ' ');
+    letters.into_iter().collect()
 }

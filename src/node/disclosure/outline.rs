@@ -4,8 +4,9 @@
 use std::collections::BTreeSet;
 
 use super::conditions::{self, MAX_CASES, Outcome};
+use super::durations::is_of_one_quantity;
 use super::folding::folded;
-use super::literal::Condition;
+use super::literal::{Condition, Split};
 use super::plain::{Cause, Obstacle, Plain};
 use super::{birthdays, derived};
 use crate::base::schema::{Scalar, Schema};
@@ -113,6 +114,40 @@ impl Outline {
             keys,
             metrics,
         })
+    }
+
+    /// Those of its filter and its keys.
+    pub fn tests_of_groups(&self) -> Condition {
+        let mut tests = self.filter.concat();
+        let mut waiting = Vec::from_iter(self.keys.iter().rev());
+        while let Some(part) = waiting.pop() {
+            if is_of_one_quantity(part) || matches!(part.op, Op::Compare(_)) {
+                tests.push(Split::Truth(part.clone()).at(vec![Scalar::Boolean(true)]));
+            } else {
+                waiting.extend(part.operands.iter().rev());
+            }
+        }
+        tests
+    }
+
+    /// Those inside its metrics' arguments.
+    pub fn tests_of_cells(&self) -> Condition {
+        let arguments = self.metrics.iter().flat_map(|metric| &metric.arguments);
+        let pieces = arguments.flat_map(|argument| &argument.pieces);
+        pieces.flat_map(|piece| piece.when.clone()).collect()
+    }
+
+    /// The conditions that make up the group of this key, unless they are too many.
+    pub fn group(&self, key: &[Scalar], schema: &Schema) -> Option<Vec<Condition>> {
+        let mut all = self.filter.clone();
+        for (expr, value) in self.keys.iter().zip(key) {
+            let own = conditions::of_key(expr, value, schema).ok()?;
+            if own.len() * all.len() > MAX_CASES {
+                return None;
+            }
+            all = conditions::crossed(&all, &own);
+        }
+        Some(all)
     }
 }
 

@@ -6,17 +6,18 @@
 //! as small either way. So each check is also made of the sets that are left when any of the tests
 //! are dropped, and one of those has no secret.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::time::Instant;
 
 use super::cuts::{Cut, Cuts};
 use super::durations;
+use super::factors::Factors;
 use super::history::History;
 use super::literal::{Condition, Id, Literal, Split, id_of};
 use super::sets::{Sets, Subset};
 use super::span::Added;
 use super::tape::{Among, Framing};
-use super::{misspelt, mixtures};
+use super::{gaps, misspelt, mixtures, probes};
 use crate::node::refusal::Refusal;
 use crate::query::{Derived, Expr, lints};
 
@@ -29,14 +30,12 @@ pub struct Parts<'a> {
     pub history: &'a mut History,
     pub min_cell: u64,
     pub deadline: Instant,
+    /// Whether the agent will add the answer to those of other sites.
+    pub is_pooled: bool,
     pub(super) verdicts: HashMap<Id, bool>,
     /// The cuts that this answer's metrics make, beside which the size of their group may stand.
     own_cuts: Cuts,
 }
-
-/// A condition's literals, by the columns that they test. Those that test nothing stand under no
-/// column.
-pub struct Factors(Vec<(BTreeSet<String>, Condition)>);
 
 /// Whom a metric's own test is taken to divide.
 #[derive(Clone, Copy)]
@@ -53,6 +52,7 @@ impl<'a> Parts<'a> {
             history,
             min_cell,
             deadline,
+            is_pooled: false,
             verdicts: HashMap::new(),
             own_cuts: Cuts::default(),
         }
@@ -80,8 +80,7 @@ impl<'a> Parts<'a> {
             && self.tests_are_broad(&factors)?
             && self.summarise_tested(&factors)?
             && self.is_large_or_surely_empty(part, &factors)?
-            && self.cut_every_subset(&factors)?
-            && self.cut_gaps(&factors)?;
+            && self.cut_every_subset(&factors)?;
         self.verdicts.insert(part.id, verdict);
         Ok(verdict)
     }
@@ -209,10 +208,17 @@ impl<'a> Parts<'a> {
         Ok(true)
     }
 
-    /// The sites of a consortium have compared all their labels.
-    fn misses_a_rare_label(&self, literal: &Literal) -> Result<bool, Refusal> {
-        Ok(!self.sets.is_joined()
-            && misspelt::has_one([literal.split().expr()], self.dataset, self.min_cell)?)
+    fn misses_a_rare_label(&mut self, literal: &Literal) -> Result<bool, Refusal> {
+        if !self.is_pooled {
+            return Ok(false);
+        }
+        let id = id_of(&("misspelt", literal.split()));
+        if let Some(&verdict) = self.verdicts.get(&id) {
+            return Ok(verdict);
+        }
+        let verdict = misspelt::has_one([literal.split().expr()], self.dataset, self.min_cell)?;
+        self.verdicts.insert(id, verdict);
+        Ok(verdict)
     }
 
     /// Near the extreme of a value of several columns, an empty side would tell from a small one
@@ -247,12 +253,28 @@ impl<'a> Parts<'a> {
     fn summarise_tested(&mut self, factors: &Factors) -> Result<bool, Refusal> {
         let _checks = self.history.frame(Framing::Each);
         let mut admitted = true;
-        for (at, (columns, _)) in factors.tests() {
+        for (at, (columns, tests)) in factors.tests() {
+            let reads_values = !tests
+                .iter()
+                .all(|it| lints::tests_for_null(it.split().expr()));
             for column in columns {
-                admitted &= self.summarise(column, factors.but(at), None)?;
+                let _checks = self.history.frame(Framing::Chain);
+                admitted &= self.summarise(column, factors.but(at), None)?
+                    && (!reads_values || self.note_thresholds(column, factors.but(at))?);
             }
         }
         Ok(admitted)
+    }
+
+    /// Notes a set in which `column` is tested, unless its values are only categories.
+    fn note_thresholds(&mut self, column: &str, condition: Condition) -> Result<bool, Refusal> {
+        let is_own = self.sets.table.schema.position(column).is_some();
+        if !is_own || probes::has_categories(column, self.sets)? {
+            return Ok(true);
+        }
+        let over = self.with_values(condition, &[column.to_owned()].into())?;
+        let span = gaps::thresholds_on(column);
+        (self.history).sum(self.sets, &span, &over, None, self.min_cell)
     }
 
     pub(super) fn is_large_or_surely_empty(
@@ -285,46 +307,5 @@ impl<'a> Parts<'a> {
             }
         }
         Ok(true)
-    }
-}
-
-impl Factors {
-    pub fn of(condition: &[Literal]) -> Self {
-        let mut factors: BTreeMap<_, Condition> = BTreeMap::new();
-        for literal in condition {
-            let columns = if literal.is_a_test() {
-                literal.columns().clone()
-            } else {
-                BTreeSet::new()
-            };
-            factors.entry(columns).or_default().push(literal.clone());
-        }
-        Self(factors.into_iter().collect())
-    }
-
-    /// Those that test some column, each with its place.
-    pub fn tests(&self) -> impl Iterator<Item = (usize, &(BTreeSet<String>, Condition))> {
-        self.0
-            .iter()
-            .enumerate()
-            .filter(|(_, (columns, _))| !columns.is_empty())
-    }
-
-    /// The condition without the factor at this place.
-    pub fn but(&self, place: usize) -> Condition {
-        self.chosen(|at| at != place)
-    }
-
-    /// The condition with each choice of its factors, the whole one first.
-    pub fn subsets(&self) -> impl Iterator<Item = Condition> {
-        let choices = (0..1u64 << self.0.len().min(63)).rev();
-        choices.map(|choice| self.chosen(|at| choice >> at & 1 == 1))
-    }
-
-    fn chosen(&self, is_chosen: impl Fn(usize) -> bool) -> Condition {
-        let chosen = self.0.iter().enumerate().filter(|(at, _)| is_chosen(*at));
-        chosen
-            .flat_map(|(_, (_, literals))| literals.iter().cloned())
-            .collect()
     }
 }

@@ -4,8 +4,6 @@
 //! freely would find the one value at which the first turns into the second: the highest in a
 //! group, or the next letter of a rare word. `Parts` therefore limits tests by their kind.
 
-use std::collections::BTreeSet;
-
 use super::folding::folded;
 use super::literal::{Id, Literal, Split, id_of};
 use super::mixtures::mixed_value;
@@ -33,8 +31,8 @@ pub enum Aim {
     Threshold { at: f64, step: f64 },
     /// It asks for one number.
     Number { at: f64, step: f64 },
-    /// It asks for certain texts.
-    Words,
+    /// It asks for certain texts. If they are rewritten first, a rare one may pass for a common one.
+    Words { are_rewritten: bool },
     /// It divides the values at one place that is not read off the test, as `log(x) > 6` does.
     Order,
     /// It divides the values in some other way, which may have an edge that is hidden by another.
@@ -84,21 +82,26 @@ pub fn of(literal: &Literal, sets: &Sets, min_cell: u64) -> Result<Vec<Probe>, R
         Split::Bins(value, edges) => finder.explain_bins(value, edges, literal.levels()),
     };
     if !is_explained {
-        finder.add(Aim::Other, id_of(literal.split()), literal.clone());
+        finder.add(Aim::Other, question_of(literal.split()), literal.clone());
     }
     Ok(finder.found)
 }
 
-/// Whether a test of these columns only picks among the labels or codes of one.
-pub fn are_categories(columns: &BTreeSet<String>, sets: &Sets) -> Result<bool, Refusal> {
-    let (Some(column), 1) = (columns.first(), columns.len()) else {
-        return Ok(false);
-    };
+/// Whether a column holds labels or codes, so that no test of it finds how high a value is.
+pub fn has_categories(column: &str, sets: &Sets) -> Result<bool, Refusal> {
     let column = Expr::of_column(column);
     Ok(match kind_of(&column, sets) {
         Some(Kind::Number) => sets.resolution(&column)?.is_coarse(),
         kind => matches!(kind, Some(Kind::Boolean | Kind::Text)),
     })
+}
+
+/// The same for a test and for a key that are written alike.
+fn question_of(split: &Split) -> Id {
+    match split {
+        Split::Value(expr) | Split::Truth(expr) => id_of(expr),
+        Split::Presence(_) | Split::Bins(..) => id_of(split),
+    }
 }
 
 fn of_several_columns(literal: &Literal) -> Vec<Probe> {
@@ -189,7 +192,9 @@ fn of_duration(literal: &Literal, sets: &Sets) -> Result<Option<Vec<Probe>>, Ref
             {
                 continue;
             }
-            _ if expr.column().is_some() => (Aim::Other, id_of(literal.split()), literal.clone()),
+            _ if expr.column().is_some() => {
+                (Aim::Other, question_of(literal.split()), literal.clone())
+            }
             _ => {
                 waiting.extend(&expr.operands);
                 continue;
@@ -273,7 +278,9 @@ impl Finder<'_> {
         let is_text = self.kind == Kind::Text;
         Some(
             if (matches_text && is_text) || self.lists_common_codes(expr) {
-                Aim::Words
+                Aim::Words {
+                    are_rewritten: !expr.operands.iter().all(keeps_its_letters),
+                }
             } else {
                 Aim::Other
             },
@@ -415,6 +422,17 @@ fn is_monotone(value: &Expr) -> bool {
             (is_constant(a) && is_monotone(b)) || (is_constant(b) && is_monotone(a))
         }
         _ => false,
+    }
+}
+
+/// Whether `text` is a constant, or is some of a column's own letters in their order.
+fn keeps_its_letters(text: &Expr) -> bool {
+    let has_letters =
+        |parts: [&String; 2]| parts.iter().any(|it| it.contains(char::is_alphanumeric));
+    match (&text.op, &text.operands[..]) {
+        (Op::Text(TextOp::Replace(a, b) | TextOp::Strip(a, b)), _) if has_letters([a, b]) => false,
+        (Op::Text(_) | Op::Coalesce, operands) => operands.iter().all(keeps_its_letters),
+        (_, operands) => operands.is_empty(),
     }
 }
 

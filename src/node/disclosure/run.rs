@@ -282,9 +282,11 @@ impl Pass<'_> {
                 partial.suppressed
             ));
         }
+        let mut withholds = false;
         for (metric, output) in partial.metrics.iter().enumerate() {
             let mut states = partial.groups.iter().map(|group| &group.states[metric]);
             if states.any(|state| self.statistics[metric].withholds(&output.measure, state)) {
+                withholds = true;
                 let why = if partial.under_rules {
                     reason(self.rests_on(metric), k)
                 } else if matches!(self.rests_on(metric), RestsOn::Fit) {
@@ -303,7 +305,7 @@ impl Pass<'_> {
                 notes.push(format!("`{}` is {fate} where {why}.", output.name));
             }
         }
-        if partial.under_rules && notes.len() > usize::from(partial.may_lack_groups) {
+        if partial.under_rules && withholds {
             notes.push(format!(
                 "A number is also withheld if a test in it sets a few people apart or adds a small \
                  column to a large one, or if it could \
@@ -312,6 +314,17 @@ impl Pass<'_> {
                  thresholds that you have used, leave out of every query any few who lack a value, or ask \
                  for the steward's review."
             ));
+        }
+        let has_holes = withholds || (partial.may_lack_groups && partial.groups.is_empty());
+        if has_holes
+            && self.job.guesses.is_some()
+            && misspelt::could_have_one(&self.job.plan.source, self.job.sets)
+        {
+            notes.push(
+                "A number is also withheld if its test misses a rare label only for its case or \
+                 spacing. Test the column in lower case, or ask the steward to recode it."
+                    .into(),
+            );
         }
         notes
     }

@@ -228,6 +228,10 @@ impl Sets {
         Ok(Subset { literals, id, rows })
     }
 
+    pub fn subsets(&self, conditions: Vec<Condition>) -> Result<Vec<Subset>, Refusal> {
+        conditions.into_iter().map(|it| self.subset(it)).collect()
+    }
+
     pub fn rows_of(&self, literal: &Literal) -> Result<Rows, Refusal> {
         if let Some(Cached::Rows(rows)) = self.cached(literal.id()) {
             return Ok(rows);

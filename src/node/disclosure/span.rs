@@ -32,7 +32,7 @@ const DEPENDENT: f64 = 1e-11;
 /// On a large table, most vectors add so little to anybody's leverage that a bound on it will do.
 const SLIGHT: f64 = 1e-3;
 const MAX_BOUNDED: f64 = 0.15;
-pub const ROUNDING: f64 = 1e-6;
+const ROUNDING: f64 = 1e-6;
 /// A row's share that is this small is rounding.
 const NO_SHARE: f64 = 1e-20;
 
@@ -216,7 +216,7 @@ impl Span {
         let mut lacking = self.lacking.iter().chain(&vector.lacking);
         let exposes_a_gap = lacking.any(|it| {
             (gains.get(&it.person)).is_some_and(|gain| {
-                it.is_exposed(before(&it.person), after(&it.person, gain), min_cell)
+                is_set_apart(it, before(&it.person), after(&it.person, gain), min_cell)
             })
         });
         let mut gains = gains.iter();
@@ -343,6 +343,12 @@ impl Vector {
             .map(|row| self.at(row) * other.at(row))
             .sum()
     }
+}
+
+/// Whether somebody's leverage has just become what it is if those who lack a value are set apart.
+fn is_set_apart(lacking: &Lacking, before: f64, after: f64, min_cell: u64) -> bool {
+    let limit = 1.0 / lacking.among as f64 - ROUNDING;
+    lacking.groups_of < min_cell && before < limit && after >= limit
 }
 
 /// A bound on the size of each entry of a combination. A set can only add its coefficient to an

@@ -94,12 +94,12 @@ impl Summaries {
     }
 
     /// Holds a plan against the rules. Whatever that adds to the agent's history is on disk when
-    /// this returns.
+    /// this returns. With `guesses`, it is one round of a pooled query.
     pub fn rule(
         &self,
         subject: &Subject,
         outline: &Outline,
-        guesses: &[Guess],
+        guesses: Option<&[Guess]>,
         time: Duration,
     ) -> Result<Ruled, Refusal> {
         let file = summary_file::name(subject.dataset, subject.agent);
@@ -121,7 +121,8 @@ impl Summaries {
             subject.min_cell,
             Instant::now() + time,
         );
-        let ruling = judge(outline, guesses, &mut parts);
+        parts.is_pooled = guesses.is_some();
+        let ruling = judge(outline, guesses.unwrap_or_default(), &mut parts);
         let added = self.store(&file, subject, &mut loaded)?;
         if added.is_some() {
             loaded.bytes = loaded.history.bytes();

@@ -9,10 +9,10 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use super::cells::Cell;
 use super::conditions::{self, Outcome};
+use super::factors::Factors;
 use super::fits::{compared, within};
 use super::literal::Condition;
 use super::outline::{Argument, Piece, Value};
-use super::parts::Factors;
 use super::ruling::Withheld;
 use super::tape::{Demand, Tape};
 use crate::node::refusal::Refusal;
@@ -42,6 +42,9 @@ impl Cell<'_, '_> {
         let [time, event] = &self.metric.arguments[..] else {
             return whole;
         };
+        if !self.may_drop()? {
+            return whole;
+        }
         let complete = vec![self.present(&time.whole), self.present(&event.whole)];
         let Some(group) = self.admit_complete(&complete)? else {
             return whole;

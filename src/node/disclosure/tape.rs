@@ -6,7 +6,6 @@
 //! pool what the checks need, and [`joined`](super::joined) goes through them with the totals.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use roaring::RoaringBitmap;
@@ -37,12 +36,6 @@ pub enum Demand {
         total: CountAt,
         least: u64,
         or_nobody: bool,
-    },
-    /// Checks that are made only if so many people are counted.
-    IfPeople {
-        total: CountAt,
-        within: Range<u64>,
-        checks: Box<Demand>,
     },
     /// A place among the recording's sums.
     Sum(usize),
@@ -129,6 +122,8 @@ pub struct Fit {
 pub struct Recording {
     /// This site's numbers for the checks.
     pub batch: Batch,
+    /// The checks that come before those of any group.
+    pub opening: Vec<Demand>,
     pub parts: HashMap<Id, Demand>,
     pub sums: Vec<Summed>,
     pub cuts: Vec<Cutting>,
@@ -178,18 +173,6 @@ impl Tape {
 
     pub fn demand(&self, demand: Demand) {
         self.recording().demand(demand);
-    }
-
-    /// Records checks that hold only if the sites' people, of whom this one has `own`, number
-    /// `within`.
-    pub fn if_people(&self, own: u64, within: Range<u64>, checks: Vec<Demand>) {
-        let mut recording = self.recording();
-        let total = recording.batch.count(own);
-        recording.demand(Demand::IfPeople {
-            total,
-            within,
-            checks: Box::new(Demand::Chain(checks)),
-        });
     }
 
     /// Records each question about a number of people.
@@ -261,7 +244,9 @@ impl Tape {
         }
         let mut words = Vec::new();
         let test = probe.side.split().expr();
-        if let (Aim::Words, Op::OneOf(list), [text]) = (&probe.aim, &test.op, &test.operands[..]) {
+        if let (Aim::Words { .. }, Op::OneOf(list), [text]) =
+            (&probe.aim, &test.op, &test.operands[..])
+        {
             let levels = sets.levels(&Split::Value(text.clone()))?;
             for word in list {
                 let rows = levels.get(word).map(|rows| RoaringBitmap::clone(rows));

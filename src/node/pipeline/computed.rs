@@ -365,9 +365,7 @@ fn run_plan(
         sets: &request.served.sets,
         min_cell: policy.egress.min_cell,
         deadline: Instant::now() + time,
-        guesses: work
-            .is_merged()
-            .then(|| request.guesses().unwrap_or_default()),
+        guesses: work.round(),
     };
     disclosure::run(&job, scrutiny)
 }

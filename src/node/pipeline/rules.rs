@@ -14,8 +14,9 @@ pub fn rule(work: &Work, outline: &Outline, time: Duration) -> Result<Ruled, Ref
     let serving = request.origin.serving().ok_or(Refusal::Unavailable)?;
     let key = request.served.secret.derive(&[b"rows"]);
     let subject = subject(work, &key);
-    let guesses = request.guesses().unwrap_or_default();
-    serving.summaries.rule(&subject, outline, guesses, time)
+    serving
+        .summaries
+        .rule(&subject, outline, work.round(), time)
 }
 
 /// `key` keys the hashes of the rows.

@@ -13,6 +13,7 @@ use crate::node::proof::Place;
 use crate::node::refusal::Refusal;
 use crate::node::sandbox::{self, Task};
 use crate::query::Plan;
+use crate::stats::Guess;
 use crate::study::Step;
 
 /// A query whose logic has passed, and whose columns and price are known.
@@ -87,6 +88,12 @@ impl Work {
     pub fn is_merged(&self) -> bool {
         let is_by_itself = self.step.as_ref().is_some_and(|step| step.each_site);
         self.request.call.pooling.is_some() && !is_by_itself
+    }
+
+    /// If so, the guesses of that round.
+    pub fn round(&self) -> Option<&[Guess]> {
+        let guesses = self.request.guesses().unwrap_or_default();
+        self.is_merged().then_some(guesses)
     }
 
     pub fn fields(&self) -> Vec<&Field> {

@@ -333,10 +333,28 @@ fn a_few_who_lack_a_value_at_several_sites_cannot_be_followed_into_another_colum
         ("r.died === 0", "stage", false),
         ("r.died === 0", "grade", true),
         ("r.chol < 180", "grade", false),
-        ("r.chol < 280", "grade", true),
     ] {
         let steps = format!("where(r => {test}).aggregate({{ x: mean(r => r.{column}) }})");
         let result = rig.plan(&steps).result();
         assert_eq!(result["x"].is_number(), is_shown, "{steps}: {result}");
+    }
+    let steps = "groupBy({ died: r => r.died, low: r => r.chol < 220 })\
+                 .aggregate({ n: count(), x: mean(r => r.stage) })";
+    let groups = rig.plan(steps).result();
+    assert!(groups[3]["n"].is_number(), "{groups}");
+}
+
+#[test]
+fn a_threshold_that_is_moved_up_until_a_group_appears_does_not_find_its_highest_value() {
+    let rows = (0..300).map(|row| format!("{},1\n", 150 + row * 37 % 151));
+    let table =
+        format!("chol,ward\n{}", String::from_iter(rows)) + "400,1\n410,1\n420,1\n430,1\n563,1\n";
+    let rig = Rig::new(&divided(&table, 3, |row| row % 3), "", "");
+    for at in 562..=563 {
+        let steps = format!(
+            "where(r => r.chol >= 400 && r.chol <= {at}).groupBy({{ ward: r => r.ward }})\
+             .aggregate({{ n: count() }})"
+        );
+        assert_eq!(rig.plan(&steps).result(), json!([]), "{at}");
     }
 }

@@ -99,7 +99,7 @@ fn a_site_withholds_a_count_that_misses_its_rare_spelling_of_a_label() {
             let dx = if at < people {
                 gout
             } else {
-                ["Flu", "Cold"][at / 2 % 2]
+                ["Flu", "Gastritis"][at / 2 % 2]
             };
             format!("{dx},{}\n", at % 2)
         });
@@ -107,8 +107,8 @@ fn a_site_withholds_a_count_that_misses_its_rare_spelling_of_a_label() {
     };
     for trust in [Trust::Trusted, Trust::Allowed] {
         let tables = [
-            ("a", table("Gout", 40)),
-            ("b", table("gout", 3)),
+            ("a", table("Gout flare", 40)),
+            ("b", table("gout  flare", 3)),
             ("c", table("", 0)),
         ];
         let mesh = Mesh::new(&tables, trust);
@@ -117,11 +117,14 @@ fn a_site_withholds_a_count_that_misses_its_rare_spelling_of_a_label() {
             result[0]["_incomplete"].clone()
         };
         for rest in [
-            "count(*) as n from d where dx = 'Gout'",
-            "count(*) as n from d where dx in ('Gout', 'Flu')",
+            "count(*) as n from d where dx = 'Gout flare'",
+            "count(*) as n from d where dx in ('Gout flare', 'Flu')",
             "count(*) as n from d where dx like 'Go%'",
-            "count(*) filter (where dx <> 'Gout') as n from d",
-            "sex, count(*) as n from d where dx = 'Gout' group by sex",
+            "count(*) as n from d where dx like 'G%'",
+            "count(*) as n from d where dx ilike 'gout flare%'",
+            "count(*) as n from d where upper(left(dx, 6)) = 'GOUT F'",
+            "count(*) filter (where dx <> 'Gout flare') as n from d",
+            "sex, count(*) as n from d where dx = 'Gout flare' group by sex",
         ] {
             assert_eq!(
                 incomplete(&format!("select {rest}")),

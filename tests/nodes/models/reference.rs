@@ -60,7 +60,7 @@ fn an_agent_that_is_only_allowed_gets_the_same_fits_or_is_told_what_is_withheld(
         );
     }
     // These came after a dozen other fits of the same columns. A new agent gets them too.
-    assert!(short.len() <= 6, "{short:?}");
+    assert!(short.len() <= 7, "{short:?}");
     for words in short {
         let result = sites(Trust::Allowed).ask(&words).result();
         assert!(

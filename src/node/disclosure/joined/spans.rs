@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, hash_map};
 
-use super::super::gaps::{self, Gap, Lacking};
+use super::super::gaps::{self, Lacking};
 use super::super::literal::{Condition, Id, Literal, id_of};
 use super::super::people::People;
 use super::super::sets::{Rows, Sets};
@@ -134,11 +134,15 @@ impl Listing {
             };
             known.products.insert(pair, product);
         }
-        for listed in self.columns.values_mut().flatten() {
-            for (rows, among) in listed.gaps.drain(..) {
-                let lacking = Lacking::all_of(&rows, totals.count(among), own);
-                listed.vector.lacking.extend(lacking);
+        for (column, list) in &mut self.columns {
+            for Listed { vector, gaps, .. } in list {
+                for (rows, among) in gaps.drain(..) {
+                    let among = totals.count(among);
+                    (vector.lacking).extend(Lacking::all_of(column, &rows, among, own));
+                }
             }
+        }
+        for listed in self.columns.values_mut().flatten() {
             if let Some((rows, is_unmatched)) = listed.earlier {
                 let lost = rows as f64 - product(known, listed.vector.id, ROWS);
                 listed.vector.lost = (lost != 0.0 || totals.any(is_unmatched)).then_some(lost);
@@ -361,18 +365,16 @@ fn ask_for_gaps(
     known: &Known,
     batch: &mut Batch,
 ) -> Result<(), Refusal> {
+    let is_complete = |present: &Literal| Ok::<_, Refusal>(known.facts.holds_everywhere(present));
     let mut asked = HashMap::new();
     for (column, list) in columns {
-        let own = [column.clone()].into();
         for listed in list.iter_mut() {
-            let mut gaps = Gap::all_of(&listed.over, &own);
-            gaps.retain(|gap| !known.facts.holds_everywhere(&gap.present));
-            for condition in gaps.iter().flat_map(Gap::conditions) {
+            for condition in gaps::conditions(column, &listed.over, is_complete)? {
                 let gap = match asked.entry(name_of(&condition)) {
                     hash_map::Entry::Occupied(gap) => gap.into_mut(),
                     hash_map::Entry::Vacant(place) => {
                         let rows = recalled(condition, &Survivors::Unknown, sets)?;
-                        let people = sets.people().count_up_to(gaps::SMALL.end, rows.iter());
+                        let people = sets.people().count_up_to(gaps::TOO_MANY, rows.iter());
                         batch.describe(*place.key());
                         place.insert((rows, batch.count(people)))
                     }

@@ -76,18 +76,11 @@ pub fn read_by(plan: &Plan, table: &Table) -> BTreeSet<Labels> {
             }
             _ => false,
         };
-        if !is_a_test_for_null(expr) {
+        if !lints::tests_for_null(expr) {
             waiting.extend(expr.operands.iter().map(|it| (it, sets_the_case)));
         }
     }
     all
-}
-
-fn is_a_test_for_null(expr: &Expr) -> bool {
-    let sides = &expr.operands;
-    matches!(expr.op, Op::Compare(_))
-        && sides.iter().any(lints::is_null)
-        && sides.iter().all(|side| side.operands.is_empty())
 }
 
 impl Counted {

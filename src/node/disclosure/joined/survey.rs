@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::super::cells::{Cell, bin_piece};
-use super::super::conditions::{self, MAX_CASES};
+use super::super::factors::Factors;
 use super::super::fits::PEOPLE_PER_TERM;
 use super::super::history::History;
 use super::super::literal::{Literal, Split};
 use super::super::outline::{MetricOutline, Outline};
-use super::super::parts::{Factors, Parts};
+use super::super::parts::Parts;
 use super::super::ruling::Withheld;
 use super::super::sets::{Rows, Sets, Subset};
 use super::super::tape::{Demand, Framing, Recording, Tape};
@@ -78,6 +78,11 @@ pub fn survey(
     let mut groups = Vec::new();
     let candidates = candidates(plan, own.sets, known)?;
     MaskedShare::check_size(candidates.len(), rooms, own.min_cell)?;
+    if let Some(outline) = outline {
+        let (taken, opening) = tape.record(|| parts.take_tests(outline));
+        taken?;
+        tape.recording().opening = opening;
+    }
     for (key, rows) in candidates {
         parts.check_time()?;
         let size = Size::ask(rows, own.sets, &mut tape.recording().batch);
@@ -211,10 +216,11 @@ impl SurveyedCell {
 
 impl Group {
     fn record(&mut self, outline: &Outline, parts: &mut Parts, tape: &Tape) -> Result<(), Refusal> {
-        let Some(subsets) = self.conditions(outline, parts.sets)? else {
+        let Some(conditions) = outline.group(&self.key, parts.sets.schema()) else {
             self.admission = Demand::Never;
             return Ok(());
         };
+        let subsets = parts.sets.subsets(conditions)?;
         self.admission = chain(tape, || self.admit(&subsets, parts, tape))?;
         for (surveyed, metric) in self.cells.iter_mut().zip(&outline.metrics) {
             let cell = Cell {
@@ -226,21 +232,6 @@ impl Group {
             surveyed.record(cell, tape)?;
         }
         Ok(())
-    }
-
-    /// Those that make it up, unless they are too many.
-    fn conditions(&self, outline: &Outline, sets: &Sets) -> Result<Option<Vec<Subset>>, Refusal> {
-        let mut all = outline.filter.clone();
-        for (key, value) in outline.keys.iter().zip(&self.key) {
-            match conditions::of_key(key, value, sets.schema()) {
-                Ok(own) if own.len() * all.len() <= MAX_CASES => {
-                    all = conditions::crossed(&all, &own)
-                }
-                _ => return Ok(None),
-            }
-        }
-        let subsets = all.into_iter().map(|condition| sets.subset(condition));
-        subsets.collect::<Result<_, _>>().map(Some)
     }
 
     fn admit(&self, subsets: &[Subset], parts: &mut Parts, tape: &Tape) -> Result<bool, Refusal> {

@@ -95,14 +95,19 @@ impl<'a> Pass<'a> {
         // Where one group must be withheld to hide another, it is the smallest.
         let mut order: Vec<_> = groups.iter().enumerate().collect();
         order.sort_by_key(|(_, group)| Reverse(sizes.count(group.size.rows)));
-        for (at, group) in order {
+        for demand in &self.evidence.recording.opening {
+            self.holds(demand);
+        }
+        // The groups come before any cell, since a veto of one sum takes all later ones with it.
+        order.retain(|(_, group)| {
             // Nobody is withheld as a few are, so that the two cannot be told apart.
             let has_people = sizes.count(group.size.people) >= self.evidence.min_cell;
             // A plan with no keys always has its row, so that one is judged whatever its size.
             let is_admitted = (has_people || group.key.is_empty()) && self.holds(&group.admission);
-            if is_admitted && has_people {
-                verdicts[at] = Some(group.cells.iter().map(|it| self.withheld(it)).collect());
-            }
+            is_admitted && has_people
+        });
+        for (at, group) in order {
+            verdicts[at] = Some(group.cells.iter().map(|it| self.withheld(it)).collect());
         }
         verdicts
     }
@@ -190,11 +195,6 @@ impl<'a> Pass<'a> {
                 least,
                 or_nobody,
             } => sizes.count(*total) >= *least || (*or_nobody && !sizes.any(*total)),
-            Demand::IfPeople {
-                total,
-                within,
-                checks,
-            } => !within.contains(&sizes.count(*total)) || self.holds(checks),
             Demand::Sum(at) => self.spans.sum(&recording.sums[*at].column, *at),
             Demand::Count { column, id } => self.spans.count(column, *id),
             Demand::Cut { at, among } => self.lines.cut(*at, *among),
@@ -250,7 +250,7 @@ impl<'a> Pass<'a> {
             Aim::Order | Aim::Other => {
                 self.take(column, Allowance::OtherTests, id, LENIENT_OTHER_TESTS)
             }
-            Aim::Words => false,
+            Aim::Words { .. } => false,
         };
         let Evidence {
             sizes, min_cell, ..
@@ -264,8 +264,8 @@ impl<'a> Pass<'a> {
             match probe.aim {
                 _ if rows == 0 => true,
                 Aim::Number { .. } => has_an_inside,
-                Aim::Words => {
-                    (has_two_sides && are_common)
+                Aim::Words { are_rewritten } => {
+                    (has_two_sides && are_common && !are_rewritten)
                         || self.take(column, Allowance::RareWords, id, RARE_WORDS)
                 }
                 Aim::Other if !self.take(column, Allowance::HiddenEdges, id, HIDDEN_EDGES) => false,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::{
     Added, DEPENDENT, Limits, MAX_BOUNDED, MAX_LEVERAGE, NO_SHARE, ROUNDING, Span, Vector,
-    largest_entry,
+    is_set_apart, largest_entry,
 };
 use crate::node::disclosure::gaps::Lacking;
 use crate::node::disclosure::people::People;
@@ -126,7 +126,7 @@ impl Span {
             }
             let exposes_a_gap = lacking.iter().zip(before).any(|(it, before)| {
                 let after = leverages[it.person as usize];
-                after > before && it.is_exposed(before, after + bounded, min_cell)
+                after > before && is_set_apart(it, before, after + bounded, min_cell)
             });
             if at >= start && exposes_a_gap {
                 return Some(at);

@@ -120,43 +120,55 @@ fn nor_can_four_whom_a_test_picks_from_many_who_lack_it() {
 }
 
 #[test]
-fn thresholds_do_not_bracket_the_values_of_five_who_lack_another() {
-    for plans in WITH_A_GRADE {
-        for (test, is_shown) in [
-            ("r.chol < 180", false),
-            ("r.chol < 225", false),
-            ("r.chol < 280", true),
-        ] {
-            let analyst = &mut cohort(&[166, 176, 205, 249, 265], true);
+fn thresholds_do_not_bracket_the_values_of_fewer_than_ten_who_lack_another() {
+    let values = [166, 176, 205, 249, 265, 150, 155, 160, 250, 270];
+    for (plans, is_reversed) in WITH_A_GRADE.iter().flat_map(|it| [(it, false), (it, true)]) {
+        for lacking in [5, 9, 10] {
+            let analyst = &mut cohort(&values[..lacking], true);
             assert_eq!(
-                follows(analyst, plans, test, false),
-                is_shown,
-                "{test}: {plans:?}"
+                follows(analyst, plans, "r.chol < 180", is_reversed),
+                lacking == 10,
+                "{lacking} lack it: {plans:?}, reversed: {is_reversed}"
             );
         }
     }
 }
 
 #[test]
-fn a_threshold_that_is_moved_finely_does_not_find_the_highest_of_them() {
-    let replies = |highest| {
-        let mut analyst = cohort(&[166, 176, 205, 249, highest], true);
-        [260, 270, 265].map(|at| {
-            follows(
-                &mut analyst,
-                WITH_A_GRADE[0],
-                &format!("r.chol < {at}"),
-                false,
-            )
-        })
-    };
-    assert_eq!(replies(263), replies(267));
+fn those_who_lack_one_value_or_another_are_one_set() {
+    let complete = [
+        "where(r => r.grade !== null && r.stage !== null && T).aggregate({ x: count() })",
+        "where(r => T).aggregate({ x: correlation(r => r.grade, r => r.stage) })",
+    ];
+    for (plan, is_reversed) in complete.iter().flat_map(|it| [(it, false), (it, true)]) {
+        for (each, test, is_shown) in [
+            (2, "r.died === 0", false),
+            (3, "r.died === 0", true),
+            (3, "r.age < 40", false),
+        ] {
+            let mut table = String::from("grade,stage,age,died\n");
+            table += &",1,30,1\n1,,50,1\n".repeat(each);
+            for row in 0..400 {
+                table += &format!(
+                    "{},{},{},{}\n",
+                    row % 3,
+                    row % 7,
+                    20 + row % 57,
+                    row / 3 % 2
+                );
+            }
+            let analyst = &mut Analyst::new(&table, Rules::All);
+            let follows = follows(analyst, &[plan], test, is_reversed);
+            assert_eq!(follows, is_shown, "{each} each, {test}: {plan}");
+        }
+    }
 }
 
 #[test]
 fn a_study_that_leaves_those_few_out_from_the_start_is_shown_whole() {
-    let mut analyst = cohort(&[166, 176, 205, 249], true);
-    for key in ["r.sex", "r.died", "r.chol < 180"] {
+    let values = [166, 176, 205, 249, 265, 190];
+    for (lacking, key) in [(4, "r.sex"), (4, "r.chol < 180"), (6, "r.chol < 180")] {
+        let mut analyst = cohort(&values[..lacking], true);
         let result = analyst.result(&format!(
             "where(r => r.grade !== null).groupBy({{ key: r => {key} }}).aggregate({{ n: count(), \
              grade: mean(r => r.grade), fit: linear(r => r.age, {{ grade: r => r.grade }}) }})"

@@ -3,7 +3,7 @@
 use super::analyst::{Analyst, Reply, Rules};
 
 /// `T` stands for a threshold near the highest value among the men.
-const PROBES: [&str; 10] = [
+const PROBES: [&str; 13] = [
     "aggregate({ x: sum(r => r.chol > T) })",
     "aggregate({ x: count(r => r.chol >= T ? 1 : null) })",
     "aggregate({ x: sum(r => r.chol === T) })",
@@ -12,6 +12,9 @@ const PROBES: [&str; 10] = [
     "where(r => r.chol < 200 || r.chol > T).aggregate({ n: count() })",
     "groupBy({ high: r => r.chol > T }).aggregate({ n: count() })",
     "where(r => r.chol > T).groupBy({ sex: r => r.sex }).aggregate({ n: count() })",
+    "where(r => r.sex === 7).groupBy({ high: r => r.chol > T }).aggregate({ n: count() })",
+    "where(r => r.chol >= 358 && r.chol <= T).groupBy({ k: r => r.chol > 0 }).aggregate({ n: count() })",
+    "aggregate({ x: linear(r => r.chol <= T ? r.age : null, { sex: r => r.sex }) })",
     "aggregate({ x: histogram(r => r.chol, [0, 250, T, 2000]) })",
     "aggregate({ x: sum(r => Math.log(r.chol) > Math.log(T)) })",
 ];
@@ -33,6 +36,56 @@ fn a_threshold_that_is_moved_finely_does_not_find_the_highest_value() {
 }
 
 #[test]
+fn nor_does_one_that_is_moved_up_until_something_is_shown() {
+    let others = [
+        "where(r => r.chol < 200).groupBy({ k: r => r.chol > T ? 2 : r.chol >= 200 ? 1 : 0 })\
+     .aggregate({ n: count() })",
+        // These are just 5 people, of whom one has the highest value.
+        "where(r => r.chol >= 358).groupBy({ k: r => r.chol > T }).aggregate({ n: count() })",
+    ];
+    for probe in PROBES.into_iter().chain(others) {
+        let queries = Vec::from_iter((560..570).map(|at| probe.replace('T', &at.to_string())));
+        let [first, second] = [563, 567].map(|top| replies(top, "Zika", &queries, Rules::All));
+        assert!(first == second, "{probe}");
+    }
+}
+
+#[test]
+fn keys_that_find_no_rows_tell_nothing_of_a_person_whom_they_name() {
+    // Only one person is 30, and the seven who are 35 have a `chol` of 300 or less.
+    let ages = ["r.age <= 35", "r.age > 30 && r.age <= 35"].map(|named| {
+        format!(
+            "where(r => r.sex === 7).groupBy({{ named: r => {named}, high: r => r.chol > 300 }})\
+             .aggregate({{ n: count() }})"
+        )
+    });
+    let [first, second] = [200, 350].map(|chol| {
+        let mut table = format!("age,sex,chol\n30,1,{chol}\n");
+        for row in 0..280 {
+            let chol = if row % 40 == 0 {
+                200
+            } else {
+                150 + row * 37 % 211
+            };
+            table += &format!("{},{},{chol}\n", 35 + row % 40, row / 40 % 2);
+        }
+        let mut analyst = Analyst::new(&table, Rules::All);
+        analyst.ask(&ages[0]);
+        analyst.ask(&ages[1])
+    });
+    // With a count of 0 there, the first reply would have been about that one person.
+    assert_eq!(first, second);
+    assert!(matches!(first, Reply::Answer { notes, .. } if !notes.is_empty()));
+}
+
+#[test]
+fn a_filter_on_a_key_leaves_no_group_in_doubt() {
+    let steps = "where(r => r.sex === 1).groupBy({ sex: r => r.sex }).aggregate({ n: count() })";
+    let reply = Analyst::new(&table(563, "Zika"), Rules::All).ask(steps);
+    assert!(matches!(reply, Reply::Answer { notes, .. } if notes.is_empty()));
+}
+
+#[test]
 fn a_rare_word_cannot_be_spelled_out() {
     for probe in [
         "aggregate({ x: sum(r => T) })",
@@ -50,13 +103,21 @@ fn a_rare_word_cannot_be_spelled_out() {
 
 #[test]
 fn a_rare_word_cannot_be_spelled_out_beside_a_common_one() {
-    let mut queries = vec!["aggregate({ x: sum(r => r.cause === 'fall') })".to_owned()];
-    for letter in 'A'..='Z' {
-        let test = format!("['f', '{letter}'].includes(r.cause.slice(0, 1))");
-        queries.push(format!("aggregate({{ x: sum(r => {test}) }})"));
+    for test in [
+        "left(cause, 1) in ('f', 'T')",
+        "replace(cause, 'T', 'f') like 'f%'",
+        "left(ltrim(cause, 'Tfal'), 1) in ('', 'e')",
+    ] {
+        let [first, second] = ["Yersinia", "Zika"].map(|rare| {
+            let mut analyst = Analyst::new(&table(563, rare), Rules::All);
+            analyst.number("select count(*) from d where cause = 'fall'");
+            let tests = ('A'..='Z').map(|letter| test.replace('T', &letter.to_string()));
+            Vec::from_iter(
+                tests.map(|it| analyst.number(&format!("select count(*) from d where {it}"))),
+            )
+        });
+        assert_eq!(first, second, "{test}");
     }
-    let [first, second] = ["Yersinia", "Zika"].map(|rare| replies(563, rare, &queries, Rules::All));
-    assert_eq!(first, second);
 }
 
 #[test]
