@@ -7,26 +7,27 @@ use serde_json::json;
 
 use crate::harness::*;
 
-pub fn restored() -> World {
+/// A copy of a folder of fixtures, with these homes in it.
+pub fn copied(folder: &str, homes: &[&str]) -> World {
     let mut world = World::new();
-    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1/.");
-    assert!(
-        Command::new("cp")
-            .args(["-r", fixtures])
-            .arg(world.path(""))
-            .status()
-            .expect("cp runs")
-            .success()
-    );
-    for home in ["node", "agent"] {
+    let fixtures = format!("{}/tests/fixtures/{folder}/.", env!("CARGO_MANIFEST_DIR"));
+    let mut copy = Command::new("cp");
+    let status = copy.args(["-r", &fixtures]).arg(world.path("")).status();
+    assert!(status.expect("cp runs").success());
+    for home in homes.iter().chain(&["agent"]) {
         let key = world.path(&format!("{home}/identity.key"));
         std::fs::rename(world.path(&format!("{home}/test-only.key")), &key).expect("moved");
         std::fs::set_permissions(key, PermissionsExt::from_mode(0o600)).expect("private");
     }
+    world.agent = world.liop("agent", &["id"]).stdout.trim().into();
+    world
+}
+
+pub fn restored() -> World {
+    let world = copied("v1", &["node"]);
     // The one step of the upgrade. The private dataset is the config's last.
     let config = std::fs::read_to_string(world.path("liop.toml")).expect("a config");
     world.write("liop.toml", config + "one_row_per_person = true\n");
-    world.agent = world.liop("agent", &["id"]).stdout.trim().into();
     world
 }
 
@@ -154,4 +155,45 @@ fn version_1_homes_keep_their_keys_budgets_grants_approvals_answers_and_trust() 
     world
         .liop("agent", &["discover", "--json"])
         .refusal(4, "unreachable");
+}
+
+#[test]
+fn sites_keep_what_they_told_of_a_consortium_a_join_and_a_fit_and_an_agent_its_pins() {
+    let homes = ["a", "b", "c"];
+    let world = copied("v2/sites", &homes);
+    let table = std::fs::read_to_string(world.path("c.csv")).expect("a table");
+    let more = (1000..1010).map(|id| format!("P{id:05},60,{},200,9,1\n", id % 2));
+    world.write("c.csv", table + &String::from_iter(more));
+    let bootstrap = world.bootstrap();
+    let route = ["--bootstrap", bootstrap.address()];
+    let nodes = homes.map(|home| {
+        let config = format!("{home}.toml");
+        world.start(
+            home,
+            &[&["serve", "--config", &config], &route[..]].concat(),
+        )
+    });
+    let ask = |words: &[&str]| {
+        let arguments = [words, &route, &["--all", "--json"]].concat();
+        world.liop("agent", &arguments).answer()
+    };
+    // The agent has the count of those under 50, and two people are 50.
+    let count = |test: &str| {
+        let sql = format!("select count(*) as n from j where years {test}");
+        ask(&["run", "j", "-e", &sql])["result"][0]["n"].take()
+    };
+    assert_eq!([count("<= 50"), count(">= 50")], [json!(null), json!(55)]);
+    let fit = ask(&["fit", "d", "died ~ sex + age", "--family", "binomial"]);
+    assert_eq!(fit["result"]["n"], 370);
+    let proved = ask(&["run", "d", "-e", "select count(*) from d", "--prove"]);
+    let notes = proved["notes"].to_string();
+    assert_eq!(
+        notes.matches("changed its commitment").count(),
+        1,
+        "{notes}"
+    );
+    drop(nodes);
+    for home in homes {
+        world.liop(home, &["audit", "verify", "--json"]).answer();
+    }
 }

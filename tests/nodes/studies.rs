@@ -159,7 +159,14 @@ fn a_pooled_studys_receipt_holds_offline_and_none_of_its_parts_can_be_changed() 
 fn receipts_of_studies_of_version_1_still_verify() {
     let table = include_bytes!("../fixtures/v2/pooled-table1.json");
     let sql = include_bytes!("../fixtures/v2/pooled-sql.json");
-    for (saved, count, n) in [(&table[..], "/rows/0/n", 130), (&sql[..], "/1/n", 65)] {
+    let fit = include_bytes!("../fixtures/v2/pooled-fit.json");
+    let curve = include_bytes!("../fixtures/v2/pooled-survival.json");
+    for (saved, count, n) in [
+        (&table[..], "/rows/0/n", 130),
+        (&sql[..], "/1/n", 65),
+        (&fit[..], "/n", 360),
+        (&curve[..], "/curves/0/events", 257),
+    ] {
         let receipt = liop::PooledReceipt::from_json(saved).expect("it verifies");
         let result = receipt.result().expect("a result");
         assert_eq!(result.pointer(count), Some(&json!(n)));

@@ -1,7 +1,5 @@
 //! What an agent was told counts against it after a restart, a reload and a repair.
 
-use std::process::Command;
-
 use serde_json::Value;
 
 use super::leaks::made_up_heart;
@@ -100,18 +98,7 @@ fn a_reload_that_adds_removes_or_edits_one_person_does_not_show_them() {
 
 #[test]
 fn the_stored_summaries_and_queue_of_version_2_open_whole() {
-    let world = World::new();
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v2/review/.");
-    let copied = Command::new("cp")
-        .args(["-r", fixture])
-        .arg(world.path(""))
-        .status();
-    assert!(copied.expect("cp runs").success());
-    shell(
-        &world,
-        "for home in node agent; do mv $home/test-only.key $home/identity.key; chmod 600 \
-         $home/identity.key; done",
-    );
+    let world = crate::formats::copied("v2/review", &["node"]);
     let node = world.start("node", &["serve", "--config", "liop.toml"]);
     // The agent has the mean of those under 50, of whom one is a woman.
     assert!(chol(&world, &node, "r.age < 50 && r.sex === 1").is_null());
