@@ -385,11 +385,7 @@ impl Cell<'_, '_> {
             let Value::Plain(expr, plain) = &case.value else {
                 continue;
             };
-            let terms = plain
-                .products()
-                .filter_map(|product| product.expr())
-                .filter(|_| expr.column().is_none());
-            for expr in terms.chain([expr.clone()]) {
+            for expr in untunable_parts(expr, plain) {
                 if let Some(tape) = self.parts.history.tape() {
                     let values = self.parts.sets.values(&expr)?;
                     // On a tape that passes, and is written down.
@@ -456,6 +452,20 @@ pub(super) fn bin_piece(split: &Split, bin: usize) -> Piece {
         when: vec![split.clone().at(vec![Scalar::Number(bin as f64)])],
         value: Value::Constant(Scalar::Number(1.0)),
     }
+}
+
+/// The terms of a value, from whose sums its own follow. A constant could be tuned until two people
+/// just make up most of the whole, which would tell their values, so the whole is judged only if it
+/// has none.
+fn untunable_parts(expr: &Expr, plain: &Plain) -> Vec<Expr> {
+    let mut parts = Vec::new();
+    if expr.column().is_none() {
+        parts.extend(plain.products().filter_map(|it| it.since_one_day().expr()));
+    }
+    if plain.is_fixed() {
+        parts.push(expr.clone());
+    }
+    parts
 }
 
 /// Each column of a value, with what the other columns multiply it by in the sums of the value's

@@ -5,6 +5,8 @@
 //! and a few get the same reply. What it can still find is a value in the middle, as a quantile
 //! does, and so a set allows about as many fine tests as quantiles.
 
+use std::collections::HashSet;
+
 use roaring::RoaringBitmap;
 
 use super::allowances::Allowance;
@@ -56,11 +58,13 @@ impl Parts<'_> {
     /// that stops at a few people would else let it move a threshold for nothing, until they are
     /// none. Says whether some test that picks or groups the rows is fine.
     pub(super) fn take_tests(&mut self, outline: &Outline) -> Result<bool, Refusal> {
-        let of_groups = self.fine_probes(&outline.tests_of_groups())?;
-        let has_a_fine_one = !of_groups.is_empty();
-        let of_cells = self.fine_probes(&outline.tests_of_cells())?;
-        for probe in of_groups.into_iter().chain(of_cells) {
-            self.admit_probe(probe, &[])?;
+        let of_groups = outline.tests_of_groups();
+        let has_a_fine_one = !self.fine_probes(&of_groups)?.is_empty();
+        let mut taken = HashSet::new();
+        for test in of_groups.into_iter().chain(outline.tests_of_cells()) {
+            if taken.insert(test.id()) {
+                self.admit_fine_tests(&Factors::of(&[test]))?;
+            }
         }
         Ok(has_a_fine_one)
     }

@@ -12,7 +12,7 @@ use super::history::FEWEST_IN_A_REGION;
 use super::literal::{Condition, id_of};
 use super::outline::{Argument, Piece, Value};
 use super::sets::{Subset, Values};
-use super::tape::Fit;
+use super::tape::{Fit, Framing};
 use super::values::{MAX_LEVERAGE, is_steered};
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
@@ -41,7 +41,7 @@ impl Cell<'_, '_> {
         terms: &[Argument],
         guess: Option<&Guess>,
     ) -> Result<bool, Refusal> {
-        if !self.may_drop()? {
+        if !self.screen_cases()? {
             return Ok(false);
         }
         let arguments = &self.metric.arguments;
@@ -299,12 +299,23 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
-    /// Whether the rows that an argument's own tests make null may be counted. That comes first, so
-    /// that a few such rows leave the same trace in the history as none.
-    pub(super) fn may_drop(&mut self) -> Result<bool, Refusal> {
+    /// Whether each case of each argument passes by itself. An argument's tests can drop rows, so this
+    /// comes before the dropped rows are looked at: a few must leave the same trace in the history
+    /// as none.
+    pub(super) fn screen_cases(&mut self) -> Result<bool, Refusal> {
+        let _checks = self.parts.history.frame(Framing::Each);
         let pieces = self.metric.arguments.iter().flat_map(|it| &it.pieces);
-        let nulls = pieces.filter(|piece| matches!(piece.value, Value::Constant(Scalar::Null)));
-        Ok(self.admit(&Vec::from_iter(nulls.cloned()))?.is_some())
+        let mut passed = true;
+        for piece in pieces.filter(|piece| !piece.when.is_empty()) {
+            for part in self.group {
+                let case = self
+                    .parts
+                    .sets
+                    .subset([&part.literals[..], &piece.when].concat())?;
+                passed &= self.parts.screen(&case)?;
+            }
+        }
+        Ok(passed)
     }
 
     /// The group without the rows that a fit drops for nulls. If those are of a few people, the

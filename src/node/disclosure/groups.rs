@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::outline::Outline;
 use super::parts::Parts;
-use super::sets::{Levels, Rows};
+use super::sets::{Levels, Rows, Subset};
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
 
@@ -21,6 +22,33 @@ pub struct Found {
 pub struct Grouping {
     pub groups: Vec<Found>,
     pub leaves_rows_out: bool,
+}
+
+/// A group that is to be judged.
+pub struct Candidate {
+    pub found: Found,
+    /// The conditions that make it up.
+    pub subsets: Vec<Subset>,
+    /// The rows of those that have enough people.
+    pub size: u64,
+}
+
+impl Candidate {
+    /// A group that only just has enough people, from several small parts, must leave no more trace
+    /// in the history than one that has too few. So it is none.
+    pub fn of(found: Found, outline: &Outline, parts: &Parts) -> Result<Option<Self>, Refusal> {
+        parts.check_time()?;
+        let sets = parts.sets;
+        let subsets = sets.subsets(outline.group(&found.key, sets.schema()).unwrap_or_default())?;
+        let rows = subsets.iter().map(|subset| &subset.rows);
+        let large = rows.filter(|rows| sets.people().are_at_least(parts.min_cell, rows));
+        let size = large.map(|rows| rows.len()).sum();
+        Ok((size > 0 || outline.keys.is_empty()).then_some(Self {
+            found,
+            subsets,
+            size,
+        }))
+    }
 }
 
 pub fn group(rows: Rows, levels: &[Arc<Levels>], parts: &Parts) -> Result<Grouping, Refusal> {

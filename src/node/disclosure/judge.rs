@@ -7,7 +7,7 @@ use roaring::{MultiOps, RoaringBitmap};
 
 use super::cells::Cell;
 use super::factors::Factors;
-use super::groups::{Found, Grouping, MAX_GROUPS, group};
+use super::groups::{Candidate, Grouping, MAX_GROUPS, group};
 use super::literal::Split;
 use super::omissions;
 use super::outline::Outline;
@@ -55,9 +55,18 @@ fn judge_rows(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result
     let levels = splits.collect::<Result<Vec<_>, _>>()?;
     let filter = sets.subsets(outline.filter.clone())?;
     let Grouping {
-        mut groups,
+        groups: found,
         mut leaves_rows_out,
     } = group(union(&filter), &levels, parts)?;
+    if found.len() > MAX_GROUPS && has_no_test(outline) {
+        return Err(Refusal::TooManyGroups(MAX_GROUPS));
+    }
+    let mut groups = Vec::new();
+    for group in found {
+        let candidate = Candidate::of(group, outline, parts)?;
+        leaves_rows_out |= candidate.is_none();
+        groups.extend(candidate);
+    }
     if groups.is_empty() {
         // The reply may tell a few rows from none, so it takes what their count would.
         for condition in &filter {
@@ -67,17 +76,17 @@ fn judge_rows(outline: &Outline, guesses: &[Guess], parts: &mut Parts) -> Result
     // Where one group must be withheld to hide another, it is the next band, or else the smallest.
     let has_bands = outline.keys.iter().any(|key| key.column().is_none());
     groups.sort_by_key(|group| {
-        let hides = has_bands && group.is_beside_a_small_one;
-        (hides, std::cmp::Reverse(group.rows.len()))
+        let hides = has_bands && group.found.is_beside_a_small_one;
+        (hides, std::cmp::Reverse(group.size))
     });
-    let admitted = admit_groups(outline, &groups, parts)?;
+    let admitted = admit_groups(&groups, parts)?;
     let mut rulings = Vec::new();
     let mut listed = Vec::new();
     let lists_withheld = outline.keys.is_empty() || (!has_a_fine_test && tests_one_column(outline));
-    for (group, admitted) in groups.into_iter().zip(admitted) {
-        if admitted.is_some() || lists_withheld {
-            listed.push(Arc::clone(&group.rows));
-            rulings.push(judge_group(outline, group, admitted, guesses, parts)?);
+    for (group, is_counted) in groups.into_iter().zip(admitted) {
+        if is_counted || lists_withheld {
+            listed.push(Arc::clone(&group.found.rows));
+            rulings.push(judge_group(outline, group, is_counted, guesses, parts)?);
         } else {
             leaves_rows_out = true;
         }
@@ -108,10 +117,14 @@ fn tests_one_column(outline: &Outline) -> bool {
     columns.len() <= 1 && !is_joined
 }
 
+fn has_no_test(outline: &Outline) -> bool {
+    outline.filter.iter().all(Vec::is_empty) && outline.keys.iter().all(|it| it.column().is_some())
+}
+
 fn judge_group(
     outline: &Outline,
-    group: Found,
-    admitted: Option<Vec<Subset>>,
+    Candidate { found, subsets, .. }: Candidate,
+    is_counted: bool,
     guesses: &[Guess],
     parts: &mut Parts,
 ) -> Result<GroupRuling, Refusal> {
@@ -119,80 +132,56 @@ fn judge_group(
     for (at, metric) in outline.metrics.iter().enumerate() {
         let guess = guesses
             .iter()
-            .find(|guess| guess.metric == at && guess.key == group.key);
-        let verdict = match &admitted {
-            Some(admitted) => Cell {
-                parts,
-                group: admitted,
-                rows: &group.rows,
-                metric,
-            }
-            .judge(guess)?,
-            None => Some(Withheld::Whole),
+            .find(|guess| guess.metric == at && guess.key == found.key);
+        let mut cell = Cell {
+            parts,
+            group: &subsets,
+            rows: &found.rows,
+            metric,
+        };
+        let verdict = match is_counted {
+            true => cell.judge(guess)?,
+            false => Some(Withheld::Whole),
         };
         withheld.extend(verdict.map(|verdict| (at, verdict)));
     }
     Ok(GroupRuling {
-        key: group.key,
-        is_counted: admitted.is_some(),
+        key: found.key,
+        is_counted,
         withheld,
     })
 }
 
-/// Only the groups that pass count against the limit, or a refusal would tell of the others. With no
-/// test that could be moved, it tells nothing, and comes at once.
-fn admit_groups(
-    outline: &Outline,
-    groups: &[Found],
-    parts: &mut Parts,
-) -> Result<Vec<Option<Vec<Subset>>>, Refusal> {
-    let is_fixed = outline.filter.iter().all(Vec::is_empty)
-        && outline.keys.iter().all(|key| key.column().is_some());
-    let mut counted = if is_fixed { groups.len() } else { 0 };
+/// Whether each may be counted. Only those that may count against the limit, or a refusal would tell
+/// of the others.
+fn admit_groups(groups: &[Candidate], parts: &mut Parts) -> Result<Vec<bool>, Refusal> {
     let mut all = Vec::new();
+    let mut counted = 0;
     for group in groups {
+        let is_counted = admit_group(group, parts)?;
+        counted += usize::from(is_counted);
         if counted > MAX_GROUPS {
-            break;
+            return Err(Refusal::TooManyGroups(MAX_GROUPS));
         }
-        let admitted = admit_group(outline, group, parts)?;
-        counted += usize::from(!is_fixed && admitted.is_some());
-        all.push(admitted);
-    }
-    if counted > MAX_GROUPS {
-        return Err(Refusal::TooManyGroups(MAX_GROUPS));
+        all.push(is_counted);
     }
     Ok(all)
 }
 
-/// The conditions that make up a group, if the agent may learn the size of each.
-fn admit_group(
-    outline: &Outline,
-    group: &Found,
-    parts: &mut Parts,
-) -> Result<Option<Vec<Subset>>, Refusal> {
-    let sets = parts.sets;
-    let Some(conditions) = outline.group(&group.key, sets.schema()) else {
-        return Ok(None);
-    };
-    let subsets = sets.subsets(conditions)?;
-    // A group that only just has enough people, from several small parts, must leave no more trace
-    // in the history than one that has too few.
-    let is_large = |subset: &Subset| sets.people().are_at_least(parts.min_cell, &subset.rows);
-    if !outline.keys.is_empty() && !subsets.iter().any(is_large) {
-        return Ok(None);
-    }
-    let mut admitted =
-        subsets.iter().map(|subset| subset.rows.len()).sum::<u64>() == group.rows.len();
-    for subset in &subsets {
+/// Whether the agent may learn the size of each condition that makes up a group.
+fn admit_group(group: &Candidate, parts: &mut Parts) -> Result<bool, Refusal> {
+    let (sets, rows) = (parts.sets, &group.found.rows);
+    let placed: u64 = group.subsets.iter().map(|it| it.rows.len()).sum();
+    let mut admitted = placed == rows.len();
+    for subset in &group.subsets {
         admitted &= parts.admit(subset)?;
         if Factors::of(&subset.literals).tests().next().is_none() {
             // No column's sets would show that the table has gained or lost somebody.
             admitted &= parts.history.sum(sets, "", subset, None, parts.min_cell)?;
         }
     }
-    let has_people = sets.people().are_at_least(parts.min_cell, &group.rows);
     // With no keys, a set that is surely empty has a count of 0.
-    Ok((admitted && (has_people || group.rows.is_empty())).then_some(subsets))
+    Ok(admitted && (rows.is_empty() || sets.people().are_at_least(parts.min_cell, rows)))
 }
 
 fn union(subsets: &[Subset]) -> Rows {

@@ -85,6 +85,18 @@ impl<'a> Parts<'a> {
         Ok(verdict)
     }
 
+    /// The checks of [`admit`](Self::admit) that note no sum, for a part of which only some rows may
+    /// come to be summed.
+    pub(super) fn screen(&mut self, part: &Subset) -> Result<bool, Refusal> {
+        let _checks = self.history.frame(Framing::Chain);
+        self.check_time()?;
+        let factors = Factors::of(&part.literals);
+        Ok(self.admit_fine_tests(&factors)?
+            && self.tests_are_broad(&factors)?
+            && self.is_large_or_surely_empty(part, &factors)?
+            && self.cut_every_subset(&factors)?)
+    }
+
     /// Like [`admit`](Self::admit), for the rows of `group` that pass a metric's own tests. No few
     /// people of the group may be left over when the answer's numbers are taken from one another.
     pub fn admit_within(

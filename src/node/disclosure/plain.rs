@@ -9,7 +9,7 @@ use std::fmt;
 use super::durations;
 use crate::base::schema::Scalar;
 use crate::base::util::json_text;
-use crate::query::{Arithmetic, DateOp, Expr, Op, Position, TextOp, Unary};
+use crate::query::{Arithmetic, DateOp, Expr, Op, Position, TextOp, Unary, Unit};
 
 const MAX_POWER: f64 = 3.0;
 const MAX_DEGREE: f64 = 4.0;
@@ -19,6 +19,7 @@ const MAX_WEIGHT_RATIO: f64 = 4.0;
 const MAX_COEFFICIENT: f64 = 1e9;
 const MAX_SUMMAND_RATIO: f64 = 1e6;
 const MAX_TERMS: usize = 32;
+const ONE_DAY: &str = "1900-01-01";
 
 /// Why the rules cannot judge a plan, which then waits for the steward.
 #[derive(Clone, Debug)]
@@ -123,6 +124,16 @@ impl Plain {
     /// Whether it is one term, with no sum in it.
     pub fn is_a_product(&self) -> bool {
         self.as_term().is_some()
+    }
+
+    /// Whether it has no constant, weight or day by which the agent could move it finely.
+    pub fn is_fixed(&self) -> bool {
+        let mut readings = self.products().flat_map(|product| product.0.keys());
+        self.terms
+            .get(&Product::default())
+            .is_none_or(|x| *x == 0.0)
+            && spread(self.terms.values().copied()) == 1.0
+            && readings.all(|reading| reading.since_one_day() == *reading)
     }
 
     /// Its highest power, if each of its terms is a whole power of one column.
@@ -384,6 +395,16 @@ impl Product {
         factors.reduce(|a, b| Expr::new(Op::Arithmetic(Arithmetic::Multiply), vec![a, b]))
     }
 
+    /// The same, with each time since a day of the agent's choice counted from one fixed day.
+    pub fn since_one_day(&self) -> Self {
+        let readings = self.0.iter();
+        Self(
+            readings
+                .map(|(reading, halves)| (reading.since_one_day(), *halves))
+                .collect(),
+        )
+    }
+
     fn of(reading: Reading) -> Self {
         Self([(reading, 2)].into())
     }
@@ -425,6 +446,22 @@ impl Product {
 }
 
 impl Reading {
+    fn since_one_day(&self) -> Self {
+        let mut expr = self.source.expr.clone();
+        if matches!(expr.op, Op::Elapsed(Unit::Seconds | Unit::Days)) {
+            for end in &mut expr.operands {
+                if durations::fixed_day(end).is_some() {
+                    end.op = Op::Constant(Scalar::Text(ONE_DAY.into()));
+                }
+            }
+        }
+        let spelling = json_text(&expr);
+        Self {
+            source: Source { spelling, expr },
+            ..self.clone()
+        }
+    }
+
     fn on(&self, scale: Scale) -> Option<Self> {
         (self.scale == Scale::Linear).then(|| Self {
             scale,

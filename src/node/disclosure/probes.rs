@@ -7,6 +7,7 @@
 use super::folding::folded;
 use super::literal::{Id, Literal, Split, id_of};
 use super::mixtures::mixed_value;
+use super::plain::Plain;
 use super::resolution::Resolution;
 use super::sets::{Rows, Sets};
 use super::{derived, durations};
@@ -108,7 +109,7 @@ fn of_several_columns(literal: &Literal) -> Vec<Probe> {
     let tests = match literal.split() {
         _ if mixed_value(literal).is_none() => Vec::new(),
         Split::Bins(value, edges) => edges_of_bins(edges, literal.levels())
-            .filter(|(_, edge)| *edge != 0.0)
+            .filter(|(_, edge)| *edge != 0.0 || !Plain::of(value).is_ok_and(|it| it.is_fixed()))
             .map(|(op, edge)| compared(value.clone(), op, edge))
             .collect(),
         split => vec![split.expr().clone()],

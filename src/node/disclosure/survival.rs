@@ -42,7 +42,7 @@ impl Cell<'_, '_> {
         let [time, event] = &self.metric.arguments[..] else {
             return whole;
         };
-        if !self.may_drop()? {
+        if !self.screen_cases()? {
             return whole;
         }
         let complete = vec![self.present(&time.whole), self.present(&event.whole)];
@@ -117,12 +117,8 @@ impl Intervals<'_, '_, '_> {
     fn rows_of(&self, condition: &Condition) -> Result<RoaringBitmap, Refusal> {
         Ok(self.cell.rows & &*self.cell.parts.sets.subset(condition.clone())?.rows)
     }
-}
 
-impl Judge for Intervals<'_, '_, '_> {
-    type Error = Refusal;
-
-    fn is_crowded(&mut self, from: Option<usize>, to: Option<usize>) -> Result<bool, Refusal> {
+    fn has_people(&self, from: Option<usize>, to: Option<usize>) -> Result<bool, Refusal> {
         // A threshold that is not taken tells nothing, and the edges beside it may still be.
         let Some(conditions) = self.between(from, to) else {
             return Ok(true);
@@ -134,8 +130,20 @@ impl Judge for Intervals<'_, '_, '_> {
         let parts = &self.cell.parts;
         Ok(parts.sets.people().are_at_least(parts.min_cell, &rows))
     }
+}
+
+impl Judge for Intervals<'_, '_, '_> {
+    type Error = Refusal;
+
+    /// The ends of a range may be edges that were refused. Only those that are shown may decide.
+    fn is_crowded(&mut self, _: Option<usize>, _: Option<usize>) -> Result<bool, Refusal> {
+        Ok(true)
+    }
 
     fn allows(&mut self, Cut { before, at, after }: Cut) -> Result<bool, Refusal> {
+        if !self.has_people(before, after)? {
+            return Ok(false);
+        }
         let halves = self
             .between(before, Some(at))
             .zip(self.between(Some(at), after));
@@ -156,7 +164,7 @@ impl Judge for Intervals<'_, '_, '_> {
             is_allowed &= !parts.sets.people().are_few(parts.min_cell, &rows);
         }
         // The fall of a curve whose last people leave is theirs.
-        Ok(is_allowed && self.is_crowded(Some(at), None)? && self.cell.admit(&pieces)?.is_some())
+        Ok(is_allowed && self.has_people(Some(at), None)? && self.cell.admit(&pieces)?.is_some())
     }
 }
 
@@ -169,9 +177,7 @@ impl Judge for Taped<'_, '_, '_> {
 
     fn allows(&mut self, cut: Cut) -> Result<bool, Refusal> {
         let intervals = &mut self.intervals;
-        let (is_allowed, checks) = self.tape.record(|| {
-            Ok::<_, Refusal>(intervals.is_crowded(cut.before, cut.after)? && intervals.allows(cut)?)
-        });
+        let (is_allowed, checks) = self.tape.record(|| intervals.allows(cut));
         let is_allowed = is_allowed?;
         if is_allowed {
             self.tape.demand(Demand::Edge {

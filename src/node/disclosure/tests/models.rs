@@ -245,6 +245,19 @@ fn no_curves_together_count_the_events_of_one_or_two_people() {
     assert_eq!(finest(0, Guard::WithoutMemory), 1);
 }
 
+#[test]
+fn a_time_that_a_curve_refuses_decides_nothing_of_its_other_times() {
+    let [first, second] = [563, 567].map(|longest| {
+        let times = (1..=200).chain([300, 310, 320, 330, longest]);
+        let rows = String::from_iter(times.map(|time| format!("{time},1\n")));
+        let mut site = Site::of(&format!("time,ill\n{rows}"), Vec::new(), Guard::On);
+        let times = [0.1, 200.0, 200.5, 565.0, 5000.0, 5001.0];
+        let plan = site.plan(Survival::new("Surv(time, ill) ~ 1").at(times.to_vec()));
+        state(&site.ask(&plan, None)).expect("a curve").clone()
+    });
+    assert_eq!(first, second);
+}
+
 fn iterating_fits() -> [Fit; 3] {
     [
         Fit::new("ill ~ age + chol").family(Family::Binomial),

@@ -79,6 +79,44 @@ fn keys_that_find_no_rows_tell_nothing_of_a_person_whom_they_name() {
 }
 
 #[test]
+fn a_withheld_plan_leaves_the_same_trace_whatever_the_person_whom_it_names_has() {
+    // Two people's `chol` lies between the two thresholds, so the second is withheld after the first.
+    for marking in [
+        "aggregate({ x: linear(r => r.age, { mark: r => r.chol > 299, \
+         y: r => (r.cause !== 'Zika' || r.chol < 565 || null) ? r.ward : 0 }) })",
+        "where(r => (r.chol > 299 && r.age === 35 && r.cause !== 'Zika') || (r.cause === 'Zika' && \
+         r.chol > 565)).groupBy({ all: r => r.age > 0 }).aggregate({ n: count() })",
+    ] {
+        let queries = [
+            marking,
+            "where(r => r.chol > 300).aggregate({ n: count() })",
+        ]
+        .map(String::from);
+        let [first, second] = [563, 567].map(|top| replies(top, "Zika", &queries, Rules::All));
+        assert_eq!(first, second, "{marking}");
+    }
+}
+
+#[test]
+fn a_constant_that_is_moved_finely_changes_nothing_that_is_withheld() {
+    let withheld = |top, probe: &str| {
+        let mut analyst = Analyst::new(&table(top, "Zika"), Rules::All);
+        let results = (300..=600).map(|at| analyst.result(&probe.replace('T', &at.to_string())));
+        Vec::from_iter(results.map(|it| it["x"].is_null() || it["x"]["below"].is_null()))
+    };
+    let probe = "aggregate({ x: histogram(r => r.chol - r.age - T, [0, 1000 - T]) })";
+    assert!(withheld(553, probe) == withheld(567, probe));
+
+    let mut analyst = Analyst::new(&table(563, "Zika"), Rules::All);
+    let shown = (0..60).map(|at| {
+        let sum = format!("sum(r => (r.chol - {}) ** 2)", 1 + 10 * at);
+        let steps = format!("where(r => r.chol >= 300).aggregate({{ x: {sum} }})");
+        analyst.result(&steps)["x"].is_number()
+    });
+    assert_eq!(shown.filter(|is_shown| *is_shown).count(), 60);
+}
+
+#[test]
 fn a_filter_on_a_key_leaves_no_group_in_doubt() {
     let steps = "where(r => r.sex === 1).groupBy({ sex: r => r.sex }).aggregate({ n: count() })";
     let reply = Analyst::new(&table(563, "Zika"), Rules::All).ask(steps);
@@ -90,6 +128,7 @@ fn a_rare_word_cannot_be_spelled_out() {
     for probe in [
         "aggregate({ x: sum(r => T) })",
         "where(r => T).groupBy({ sex: r => r.sex }).aggregate({ n: count() })",
+        "aggregate({ x: correlation(r => r.age, r => (!T || null) ? r.chol : 0) })",
     ] {
         let tests = ('A'..='Z').map(|letter| format!("r.cause.startsWith('{letter}')"));
         let queries: Vec<_> = tests.map(|test| probe.replace('T', &test)).collect();
