@@ -138,6 +138,11 @@ impl Cell<'_, '_> {
         let Some(cases) = self.admit(&argument.pieces)? else {
             return Ok(false);
         };
+        // A constant could be tuned until one person's value just overtakes one that many share.
+        let is_extreme = q == 0.0 || q == 1.0;
+        if is_extreme && cases.iter().any(|case| case.value.has_a_tunable_order()) {
+            return Ok(false);
+        }
         let present = self.parts.sets.rows_of(&self.present(&argument.whole))?;
         let values = self.parts.sets.values(&argument.whole)?;
         let is_mixed = cases.iter().any(|case| self.is_mixed(&case.value));
@@ -166,8 +171,7 @@ impl Cell<'_, '_> {
         // Each quantile is somebody's value, but an extreme is shown only if many share it.
         let mut columns = argument.whole.columns().into_iter();
         Ok(is_shown
-            && (q == 0.0
-                || q == 1.0
+            && (is_extreme
                 || columns.all(|column| {
                     self.parts
                         .admit_rank(column, &argument.whole, q, rows.len())

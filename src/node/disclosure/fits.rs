@@ -12,8 +12,9 @@ use super::history::FEWEST_IN_A_REGION;
 use super::literal::{Condition, id_of};
 use super::outline::{Argument, Piece, Value};
 use super::sets::{Subset, Values};
+use super::spanning;
 use super::tape::{Fit, Framing};
-use super::values::{MAX_LEVERAGE, is_steered};
+use super::values::{MAX_LEVERAGE, highest_leverage};
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
 use crate::query::{Arithmetic, Comparison, Expr, Layout, Model, Op, Unary};
@@ -103,17 +104,25 @@ impl Cell<'_, '_> {
         if layout.time.is_some() && !self.vary_within_strata(&values, layout)? {
             return Ok(false);
         }
+        let rows: Vec<_> = rows.iter().collect();
+        let Some(terms) = spanning::columns(terms, &rows, sets)? else {
+            return Ok(false);
+        };
+        let weights = vec![1.0; rows.len()];
+        let limit = MAX_LEVERAGE - 1e-9;
         if let Some(tape) = self.parts.history.tape() {
-            let rows: Vec<_> = rows.iter().collect();
             tape.unsteered(Fit {
-                terms: values.iter().map(|term| term.on(&rows)).collect(),
-                weights: vec![1.0; rows.len()],
+                terms,
+                weights,
                 rows,
-                limit: MAX_LEVERAGE - 1e-9,
+                limit,
             });
             return self.may_start_unevenly();
         }
-        Ok(!is_steered(&values, rows, sets.people()) && self.may_try(guess)?)
+        Ok(
+            highest_leverage(&terms, &weights, &rows, sets.people()) < limit
+                && self.may_try(guess)?,
+        )
     }
 
     /// A hazard is compared only within a stratum, and at one site. So a term rests on those who

@@ -40,6 +40,7 @@ mod ruling;
 mod run;
 mod sets;
 mod span;
+mod spanning;
 mod standouts;
 mod steering;
 mod summaries;

@@ -159,6 +159,12 @@ impl Piece {
     }
 }
 
+impl Value {
+    pub fn has_a_tunable_order(&self) -> bool {
+        matches!(self, Self::Plain(_, plain) if plain.products().count() > 1 && !plain.is_fixed())
+    }
+}
+
 impl MetricOutline {
     pub fn rests_on(&self) -> RestsOn<'_> {
         self.statistic.rests_on(&self.measure)

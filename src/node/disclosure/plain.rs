@@ -128,12 +128,11 @@ impl Plain {
 
     /// Whether it has no constant, weight or day by which the agent could move it finely.
     pub fn is_fixed(&self) -> bool {
-        let mut readings = self.products().flat_map(|product| product.0.keys());
         self.terms
             .get(&Product::default())
             .is_none_or(|x| *x == 0.0)
             && spread(self.terms.values().copied()) == 1.0
-            && readings.all(|reading| reading.since_one_day() == *reading)
+            && !self.products().any(Product::has_a_chosen_day)
     }
 
     /// Its highest power, if each of its terms is a whole power of one column.
@@ -417,7 +416,14 @@ impl Product {
 
     fn is_mild(&self) -> bool {
         let powers = || self.0.values().map(|halves| f64::from(halves.abs()) / 2.0);
-        powers().all(|power| power <= MAX_POWER) && powers().sum::<f64>() <= MAX_DEGREE
+        // The square of a time from a chosen day would be lowest wherever the agent likes.
+        powers().all(|power| power <= MAX_POWER)
+            && powers().sum::<f64>() <= MAX_DEGREE
+            && (self.single().is_some() || !self.has_a_chosen_day())
+    }
+
+    fn has_a_chosen_day(&self) -> bool {
+        self.0.keys().any(Reading::has_a_chosen_day)
     }
 
     fn times(&self, other: &Self) -> Option<Self> {
@@ -446,13 +452,20 @@ impl Product {
 }
 
 impl Reading {
+    /// Whether it is the exact time since a day, or until one, that the plan names.
+    fn has_a_chosen_day(&self) -> bool {
+        let Expr { op, operands, .. } = &self.source.expr;
+        matches!(op, Op::Elapsed(Unit::Seconds | Unit::Days))
+            && operands
+                .iter()
+                .any(|end| durations::fixed_day(end).is_some())
+    }
+
     fn since_one_day(&self) -> Self {
         let mut expr = self.source.expr.clone();
-        if matches!(expr.op, Op::Elapsed(Unit::Seconds | Unit::Days)) {
-            for end in &mut expr.operands {
-                if durations::fixed_day(end).is_some() {
-                    end.op = Op::Constant(Scalar::Text(ONE_DAY.into()));
-                }
+        for end in &mut expr.operands {
+            if self.has_a_chosen_day() && durations::fixed_day(end).is_some() {
+                end.op = Op::Constant(Scalar::Text(ONE_DAY.into()));
             }
         }
         let spelling = json_text(&expr);

@@ -168,14 +168,6 @@ pub fn dominance_limit(power: u8, people: u64) -> f64 {
     f64::max(most, times_their_share * 2.0 / people as f64)
 }
 
-/// Whether somebody's rows steer a fit on `terms` by themselves.
-pub fn is_steered(terms: &[&Values], rows: &RoaringBitmap, people: &People) -> bool {
-    let rows: Vec<_> = rows.iter().collect();
-    let columns: Vec<_> = terms.iter().map(|term| term.on(&rows)).collect();
-    let weights = vec![1.0; rows.len()];
-    highest_leverage(&columns, &weights, &rows, people) >= MAX_LEVERAGE - 1e-9
-}
-
 /// The most that one person has of a fit with these weights. Each list has an entry for each of
 /// `rows`.
 pub fn highest_leverage(terms: &[Vec<f64>], weights: &[f64], rows: &[u32], people: &People) -> f64 {

@@ -1,5 +1,7 @@
 //! Searches for one value, by moving a test and watching which numbers are withheld.
 
+use std::collections::BTreeSet;
+
 use super::analyst::{Analyst, Reply, Rules};
 
 /// `T` stands for a threshold near the highest value among the men.
@@ -114,6 +116,27 @@ fn a_constant_that_is_moved_finely_changes_nothing_that_is_withheld() {
         analyst.result(&steps)["x"].is_number()
     });
     assert_eq!(shown.filter(|is_shown| *is_shown).count(), 60);
+}
+
+#[test]
+fn nor_does_it_change_whether_an_extreme_or_a_fit_is_shown() {
+    let mut table = String::from("age,dose\n50,100\n");
+    for row in 0..280 {
+        table += &format!("{},{}\n", 35 + row % 41, row % 50);
+    }
+    for metric in [
+        "max(r => (r.dose - T) ** 2)",
+        "linear(r => r.age, { x: r => (r.dose - T) ** 2 })",
+        "correlation(r => r.age, r => r.age > 0 ? (r.dose - T) ** 2 : 0)",
+    ] {
+        let shown = BTreeSet::from_iter((-20..20).map(|at| {
+            let metric = metric.replace('T', &format!("({})", 10 * at + 5));
+            let result =
+                Analyst::new(&table, Rules::All).result(&format!("aggregate({{ x: {metric} }})"));
+            !result["x"].is_null()
+        }));
+        assert_eq!(shown.len(), 1, "{metric}");
+    }
 }
 
 #[test]
