@@ -1,8 +1,6 @@
 //! Holds one metric of one group against the rules, by what its statistic rests on.
 
-use std::sync::Arc;
-
-use roaring::{MultiOps, RoaringBitmap};
+use roaring::RoaringBitmap;
 
 use super::derived;
 use super::durations::is_of_one_quantity;
@@ -13,8 +11,8 @@ use super::parts::Parts;
 use super::plain::{Plain, raised};
 use super::ruling::Withheld;
 use super::sets::{Subset, Values};
-use super::tape::{Demand, Framing, Spread};
-use super::values::{Cover, Sample, solvable_levels};
+use super::tape::{Demand, Framing};
+use super::values::{Cover, Sample};
 use crate::base::schema::Scalar;
 use crate::node::refusal::Refusal;
 use crate::query::{Comparison, Expr, Op, ages};
@@ -145,14 +143,16 @@ impl Cell<'_, '_> {
         }
         let present = self.parts.sets.rows_of(&self.present(&argument.whole))?;
         let values = self.parts.sets.values(&argument.whole)?;
+        let rows = self.rows & &*present;
         let is_mixed = cases.iter().any(|case| self.is_mixed(&case.value));
         let cover = if is_mixed {
             Cover::Shared
         } else {
             Cover::SharedOrInside
         };
+        let is_shown = self.summarise(&cases, 1)?
+            && !(is_extreme && self.is_passed_by_a_few(&cases, q, (&values, &rows))?);
         if let Some(tape) = self.parts.history.tape() {
-            let is_shown = self.summarise(&cases, 1)?;
             tape.demand(Demand::Rank {
                 cover,
                 columns: argument
@@ -165,9 +165,7 @@ impl Cell<'_, '_> {
             });
             return Ok(is_shown);
         }
-        let rows = self.rows & &*present;
-        let is_shown =
-            self.summarise(&cases, 1)? && self.sample(&values, &rows).hides_rank(q, cover);
+        let is_shown = is_shown && self.sample(&values, &rows).hides_rank(q, cover);
         // Each quantile is somebody's value, but an extreme is shown only if many share it.
         let mut columns = argument.whole.columns().into_iter();
         Ok(is_shown
@@ -370,50 +368,6 @@ impl Cell<'_, '_> {
         Ok(true)
     }
 
-    /// Whether, among `rows`, each case has enough people, and no few make up its value or a term
-    /// of that.
-    pub(super) fn are_spread(
-        &self,
-        cases: &[Admitted],
-        rows: &RoaringBitmap,
-        power: u8,
-    ) -> Result<bool, Refusal> {
-        for case in cases {
-            let own = match &case.subsets[..] {
-                [only] if only.rows.is_subset(rows) => Arc::clone(&only.rows),
-                subsets => Arc::new(subsets.iter().map(|subset| rows & &*subset.rows).union()),
-            };
-            if self.parts.sets.people().are_few(self.parts.min_cell, &own) {
-                return Ok(false);
-            }
-            let Value::Plain(expr, plain) = &case.value else {
-                continue;
-            };
-            for expr in untunable_parts(expr, plain) {
-                if let Some(tape) = self.parts.history.tape() {
-                    let values = self.parts.sets.values(&expr)?;
-                    // On a tape that passes, and is written down.
-                    self.sample(&values, &own)
-                        .are_too_few_for(power, plain.degree());
-                    tape.spread(Spread {
-                        values,
-                        rows: Arc::clone(&own),
-                        power,
-                        solvable: solvable_levels(power, plain.degree()),
-                    });
-                    continue;
-                }
-                if !self
-                    .sample(&*self.parts.sets.values(&expr)?, &own)
-                    .may_be_summed(power, plain.degree())
-                {
-                    return Ok(false);
-                }
-            }
-        }
-        Ok(true)
-    }
-
     pub(super) fn sample<'s>(&'s self, values: &'s Values, rows: &'s RoaringBitmap) -> Sample<'s> {
         Sample {
             values,
@@ -456,20 +410,6 @@ pub(super) fn bin_piece(split: &Split, bin: usize) -> Piece {
         when: vec![split.clone().at(vec![Scalar::Number(bin as f64)])],
         value: Value::Constant(Scalar::Number(1.0)),
     }
-}
-
-/// The terms of a value, from whose sums its own follow. A constant could be tuned until two people
-/// just make up most of the whole, which would tell their values, so the whole is judged only if it
-/// has none.
-fn untunable_parts(expr: &Expr, plain: &Plain) -> Vec<Expr> {
-    let mut parts = Vec::new();
-    if expr.column().is_none() {
-        parts.extend(plain.products().filter_map(|it| it.since_one_day().expr()));
-    }
-    if plain.is_fixed() {
-        parts.push(expr.clone());
-    }
-    parts
 }
 
 /// Each column of a value, with what the other columns multiply it by in the sums of the value's

@@ -58,6 +58,21 @@ pub fn family(column: &str) -> String {
     }
 }
 
+/// The same, with each value that is taken from a person's rows taken from all of them. An agent could
+/// narrow a filter until that value's steps were as fine as it liked.
+pub fn unfiltered(expr: &Expr) -> Expr {
+    match &expr.op {
+        Op::Derived(derived) if !matches!(derived.summary, Summary::Count | Summary::Distinct) => {
+            let all = Definition {
+                filter: constant(Scalar::Boolean(true)),
+                ..derived.clone().into()
+            };
+            all.expr()
+        }
+        op => Expr::new(op.clone(), expr.operands.iter().map(unfiltered).collect()),
+    }
+}
+
 /// Whether a literal is the same on all of one person's rows.
 pub fn is_of_people(literal: &Literal, schema: &Schema) -> bool {
     let mut columns = literal.columns().iter();

@@ -29,6 +29,7 @@ mod literal;
 mod misspelt;
 mod mixtures;
 mod omissions;
+mod outliers;
 mod outline;
 mod overlaps;
 mod parts;

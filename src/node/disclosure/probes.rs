@@ -14,8 +14,8 @@ use super::{derived, durations};
 use crate::base::schema::{Kind, Scalar};
 use crate::node::refusal::Refusal;
 use crate::query::{
-    Arithmetic, Comparison, DateOp, Expr, Op, Part, Period, Summary, TextOp, Unary, Unit, ages,
-    lints,
+    Arithmetic, Comparison, DateOp, Derived, Expr, Op, Part, Period, Summary, TextOp, Unary, Unit,
+    ages, lints,
 };
 
 pub struct Probe {
@@ -51,6 +51,34 @@ struct Finder<'a> {
 }
 
 pub fn of(literal: &Literal, sets: &Sets, min_cell: u64) -> Result<Vec<Probe>, Refusal> {
+    let mut all = of_values(literal, sets, min_cell)?;
+    all.extend(of_subqueries(literal, sets, min_cell)?);
+    Ok(all)
+}
+
+/// A threshold in a derived column's filter moves the test of that column too. Many rows may lie on
+/// each side of it, and yet only a few people have no row on one.
+fn of_subqueries(literal: &Literal, sets: &Sets, min_cell: u64) -> Result<Vec<Probe>, Refusal> {
+    let mut all = Vec::new();
+    if sets.name.is_some() || !literal.is_a_test() {
+        return Ok(all);
+    }
+    for column in literal.columns().iter().filter_map(|it| Derived::named(it)) {
+        let cases = derived::cases(&column, sets.schema()).map_err(Refusal::fault)?;
+        for test in cases.iter().flatten() {
+            let probes = of_values(test, sets.of(Some(&column.table))?, min_cell)?.into_iter();
+            let moved =
+                probes.filter(|it| !matches!(it.aim, Aim::Number { .. } | Aim::Words { .. }));
+            all.extend(moved.map(|probe| Probe {
+                side: literal.clone(),
+                ..probe
+            }));
+        }
+    }
+    Ok(all)
+}
+
+fn of_values(literal: &Literal, sets: &Sets, min_cell: u64) -> Result<Vec<Probe>, Refusal> {
     if let Some(probes) = of_duration(literal, sets)? {
         return Ok(probes);
     }
@@ -60,7 +88,7 @@ pub fn of(literal: &Literal, sets: &Sets, min_cell: u64) -> Result<Vec<Probe>, R
     };
     let kind = kind_of(&Expr::of_column(column), sets);
     let resolution = match kind {
-        Some(Kind::Number) => sets.resolution(&Expr::of_column(column))?,
+        Some(Kind::Number) => sets.resolution(&derived::unfiltered(&Expr::of_column(column)))?,
         _ => Resolution::NONE,
     };
     if kind == Some(Kind::Boolean) || resolution.is_coarse() {
@@ -167,7 +195,9 @@ fn of_duration(literal: &Literal, sets: &Sets) -> Result<Option<Vec<Probe>>, Ref
         .iter()
         .map(|column| derived::family(column));
     let column = format!("days of {}", Vec::from_iter(columns).join(" and "));
-    let step = sets.resolution(&durations::in_days(duration))?.step;
+    let step = sets
+        .resolution(&derived::unfiltered(&durations::in_days(duration)))?
+        .step;
     let is_an_age = ages::other_end(duration, sets.schema()).is_some();
     let mut probes = Vec::new();
     let mut waiting = vec![whole];
@@ -224,10 +254,14 @@ fn threshold(op: Comparison, value: &Expr, limit: &Expr) -> Option<f64> {
         limit += 1.0;
     }
     let since_1970 = |end: &Expr| Unit::Days.between("1970-01-01", durations::fixed_day(end)?);
-    let days = limit * scaled.days;
     let [from, to] = &scaled.duration.operands[..] else {
         return None;
     };
+    let moved = |end: &Expr| match end.op {
+        Op::Date(DateOp::Add { months, .. }) => f64::from(months) * Unit::WholeMonths.days(),
+        _ => 0.0,
+    };
+    let days = limit * scaled.days + moved(from) - moved(to);
     Some(
         match (since_1970(from), since_1970(to)) {
             (Some(from), _) => from + days,

@@ -129,7 +129,9 @@ pub struct Recording {
     pub cuts: Vec<Cutting>,
     pub samples: Vec<Spread>,
     pub fits: Vec<Fit>,
-    /// The places of the sums and the cuts, by their ids.
+    /// For the cell in hand, the wider sets in which no few people may lie beyond its extreme.
+    pub wider: Vec<(Arc<Values>, Rows)>,
+    /// The places of the sums, the cuts and some samples, by their ids.
     places: HashMap<Id, usize>,
     /// The checks of each frame that is open, the innermost last.
     frames: Vec<Vec<Demand>>,
@@ -261,11 +263,15 @@ impl Tape {
         Ok(())
     }
 
-    pub fn spread(&self, spread: Spread) {
-        let mut recording = self.recording();
+    /// One with an `id` is written down once.
+    pub fn spread(&self, spread: Spread, id: Option<Id>) {
+        let recording = &mut *self.recording();
         recording.batch.describe(spread.values.id);
-        let at = recording.samples.len();
-        recording.samples.push(spread);
+        let next = recording.samples.len();
+        let at = id.map_or(next, |id| *recording.places.entry(id).or_insert(next));
+        if at == next {
+            recording.samples.push(spread);
+        }
         recording.demand(Demand::Spread(at));
     }
 

@@ -40,13 +40,9 @@ pub struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    /// Whether the sums of its powers, up to this one, may be told. It is a polynomial of `degree`,
-    /// if it is one.
-    pub fn may_be_summed(&self, power: u8, degree: Option<u8>) -> bool {
-        let solvable = solvable_levels(power, degree);
-        if self.are_too_few_for(power, degree) {
-            return false;
-        }
+    /// Whether the sums of its powers, up to this one, may be told. They would give the size of each
+    /// of `solvable` levels.
+    pub fn may_be_summed(&self, power: u8, solvable: usize) -> bool {
         self.rows.is_empty()
             || (!self.counts_a_few(solvable) && (1..=power).all(|power| !self.is_dominated(power)))
     }

@@ -358,3 +358,27 @@ fn a_threshold_that_is_moved_up_until_a_group_appears_does_not_find_its_highest_
         assert_eq!(rig.plan(&steps).result(), json!([]), "{at}");
     }
 }
+
+#[test]
+fn a_null_does_not_follow_a_lone_value_into_another_column() {
+    let mut table = String::from("grade,stays,stage,smokes\n3,2,0,1\n");
+    for row in 0..300 {
+        let (stays, smokes) = (u8::from(row % 7 == 0), row / 3 % 2);
+        table += &format!(
+            "{},{stays},{},{smokes}\n",
+            row / 6 % 3,
+            row / 6 % 3 + smokes
+        );
+    }
+    let rig = Rig::new(&divided(&table, 3, |row| row % 3), "", "");
+    let steps = "groupBy({ smokes: r => r.smokes }).aggregate({ grade: max(r => r.grade), \
+                 stays: sum(r => r.stays), stage: max(r => r.stage) })";
+    let groups = rig.plan(steps).result();
+    for (group, stage) in [(&groups[0], 2), (&groups[1], 3)] {
+        assert!(
+            group["grade"].is_null() && group["stays"].is_null(),
+            "{groups}"
+        );
+        assert_eq!(group["stage"], stage);
+    }
+}

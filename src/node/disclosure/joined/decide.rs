@@ -78,7 +78,8 @@ pub fn check_plan(plan: &Plan, sets: &Sets, is_trusted: bool) -> Result<()> {
         let counts_people = || person.is_some() && metric.arguments[0].column() == person;
         let why = match statistic.rests_on(&metric.measure) {
             RestsOn::DistinctValues if !counts_people() => {
-                "different values, other than people. Group by the value, and count the groups"
+                "different values, other than people with no test inside the count. Put a test in \
+                 the filter, or group by the value and count the groups"
             }
             RestsOn::Knots => "values in order. Ask for quantiles",
             _ => continue,

@@ -4,6 +4,8 @@
 //! values in narrower bins, and keeps the bin that holds the rank. The last is some millionths of a
 //! deviation wide, and so nearly always holds one value, which is then exact.
 
+use std::sync::Arc;
+
 use super::super::people::People;
 use super::super::sets::{Rows, Values};
 use super::super::values::Cover;
@@ -18,6 +20,8 @@ const BINS: usize = 96;
 /// A last bin of several values stands for them by its mean, if it holds two, or less than this
 /// share of all.
 const MOST_IN_A_MIXED_BIN: f64 = 0.001;
+/// The share of a value by which the edges of its bin may be off.
+const ROUNDING: f64 = 1e-11;
 
 /// The search for one quantile of one cell.
 pub struct Search {
@@ -29,6 +33,9 @@ pub struct Search {
     /// How far it lies from the first of the two values that it is between.
     fraction: f64,
     ends: Vec<End>,
+    /// If it is an extreme, the sets in which no few people may lie beyond it.
+    pub wider: Vec<(Arc<Values>, Rows)>,
+    beyond: Vec<CountAt>,
 }
 
 /// The search for the value at one rank.
@@ -61,6 +68,7 @@ pub struct Found {
     pub q: f64,
     is_shared: bool,
     is_inside: bool,
+    is_passed_by_a_few: bool,
 }
 
 impl Search {
@@ -73,6 +81,8 @@ impl Search {
             rows: 0,
             fraction: 0.0,
             ends: Vec::new(),
+            wider: Vec::new(),
+            beyond: Vec::new(),
         }
     }
 
@@ -145,6 +155,16 @@ impl Search {
     }
 
     pub fn ask_for_value(&mut self, own: &People, min_cell: u64, batch: &mut Batch) {
+        let sign = if self.q == 0.0 { -1.0 } else { 1.0 };
+        for (values, rows) in &self.wider {
+            let is_beyond = |x: f64| {
+                let mut ends = self.ends.iter();
+                ends.all(|end| sign * (x - end.low) > 2.0 * end.width + ROUNDING * x.abs())
+            };
+            let beyond = rows.iter().filter(|row| is_beyond(values.at(*row)));
+            self.beyond
+                .push(batch.count(own.count_up_to(min_cell, beyond)));
+        }
         for end in &mut self.ends {
             let values = end.own.iter().map(|(x, _)| *x);
             let mut sum = Fixed::default();
@@ -178,6 +198,8 @@ impl Search {
             value: if low == high { low } else { between },
             rows: self.rows,
             q: self.q,
+            is_passed_by_a_few: (self.beyond.iter())
+                .any(|it| (1..min_cell).contains(&totals.count(*it))),
             is_shared: low_is_shared && high_is_shared,
             is_inside: has_enough(second.rank, second, 0)
                 && has_enough(self.rows - 1 - first.rank, first, 1),
@@ -209,6 +231,7 @@ impl End {
 
 impl Found {
     pub fn is_hidden(&self, cover: Cover) -> bool {
-        self.is_shared || (cover == Cover::SharedOrInside && self.is_inside)
+        !self.is_passed_by_a_few
+            && (self.is_shared || (cover == Cover::SharedOrInside && self.is_inside))
     }
 }

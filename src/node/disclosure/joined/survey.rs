@@ -203,6 +203,10 @@ impl SurveyedCell {
         let metric: &MetricOutline = cell.metric;
         let RestsOn::Bins(edges) = metric.rests_on() else {
             self.demand = chain(tape, || Ok(cell.judge(None)? != Some(Withheld::Whole)))?;
+            let wider = std::mem::take(&mut tape.recording().wider);
+            if let Some(search) = &mut self.search {
+                search.wider = wider;
+            }
             return Ok(());
         };
         self.demand = chain(tape, || Ok(!cell.has_a_few_faults()?))?;

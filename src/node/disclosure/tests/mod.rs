@@ -2,6 +2,7 @@ mod analyst;
 mod joined;
 mod lacking;
 mod models;
+mod outliers;
 mod probing;
 mod questions;
 mod ranks;
