@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::*;
 
-/// The north ward's total is nearly all one person's, and three people are in the south.
+/// One person has most of the north ward's total, though not of all. `south` people are in the south.
 fn wards(south: usize) -> String {
-    let mut table = String::from("ward,cost\nnorth,900000\n");
+    let mut table = String::from("ward,cost\nnorth,5000\n");
     for (ward, people) in [
         ("east", 40),
         ("north", 30),
@@ -25,7 +25,7 @@ fn what_is_made_of_a_withheld_number_is_withheld_and_each_clause_says_what_it_la
     let node = world.guard(
         "node",
         &wards(0),
-        "columns = { cost = { valid = ['900000'] } }",
+        "columns = { cost = { valid = ['5000'] } }",
         &[],
     );
     let ask = |rest: &str| world.run(&node, &format!("select ward, {rest}"), &[]);
@@ -71,7 +71,7 @@ fn a_share_is_of_everybody_even_where_a_small_group_is_left_out() {
     let node = world.serve(
         "node",
         &wards(3),
-        "columns = { cost = { valid = ['900000'] } }",
+        "columns = { cost = { valid = ['5000'] } }",
         &[],
     );
     let sql = "select ward, sum(count(*)) over () as total, sum(count(*)) over (order by ward) as running from d group by ward";
