@@ -3,7 +3,8 @@
 
 use super::durations::is_of_one_quantity;
 use super::literal::{Condition, Literal, Split};
-use super::plain::{Cause, Obstacle, Plain};
+use super::obstacle::{Cause, Obstacle};
+use super::plain::Plain;
 use crate::base::schema::{Kind, Scalar, Schema};
 use crate::query::{Arithmetic, Checker, Comparison, Expr, Op, Unary};
 use crate::stats::as_number;

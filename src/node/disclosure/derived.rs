@@ -5,7 +5,8 @@
 
 use super::conditions::{self, Outcome};
 use super::literal::{Condition, Literal, Split};
-use super::plain::{Cause, Obstacle, Plain};
+use super::obstacle::{Cause, Obstacle};
+use super::plain::Plain;
 use crate::base::schema::{Scalar, Schema};
 use crate::query::{Arithmetic, Comparison, Definition, Derived, Expr, Op, Summary};
 

@@ -11,7 +11,7 @@ use super::gaps;
 use super::history::FEWEST_IN_A_REGION;
 use super::literal::{Condition, id_of};
 use super::outline::{Argument, Piece, Value};
-use super::sets::{Subset, Values};
+use super::sets::Subset;
 use super::spanning;
 use super::tape::{Fit, Framing};
 use super::values::{MAX_LEVERAGE, highest_leverage};
@@ -96,12 +96,7 @@ impl Cell<'_, '_> {
         {
             return Ok(false);
         }
-        let values = terms
-            .iter()
-            .map(|term| sets.values(&term.whole))
-            .collect::<Result<Vec<_>, _>>()?;
-        let values: Vec<_> = values.iter().map(|values| &**values).collect();
-        if layout.time.is_some() && !self.vary_within_strata(&values, layout)? {
+        if layout.time.is_some() && !self.vary_within_strata(terms, layout)? {
             return Ok(false);
         }
         let rows: Vec<_> = rows.iter().collect();
@@ -127,7 +122,7 @@ impl Cell<'_, '_> {
 
     /// A hazard is compared only within a stratum, and at one site. So a term rests on those who
     /// differ from the most of theirs, however many have each of its values in all.
-    fn vary_within_strata(&self, terms: &[&Values], layout: Layout) -> Result<bool, Refusal> {
+    fn vary_within_strata(&self, terms: &[Argument], layout: Layout) -> Result<bool, Refusal> {
         let sets = self.parts.sets;
         if layout.strata.is_none() && !sets.is_joined() {
             return Ok(true);
@@ -137,6 +132,7 @@ impl Cell<'_, '_> {
             .map(|at| sets.values(&self.metric.arguments[at].whole));
         let strata = strata.transpose()?;
         for term in terms {
+            let term = sets.values(&term.whole)?;
             let mut levels: BTreeMap<u64, BTreeMap<u64, Vec<u32>>> = BTreeMap::new();
             for row in self.rows {
                 let stratum = strata.as_ref().map_or(0, |it| identity(it.at(row)));

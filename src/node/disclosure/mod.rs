@@ -28,6 +28,7 @@ mod knots;
 mod literal;
 mod misspelt;
 mod mixtures;
+mod obstacle;
 mod omissions;
 mod outliers;
 mod outline;
@@ -56,8 +57,8 @@ mod values;
 mod versions;
 
 pub use headcount::{MOST_PEOPLE_SHOWN, PeopleInGroup, people_by_cell};
+pub use obstacle::Obstacle;
 pub use outline::Outline;
-pub use plain::Obstacle;
 pub use ruling::Ruling;
 pub use run::{Disclosed, Job, Scrutiny, run};
 pub use sets::Sets;

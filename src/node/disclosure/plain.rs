@@ -4,12 +4,12 @@
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use super::durations;
+use super::obstacle::{Cause, Obstacle};
 use crate::base::schema::Scalar;
 use crate::base::util::json_text;
-use crate::query::{Arithmetic, DateOp, Expr, Op, Position, TextOp, Unary, Unit};
+use crate::query::{Arithmetic, DateOp, Expr, Op, TextOp, Unary, Unit};
 
 const MAX_POWER: f64 = 3.0;
 const MAX_DEGREE: f64 = 4.0;
@@ -20,28 +20,6 @@ const MAX_COEFFICIENT: f64 = 1e9;
 const MAX_SUMMAND_RATIO: f64 = 1e6;
 const MAX_TERMS: usize = 32;
 const ONE_DAY: &str = "1900-01-01";
-
-/// Why the rules cannot judge a plan, which then waits for the steward.
-#[derive(Clone, Debug)]
-pub struct Obstacle {
-    pub at: Position,
-    pub cause: Cause,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
-    NotSmooth,
-    Packed,
-    FineThreshold,
-    MixedColumns,
-    NotAColumn,
-    Padded,
-    TooManyCases,
-    MixedTables,
-    NotBare,
-    FineAge,
-    MixedAges,
-}
 
 #[derive(Clone)]
 pub struct Plain {
@@ -538,65 +516,4 @@ fn is_round(x: f64) -> bool {
     }
     let halves = x.abs() / 10f64.powf(x.abs().log10().floor()) * 20.0;
     (halves - halves.round()).abs() < 1e-9
-}
-
-impl Obstacle {
-    pub fn new(expr: &Expr, cause: Cause) -> Self {
-        Self { at: expr.at, cause }
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let told = match self.cause {
-            Cause::NotSmooth => {
-                "this value is not plain, and could single out a few people. Plain values are \
-                 columns, their logs, roots and powers up to 3, and products, ratios or sums of \
-                 those. Put a test in `where` or in `groupBy`"
-            }
-            Cause::Packed => {
-                "this sum could pack several columns into the digits of one number. Ask for each \
-                 by itself"
-            }
-            Cause::FineThreshold => {
-                "a value of several columns may only be compared, with `<` or `>`, to a round \
-                 number such as 30 or 18.5"
-            }
-            Cause::MixedColumns => {
-                "this mixes several columns in a way that the rules cannot follow. Give each \
-                 column a key or a test of its own, and write bands with `CASE` or `? :`"
-            }
-            Cause::NotAColumn => {
-                "only a column's own values can be counted as distinct. Group by this value instead"
-            }
-            Cause::Padded => {
-                "a quantile or a distinct count may have only one value that is not null. Put the \
-                 test in `where`"
-            }
-            Cause::MixedTables => {
-                "this subquery mixes tests of a person with tests of their rows. Put the person's \
-                 tests outside it"
-            }
-            Cause::NotBare => {
-                "for each person, a related table may be summed up only by one of its columns, or \
-                 by the time between two dates. Do other arithmetic outside the subquery"
-            }
-            Cause::FineAge => {
-                "an age may only be compared, with `<` or `>`, to a whole number of years, as finer \
-                 tests could find birth dates"
-            }
-            Cause::MixedAges => {
-                "an exact age and an age in whole years could find birth dates if one statistic \
-                 takes both"
-            }
-            Cause::TooManyCases => {
-                "these tests have too many cases to check. Test fewer columns at once"
-            }
-        };
-        write!(
-            f,
-            "line {}, column {}: {told}",
-            self.at.line, self.at.column
-        )
-    }
 }
