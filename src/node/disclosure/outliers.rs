@@ -57,10 +57,10 @@ impl Cell<'_, '_> {
                 {
                     return Ok(false);
                 }
-                // Somebody who makes up most of a spread shows in their group's mean anyway.
+                // Somebody who makes up most of a wider set's spread would show in their group's mean.
                 for (set, rows) in &wider {
                     let id = id_of(&("spread", values.id, set, solvable));
-                    if !self.may_be_summed(spread(finite(rows, &values), 1), Some(id)) {
+                    if !self.may_be_summed(spread(finite(rows, &values), 2), Some(id)) {
                         return Ok(false);
                     }
                 }

@@ -6,7 +6,7 @@ use super::*;
 
 /// One person has most of the north ward's total, though not of all. `south` people are in the south.
 fn wards(south: usize) -> String {
-    let mut table = String::from("ward,cost\nnorth,5000\n");
+    let mut table = String::from("ward,cost\nnorth,200\n");
     for (ward, people) in [
         ("east", 40),
         ("north", 30),
@@ -14,7 +14,14 @@ fn wards(south: usize) -> String {
         ("day", 10),
         ("south", south),
     ] {
-        table.extend((0..people).map(|i| format!("{ward},{}\n", 100 + i * 7 % 31)));
+        let cost = |i| {
+            if ward == "north" {
+                1 + i % 3
+            } else {
+                100 + i * 7 % 31
+            }
+        };
+        table.extend((0..people).map(|i| format!("{ward},{}\n", cost(i))));
     }
     table
 }
@@ -22,12 +29,7 @@ fn wards(south: usize) -> String {
 #[test]
 fn what_is_made_of_a_withheld_number_is_withheld_and_each_clause_says_what_it_lacked() {
     let world = World::new();
-    let node = world.guard(
-        "node",
-        &wards(0),
-        "columns = { cost = { valid = ['5000'] } }",
-        &[],
-    );
+    let node = world.guard("node", &wards(0), "", &[]);
     let ask = |rest: &str| world.run(&node, &format!("select ward, {rest}"), &[]);
     let filled =
         ask("coalesce(sum(cost), 0) + 1 as total from d group by ward order by total desc");
@@ -68,12 +70,7 @@ fn what_is_made_of_a_withheld_number_is_withheld_and_each_clause_says_what_it_la
 #[test]
 fn a_share_is_of_everybody_even_where_a_small_group_is_left_out() {
     let world = World::new();
-    let node = world.serve(
-        "node",
-        &wards(3),
-        "columns = { cost = { valid = ['5000'] } }",
-        &[],
-    );
+    let node = world.serve("node", &wards(3), "", &[]);
     let sql = "select ward, sum(count(*)) over () as total, sum(count(*)) over (order by ward) as running from d group by ward";
     let output = world.run(&node, sql, &[]);
     assert_eq!(

@@ -5,16 +5,22 @@ use crate::node::table::Table;
 
 #[test]
 fn a_null_does_not_follow_a_lone_value_into_another_column() {
-    for metric in ["max(grade)", "min(-grade)", "sum(stays)", "avg(cost)"] {
+    for metric in [
+        "max(grade)",
+        "min(-grade)",
+        "sum(stays)",
+        "avg(cost)",
+        "avg(fee)",
+    ] {
         for form in [
             "select M from d where T",
             "select M filter (where T) from d",
         ] {
             let [first, second] = [0, 1].map(|smokes| {
-                let mut table = format!("grade,stays,cost,smokes\n3,2,900000,{smokes}\n");
+                let mut table = format!("grade,stays,cost,fee,smokes\n3,2,900000,9000,{smokes}\n");
                 for row in 0..300 {
                     let stays = u8::from(row % 7 == 0);
-                    table += &format!("{},{stays},{},{}\n", row % 3, 100 + row, row / 3 % 2);
+                    table += &format!("{0},{stays},{1},{1},{2}\n", row % 3, 100 + row, row / 3 % 2);
                 }
                 let mut analyst = Analyst::new(&table, Rules::All);
                 let sql = form.replace('M', metric);
